@@ -1,0 +1,62 @@
+"""The classic CNN families for Keras 3, with their papers' training recipes.
+
+Names are imported on first use. Importing TensorFlow takes seconds, sets environment variables
+and fixes its oneDNN setting, none of which `import keras_cnnfam` may do.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.recipes import get_recipe, list_recipes
+from keras_cnnfam.registry import create_model, list_models
+
+if TYPE_CHECKING:
+    from keras_cnnfam import applications, data, layers, training
+    from keras_cnnfam.analysis.cost import cost
+    from keras_cnnfam.analysis.features import features
+    from keras_cnnfam.exporting.saved_model import export
+    from keras_cnnfam.saving import load, save
+    from keras_cnnfam.training.run import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "UsageError",
+    "applications",
+    "cost",
+    "create_model",
+    "data",
+    "export",
+    "features",
+    "get_recipe",
+    "layers",
+    "list_models",
+    "list_recipes",
+    "load",
+    "save",
+    "train",
+    "training",
+]
+
+_LAZY_PACKAGES = ("applications", "data", "layers", "training")
+_LAZY_FUNCTIONS = {
+    "cost": "analysis.cost",
+    "export": "exporting.saved_model",
+    "features": "analysis.features",
+    "load": "saving",
+    "save": "saving",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_PACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _LAZY_FUNCTIONS:
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

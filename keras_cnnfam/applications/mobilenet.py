@@ -1,0 +1,143 @@
+"""MobileNet: Howard et al., "Efficient Convolutional Neural Networks for Mobile Vision" (2017)."""
+
+from dataclasses import dataclass, replace
+
+from keras import KerasTensor, layers
+
+from keras_cnnfam.applications.assembler import application
+from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.network import InputSpec, NormalizedNetwork, mark_level
+from keras_cnnfam.card import View
+from keras_cnnfam.errors import (
+    UsageError,
+    require_bool,
+    require_choice,
+    require_int,
+    require_number,
+)
+from keras_cnnfam.layers.parts import (
+    SLIM_BN_EPSILON,
+    SLIM_BN_MOMENTUM,
+    Parts,
+    chain,
+    slim_truncated_normal,
+)
+from keras_cnnfam.layers.separable import RELU_CEILINGS, SeparableBlock
+
+__all__ = ["MobileNet", "decode_predictions", "preprocess_input"]
+
+# Filters and stride of blocks 1 to 13. The paper's table strides the last one, but keeps 7x7.
+_BLOCKS = (
+    *((64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2)),
+    *((512, 1),) * 5,
+    *((1024, 2), (1024, 1)),
+)
+_ABSENT_WHEN_SHALLOW = range(7, 12)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MobileNetConfig(NormalizedNetwork):
+    alpha: float
+    depth_multiplier: int
+    dropout: float
+    shallow: bool
+    separable: bool
+    activation: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("alpha", self.alpha, above=0)
+        require_number("dropout", self.dropout, at_least=0, below=1)
+        require_bool("shallow", self.shallow)
+        require_bool("separable", self.separable)
+        require_choice("activation", self.activation, RELU_CEILINGS)
+        if not self.separable and self.depth_multiplier != 1:
+            raise UsageError("depth_multiplier needs depthwise convolutions: separable=True.")
+
+    def parts(self, prefix: str) -> Parts:
+        return replace(super().parts(prefix), initializer=slim_truncated_normal)
+
+    def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
+        x = self._full_conv("stem", x, 32, 2, parts)
+        level = 1
+        for number, (filters, strides) in enumerate(_BLOCKS, 1):
+            if self.shallow and number in _ABSENT_WHEN_SHALLOW:
+                continue
+            if strides > 1:
+                x = mark_level(level, x, parts)
+                level += 1
+            if self.separable:
+                x = SeparableBlock(
+                    self._thinned(filters),
+                    strides,
+                    depth_multiplier=self.depth_multiplier,
+                    activation=self.activation,
+                    **self.block_options(f"block{number}", parts),
+                ).inline(x)
+            else:
+                x = self._full_conv(f"block{number}", x, filters, strides, parts)
+        return mark_level(level, x, parts)
+
+    def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
+        steps = [
+            parts.spatial(layers.GlobalAveragePooling2D, "avg_pool"),
+            *parts.dropout("head", self.dropout),
+            parts.make(layers.Dense, "logits", classes, kernel_initializer=parts.initializer()),
+        ]
+        return chain(steps, x)
+
+    def _thinned(self, filters: int) -> int:
+        return max(int(self.alpha * filters), 8)
+
+    def _full_conv(
+        self, name: str, x: KerasTensor, filters: int, strides: int, parts: Parts
+    ) -> KerasTensor:
+        conv = parts.conv(name, self._thinned(filters), 3, strides, padding="same")
+        return chain([*conv, *parts.bn_relu(name, RELU_CEILINGS[self.activation])], x)
+
+
+@application()
+def MobileNet(
+    *,
+    alpha: float = 1.0,
+    resolution: int = 224,
+    depth_multiplier: int = 1,
+    dropout: float = 1e-3,
+    shallow: bool = False,
+    separable: bool = True,
+    activation: str = "relu6",
+    bn_momentum: float = SLIM_BN_MOMENTUM,
+) -> MobileNetConfig:
+    """MobileNet v1 (Howard et al. 2017).
+
+    Args:
+        alpha: The width multiplier.
+        resolution: The input size where `input_shape` gives none: the resolution multiplier
+            times 224.
+        depth_multiplier: Depthwise filters per input channel.
+        dropout: Rate before the classifier.
+        shallow: Leave out the five 512-channel blocks.
+        separable: False gives the paper's baseline, with a full 3x3 convolution in each block.
+        activation: "relu6" (the released code) or "relu" (the paper).
+        bn_momentum: Momentum of the moving statistics. The released 0.9997 needs some 15,000
+            steps to forget their starting values, and until then the model predicts poorly.
+            Use 0.9 for shorter runs.
+    """
+    require_int("resolution", resolution, minimum=32)
+    return MobileNetConfig(
+        name="mobilenet",
+        input=InputSpec(
+            View(resolution, crop_fraction=0.875, keep_aspect=False),
+            mean=(127.5, 127.5, 127.5),
+            std=(127.5, 127.5, 127.5),
+            min_size=32,
+        ),
+        alpha=alpha,
+        depth_multiplier=depth_multiplier,
+        dropout=dropout,
+        shallow=shallow,
+        separable=separable,
+        activation=activation,
+        bn_momentum=bn_momentum,
+        bn_epsilon=SLIM_BN_EPSILON,
+    )

@@ -1,0 +1,94 @@
+"""What a family tells the assembler, and the pieces that several families share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from keras import KerasTensor, layers
+
+from keras_cnnfam.card import View
+from keras_cnnfam.errors import require_number
+from keras_cnnfam.layers.block import Block
+from keras_cnnfam.layers.parts import (
+    TORCH_BN_EPSILON,
+    TORCH_BN_MOMENTUM,
+    Parts,
+    chain,
+    torch_linear,
+)
+
+# Keras recurses once per layer on a graph's longest path, to build it and to load it. This
+# leaves the caller some of Python's 1,000 frames.
+_LONGEST_FLAT_PATH = 900
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """The images that a network was designed for. Statistics are RGB, on a 0..255 scale."""
+
+    view: View
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    min_size: int
+
+
+IMAGENET_INPUT = InputSpec(
+    View(224, crop_fraction=0.875), (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), min_size=32
+)
+CIFAR_INPUT = InputSpec(View(32), (125.3, 123.0, 113.9), (63.0, 62.1, 66.7), min_size=4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(ABC):
+    """One variant of a family, as plain values. `parts` arguments carry the model's name prefix."""
+
+    name: str
+    input: InputSpec
+
+    @abstractmethod
+    def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
+        """From normalised images to the last feature map."""
+
+    def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
+        """From the last feature map to the logits."""
+        x = parts.spatial(layers.GlobalAveragePooling2D, "avg_pool")(x)
+        return parts.make(layers.Dense, "logits", classes, kernel_initializer=torch_linear())(x)
+
+    def parts(self, prefix: str) -> Parts:
+        return Parts(prefix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalizedNetwork(Network):
+    """A network with batch normalisation."""
+
+    bn_momentum: float = TORCH_BN_MOMENTUM
+    bn_epsilon: float = TORCH_BN_EPSILON
+
+    def __post_init__(self) -> None:
+        require_number("bn_momentum", self.bn_momentum, at_least=0, below=1)
+
+    def parts(self, prefix: str) -> Parts:
+        return Parts(prefix, bn_momentum=self.bn_momentum, bn_epsilon=self.bn_epsilon)
+
+    def block_options(self, name: str, parts: Parts) -> dict[str, Any]:
+        return {
+            "name": parts.prefix + name,
+            "bn_momentum": self.bn_momentum,
+            "bn_epsilon": self.bn_epsilon,
+        }
+
+
+def apply_block(block: Block, x: KerasTensor, longest_path: int) -> KerasTensor:
+    """Lay the block out flat, unless the whole network would then be too deep for Keras."""
+    return block.inline(x) if longest_path <= _LONGEST_FLAT_PATH else block(x)
+
+
+def mark_level(level: int, x: KerasTensor, parts: Parts) -> KerasTensor:
+    """Name `x` as the feature map at stride `2 ** level`. A layer's name survives any save."""
+    return parts.make(layers.Identity, f"C{level}")(x)
+
+
+def imagenet_stem(x: KerasTensor, filters: int, pool_style: str, parts: Parts) -> KerasTensor:
+    x = chain([*parts.conv("stem", filters, 7, strides=2), *parts.bn_relu("stem")], x)
+    return chain(parts.max_pool("stem_pool", pool_style), mark_level(1, x, parts))

@@ -1,0 +1,71 @@
+"""Pre-activation ResNet: He et al., "Identity Mappings in Deep Residual Networks" (2016)."""
+
+from keras_cnnfam.applications.assembler import Constructor, application, named
+from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.resnet import ResNetConfig, cifar_config, imagenet_config
+from keras_cnnfam.errors import require_int
+from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM
+
+__all__ = [
+    "ResNet50V2",
+    "ResNet101V2",
+    "ResNet152V2",
+    "ResNet200V2",
+    "ResNetCIFARV2",
+    "decode_predictions",
+    "preprocess_input",
+]
+
+
+def _imagenet_constructor(depth: int) -> Constructor:
+    @application()
+    def construct(
+        *,
+        shortcut: str = "B",
+        stride_in: str = "1x1",
+        stem_pool: str = "torch",
+        bn_momentum: float = TORCH_BN_MOMENTUM,
+    ) -> ResNetConfig:
+        """A pre-activation ImageNet ResNet (He et al. 2016).
+
+        Args:
+            shortcut: "A", "B", "C" or "none", as for `ResNet50`.
+            stride_in: Where a bottleneck strides: its first "1x1" (the paper) or its "3x3" (the
+                released ResNet-200).
+            stem_pool: "torch" pads the stem's pool on every side; "caffe" at the bottom right.
+            bn_momentum: Momentum of the moving statistics.
+        """
+        return imagenet_config(depth, "preactivation", shortcut, stride_in, stem_pool, bn_momentum)
+
+    return named(f"ResNet{depth}V2", construct)
+
+
+ResNet50V2 = _imagenet_constructor(50)
+ResNet101V2 = _imagenet_constructor(101)
+ResNet152V2 = _imagenet_constructor(152)
+ResNet200V2 = _imagenet_constructor(200)
+
+
+@application(classes=10)
+def ResNetCIFARV2(
+    *,
+    depth: int = 110,
+    bottleneck: bool | None = None,
+    shortcut: str | None = None,
+    stride_in: str = "1x1",
+    bn_momentum: float = TORCH_BN_MOMENTUM,
+) -> ResNetConfig:
+    """A pre-activation ResNet for 32x32 images (He et al. 2016).
+
+    Args:
+        depth: 6n+2 with basic units (110), or 9n+2 with bottlenecks (164, 1001).
+        bottleneck: Use bottleneck units. Where a depth has both forms, the default follows the
+            paper: basic below 164, bottlenecks from there on.
+        shortcut: "A", "B", "C" or "none". By default "A", or "B" with bottlenecks.
+        stride_in: Where a bottleneck strides: its first "1x1" or its "3x3".
+        bn_momentum: Momentum of the moving statistics.
+    """
+    require_int("depth", depth)
+    if bottleneck is None:
+        bottleneck = (depth - 2) % 9 == 0 and (depth >= 164 or (depth - 2) % 6 != 0)
+    return cifar_config(depth, "preactivation", bottleneck, shortcut, stride_in, bn_momentum)

@@ -1,0 +1,149 @@
+"""SqueezeNet: Iandola et al., "AlexNet-level accuracy with 50x fewer parameters" (2016)."""
+
+import math
+from dataclasses import dataclass
+
+from keras import KerasTensor, initializers, layers
+
+from keras_cnnfam.applications.assembler import application
+from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.network import InputSpec, Network, mark_level
+from keras_cnnfam.card import View
+from keras_cnnfam.errors import require_bool, require_choice, require_int, require_number
+from keras_cnnfam.layers.fire import BYPASSES, Fire
+from keras_cnnfam.layers.parts import Parts, caffe_xavier, chain
+
+__all__ = ["SqueezeNet", "decode_predictions", "preprocess_input"]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    stem_filters: int
+    stem_kernel: int
+    pools_before: tuple[int, ...]  # Fire modules, which the paper numbers from 2
+    min_size: int
+
+
+_LAYOUTS = {"1.0": _Layout(96, 7, (2, 5, 9), 21), "1.1": _Layout(64, 3, (2, 4, 6), 17)}
+_FIRE_NUMBERS = range(2, 10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SqueezeNetConfig(Network):
+    layout: _Layout
+    bypass: str | None
+    base_e: int
+    incr_e: int
+    freq: int
+    pct_3x3: float
+    squeeze_ratio: float
+    dropout: float
+    pad_conv10: bool
+
+    def __post_init__(self) -> None:
+        require_choice("bypass", self.bypass, BYPASSES)
+        require_int("base_e", self.base_e)
+        require_int("incr_e", self.incr_e, minimum=0)
+        require_int("freq", self.freq)
+        require_number("pct_3x3", self.pct_3x3, at_least=0, at_most=1)
+        require_number("squeeze_ratio", self.squeeze_ratio, above=0, at_most=1)
+        require_number("dropout", self.dropout, at_least=0, below=1)
+        require_bool("pad_conv10", self.pad_conv10)
+
+    def parts(self, prefix: str) -> Parts:
+        return Parts(prefix, initializer=caffe_xavier)
+
+    def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
+        filters, kernel_size = self.layout.stem_filters, self.layout.stem_kernel
+        stem = parts.conv("conv1", filters, kernel_size, 2, padding="valid", use_bias=True)
+        x = chain([*stem, parts.relu("conv1")], x)
+        level = 1
+        for number in _FIRE_NUMBERS:
+            if number in self.layout.pools_before:
+                x = chain(parts.max_pool(f"pool{number - 1}", "caffe"), mark_level(level, x, parts))
+                level += 1
+            x = self._fire(number, x.shape[-1], parts).inline(x)
+        return mark_level(level, x, parts)
+
+    def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
+        steps = parts.dropout("fire9", self.dropout)
+        if self.pad_conv10:
+            steps.append(parts.spatial(layers.ZeroPadding2D, "conv10_pad", 1))
+        small_normal = initializers.RandomNormal(stddev=0.01)
+        steps += [
+            parts.spatial(
+                layers.Conv2D, "conv10_conv", classes, 1, kernel_initializer=small_normal
+            ),
+            parts.relu("conv10"),
+            parts.spatial(layers.GlobalAveragePooling2D, "logits"),
+        ]
+        return chain(steps, x)
+
+    def _fire(self, number: int, channels: int, parts: Parts) -> Fire:
+        expand = self.base_e + self.incr_e * ((number - _FIRE_NUMBERS[0]) // self.freq)
+        expand_3x3 = _round_half_up(self.pct_3x3 * expand)
+        squeeze = max(1, _round_half_up(self.squeeze_ratio * expand))
+        is_odd = number % 2 == 1
+        if self.bypass == "complex":
+            bypass = "simple" if is_odd and channels == expand else "complex"
+        else:
+            bypass = self.bypass if is_odd else None
+        name = f"{parts.prefix}fire{number}"
+        return Fire(squeeze, expand - expand_3x3, expand_3x3, bypass=bypass, name=name)
+
+
+def _round_half_up(value: float) -> int:
+    return math.floor(value + 0.5)
+
+
+@application()
+def SqueezeNet(
+    *,
+    version: str = "1.0",
+    bypass: str | None = None,
+    base_e: int = 128,
+    incr_e: int = 128,
+    freq: int = 2,
+    pct_3x3: float = 0.5,
+    squeeze_ratio: float = 0.125,
+    dropout: float = 0.5,
+    pad_conv10: bool | None = None,
+) -> SqueezeNetConfig:
+    """SqueezeNet (Iandola et al. 2016), for 227x227 images by default.
+
+    Args:
+        version: "1.0", or "1.1" with its smaller stem and earlier pools.
+        bypass: "simple" adds the input around fire 3, 5, 7 and 9. "complex" also puts a 1x1
+            convolution around the others.
+        base_e: Expand filters of the first Fire module.
+        incr_e: Expand filters added every `freq` modules.
+        freq: See `incr_e`.
+        pct_3x3: Share of the expand filters that are 3x3, from 0 to 1.
+        squeeze_ratio: Squeeze filters over expand filters. Counts are rounded half up.
+        dropout: Rate before the classifier.
+        pad_conv10: Pad the classifier's input by one pixel. By default as released: 1.0 does,
+            1.1 does not.
+    """
+    # The command line reads 1.1 as a number.
+    version = str(version) if isinstance(version, float) else version
+    require_choice("version", version, _LAYOUTS)
+    layout = _LAYOUTS[version]
+    name = "squeezenet" if version == "1.0" else "squeezenet1_1"
+    return SqueezeNetConfig(
+        name=f"{name}_{bypass}_bypass" if bypass else name,
+        input=InputSpec(
+            View(227, crop_fraction=227 / 256, keep_aspect=False),
+            mean=(123.0, 117.0, 104.0),
+            std=(1.0, 1.0, 1.0),
+            min_size=layout.min_size,
+        ),
+        layout=layout,
+        bypass=bypass,
+        base_e=base_e,
+        incr_e=incr_e,
+        freq=freq,
+        pct_3x3=pct_3x3,
+        squeeze_ratio=squeeze_ratio,
+        dropout=dropout,
+        pad_conv10=version == "1.0" if pad_conv10 is None else pad_conv10,
+    )

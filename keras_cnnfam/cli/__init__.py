@@ -1,0 +1,1 @@
+"""The `cnnfam` command. Nothing here imports TensorFlow until a command needs it."""

@@ -1,0 +1,76 @@
+"""Finds the command, parses its flags, and turns a user's mistake into one line."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+from keras_cnnfam import __version__
+from keras_cnnfam.cli import listing, summary, train
+from keras_cnnfam.errors import TrainingDiverged, UsageError, describe_unknown
+
+# Each has a docstring (its help), `define_flags(values)` and `run(arguments, values)`.
+_COMMANDS = {"list": listing, "summary": summary, "train": train}
+_HELP_FLAGS = ("-h", "--help")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+        try:
+            _dispatch(list(sys.argv[1:] if argv is None else argv))
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # As in `cnnfam list | head`. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (UsageError, flags.Error, OSError) as error:
+            _report("error", error)
+            return 2
+        except TrainingDiverged as error:
+            _report("error", error)
+            return 1
+        except KeyboardInterrupt:
+            _report("stopped", "Interrupted.")
+            return 130
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    name, *rest = argv or ["--help"]
+    if name in (*_HELP_FLAGS, "help"):
+        print(_overview())
+    elif name == "--version":
+        print(__version__)
+    elif name in _COMMANDS:
+        _run(_COMMANDS[name], rest)
+    else:
+        raise UsageError(describe_unknown("command", name, _COMMANDS))
+
+
+def _run(command: ModuleType, argv: list[str]) -> None:
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if any(argument in _HELP_FLAGS for argument in argv):
+        options = [f"  --{name:<10} {values[name].help}" for name in values]
+        print("\n".join([command.__doc__ or "", *options]))
+        return
+    try:
+        _, *arguments = values(["cnnfam", *argv])
+    except flags.UnrecognizedFlagError as error:
+        known = [f"--{name}" for name in (*values, "help")]
+        raise UsageError(describe_unknown("flag", f"--{error.flagname}", known)) from error
+    command.run(arguments, values)
+
+
+def _overview() -> str:
+    lines = [f"  {name:<9}{(c.__doc__ or '').splitlines()[0]}" for name, c in _COMMANDS.items()]
+    return "\n".join(
+        ["Usage: cnnfam COMMAND [--help]", "", *lines, "", "Example: cnnfam train quickstart"]
+    )
+
+
+def _report(kind: str, message: object) -> None:
+    print(f"cnnfam: {kind}: {' '.join(str(message).split())}", file=sys.stderr)

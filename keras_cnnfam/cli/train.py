@@ -1,0 +1,61 @@
+"""Run a recipe, and end with a SavedModel.
+
+Usage: cnnfam train RECIPE [--out DIR] [--data PATH|tfds:NAME] [--set KEY=VALUE ...]
+Example: cnnfam train resnet20_cifar10_short --data cifar10.npz --set optimizer.lr=0.1
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+import keras_cnnfam as cf
+from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.errors import UsageError
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    for name, default, meaning in (
+        ("out", None, "The run folder; by default runs/RECIPE."),
+        ("data", None, "A .npz file, class folders, a TFDS folder or tfds:NAME."),
+        ("strategy", "auto", "auto (all GPUs), mirrored or tpu."),
+        ("tpu", None, "The TPU's name or address; by default the local one."),
+        ("precision", "auto", "auto, float32 or mixed_bfloat16."),
+    ):
+        flags.DEFINE_string(name, default, meaning, flag_values=values)
+    flags.DEFINE_multi_string("set", [], "Change a recipe value; may repeat.", flag_values=values)
+    flags.DEFINE_bool("show", False, "Print the recipe's values, and stop.", flag_values=values)
+
+
+def run(arguments: list[str], values: flags.FlagValues) -> None:
+    # `--set a=1 b=2` leaves b=2 among the arguments.
+    names = [argument for argument in arguments if "=" not in argument]
+    assignments = [*values["set"].value, *(argument for argument in arguments if "=" in argument)]
+    overrides = dict(map(_split_assignment, assignments))
+    if len(names) != 1:
+        raise UsageError(
+            f"train takes one recipe, such as quickstart; got {names}. See `cnnfam list recipes`."
+        )
+    if values.data is not None:
+        overrides["data.source"] = values.data
+    recipe = cf.get_recipe(names[0], overrides)
+    if values.show:
+        print(f"# {recipe.name}: {recipe.source}")
+        for key, value in recipe.settings().items():
+            note = f"  # open: {recipe.open_choices[key]}" if key in recipe.open_choices else ""
+            print(f"{key}={value}{note}")
+        return
+    start_tensorflow(smallest_batch=recipe.batch_size // recipe.accumulation)
+    cf.train(
+        recipe,
+        values.out or Path("runs", recipe.name),
+        strategy=values.strategy,
+        tpu=values.tpu,
+        precision=values.precision,
+    )
+
+
+def _split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--set takes KEY=VALUE, such as optimizer.lr=0.05; got {text!r}.")
+    return key.strip(), value

@@ -1,0 +1,166 @@
+"""Images and labels in a `.npz` file."""
+
+import hashlib
+import re
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from keras_cnnfam.data.split import SPLIT_NAMES, IndexedSplit, Source, Split, assemble_source
+from keras_cnnfam.errors import UsageError
+
+_CONTENTS = {
+    **dict.fromkeys(("x", "image", "images", "data"), "images"),
+    **dict.fromkeys(("y", "label", "labels", "target", "targets"), "labels"),
+}
+_EXPECTED = "x_train and y_train, and optionally x_test, y_test, x_val, y_val and class_names"
+_MOST_UNNAMED_CLASSES = 100_000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArraySplit(IndexedSplit):
+    images: tf.Tensor
+
+    def _image(self, row: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.images, row)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(np.ascontiguousarray(self.images))
+        digest.update(self.labels.tobytes() + self.rows.tobytes())
+        return digest.hexdigest()
+
+
+def load_arrays(path: Path, classes: int | None) -> Source:
+    arrays = _read(path)
+    names = arrays.pop("class_names", None)
+    keys = _match_keys(list(arrays), path)
+    images = {role: _as_images(arrays[x], f"{x} in {path}") for role, (x, _) in keys.items()}
+    labels = {role: _as_labels(arrays[y], f"{y} in {path}") for role, (_, y) in keys.items()}
+    class_names = _class_names(names, labels["train"], classes, path)
+
+    splits: dict[str, Split] = {}
+    for role, (x, y) in keys.items():
+        if len(images[role]) != len(labels[role]):
+            counts = f"{len(images[role])} images in {x} but {len(labels[role])} labels in {y}"
+            raise UsageError(f"{path} has {counts}.")
+        channels = images["train"].shape[-1]
+        if images[role].shape[-1] != channels:
+            raise UsageError(f"{x} in {path} does not have the training set's {channels} channels.")
+        with tf.device("CPU"):
+            splits[role] = ArraySplit(
+                classes=len(class_names),
+                channels=channels,
+                images=tf.constant(images[role]),
+                labels=_to_indices(labels[role], class_names, f"{y} in {path}"),
+                rows=np.arange(len(labels[role])),
+            )
+    return assemble_source(class_names, splits, path)
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    if not zipfile.is_zipfile(path):
+        raise UsageError(f"{path} is not a whole .npz file. Expected one with {_EXPECTED}.")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return {key: np.asarray(archive[key]) for key in archive.files}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise UsageError(f"Cannot read {path} as plain arrays: {error}") from error
+
+
+def _match_keys(keys: list[str], path: Path) -> dict[str, tuple[str, str]]:
+    """The images' and labels' key for each split, from names like x_train, trainX or images."""
+    roles, contents = "|".join(SPLIT_NAMES), "|".join(_CONTENTS)
+    found: dict[str, dict[str, str]] = {}
+    for key in keys:
+        match = re.fullmatch(f"({roles})?[ _-]?({contents})[ _-]?({roles})?", key.lower())
+        if match:
+            pair = found.setdefault(SPLIT_NAMES[match[1] or match[3] or "train"], {})
+            if (other := pair.setdefault(_CONTENTS[match[2]], key)) != key:
+                raise UsageError(f"{path} has both {other} and {key}. Keep one.")
+    if "train" not in found or any(len(pair) < 2 for pair in found.values()):
+        raise UsageError(f"{path} holds {', '.join(keys) or 'nothing'}. Expected {_EXPECTED}.")
+    return {role: (pair["images"], pair["labels"]) for role, pair in found.items()}
+
+
+def _as_images(array: np.ndarray, where: str) -> np.ndarray:
+    if array.ndim not in (3, 4) or array.dtype.kind not in "uif" or not array.size:
+        raise UsageError(
+            f"{where} must be numbers of shape (images, height, width[, channels]); "
+            f"got {array.dtype} {array.shape}."
+        )
+    if array.ndim == 3:
+        array = array[..., None]
+    if array.shape[1] <= 4 < array.shape[3]:
+        raise UsageError(
+            f"{where} has shape {array.shape}, which looks channels-first. "
+            "Save it with .transpose(0, 2, 3, 1)."
+        )
+    if array.dtype == np.uint8:
+        return array
+    low, high = array.min(), array.max()
+    if not (low >= 0 and 1 < high <= 255):
+        raise UsageError(
+            f"{where} runs from {low:g} to {high:g}. Save raw pixels in 0..255: the model "
+            "normalises them itself."
+        )
+    return array.astype(np.float32 if array.dtype.kind == "f" else np.uint8)
+
+
+def _as_labels(array: np.ndarray, where: str) -> np.ndarray:
+    """One whole number or one name for each image."""
+    is_text = array.dtype.kind in "US"
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    elif array.ndim == 2 and not is_text and _is_one_hot(array):
+        array = array.argmax(axis=1)
+    if array.ndim != 1:
+        raise UsageError(
+            f"{where} must hold one label or one-hot row per image; got {array.shape}."
+        )
+    if is_text:
+        return _as_text(array)
+    if array.dtype.kind not in "buif" or not (np.isfinite(array) & (array == array // 1)).all():
+        raise UsageError(f"{where} must hold whole numbers or class names.")
+    return array.astype(np.int64)
+
+
+def _is_one_hot(array: np.ndarray) -> bool:
+    return bool(np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all())
+
+
+def _as_text(array: np.ndarray) -> np.ndarray:
+    return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array.astype(str)
+
+
+def _class_names(
+    names: np.ndarray | None, train_labels: np.ndarray, classes: int | None, path: Path
+) -> list[str]:
+    if names is not None:
+        listed = _as_text(names).ravel().tolist()
+        if len(set(listed)) < len(listed) and train_labels.dtype.kind == "U":
+            raise UsageError(f"class_names in {path} repeats a name.")
+        return listed
+    if train_labels.dtype.kind == "U":
+        return np.unique(train_labels).tolist()
+    count = classes or min(int(train_labels.max(initial=0)) + 1, _MOST_UNNAMED_CLASSES)
+    return [str(index) for index in range(count)]
+
+
+def _to_indices(labels: np.ndarray, class_names: list[str], where: str) -> np.ndarray:
+    if labels.dtype.kind == "U":
+        index_of = {name: index for index, name in enumerate(class_names)}
+        if unknown := set(labels.tolist()) - index_of.keys():
+            raise UsageError(f"{where} has the label {min(unknown)!r}, which is not a class.")
+        return np.array([index_of[label] for label in labels], np.int64)
+    outside = np.flatnonzero((labels < 0) | (labels >= len(class_names)))
+    if outside.size:
+        raise UsageError(
+            f"{where} has the label {labels[outside[0]]} at row {outside[0]}, out of range for "
+            f"{len(class_names)} classes (0 to {len(class_names) - 1}). Correct the labels, or "
+            "the count: class_names in the file or, without those, the recipe's data.classes."
+        )
+    return labels

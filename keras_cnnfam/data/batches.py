@@ -1,0 +1,136 @@
+"""Splits as batched `tf.data` datasets of float32 images and one-hot labels."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from keras_cnnfam.card import View
+from keras_cnnfam.data import views
+from keras_cnnfam.data.mixing import draw_mix, mix
+from keras_cnnfam.data.ops import Op
+from keras_cnnfam.data.split import Split
+from keras_cnnfam.errors import UsageError, require_int, require_number
+
+# An epoch has one stream of random numbers for each op, then these.
+_MIX_STREAM, _SHUFFLE_STREAM, _STREAMS = 1022, 1023, 1024
+_EPOCHS = 2**20
+
+_without_autograph = tf.autograph.experimental.do_not_convert
+
+
+def training_batches(
+    split: Split,
+    ops: Sequence[Op],
+    batch_size: int,
+    *,
+    seed: int = 0,
+    epoch: int | None = None,
+    mixup: float = 0.0,
+    cutmix: float = 0.0,
+    label_smoothing: float = 0.0,
+) -> tf.data.Dataset:
+    """One shuffled, augmented pass in full batches, for a categorical cross-entropy loss.
+
+    An image's draws follow from the seed, the epoch and its index alone. The images that do not
+    fill a last batch sit the epoch out.
+
+    Args:
+        split: Such as `load(...).train`.
+        ops: From `augmentation`, or any `(image, seed) -> image` functions that end at one size.
+        batch_size: Images in a batch.
+        seed: Seeds the order and every draw.
+        epoch: The epoch to produce, from 0. By default each pass takes the next, as `fit()` needs.
+        mixup: Alpha of mixup's Beta distribution; 0 is off.
+        cutmix: Likewise for CutMix. With both, each image gets one of the two.
+        label_smoothing: Share of each label that is spread over all classes.
+    """
+    require_int("batch_size", batch_size)
+    require_int("seed", seed, minimum=0)
+    require_number("seed", seed, below=2**32)
+    require_number("mixup", mixup, at_least=0)
+    require_number("cutmix", cutmix, at_least=0)
+    require_number("label_smoothing", label_smoothing, at_least=0, below=1)
+    steps = steps_per_epoch(split, batch_size)
+
+    def one_epoch(number: tf.Tensor) -> tf.data.Dataset:
+        first_stream = (seed * _EPOCHS + number) * _STREAMS
+        shuffle_seed = tf.stack([first_stream + _SHUFFLE_STREAM, 0])
+        return split.records(shuffle_seed).map(lambda index, record: (first_stream, index, record))
+
+    @_without_autograph
+    def augment(first_stream: tf.Tensor, index: tf.Tensor, record: Any) -> tuple[tf.Tensor, ...]:
+        image, label = split.decode(record)
+        image = tf.cast(image, tf.float32)
+        for stream, op in enumerate(ops):
+            image = op(image, tf.stack([first_stream + stream, index]))
+        if not (mixup or cutmix):
+            return image, label
+        return image, label, draw_mix(tf.stack([first_stream + _MIX_STREAM, index]), mixup, cutmix)
+
+    @_without_autograph
+    def finish(images: tf.Tensor, labels: tf.Tensor, draws: Any = None) -> tuple[tf.Tensor, ...]:
+        targets = tf.one_hot(labels, split.classes)
+        targets = targets * (1 - label_smoothing) + label_smoothing / split.classes
+        return (images, targets) if draws is None else mix(images, targets, draws)
+
+    return (
+        _epoch_number(epoch)
+        .flat_map(_without_autograph(one_epoch))
+        .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
+        .batch(batch_size, drop_remainder=True)
+        .map(finish)
+        .apply(tf.data.experimental.assert_cardinality(steps))
+        .prefetch(tf.data.AUTOTUNE)
+    )
+
+
+def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.data.Dataset:
+    """Every image once, in order, as its single test crop.
+
+    The batch size is raised where it would leave a last batch of one image, which oneDNN runs
+    hundreds of times more slowly on some processors.
+    """
+    require_int("batch_size", batch_size)
+    while len(split) > batch_size and len(split) % batch_size == 1:
+        batch_size += 1
+    return (
+        framed_examples(split, lambda image: views.one_crop(image, view))
+        .batch(batch_size)
+        .map(_without_autograph(lambda images, labels: (images, tf.one_hot(labels, split.classes))))
+        .prefetch(tf.data.AUTOTUNE)
+    )
+
+
+def framed_examples(
+    split: Split, frame: Callable[[tf.Tensor], Any], shuffle_seed: tf.Tensor | None = None
+) -> tf.data.Dataset:
+    """(frame(image), label) for each example, unbatched."""
+
+    @_without_autograph
+    def read(index: tf.Tensor, record: Any) -> tuple[Any, tf.Tensor]:
+        image, label = split.decode(record)
+        return frame(tf.cast(image, tf.float32)), label
+
+    return split.records(shuffle_seed).map(read, num_parallel_calls=tf.data.AUTOTUNE)
+
+
+def steps_per_epoch(split: Split, batch_size: int) -> int:
+    if len(split) < batch_size:
+        raise UsageError(
+            f"{len(split)} training images do not fill one batch of {batch_size}. "
+            "Set a smaller batch_size."
+        )
+    return len(split) // batch_size
+
+
+def _epoch_number(epoch: int | None) -> tf.data.Dataset:
+    if epoch is not None:
+        require_int("epoch", epoch, minimum=0)
+        return tf.data.Dataset.range(epoch, epoch + 1)
+    # Not a tf.Variable, which a distribution scope would mirror onto the accelerators.
+    passes = itertools.count()
+    return tf.data.Dataset.from_generator(
+        lambda: [next(passes)], output_signature=tf.TensorSpec((), tf.int64)
+    )

@@ -1,0 +1,177 @@
+"""Named augmentation ops.
+
+Each function returns an op, `(image, seed) -> image`, for one float32 image in 0..255. An op's
+only randomness is its seed: two integers, as TensorFlow's stateless random functions take.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from keras_cnnfam.card import View
+from keras_cnnfam.data import views
+
+__all__ = [
+    "area_crop",
+    "brightness_saturation",
+    "center_crop",
+    "color_jitter",
+    "cutout",
+    "flip",
+    "pad_crop",
+    "pca_color",
+    "random_crop",
+    "scale_jitter",
+    "shift",
+    "squash",
+]
+
+Op = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+_LUMA = (0.299, 0.587, 0.114)
+# Of ImageNet's RGB values in 0..1; the eigenvectors are the columns.
+_EIGENVALUES = np.array([0.2175, 0.0188, 0.0045])
+_EIGENVECTORS = np.array(
+    [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
+)
+_AREA_CROP_TRIES = 10
+
+
+def center_crop(view: View) -> Op:
+    """Frame the image as at test time."""
+    return lambda image, seed: views.one_crop(image, view)
+
+
+def squash(size: int) -> Op:
+    """Resize to a square."""
+    return lambda image, seed: views.resize(image, size, size, "bilinear")
+
+
+def shift(offset: ArrayLike) -> Op:
+    """Add a number, a number per channel, or an image."""
+    values = np.asarray(offset, np.float32)
+    return lambda image, seed: image + values
+
+
+def flip() -> Op:
+    """Mirror half of the images."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        mirrored = tf.random.stateless_uniform((), seed) < 0.5
+        return tf.cond(mirrored, lambda: tf.reverse(image, [1]), lambda: image)
+
+    return op
+
+
+def random_crop(size: int) -> Op:
+    """Cut a square from anywhere."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        return views.crop(image, _integers_below(tf.shape(image)[:2] - size + 1, seed), size)
+
+    return op
+
+
+def pad_crop(size: int, padding: int = 4) -> Op:
+    """Pad every side with zeros, and cut a square from anywhere."""
+    border = [[padding, padding], [padding, padding], [0, 0]]
+    return lambda image, seed: random_crop(size)(tf.pad(image, border), seed)
+
+
+def scale_jitter(smallest: int, largest: int) -> Op:
+    """Resize the shorter side to a length drawn from `smallest` to `largest`."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        side = tf.random.stateless_uniform((), seed, smallest, largest + 1, tf.int32)
+        return views.resize_shorter_side(image, side, "bilinear")
+
+    return op
+
+
+def area_crop(size: int, min_area: float = 0.08, interpolation: str = "bicubic") -> Op:
+    """Cut `min_area` to all of the image, at an aspect from 3/4 to 4/3, and resize to a square.
+
+    After ten draws that do not fit, take the central square.
+    """
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        draws = tf.random.stateless_uniform((5, _AREA_CROP_TRIES), seed)
+        whole = tf.shape(image)[:2]
+        area = tf.cast(tf.reduce_prod(whole), tf.float32) * (min_area + (1 - min_area) * draws[0])
+        aspect = 3 / 4 + (4 / 3 - 3 / 4) * draws[1]
+        aspect = tf.where(draws[2] < 0.5, aspect, 1 / aspect)
+        sides = tf.stack([tf.sqrt(area / aspect), tf.sqrt(area * aspect)], axis=1)
+        sides = tf.maximum(tf.cast(tf.round(sides), tf.int32), 1)
+        fits = tf.reduce_all(sides <= whole, axis=1)
+        found = tf.reduce_any(fits)
+        window = tf.where(found, sides[tf.argmax(fits)], tf.reduce_min(whole))
+        anywhere = tf.cast(draws[3:, 0] * tf.cast(whole - window + 1, tf.float32), tf.int32)
+        corner = tf.where(found, anywhere, (whole - window) // 2)
+        part = image[corner[0] : corner[0] + window[0], corner[1] : corner[1] + window[1]]
+        return views.resize(part, size, size, interpolation)
+
+    return op
+
+
+def pca_color(std: float = 0.1) -> Op:
+    """AlexNet's lighting noise, along the principal axes of ImageNet's colours."""
+    axes = (255 * _EIGENVECTORS * _EIGENVALUES).astype(np.float32)
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        offset = tf.linalg.matvec(axes, tf.random.stateless_normal([3], seed, stddev=std))
+        return image + (offset if _is_rgb(image) else tf.reduce_mean(offset))
+
+    return op
+
+
+def color_jitter(strength: float = 0.4) -> Op:
+    """Scale brightness, contrast and saturation, each by a factor within `1 +- strength`.
+
+    fb.resnet.torch shuffles the three. It does not clip, so they commute, and one order will do.
+    """
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        factors = tf.random.stateless_uniform([3], seed, 1 - strength, 1 + strength)
+        brightness, contrast, saturation = tf.unstack(factors)
+        grey = tf.reduce_sum(image * _LUMA, -1, keepdims=True) if _is_rgb(image) else image
+        image = saturation * image + (1 - saturation) * grey
+        return brightness * (contrast * image + (1 - contrast) * tf.reduce_mean(grey))
+
+    return op
+
+
+def brightness_saturation(max_shift: float = 32, strength: float = 0.5) -> Op:
+    """TF-slim's fast colour distortion: add to the brightness, scale HSV saturation, clip."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        draws = tf.random.stateless_uniform([2], seed, -1, 1)
+        image = tf.clip_by_value(image + max_shift * draws[0], 0, 255)
+        if _is_rgb(image):
+            image = tf.image.adjust_saturation(image / 255, 1 + strength * draws[1]) * 255
+        return tf.clip_by_value(image, 0, 255)
+
+    return op
+
+
+def cutout(size: int, fill: ArrayLike = 0.0) -> Op:
+    """Blank a square centred anywhere in the image, so that it may overhang the border."""
+    values = np.asarray(fill, np.float32)
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        whole = tf.shape(image)[:2]
+        corner = _integers_below(whole, seed) - size // 2
+        rows, columns = (tf.range(whole[axis]) - corner[axis] for axis in (0, 1))
+        inside = ((rows >= 0) & (rows < size))[:, None] & ((columns >= 0) & (columns < size))
+        return tf.ensure_shape(tf.where(inside[..., None], values, image), image.shape)
+
+    return op
+
+
+def _integers_below(limits: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    return tf.random.stateless_uniform([2], seed, 0, tf.int32.max, tf.int32) % limits
+
+
+def _is_rgb(image: tf.Tensor) -> bool:
+    return image.shape[-1] == 3

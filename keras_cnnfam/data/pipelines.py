@@ -1,0 +1,49 @@
+"""Each paper's augmentation, composed from the named ops, and the test framing that suits it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from keras_cnnfam.card import View
+from keras_cnnfam.data import ops
+from keras_cnnfam.errors import require_choice, require_int
+from keras_cnnfam.recipes.schema import AUGMENTATIONS
+
+
+def view_for(name: str, size: int) -> View:
+    """How to frame test images for a model trained with the named augmentation."""
+    require_choice("augmentation", name, AUGMENTATIONS)
+    return {
+        "scale_jitter": View(size, 224 / 256),
+        "fb": View(size, 224 / 256, interpolation="bicubic"),
+        "squeezenet": View(size, 227 / 256, keep_aspect=False),
+        "mobilenet": View(size, 0.875, keep_aspect=False),
+    }.get(name, View(size))
+
+
+def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.0) -> list[ops.Op]:
+    """The ops of a paper's augmentation. At another size than the paper's, its scales follow.
+
+    Args:
+        name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
+            (fb.resnet.torch's), "squeezenet" or "mobilenet".
+        size: Side of the images that come out.
+        padding: For "pad_crop": pixels added to each side.
+        mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The
+            model then sees what the papers' do: the centred image, padded with zeros.
+    """
+    view = view_for(name, size)
+    require_int("padding", padding, minimum=0)
+    match name:
+        case "pad_crop":
+            centred = [ops.shift(-np.asarray(mean)), ops.pad_crop(size, padding), ops.flip()]
+            return [ops.center_crop(view), *centred, ops.shift(mean)]
+        case "scale_jitter":
+            jitter = ops.scale_jitter(view.resize, round(size * 480 / 224))
+            return [jitter, ops.random_crop(size), ops.flip(), ops.pca_color()]
+        case "fb":
+            return [ops.area_crop(size), ops.color_jitter(), ops.pca_color(), ops.flip()]
+        case "squeezenet":
+            return [ops.squash(view.resize), ops.random_crop(size)]
+        case "mobilenet":
+            return [ops.area_crop(size, 0.25, "bilinear"), ops.flip(), ops.brightness_saturation()]
+    return [ops.center_crop(view)]

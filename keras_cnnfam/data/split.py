@@ -1,0 +1,121 @@
+"""What every source of images provides."""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from keras_cnnfam.errors import UsageError, require_number
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Split(ABC):
+    """Labelled images. Reading is in two stages, so that only the cheap one is shuffled."""
+
+    classes: int
+    channels: int
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def records(self, shuffle_seed: tf.Tensor | None = None) -> tf.data.Dataset:
+        """(index, record) once for each example. The index is the same in any order."""
+
+    @abstractmethod
+    def decode(self, record: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """A record's image (height, width, channels; 0..255) and label."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Tells these examples from others, wherever they are stored."""
+
+    @abstractmethod
+    def _divide(self, fraction: float) -> tuple[Self, Self]: ...
+
+    def divide(self, fraction: float) -> tuple[Self, Self]:
+        """Hold out about `fraction` of the examples, always the same ones: (rest, held out)."""
+        require_number("fraction", fraction, above=0, below=1)
+        rest, held_out = self._divide(fraction)
+        if not len(rest) or not len(held_out):
+            raise UsageError(f"{len(self)} images are too few to hold out {fraction:.0%} of them.")
+        return rest, held_out
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IndexedSplit(Split):
+    """A split that can fetch any example. `rows` picks its members from the whole store."""
+
+    labels: np.ndarray
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def records(self, shuffle_seed: tf.Tensor | None = None) -> tf.data.Dataset:
+        rows = tf.constant(self.rows, tf.int64)
+        if shuffle_seed is not None:
+            keys = tf.random.stateless_uniform([len(self)], shuffle_seed, dtype=tf.float64)
+            rows = tf.gather(rows, tf.argsort(keys, stable=True))
+        return tf.data.Dataset.from_tensor_slices((rows, rows))
+
+    def decode(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self._image(record), tf.gather(self.labels, record)
+
+    @abstractmethod
+    def _image(self, row: tf.Tensor) -> tf.Tensor: ...
+
+    def _divide(self, fraction: float) -> tuple[Self, Self]:
+        # NumPy never changes RandomState's stream, so a resumed run holds out the same images.
+        shuffled = np.random.RandomState(0).permutation(self.rows)
+        labels = self.labels[shuffled]
+        held_out: list[int] = []
+        for label in np.unique(labels):
+            members = shuffled[labels == label]
+            count = min(max(1, round(fraction * len(members))), len(members) - 1)
+            held_out.extend(members[:count])
+        is_held_out = np.isin(self.rows, held_out)
+        return replace(self, rows=self.rows[~is_held_out]), replace(
+            self, rows=self.rows[is_held_out]
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset. `validation` is None unless the data has one besides its test set."""
+
+    class_names: tuple[str, ...]
+    train: Split
+    test: Split
+    validation: Split | None = None
+
+
+def assemble_source(class_names: list[str], splits: dict[str, Split], origin: object) -> Source:
+    """Give found splits their roles. `splits` has "train", and maybe "validation" and "test"."""
+    if len(class_names) < 2:
+        raise UsageError(f"{origin} has {len(class_names)} class; classifying needs at least 2.")
+    train, validation, test = splits["train"], splits.get("validation"), splits.get("test")
+    if test is None:
+        # A lone validation set, like ImageNet's, is the one that results are reported on.
+        test, validation = validation, None
+    if test is None:
+        train, test = train.divide(0.1)
+        warnings.warn(
+            f"{origin} has no test set, so {len(test):,} of its images are set aside as one.",
+            stacklevel=2,
+        )
+    return Source(tuple(class_names), train, test, validation)
+
+
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}

@@ -1,0 +1,64 @@
+"""The error for a user's mistake, and the argument checks that raise it."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+
+class UsageError(ValueError):
+    """A mistake that the caller can correct. The message names the cause."""
+
+
+class UnknownArgumentError(UsageError, TypeError):
+    """Also a `TypeError`, as Python's own complaint about a keyword would be."""
+
+
+class TrainingDiverged(ArithmeticError):
+    """The loss or the weights stopped being finite."""
+
+
+def describe_unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is not a `kind`, and suggest the nearest of `known`."""
+    by_folded = {candidate.lower(): candidate for candidate in known}
+    folded = str(name).lower()
+    # "lr" for "optimizer.lr" is too short for a similarity match.
+    nearest = [key for key in by_folded if key.endswith(f".{folded}")]
+    nearest = nearest or difflib.get_close_matches(folded, by_folded, n=1, cutoff=0.5)
+    message = f"Unknown {kind} {name!r}."
+    if nearest:
+        return f"{message} Did you mean {by_folded[nearest[0]]!r}?"
+    shown = ", ".join(list(by_folded.values())[:20])
+    return f"{message} Known: {shown}{', ...' if len(by_folded) > 20 else '.'}"
+
+
+def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def require_bool(name: str, value: Any) -> None:
+    if value not in (True, False):
+        raise UsageError(f"{name} must be True or False; got {value!r}.")
+
+
+def require_int(name: str, value: Any, minimum: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise UsageError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+
+
+def require_number(
+    name: str,
+    value: Any,
+    *,
+    above: float = -math.inf,
+    at_least: float = -math.inf,
+    below: float = math.inf,
+    at_most: float = math.inf,
+) -> None:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and above < value < below and at_least <= value <= at_most):
+        bounds = {"above": above, "at least": at_least, "below": below, "at most": at_most}
+        wanted = " and ".join(f"{k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
+        raise UsageError(f"{name} must be a number {wanted}; got {value!r}.")

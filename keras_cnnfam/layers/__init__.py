@@ -1,0 +1,20 @@
+"""The families' building blocks, as serialisable Keras layers for channels-last images.
+
+`block(x)` adds one nested layer to a model; `block.inline(x)` lays the same wiring out flat.
+"""
+
+from keras_cnnfam.layers.batch_norm import BatchNormalization
+from keras_cnnfam.layers.dense import DenseBlock, Transition
+from keras_cnnfam.layers.fire import Fire
+from keras_cnnfam.layers.residual import BottleneckBlock, ResidualBlock
+from keras_cnnfam.layers.separable import SeparableBlock
+
+__all__ = [
+    "BatchNormalization",
+    "BottleneckBlock",
+    "DenseBlock",
+    "Fire",
+    "ResidualBlock",
+    "SeparableBlock",
+    "Transition",
+]

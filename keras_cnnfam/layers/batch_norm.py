@@ -1,0 +1,71 @@
+"""Batch normalisation on TensorFlow's fused kernel."""
+
+from typing import Any
+
+import keras
+
+_FUSED_DTYPES = ("float32", "bfloat16", "float16")
+_SMALLEST_FUSED_EPSILON = 1e-5  # cuDNN's floor
+
+
+class BatchNormalization(keras.layers.BatchNormalization):
+    """`keras.layers.BatchNormalization`, computed by one fused kernel instead of many small ops.
+
+    Outputs, gradients and moving statistics are the stock layer's. The stock code runs wherever
+    the kernel does not apply: other backends, inputs that are not channels-last images, float64,
+    masks, `synchronized`, `renorm`, and an epsilon under 1e-5.
+    """
+
+    # Keras files name a layer by its module and class, and key its weights by class name. With
+    # the stock layer's names, whatever `model.save` or `save_weights` writes opens in plain Keras.
+    __module__ = "keras.layers"
+
+    def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
+        if mask is not None or not self._can_fuse(inputs):
+            return super().call(inputs, training=training, mask=mask)
+
+        import tensorflow as tf
+
+        uses_batch_statistics = bool(training and self.trainable)
+        moving_mean = tf.convert_to_tensor(self.moving_mean)
+        moving_variance = tf.convert_to_tensor(self.moving_variance)
+        # The raw op, because tf.compat.v1.nn.fused_batch_norm raises epsilon to 1.001e-5.
+        outputs, mean, unbiased_variance, *_ = tf.raw_ops.FusedBatchNormV3(
+            x=inputs,
+            scale=self.gamma if self.scale else tf.ones_like(moving_mean),
+            offset=self.beta if self.center else tf.zeros_like(moving_mean),
+            mean=moving_mean,
+            variance=moving_variance,
+            epsilon=self.epsilon,
+            is_training=uses_batch_statistics,
+        )
+        if uses_batch_statistics:
+            # The stock layer averages the biased variance.
+            count = tf.cast(tf.reduce_prod(tf.shape(inputs)[:-1]), tf.float32)
+            variance = unbiased_variance * ((count - 1) / count)
+            rate = 1 - self.momentum
+            self.moving_mean.assign(moving_mean * self.momentum + mean * rate)
+            self.moving_variance.assign(moving_variance * self.momentum + variance * rate)
+        return outputs
+
+    def _can_fuse(self, inputs: Any) -> bool:
+        return (
+            keras.config.backend() == "tensorflow"
+            and len(inputs.shape) == 4
+            and self.axis in (-1, 3)
+            and self.variable_dtype == "float32"
+            and self.compute_dtype in _FUSED_DTYPES
+            and inputs.dtype == self.compute_dtype
+            and self.epsilon >= _SMALLEST_FUSED_EPSILON
+            and not (self.synchronized or self.renorm)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle would look this class up under the borrowed module name and find the stock one.
+        return _unpickle, super().__reduce__()[1]
+
+
+def _unpickle(*state: Any) -> Any:
+    restore = keras.layers.BatchNormalization().__reduce__()[0]
+    with keras.saving.custom_object_scope({"BatchNormalization": BatchNormalization}):
+        return restore(*state)

@@ -1,0 +1,75 @@
+"""The base of every block: one definition that works nested or laid out flat."""
+
+from typing import Any
+
+import keras
+from keras import KerasTensor
+
+from keras_cnnfam.errors import UsageError, require_number
+from keras_cnnfam.layers.parts import Parts
+
+serializable = keras.saving.register_keras_serializable(package="keras_cnnfam")
+
+
+class Block(keras.layers.Layer):
+    """A layer made only of sublayers.
+
+    A subclass passes its constructor's arguments as `settings`, creates its sublayers in
+    `_create`, and connects them in `_wire`. Keras files key nested weights by attribute name, so
+    the attributes that hold sublayers must keep their names.
+    """
+
+    def __init__(self, settings: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._settings = tuple(settings.items())
+        self._parts = Parts(prefix=f"{self.name}_")
+        self._input_channels: int | None = None
+
+    def _use_batch_norm(self, momentum: float, epsilon: float) -> None:
+        require_number("bn_momentum", momentum, at_least=0, below=1)
+        require_number("bn_epsilon", epsilon, above=0)
+        self._parts.bn_momentum, self._parts.bn_epsilon = momentum, epsilon
+
+    def _create(self, parts: Parts, channels: int) -> None:
+        raise NotImplementedError
+
+    def _wire(self, x: KerasTensor) -> KerasTensor:
+        raise NotImplementedError
+
+    def inline(self, x: KerasTensor) -> KerasTensor:
+        """Connect the sublayers straight into the graph of `x`, leaving the block itself out."""
+        self._create_once(x.shape)
+        return self._wire(x)
+
+    def sublayers(self) -> list[keras.Layer]:
+        """The layers inside the block, once it has been called or inlined."""
+        return list(self._parts.made)
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        self.compute_output_shape(input_shape)
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        # Keras hands `training` on to the sublayers.
+        return self._wire(inputs)
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return self.inline(KerasTensor(input_shape, dtype=self.compute_dtype)).shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | dict(self._settings)
+
+    def _create_once(self, input_shape: tuple[int | None, ...]) -> None:
+        channels = input_shape[-1]
+        if len(input_shape) != 4 or channels is None:
+            raise UsageError(
+                f"{self.name} takes (batch, height, width, channels) with a known channel count; "
+                f"got {tuple(input_shape)}."
+            )
+        if self._input_channels is None:
+            self._parts.layer_options = {"dtype": self.dtype_policy, "trainable": self.trainable}
+            self._create(self._parts, channels)
+            self._input_channels = channels
+        elif channels != self._input_channels:
+            raise UsageError(
+                f"{self.name} was built for {self._input_channels} channels; got {channels}."
+            )

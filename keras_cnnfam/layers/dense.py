@@ -1,0 +1,123 @@
+"""DenseNet's dense block and transition (Huang et al. 2017)."""
+
+from typing import Any
+
+from keras import KerasTensor, layers
+
+from keras_cnnfam.errors import require_bool, require_int, require_number
+from keras_cnnfam.layers.block import Block, serializable
+from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
+
+
+@serializable
+class DenseBlock(Block):
+    """Layers that each read all the channels before them and append their own.
+
+    Args:
+        num_layers: How many layers.
+        growth_rate: Channels that each one appends.
+        bottleneck: Put a 1x1 convolution of `4 * growth_rate` before each 3x3 (DenseNet-B).
+        dropout: Rate after every convolution.
+        bn_momentum: Momentum of the moving statistics.
+        bn_epsilon: Added to the variance.
+    """
+
+    def __init__(
+        self,
+        num_layers: int,
+        growth_rate: int,
+        *,
+        bottleneck: bool = True,
+        dropout: float = 0.0,
+        bn_momentum: float = TORCH_BN_MOMENTUM,
+        bn_epsilon: float = TORCH_BN_EPSILON,
+        **kwargs: Any,
+    ) -> None:
+        require_int("num_layers", num_layers)
+        require_int("growth_rate", growth_rate)
+        require_bool("bottleneck", bottleneck)
+        require_number("dropout", dropout, at_least=0, below=1)
+        settings = {
+            "num_layers": num_layers,
+            "growth_rate": growth_rate,
+            "bottleneck": bottleneck,
+            "dropout": dropout,
+            "bn_momentum": bn_momentum,
+            "bn_epsilon": bn_epsilon,
+        }
+        super().__init__(settings, **kwargs)
+        self._use_batch_norm(bn_momentum, bn_epsilon)
+        self.num_layers, self.growth_rate = num_layers, growth_rate
+        self.bottleneck, self.dropout = bottleneck, dropout
+
+    def _create(self, parts: Parts, channels: int) -> None:
+        branches, joins = [], []
+        for number in range(1, self.num_layers + 1):
+            name, branch = f"layer{number}", []
+            if self.bottleneck:
+                branch += _activated_conv(
+                    parts, f"{name}_1x1", 4 * self.growth_rate, 1, self.dropout
+                )
+            branch += _activated_conv(parts, f"{name}_3x3", self.growth_rate, 3, self.dropout)
+            branches.append(branch)
+            joins.append(parts.make(layers.Concatenate, f"{name}_concat"))
+        self.branches, self.joins = branches, joins
+
+    def _wire(self, x: KerasTensor) -> KerasTensor:
+        for branch, join in zip(self.branches, self.joins, strict=True):
+            x = join([x, chain(branch, x)])
+        return x
+
+
+@serializable
+class Transition(Block):
+    """BN, ReLU, a 1x1 convolution and 2x2 average pooling, between dense blocks.
+
+    Args:
+        compression: Share of the channels that is kept, rounded down.
+        dropout: Rate after the convolution.
+        bn_momentum: Momentum of the moving statistics.
+        bn_epsilon: Added to the variance.
+    """
+
+    def __init__(
+        self,
+        compression: float = 0.5,
+        *,
+        dropout: float = 0.0,
+        bn_momentum: float = TORCH_BN_MOMENTUM,
+        bn_epsilon: float = TORCH_BN_EPSILON,
+        **kwargs: Any,
+    ) -> None:
+        require_number("compression", compression, above=0, at_most=1)
+        require_number("dropout", dropout, at_least=0, below=1)
+        settings = {
+            "compression": compression,
+            "dropout": dropout,
+            "bn_momentum": bn_momentum,
+            "bn_epsilon": bn_epsilon,
+        }
+        super().__init__(settings, **kwargs)
+        self._use_batch_norm(bn_momentum, bn_epsilon)
+        self.compression, self.dropout = compression, dropout
+
+    def _create(self, parts: Parts, channels: int) -> None:
+        # Rounded first, or 0.29 * 100 would floor to 28.
+        filters = max(1, int(round(self.compression * channels, 6)))
+        self.steps = [
+            *_activated_conv(parts, "1x1", filters, 1, self.dropout),
+            parts.spatial(layers.AveragePooling2D, "pool", 2),
+        ]
+
+    def _wire(self, x: KerasTensor) -> KerasTensor:
+        return chain(self.steps, x)
+
+
+def _activated_conv(
+    parts: Parts, name: str, filters: int, kernel_size: int, dropout: float
+) -> list[layers.Layer]:
+    return [
+        *parts.bn_relu(name),
+        *parts.conv(name, filters, kernel_size),
+        *parts.dropout(name, dropout),
+    ]

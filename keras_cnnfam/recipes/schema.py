@@ -1,0 +1,209 @@
+"""What a recipe holds. Hardware stays out of it: the trainer picks devices and precision."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from keras_cnnfam.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.registry import get_variant
+
+AUGMENTATIONS = ("none", "pad_crop", "scale_jitter", "fb", "squeezenet", "mobilenet")
+PROTOCOLS = ("1-crop", "10-crop", "dense")
+WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
+
+_SET_BY_THE_TRAINER = {
+    "input_shape": "Set data.image_size.",
+    "resolution": "Set data.image_size.",
+    "classes": "Set data.classes.",
+    "input_tensor": "The trainer makes the input.",
+    "include_top": "Training needs the classifier.",
+    "include_preprocessing": "Training feeds raw pixels.",
+    "classifier_activation": "Training needs the softmax.",
+}
+
+
+@dataclass(frozen=True)
+class Data:
+    """The images and what is done to them. docs/recipes.md describes each field."""
+
+    source: str
+    classes: int
+    image_size: int
+    augmentation: str
+    normalization: str = "model"
+    padding: int = 4
+    holdout: float = 0.0
+    tfds_train_split: str = "train"
+    cutout: int = 0
+    mixup: float = 0.0
+    cutmix: float = 0.0
+    label_smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_int("data.classes", self.classes, minimum=2)
+        require_int("data.image_size", self.image_size)
+        require_choice("data.augmentation", self.augmentation, AUGMENTATIONS)
+        require_choice("data.normalization", self.normalization, ("model", "channel", "pixel"))
+        require_int("data.padding", self.padding, minimum=0)
+        require_number("data.holdout", self.holdout, at_least=0, below=1)
+        require_number("data.cutout", self.cutout, at_least=0, at_most=self.image_size)
+        require_number("data.mixup", self.mixup, at_least=0)
+        require_number("data.cutmix", self.cutmix, at_least=0)
+        require_number("data.label_smoothing", self.label_smoothing, at_least=0, below=1)
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    lr: float
+    weight_decay: float
+    decay_on: tuple[str, ...] = WEIGHT_KINDS
+    name: str = "sgd"
+    momentum: float = 0.9
+    nesterov: bool = False
+    style: str = "caffe"
+    rho: float = 0.9
+    epsilon: float = 1.0
+    clip_norm: float | None = None
+
+    def __post_init__(self) -> None:
+        require_number("optimizer.lr", self.lr, above=0)
+        require_number("optimizer.weight_decay", self.weight_decay, at_least=0)
+        for kind in self.decay_on:
+            require_choice("optimizer.decay_on", kind, WEIGHT_KINDS)
+        require_choice("optimizer.name", self.name, ("sgd", "rmsprop"))
+        require_number("optimizer.momentum", self.momentum, at_least=0, below=1)
+        require_choice("optimizer.style", self.style, ("caffe", "torch"))
+        require_number("optimizer.rho", self.rho, at_least=0, below=1)
+        require_number("optimizer.epsilon", self.epsilon, above=0)
+        if self.clip_norm is not None:
+            require_number("optimizer.clip_norm", self.clip_norm, above=0)
+        if self.nesterov and self.name != "sgd":
+            raise UsageError("optimizer.nesterov is for SGD. Set optimizer.nesterov=false.")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`drops` are fractions of the run, so that a shortened run keeps the schedule's shape."""
+
+    name: str
+    drops: tuple[float, ...] = ()
+    factor: float = 0.1
+    every_epochs: float = 1.0
+    patience: int = 5
+    max_drops: int = 3
+    warmup_steps: int = 0
+    warmup_fraction: float = 0.0
+    warmup_lr: float | None = None
+
+    def __post_init__(self) -> None:
+        names = ("step", "linear", "cosine", "exponential", "plateau")
+        require_choice("schedule.name", self.name, names)
+        for drop in self.drops:
+            require_number("Each of schedule.drops, a fraction of the run,", drop, above=0, below=1)
+        require_number("schedule.factor", self.factor, above=0, below=1)
+        require_number("schedule.every_epochs", self.every_epochs, above=0)
+        require_int("schedule.patience", self.patience)
+        require_int("schedule.max_drops", self.max_drops)
+        require_int("schedule.warmup_steps", self.warmup_steps, minimum=0)
+        require_number("schedule.warmup_fraction", self.warmup_fraction, at_least=0, below=1)
+        if self.warmup_lr is not None:
+            require_number("schedule.warmup_lr", self.warmup_lr, above=0)
+        if self.warmup_steps and self.warmup_fraction:
+            raise UsageError("Set schedule.warmup_steps or schedule.warmup_fraction, not both.")
+        if self.name == "plateau" and (self.warmup_steps or self.warmup_fraction):
+            raise UsageError("A plateau schedule has no warm-up.")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Test protocols to report besides the single crop that the model is served with."""
+
+    protocols: tuple[str, ...] = ()
+    crop_size: int | None = None
+    scales: tuple[int, ...] = (224, 256, 384, 480, 640)
+
+    def __post_init__(self) -> None:
+        for protocol in self.protocols:
+            require_choice("test.protocols", protocol, PROTOCOLS)
+        if self.crop_size is not None:
+            require_int("test.crop_size", self.crop_size)
+        require_int("The number of test.scales", len(self.scales))
+        for scale in self.scales:
+            require_int("Each of test.scales", scale)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A whole training run, as plain values.
+
+    `source` cites where the values come from. `open_choices` maps each setting that the source
+    leaves open, or that departs from it, to the reason for our value.
+    """
+
+    name: str
+    source: str
+    model: str
+    model_args: Mapping[str, Any] = field(default_factory=dict)
+    data: Data
+    optimizer: Optimizer
+    schedule: Schedule
+    test: Evaluation = Evaluation()
+    batch_size: int
+    accumulation: int = 1
+    epochs: int | None = None
+    steps: int | None = None
+    keep: str = "last"
+    seed: int = 0
+    open_choices: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        get_variant(self.model)
+        for key in self.model_args.keys() & _SET_BY_THE_TRAINER.keys():
+            raise UsageError(f"A recipe cannot set model_args.{key}. {_SET_BY_THE_TRAINER[key]}")
+        if self.data.normalization != "model" and self.model_args.keys() & {"mean", "std"}:
+            raise UsageError("model_args.mean and model_args.std need data.normalization=model.")
+        require_int("batch_size", self.batch_size)
+        require_int("accumulation", self.accumulation)
+        if self.batch_size % self.accumulation:
+            raise UsageError(
+                f"batch_size ({self.batch_size}) must be a multiple of accumulation "
+                f"({self.accumulation})."
+            )
+        if (self.epochs is None) == (self.steps is None):
+            raise UsageError("Set either epochs or steps.")
+        if self.steps is None:
+            require_int("epochs", self.epochs)
+        else:
+            require_int("steps", self.steps)
+        require_choice("keep", self.keep, ("last", "best"))
+        require_int("seed", self.seed, minimum=0)
+        require_number("seed", self.seed, below=2**32)
+        changes_size = "dense" in self.test.protocols or self.test.crop_size is not None
+        if changes_size and self.data.normalization == "pixel":
+            raise UsageError(
+                "A per-pixel mean fixes the image size, which the dense protocol and "
+                "test.crop_size change. Set data.normalization=channel."
+            )
+
+    def total_steps(self, steps_per_epoch: int) -> int:
+        return self.steps or (self.epochs or 0) * steps_per_epoch
+
+    def total_epochs(self, steps_per_epoch: int) -> int:
+        return math.ceil(self.total_steps(steps_per_epoch) / steps_per_epoch)
+
+    def settings(self) -> dict[str, Any]:
+        """Every value that shapes the run, by the key that `--set` takes."""
+        return flatten_settings(asdict(self))
+
+
+def flatten_settings(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {}
+    for key, value in recipe.items():
+        if key in ("name", "source", "open_choices"):
+            continue
+        if isinstance(value, Mapping):
+            settings.update({f"{key}.{inner}": item for inner, item in value.items()})
+        else:
+            settings[key] = value
+    return settings

@@ -1,0 +1,75 @@
+"""`.keras` files that plain Keras opens, with our card as one more entry in the archive."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import keras
+
+from keras_cnnfam.card import Card, attach_card, card_of
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import PathLike, replacing
+from keras_cnnfam.layers import BatchNormalization
+
+MODEL_FILE = "model.keras"
+_CARD_ENTRY = "cnnfam.json"
+_CONFIG_ENTRY = "config.json"
+
+
+def save(model: keras.Model, path: PathLike) -> None:
+    """Write `model` to a `.keras` file, atomically, with its class names and test framing.
+
+    A flat model opens in plain Keras, in safe mode, without this package. For that reason the
+    `compile()` settings are left out if they name one of this package's optimisers or schedules.
+    """
+    path = Path(path).expanduser()
+    if not isinstance(model, keras.Model):
+        raise UsageError(f"save takes a keras.Model, then a path; got {type(model).__name__}.")
+    if path.suffix != ".keras" or path.is_dir():
+        raise UsageError(f"{path} must be a file name that ends in .keras.")
+    with replacing(path) as draft:
+        model.save(draft)
+        if model.compiled and "keras_cnnfam" in json.dumps(model.get_compile_config(), default=str):
+            _drop_compile_config(draft)
+        if card := card_of(model):
+            with zipfile.ZipFile(draft, "a") as archive:
+                archive.writestr(_CARD_ENTRY, json.dumps(card.to_json()))
+
+
+def load(path: PathLike) -> keras.Model:
+    """Open a `.keras` file or a finished run folder, in safe mode, with the fast layers."""
+    # Registers the optimisers and schedules that a file from `model.save` may name.
+    import keras_cnnfam.optimization  # noqa: F401
+
+    path = Path(path).expanduser()
+    if path.is_dir():
+        path = path / MODEL_FILE
+    if not path.is_file():
+        raise UsageError(f"{path} does not exist.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            archive.getinfo(_CONFIG_ENTRY)
+            has_card = _CARD_ENTRY in archive.namelist()
+            card_json = json.loads(archive.read(_CARD_ENTRY)) if has_card else None
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise UsageError(f"{path} is not a whole .keras file: {error}") from error
+    card = Card.from_json(card_json) if card_json else None
+    model = keras.saving.load_model(
+        path, custom_objects={"BatchNormalization": BatchNormalization}, safe_mode=True
+    )
+    attach_card(model, card)
+    return model
+
+
+def _drop_compile_config(path: Path) -> None:
+    original = path.replace(path.with_suffix(".compiled"))
+    with zipfile.ZipFile(original) as source, zipfile.ZipFile(path, "w") as target:
+        for name in source.namelist():
+            if name == _CONFIG_ENTRY:
+                config = json.loads(source.read(name))
+                del config["compile_config"]
+                target.writestr(name, json.dumps(config))
+            else:
+                with source.open(name) as old, target.open(name, "w", force_zip64=True) as new:
+                    shutil.copyfileobj(old, new)

@@ -1,0 +1,105 @@
+"""Keras callbacks that the trainer uses."""
+
+import io
+import math
+import sys
+import time
+from typing import Any
+
+import keras
+import numpy as np
+from tqdm.auto import tqdm
+
+from keras_cnnfam.errors import TrainingDiverged, require_int
+
+Logs = dict[str, Any]
+
+_SECONDS_BETWEEN_LOG_LINES = 60
+
+
+class _Discard(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+class Progress(keras.callbacks.Callback):
+    """A bar over the whole run with images/s and the time left, and a line for each epoch.
+
+    Use it with `fit(verbose=0)`.
+
+    Args:
+        batch_size: Images in a step.
+    """
+
+    def __init__(self, batch_size: int) -> None:
+        require_int("batch_size", batch_size)
+        super().__init__()
+        self.batch_size = batch_size
+        self._bar: Any = None
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._steps_done, self._logged_at = 0, time.monotonic()
+        if self._bar is None:
+            self._is_log = not sys.stderr.isatty() and "ipykernel" not in sys.modules
+            steps = self.params.get("steps") or 0
+            total = self.params.get("total_steps") or steps * self.params["epochs"]
+            self._bar = tqdm(
+                total=total * self.batch_size or None,
+                initial=epoch * steps * self.batch_size,
+                unit=" images",
+                smoothing=0.05,
+                leave=False,
+                # A log file gets the bar as a line now and then, rather than an animation.
+                file=_Discard() if self._is_log else sys.stderr,
+                bar_format="{l_bar}{bar}| {rate_noinv_fmt}, {remaining} left{postfix}",
+            )
+        self._bar.set_description(f"Epoch {epoch + 1}/{self.params['epochs']}", refresh=False)
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._bar.set_postfix_str(f"loss {(logs or {}).get('loss', math.nan):.3f}", refresh=False)
+        self._bar.update((batch + 1 - self._steps_done) * self.batch_size)
+        self._steps_done = batch + 1
+        is_due = time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES
+        if self._is_log and (is_due or self._steps_done == self.params.get("steps")):
+            print(self._bar, flush=True)
+            self._logged_at = time.monotonic()
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        figures = [f"{k} {v:.4g}" for k, v in (logs or {}).items() if np.ndim(v) == 0]
+        tqdm.write(f"Epoch {epoch + 1}/{self.params['epochs']}: {', '.join(figures)}")
+        sys.stdout.flush()
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+
+class StopOnNaN(keras.callbacks.Callback):
+    """Stop when the loss or a weight is no longer finite.
+
+    Puts back the weights of the last good epoch, then raises `TrainingDiverged`, an
+    `ArithmeticError`. List it before any callback that saves the model.
+    """
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._good_weights = self.model.get_weights()
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._epoch = epoch
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        loss = (logs or {}).get("loss", 0.0)
+        if not math.isfinite(loss):
+            self._stop(f"The loss became {loss} at step {batch + 1} of epoch {self._epoch + 1}.")
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        # A ReLU can hide NaN weights from the loss.
+        weights = self.model.get_weights()
+        if not all(np.isfinite(weight).all() for weight in weights):
+            self._stop(f"Some weights became NaN or infinite in epoch {epoch + 1}.")
+        self._good_weights = weights
+
+    def _stop(self, cause: str) -> None:
+        self.model.set_weights(self._good_weights)
+        raise TrainingDiverged(f"{cause} Try a lower learning rate.")

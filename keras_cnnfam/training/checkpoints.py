@@ -1,0 +1,74 @@
+"""A run's state at the end of an epoch, as one `.npz` file that holds no pickles."""
+
+import json
+import warnings
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from keras_cnnfam.card import require_readable_version
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import replacing
+
+FORMAT_VERSION = 1
+_RECENT_KEPT = 2
+
+
+@dataclass
+class RunState:
+    """What a run has done besides changing variables. `history` has a row for each epoch."""
+
+    step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+    def best_row(self) -> dict[str, float] | None:
+        """The epoch that did best on the validation set; the later one of a tie."""
+        rows = [row for row in reversed(self.history) if "val_accuracy" in row]
+        return max(rows, key=lambda row: row["val_accuracy"], default=None)
+
+
+class Checkpoints:
+    """Keeps the two newest checkpoints and the best one."""
+
+    def __init__(self, folder: Path, variables: Sequence[keras.Variable]) -> None:
+        self._folder, self._variables = folder, variables
+
+    def save(self, state: RunState) -> None:
+        arrays = {str(index): v.numpy() for index, v in enumerate(self._variables)}
+        names = [variable.path for variable in self._variables]
+        header = {"format_version": FORMAT_VERSION, "variables": names, "state": asdict(state)}
+        with replacing(self.path(state.step)) as draft:
+            np.savez(draft, header=json.dumps(header), **arrays)
+        best = state.best_row()
+        for old in self._newest_first()[_RECENT_KEPT:]:
+            if best is None or old != self.path(int(best["step"])):
+                old.unlink(missing_ok=True)
+
+    def restore_newest(self) -> RunState | None:
+        for path in self._newest_first():
+            try:
+                return self.restore(path)
+            except (zipfile.BadZipFile, EOFError) as error:
+                warnings.warn(f"Passing over the damaged {path}: {error}", stacklevel=2)
+        return None
+
+    def restore(self, path: Path) -> RunState:
+        with zipfile.ZipFile(path), np.load(path, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].item())
+            require_readable_version(str(path), header["format_version"], FORMAT_VERSION)
+            arrays = [archive[str(index)] for index in range(len(header["variables"]))]
+        if [array.shape for array in arrays] != [tuple(v.shape) for v in self._variables]:
+            raise UsageError(f"{path} is from another model or optimiser.")
+        for variable, array in zip(self._variables, arrays, strict=True):
+            variable.assign(array)
+        return RunState(**header["state"])
+
+    def path(self, step: int) -> Path:
+        return self._folder / f"step-{step:09d}.npz"
+
+    def _newest_first(self) -> list[Path]:
+        return sorted(self._folder.glob("step-*.npz"), reverse=True)

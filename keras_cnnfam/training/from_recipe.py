@@ -1,0 +1,69 @@
+"""A recipe's optimiser, schedule and callbacks."""
+
+import keras
+from keras.optimizers import schedules
+
+from keras_cnnfam.errors import require_int
+from keras_cnnfam.optimization.optimizers import SGD, RMSprop, select_weights
+from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.training.callbacks import StopOnNaN
+
+
+def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> keras.Optimizer:
+    """The recipe's optimiser for `model`, with its schedule and weight decay.
+
+    One update is one step of the schedule, so feed it batches of `recipe.batch_size`. A plateau
+    schedule also needs `make_callbacks(recipe)`.
+    """
+    require_int("steps_per_epoch", steps_per_epoch)
+    settings = recipe.optimizer
+    shared = {
+        "learning_rate": _make_schedule(recipe, steps_per_epoch),
+        "momentum": settings.momentum,
+        "coupled_decay": settings.weight_decay,
+        "decayed": select_weights(model, settings.decay_on),
+        "global_clipnorm": settings.clip_norm,
+    }
+    if settings.name == "rmsprop":
+        return RMSprop(rho=settings.rho, epsilon=settings.epsilon, **shared)
+    return SGD(nesterov=settings.nesterov, style=settings.style, **shared)
+
+
+def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
+    """`StopOnNaN`, and the recipe's plateau drops if it has any. Those watch `val_accuracy`."""
+    callbacks = [StopOnNaN()]
+    schedule = recipe.schedule
+    if schedule.name == "plateau":
+        drops = keras.callbacks.ReduceLROnPlateau(
+            "val_accuracy",
+            factor=schedule.factor,
+            patience=schedule.patience,
+            mode="max",
+            min_lr=recipe.optimizer.lr * schedule.factor**schedule.max_drops,
+        )
+        callbacks.append(drops)
+    return callbacks
+
+
+def _make_schedule(recipe: Recipe, steps_per_epoch: int) -> float | schedules.LearningRateSchedule:
+    settings, rate = recipe.schedule, recipe.optimizer.lr
+    total = recipe.total_steps(steps_per_epoch)
+    warmup = settings.warmup_steps or int(settings.warmup_fraction * total)
+    # After a linear warm-up, a decay to zero starts from the full rate.
+    start = min(warmup, total - 1) if settings.warmup_lr is None else 0
+    match settings.name:
+        case "plateau":
+            return rate
+        case "step":
+            drops = [round(fraction * total) for fraction in settings.drops]
+            schedule = StepDecay(rate, drops, settings.factor)
+        case "exponential":
+            interval = max(1, round(settings.every_epochs * steps_per_epoch))
+            schedule = schedules.ExponentialDecay(rate, interval, settings.factor, staircase=True)
+        case "linear":
+            schedule = schedules.PolynomialDecay(rate * total / (total - start), total, 0.0)
+        case _:
+            peak = {"warmup_target": rate, "warmup_steps": start} if start else {}
+            schedule = schedules.CosineDecay(rate, total - start, **peak)
+    return WarmUp(schedule, warmup, settings.warmup_lr) if warmup else schedule

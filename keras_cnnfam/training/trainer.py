@@ -1,0 +1,117 @@
+"""The epoch loop. It knows no family, and no device beyond the strategy that it is given."""
+
+import time
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_cnnfam.graphs import logits_model
+from keras_cnnfam.training.checkpoints import Checkpoints, RunState
+from keras_cnnfam.training.evaluation import make_scorer
+from keras_cnnfam.training.from_recipe import make_callbacks, make_optimizer
+from keras_cnnfam.training.history import draw_curves, write_table
+from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.training.step import TrainStep
+from keras_cnnfam.training.task import Task
+
+
+class Trainer:
+    def __init__(
+        self, task: Task, model: keras.Model, strategy: tf.distribute.Strategy, folder: RunFolder
+    ) -> None:
+        recipe = task.recipe
+        self._task, self._model, self._folder = task, model, folder
+        with strategy.scope():
+            # Callbacks look for the optimiser on the model.
+            model.optimizer = make_optimizer(recipe, model, task.steps_per_epoch)
+            self._step = TrainStep(
+                logits_model(model),
+                model.optimizer,
+                strategy,
+                recipe.batch_size,
+                recipe.accumulation,
+            )
+        self._checkpoints = Checkpoints(
+            folder.checkpoints, [*model.variables, *model.optimizer.variables]
+        )
+        # Without a validation set the curves show the test set, and nothing is chosen by it.
+        self._prefix = "test_" if task.validation is None else "val_"
+        self._score = make_scorer(
+            model,
+            task.test if task.validation is None else task.validation,
+            batch_size=recipe.batch_size // recipe.accumulation,
+        )
+        self.state = self._checkpoints.restore_newest() or RunState()
+
+    def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> dict[str, float]:
+        """Train to the end. Leave the kept epoch's weights in the model, and return its row."""
+        task, state = self._task, self.state
+        epochs = task.recipe.total_epochs(task.steps_per_epoch)
+        own_callbacks = make_callbacks(task.recipe)
+        callbacks = keras.callbacks.CallbackList(
+            [*own_callbacks, *extra_callbacks],
+            model=self._model,
+            epochs=epochs,
+            steps=task.steps_per_epoch,
+            total_steps=task.total_steps,
+        )
+        if state.step == 0:
+            self._checkpoints.save(state)
+        self._model.stop_training = False
+        callbacks.on_train_begin()
+        self._replay_plateaus(own_callbacks)
+        try:
+            while len(state.history) < epochs and not self._model.stop_training:
+                self._run_epoch(len(state.history), callbacks)
+                self._checkpoints.save(state)
+                write_table(state.history, self._folder.history)
+        finally:
+            callbacks.on_train_end()
+            if state.history:
+                write_table(state.history, self._folder.history)
+                draw_curves(state.history, task.recipe.name, self._folder.curves)
+
+        best = state.best_row() if task.recipe.keep == "best" else None
+        if best is None:
+            return state.history[-1]
+        self._checkpoints.restore(self._checkpoints.path(int(best["step"])))
+        return best
+
+    def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
+        task, started = self._task, time.perf_counter()
+        callbacks.on_epoch_begin(epoch)
+        steps = min(task.steps_per_epoch, task.total_steps - self.state.step)
+        parts = self._step.feed(task.batches(self._model, epoch))
+        totals, logs = np.zeros(2), {}
+        for step in range(steps):
+            callbacks.on_train_batch_begin(step)
+            if step == steps - 1:
+                last_rate = float(self._model.optimizer.learning_rate)
+            totals += self._step(parts)
+            logs = dict(zip(("loss", "accuracy"), (totals / (step + 1)).tolist(), strict=True))
+            callbacks.on_train_batch_end(step, logs)
+        speed = steps * task.recipe.batch_size / (time.perf_counter() - started)
+
+        scores = self._score()
+        logs |= {
+            f"{self._prefix}loss": scores["loss"],
+            f"{self._prefix}accuracy": scores["top1"],
+            "learning_rate": last_rate,
+            "images_per_second": speed,
+        }
+        callbacks.on_epoch_end(epoch, dict(logs))
+        self.state.step += steps
+        seconds = time.perf_counter() - started
+        self.state.history.append(
+            {"epoch": epoch + 1, "step": self.state.step, **logs, "seconds": seconds}
+        )
+
+    def _replay_plateaus(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
+        """A plateau schedule's state follows from the history, so a checkpoint need not hold it."""
+        for callback in callbacks:
+            if isinstance(callback, keras.callbacks.ReduceLROnPlateau):
+                self._model.optimizer.learning_rate = self._task.recipe.optimizer.lr
+                for epoch, row in enumerate(self.state.history):
+                    callback.on_epoch_end(epoch, dict(row))
