@@ -25,7 +25,7 @@ def leaf_layers(model: keras.Model) -> list[keras.Layer]:
 
 def image_shape(model: keras.Model) -> Shape:
     """(height, width, channels) of a model's only input."""
-    inputs = getattr(model, "inputs", None) or ()
+    inputs = getattr(model, "inputs", None) or []
     if len(inputs) != 1 or len(inputs[0].shape) != 4:
         raise UsageError(
             "Expected a functional or built Sequential model with one input of shape "

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import textwrap
 import zipfile
 from pathlib import Path
 
@@ -55,9 +56,14 @@ def load(path: PathLike) -> keras.Model:
     except (zipfile.BadZipFile, KeyError) as error:
         raise UsageError(f"{path} is not a whole .keras file: {error}") from error
     card = Card.from_json(card_json) if card_json else None
-    model = keras.saving.load_model(
-        path, custom_objects={"BatchNormalization": BatchNormalization}, safe_mode=True
-    )
+    try:
+        model = keras.saving.load_model(
+            path, custom_objects={"BatchNormalization": BatchNormalization}, safe_mode=True
+        )
+    except (TypeError, ValueError, zipfile.BadZipFile) as error:
+        # Keras goes on to print the whole config.
+        cause = textwrap.shorten(str(error).split("Exception encountered:")[-1], 300)
+        raise UsageError(f"Cannot load {path}: {cause}") from error
     attach_card(model, card)
     return model
 

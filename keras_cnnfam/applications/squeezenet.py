@@ -84,10 +84,9 @@ class SqueezeNetConfig(Network):
         expand_3x3 = _round_half_up(self.pct_3x3 * expand)
         squeeze = max(1, _round_half_up(self.squeeze_ratio * expand))
         is_odd = number % 2 == 1
+        bypass = self.bypass if is_odd else None
         if self.bypass == "complex":
             bypass = "simple" if is_odd and channels == expand else "complex"
-        else:
-            bypass = self.bypass if is_odd else None
         name = f"{parts.prefix}fire{number}"
         return Fire(squeeze, expand - expand_3x3, expand_3x3, bypass=bypass, name=name)
 

@@ -29,7 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(arguments: list[str], values: flags.FlagValues) -> None:
     # `--set a=1 b=2` leaves b=2 among the arguments.
     names = [argument for argument in arguments if "=" not in argument]
-    assignments = [*values["set"].value, *(argument for argument in arguments if "=" in argument)]
+    assignments = [*values.set, *(argument for argument in arguments if "=" in argument)]
     overrides = dict(map(_split_assignment, assignments))
     if len(names) != 1:
         raise UsageError(

@@ -29,7 +29,7 @@ class ArraySplit(IndexedSplit):
         return tf.gather(self.images, row)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(np.ascontiguousarray(self.images))
+        digest = hashlib.sha256(np.ascontiguousarray(self.images).data)
         digest.update(self.labels.tobytes() + self.rows.tobytes())
         return digest.hexdigest()
 

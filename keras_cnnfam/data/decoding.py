@@ -37,8 +37,8 @@ def decode_file(path: tf.Tensor, with_pillow: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.cond(with_pillow, by_pillow, by_tensorflow), (None, None, 3))
 
 
-def _decode_with_pillow(path: bytes) -> np.ndarray:
-    with Image.open(os.fsdecode(path)) as stored:
+def _decode_with_pillow(path: bytes | np.ndarray) -> np.ndarray:
+    with Image.open(os.fsdecode(np.asarray(path).item())) as stored:
         image = ImageOps.exif_transpose(stored)
     if image.mode.startswith("I;16"):
         # Pillow would clip these at 255 rather than scale them.

@@ -58,8 +58,7 @@ class IndexedSplit(Split):
     def records(self, shuffle_seed: tf.Tensor | None = None) -> tf.data.Dataset:
         rows = tf.constant(self.rows, tf.int64)
         if shuffle_seed is not None:
-            keys = tf.random.stateless_uniform([len(self)], shuffle_seed, dtype=tf.float64)
-            rows = tf.gather(rows, tf.argsort(keys, stable=True))
+            (rows,) = shuffle_together((rows,), shuffle_seed)
         return tf.data.Dataset.from_tensor_slices((rows, rows))
 
     def decode(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -81,6 +80,12 @@ class IndexedSplit(Split):
         return replace(self, rows=self.rows[~is_held_out]), replace(
             self, rows=self.rows[is_held_out]
         )
+
+
+def shuffle_together(columns: tuple[tf.Tensor, ...], seed: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    keys = tf.random.stateless_uniform(tf.shape(columns[0])[:1], seed, dtype=tf.float64)
+    order = tf.argsort(keys, stable=True)
+    return tuple(tf.gather(column, order) for column in columns)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Datasets that TensorFlow Datasets has prepared, streamed from their TFRecord files."""
 
 import hashlib
+import os
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any, NamedTuple, Self
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from keras_cnnfam.data.split import SPLIT_NAMES, Source, Split, assemble_source
+from keras_cnnfam.data.split import SPLIT_NAMES, Source, Split, assemble_source, shuffle_together
 from keras_cnnfam.errors import UsageError, describe_unknown
 
-_SHUFFLE_BYTES = 2**30
+_SHUFFLE_BYTES = 2**28
 _SHARDS_READ_AT_ONCE = 16
 
 
@@ -40,22 +41,28 @@ class RecordSplit(Split):
     def records(self, shuffle_seed: tf.Tensor | None = None) -> tf.data.Dataset:
         def read(filename: tf.Tensor, numbers: tf.Tensor) -> tf.data.Dataset:
             skip, take, first_index = tf.unstack(numbers)
-            return tf.data.TFRecordDataset(filename).skip(skip).take(take).enumerate(first_index)
+            # Not `enumerate`, which crashes TensorFlow 2.22 inside `interleave`.
+            indices = tf.data.Dataset.range(first_index, first_index + take)
+            return tf.data.Dataset.zip(indices, tf.data.TFRecordDataset(filename).skip(skip))
+
+        def shuffle_block(indices: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            return shuffle_together((indices, records), tf.random.fold_in(shuffle_seed, indices[0]))
 
         filenames = tf.constant([run.filename for run in self.runs])
         numbers = tf.constant([run[1:] for run in self.runs], tf.int64)
+        runs = filenames, numbers
         if shuffle_seed is None:
-            records = tf.data.Dataset.from_tensor_slices((filenames, numbers)).flat_map(read)
+            records = tf.data.Dataset.from_tensor_slices(runs).flat_map(read)
         else:
-            keys = tf.random.stateless_uniform(
-                [len(self.runs) + 1], shuffle_seed, 1, 2**31, tf.int64
-            )
-            order = tf.argsort(keys[1:], stable=True)
-            runs = tf.gather(filenames, order), tf.gather(numbers, order)
+            # In blocks, because `Dataset.shuffle` takes no tensor seed and heeds the global one.
+            block_size = min(len(self), _SHUFFLE_BYTES // self.bytes_per_example + 1)
             records = (
-                tf.data.Dataset.from_tensor_slices(runs)
+                tf.data.Dataset.from_tensor_slices(shuffle_together(runs, shuffle_seed))
                 .interleave(read, cycle_length=_SHARDS_READ_AT_ONCE)
-                .shuffle(self._shuffle_buffer(), seed=keys[0], reshuffle_each_iteration=False)
+                .batch(block_size)
+                .map(shuffle_block)
+                .prefetch(1)
+                .unbatch()
             )
         return records.apply(tf.data.experimental.assert_cardinality(len(self)))
 
@@ -66,9 +73,6 @@ class RecordSplit(Split):
     def fingerprint(self) -> str:
         runs = [(Path(run.filename).name, run.skip, run.take) for run in self.runs]
         return hashlib.sha256(repr((runs, self.bytes_per_example)).encode()).hexdigest()
-
-    def _shuffle_buffer(self) -> int:
-        return min(len(self), _SHUFFLE_BYTES // self.bytes_per_example + 1)
 
     def _divide(self, fraction: float) -> tuple[Self, Self]:
         # From the end of every file, since some datasets are stored class by class.
@@ -85,7 +89,8 @@ class RecordSplit(Split):
 
 def load_by_name(name: str, train_split: str) -> Source:
     try:
-        builder = tfds.builder(name)
+        # TFDS itself reads the variable only when it is first imported.
+        builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
         known = tfds.list_builders(with_community_datasets=False)
         if name.split("/")[0].split(":")[0] in known:
@@ -99,7 +104,7 @@ def load_by_name(name: str, train_split: str) -> Source:
         # TFDS reports a failed or manual download with many unrelated exception types.
         except Exception as error:
             raise UsageError(
-                f"TFDS could not prepare {name}: {error} To work offline, give a .npz file, "
+                f"TFDS could not prepare {name} ({error}). To work offline, give a .npz file, "
                 "class folders or a prepared TFDS folder as the data."
             ) from error
     return _read(builder, train_split)
@@ -121,7 +126,8 @@ def _image_and_label_keys(builder: Any) -> tuple[str, str]:
 def _read(builder: Any, train_split: str) -> Source:
     info, keys = builder.info, _image_and_label_keys(builder)
     image, label = (info.features[key] for key in keys)
-    if info.file_format not in (None, tfds.core.FileFormat.TFRECORD) or image.np_dtype != "uint8":
+    is_tfrecord = info.file_format in (None, tfds.core.FileFormat.TFRECORD)
+    if not is_tfrecord or image.tf_dtype != tf.uint8:
         raise UsageError(f"{builder.data_dir} must hold 8-bit images in the TFRecord format.")
 
     def open_split(expression: str) -> RecordSplit:

@@ -1,10 +1,12 @@
 """Deterministic framing of one float image: resizing, and the test protocols' crops."""
 
+from typing import TypeAlias
+
 import tensorflow as tf
 
 from keras_cnnfam.card import View
 
-Size = int | tf.Tensor
+Size: TypeAlias = int | tf.Tensor
 
 
 def resize(image: tf.Tensor, height: Size, width: Size, interpolation: str) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """A SavedModel that loads with TensorFlow alone."""
 
+import warnings
 from pathlib import Path
 
 import keras
@@ -28,6 +29,11 @@ def export(model: keras.Model, path: PathLike, format: str = "saved_model") -> N
     path = Path(path).expanduser().resolve()
     if path.exists() and not _is_replaceable(path):
         raise UsageError(f"{path} exists and is not only a SavedModel. Export to a new folder.")
+    if "[" in str(path):
+        warnings.warn(
+            f"TensorFlow reads '[' in a path as a pattern. Move {path} before you load it.",
+            stacklevel=2,
+        )
     served = float32_copy(model)
     last = served
     while isinstance(last, keras.Model):

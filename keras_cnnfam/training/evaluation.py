@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam import hardware
@@ -81,12 +82,13 @@ def _resized(logits: keras.Model, size: int | None) -> keras.Model:
     shape = image_shape(logits)
     if shape[:2] == (size, size):
         return logits
+    if any(isinstance(x, keras.layers.Normalization) and len(x.axis) > 1 for x in logits.layers):
+        raise UsageError(f"The model's per-pixel mean fixes its input at {shape[0]}x{shape[1]}.")
     try:
         return replay(logits, [(size, size, shape[2])])
     except ValueError as error:
         raise UsageError(
-            f"The model cannot run at size {size or 'any'}: that is too small, or a per-pixel mean "
-            f"fixes it at {shape[0]}x{shape[1]}."
+            f"The test size {size} is too small for the model, or fixed in it."
         ) from error
 
 
@@ -161,5 +163,5 @@ def _sums(probabilities: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 
 
 def _average(sums: Any, count: int) -> Scores:
-    totals = sum(each.numpy().astype(float) for each in sums)
+    totals = np.array([each.numpy() for each in sums], np.float64).sum(axis=0)
     return dict(zip(("loss", "top1", "top5"), (totals / count).tolist(), strict=True))

@@ -1,5 +1,7 @@
 """A recipe's optimiser, schedule and callbacks."""
 
+from typing import Any
+
 import keras
 from keras.optimizers import schedules
 
@@ -18,7 +20,7 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
     """
     require_int("steps_per_epoch", steps_per_epoch)
     settings = recipe.optimizer
-    shared = {
+    shared: dict[str, Any] = {
         "learning_rate": _make_schedule(recipe, steps_per_epoch),
         "momentum": settings.momentum,
         "coupled_decay": settings.weight_decay,

@@ -1,5 +1,7 @@
 """Devices and precision: the part of a run that is not in its recipe."""
 
+import functools
+
 import keras
 import tensorflow as tf
 
@@ -21,10 +23,18 @@ def make_strategy(
         raise UsageError("A TPU address goes with the strategy 'tpu', not 'mirrored'.")
     if strategy == "tpu" or tpu is not None:
         return _connect_to_tpu(tpu or "local")
-    gpus = tf.config.list_logical_devices("GPU")
-    if strategy == "mirrored" or len(gpus) > 1:
-        return tf.distribute.MirroredStrategy(gpus or tf.config.list_logical_devices("CPU"))
+    if strategy == "mirrored" or len(tf.config.list_logical_devices("GPU")) > 1:
+        return _mirror_local_devices()
     return tf.distribute.get_strategy()
+
+
+@functools.cache
+def _mirror_local_devices() -> tf.distribute.Strategy:
+    """Made once: a second strategy reuses the first one's collective keys, and its sums fail."""
+    if tf.config.list_logical_devices("GPU"):
+        return tf.distribute.MirroredStrategy()
+    cpus = tf.config.list_logical_devices("CPU")
+    return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
 
 
 def _connect_to_tpu(address: str) -> tf.distribute.Strategy:

@@ -1,0 +1,76 @@
+"""Helpers that several test files share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import keras_cnnfam as cf
+
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+FASHION = Path(cf.__file__).parent / "data/quickstart/fashion_mnist_slice.npz"
+
+# One small member of each family.
+FAMILIES = {
+    "resnet": ("resnet8", {}),
+    "resnet_v2": ("resnet164v2", {"depth": 11}),
+    "densenet": ("densenet_bc_40_12", {"depth": 16}),
+    "squeezenet": ("squeezenet_simple_bypass", {}),
+    "mobilenet": ("mobilenet_025", {"bn_momentum": 0.9}),
+}
+
+
+def build(family, **arguments):
+    name, defaults = FAMILIES[family]
+    return cf.create_model(name, **(defaults | arguments))
+
+
+def fashion(count):
+    with np.load(FASHION) as arrays:
+        return arrays["x_train"][:count, ..., None], arrays["y_train"][:count]
+
+
+def pixels(*shape):
+    return np.random.default_rng(1).integers(0, 256, shape).astype("float32")
+
+
+def randomize_statistics(model):
+    """Make BN more than an identity, so that a mix-up of its weights shows."""
+    rng = np.random.default_rng(2)
+    for weight in model.weights:
+        if weight.name in ("gamma", "moving_variance"):
+            weight.assign(rng.uniform(0.7, 1.3, weight.shape))
+        elif weight.name in ("beta", "moving_mean"):
+            weight.assign(rng.normal(0, 0.1, weight.shape))
+    return model
+
+
+def infer(model, images):
+    return keras.tree.map_structure(np.asarray, model(images, training=False))
+
+
+def tiny_recipe(data, **overrides):
+    """A second or so of training. In a keyword, `__` stands for the dot of a recipe key."""
+    values = {"data.source": data, "data.image_size": 14, "batch_size": 16, "epochs": 2}
+    values |= {key.replace("__", "."): value for key, value in overrides.items()}
+    if "steps" in values:
+        del values["epochs"]
+    return cf.get_recipe("quickstart", values)
+
+
+def run_python(*arguments, env=None, cwd=None, python=sys.executable):
+    """A fresh interpreter's output. Fails the test, with its error output, if it does."""
+    done = subprocess.run(
+        [python, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout

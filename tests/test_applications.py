@@ -1,0 +1,190 @@
+"""The constructors' shared contract."""
+
+import inspect
+import math
+
+import keras
+import numpy as np
+import pytest
+from support import FAMILIES, build, fashion, infer, pixels, randomize_statistics
+
+import keras_cnnfam as cf
+from keras_cnnfam import applications as apps
+
+each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+@each_family
+def test_overfits_64_images_on_three_seeds(family):
+    images, labels = fashion(64)
+    images = np.pad(images, ((0, 0), (2, 2), (2, 2), (0, 0))).repeat(3, axis=-1)
+
+    def fresh():
+        return build(family, input_shape=(32, 32, 3), classes=10)
+
+    # One compiled model takes each seed's initial weights, to trace the step only once.
+    model = fresh()
+    model.compile(
+        keras.optimizers.Adam(3e-4 if family == "squeezenet" else 3e-3),
+        "sparse_categorical_crossentropy",
+    )
+    model.optimizer.build(model.trainable_weights)
+    optimizer_start = [variable.numpy() for variable in model.optimizer.variables]
+    for seed in range(3):
+        keras.utils.set_random_seed(seed)
+        model.set_weights(fresh().get_weights())
+        model.optimizer.set_weights(optimizer_start)
+        for _ in range(40):
+            for _ in range(10):
+                model.train_on_batch(images, labels)
+            accuracy = np.mean(model.predict_on_batch(images).argmax(-1) == labels)
+            if accuracy == 1:
+                break
+        assert accuracy == 1, f"seed {seed}"
+
+
+@each_family
+@pytest.mark.parametrize("channels", [1, 5])
+def test_headless_takes_any_size_and_channels(family, channels):
+    flexible = build(family, include_top=False, input_shape=(None, None, channels))
+    fixed = build(family, include_top=False, input_shape=(45, 64, channels))
+    fixed.set_weights(randomize_statistics(flexible).get_weights())
+    images = pixels(2, 45, 64, channels)
+    assert infer(fixed, images).shape[1:] == fixed.output_shape[1:]
+    np.testing.assert_allclose(infer(flexible, images), infer(fixed, images), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "minimum"),
+    [("squeezenet", 21), ("squeezenet1_1", 17), ("resnet18", 32), ("densenet_bc_40_12", 4)],
+)
+def test_stated_minimum_size_works_and_less_is_refused(name, minimum):
+    model = cf.create_model(name, input_shape=(minimum, minimum, 3), classes=3)
+    assert np.isfinite(infer(model, pixels(2, minimum, minimum, 3))).all()
+    with pytest.raises(ValueError, match=f"at least {minimum}x{minimum}"):
+        cf.create_model(name, input_shape=(64, minimum - 1, 3))
+
+
+@each_family
+def test_two_copies_fit_in_one_model(family):
+    images = keras.Input((32, 32, 3))
+    options = {"include_top": False, "pooling": "avg"}
+    nested = [build(family, **options)(images) for _ in range(2)]
+    flat = [build(family, input_tensor=images, name=n, **options).output for n in ("a", "b")]
+    outputs = infer(keras.Model(images, nested + flat), pixels(2, 32, 32, 3))
+    assert len({output.tobytes() for output in outputs}) == 4
+
+
+def test_arguments_come_in_the_order_of_keras_applications():
+    expected = list(inspect.signature(keras.applications.ResNet50).parameters)
+    for name in filter(lambda name: name[0].isupper(), apps.__all__):
+        parameters = inspect.signature(getattr(apps, name)).parameters.values()
+        assert [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY] == expected
+    assert apps.ResNetCIFAR(False, None, None, (8, 8, 1), "max", depth=8).output_shape == (None, 64)
+
+
+def test_normalisation_is_in_the_graph():
+    model, bare = build("resnet"), build("resnet", include_preprocessing=False)
+    bare.set_weights(model.get_weights())
+    images = pixels(2, 32, 32, 3)
+    centred = (images - [125.3, 123.0, 113.9]) / [63.0, 62.1, 66.7]
+    as_bytes = apps.resnet.preprocess_input(images.astype("uint8"))
+    np.testing.assert_allclose(infer(model, as_bytes), infer(bare, centred), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "std", "largest"),
+    [
+        ("resnet18", "stage4_block1_1_conv", math.sqrt(2 / (9 * 512)), None),
+        ("densenet_bc_40_12", "block3_layer6_3x3_conv", math.sqrt(2 / (9 * 12)), None),
+        ("squeezenet", "fire9_expand3x3_conv", math.sqrt(1 / (9 * 64)), math.sqrt(3 / (9 * 64))),
+        ("squeezenet", "conv10_conv", 0.01, None),
+        ("mobilenet", "block13_depthwise_conv", 0.09 * 0.8796, 0.18),
+    ],
+)
+def test_initialisation(name, layer, std, largest):
+    kernel = cf.create_model(name).get_layer(layer).get_weights()[0]
+    assert kernel.std() == pytest.approx(std, rel=0.03)
+    if largest:
+        assert 0.98 * largest < np.abs(kernel).max() <= largest * 1.0001
+    else:
+        assert np.abs(kernel).max() > 3 * std
+
+
+def test_kernels_of_one_shape_start_differently():
+    kernels = [w.numpy().tobytes() for w in cf.create_model("resnet20").weights if w.ndim == 4]
+    assert len(set(kernels)) == len(kernels) == 19
+
+
+@pytest.mark.parametrize(
+    ("name", "constants"),
+    [("resnet8", (0.9, 1e-5)), ("densenet_bc_40_12", (0.9, 1e-5)), ("mobilenet", (0.9997, 1e-3))],
+)
+def test_batch_norm_constants(name, constants):
+    layers = cf.create_model(name).layers
+    norms = [x for x in layers if isinstance(x, keras.layers.BatchNormalization)]
+    assert {(type(x), x.momentum, x.epsilon) for x in norms} == {
+        (cf.layers.BatchNormalization, *constants)
+    }
+
+
+def test_squeezenet_metaparameters():
+    model = apps.SqueezeNet(
+        base_e=40, incr_e=10, freq=3, pct_3x3=0.25, squeeze_ratio=0.5, bypass="complex"
+    )
+
+    def widths(number):
+        parts = ("squeeze", "expand1x1", "expand3x3")
+        return [model.get_layer(f"fire{number}_{part}_conv").filters for part in parts]
+
+    assert [widths(n) for n in (4, 5, 9)] == [[20, 30, 10], [25, 37, 13], [30, 45, 15]]
+    assert apps.SqueezeNet(pct_3x3=1, include_top=False).output_shape[-1] == 512
+
+
+@pytest.mark.parametrize(("size", "sides"), [(227, [111, 55, 27, 13]), (224, [109, 54, 27, 13])])
+def test_squeezenet_pools_round_as_caffe_does(size, sides):
+    levels = cf.features(apps.SqueezeNet(input_shape=(size, size, 3))).output
+    assert [level.shape[1] for level in levels.values()] == sides
+
+
+@pytest.mark.parametrize(
+    ("constructor", "arguments", "message"),
+    [
+        (apps.ResNetCIFAR, {"depth": 21}, r"6n\+2, such as 20 or 26"),
+        (apps.ResNetCIFAR, {"depth": 2}, "such as 8 or 14"),
+        (apps.ResNetCIFAR, {"depth": "20"}, "depth must be a whole number"),
+        (apps.ResNetCIFARV2, {"depth": 21, "bottleneck": True}, r"9n\+2"),
+        (apps.DenseNetCIFAR, {"depth": 41}, r"3n\+4"),
+        (apps.DenseNetCIFAR, {"compression": 0}, "compression must be a number above 0"),
+        (apps.ResNet18, {"shortcut": "D"}, "shortcut must be one of"),
+        (apps.ResNet18, {"shorcut": "A"}, "Did you mean 'shortcut'"),
+        (apps.ResNet18, {"weights": "imagenet"}, "no pretrained weights"),
+        (apps.ResNet18, {"weights": "absent.keras"}, "does not exist"),
+        (apps.ResNet18, {"input_shape": (3, 224, 224)}, "Channels go last"),
+        (apps.ResNet18, {"input_shape": (224, 224)}, "height, width, channels"),
+        (apps.ResNet18, {"input_shape": (224, 224, None)}, "input channels"),
+        (apps.ResNet18, {"input_tensor": np.zeros((1, 32, 32, 3))}, "keras.Input"),
+        (apps.ResNet18, {"pooling": "mean"}, "pooling must be"),
+        (apps.ResNet18, {"classes": 1}, "always 1"),
+        (apps.ResNet18, {"classifier_activation": "softmx"}, "softmx"),
+        (apps.ResNet18, {"mean": (1, 2)}, "mean must be"),
+        (apps.SqueezeNet, {"bypass": True}, "bypass must be one of"),
+        (apps.SqueezeNet, {"bypass": "simple", "freq": 1}, "fire3 goes from 128 to 256"),
+        (apps.SqueezeNet, {"pct_3x3": 50}, "at most 1"),
+        (apps.MobileNet, {"alpha": float("nan")}, "alpha must be"),
+        (apps.MobileNet, {"separable": False, "depth_multiplier": 2}, "depth_multiplier"),
+    ],
+)
+def test_bad_arguments_name_their_cause(constructor, arguments, message):
+    with pytest.raises(cf.UsageError, match=message):
+        constructor(**arguments)
+
+
+def test_decode_predictions():
+    scores = np.zeros((1, 1000))
+    scores[0, [2, 0]] = 0.75, 0.25
+    assert apps.squeezenet.decode_predictions(scores, top=2) == [
+        [("n01484850", "great_white_shark", 0.75), ("n01440764", "tench", 0.25)]
+    ]
+    with pytest.raises(ValueError, match=r"got \(1, 10\)"):
+        apps.resnet.decode_predictions(scores[:, :10])

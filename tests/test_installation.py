@@ -1,0 +1,61 @@
+"""Installs into fresh environments outside the checkout."""
+
+import json
+import sys
+import venv
+
+import pytest
+from support import ROOT, run_python
+
+pytestmark = pytest.mark.slow
+
+KERAS_CV_PROGRAM = """
+import keras_cv, numpy as np, keras_cnnfam as cf
+
+split = cf.data.load("quickstart").test
+to_rgb = lambda image, seed: image * np.ones(3, "float32")
+rand_augment, mix_up = keras_cv.layers.RandAugment((0, 255)), keras_cv.layers.MixUp(alpha=1.0)
+
+def mix(images, labels):
+    mixed = mix_up({"images": images, "labels": labels})
+    return mixed["images"], mixed["labels"]
+
+def batches(*ops):
+    return cf.data.training_batches(split, [to_rgb, *ops], 16, epoch=0).take(3)
+
+augmented = batches(lambda image, seed: rand_augment(image))
+plain, changed = (next(iter(each))[0].numpy() for each in (batches(), augmented))
+assert changed.shape == plain.shape and np.abs(changed - plain).mean() > 1
+assert next(iter(augmented.map(mix)))[1].numpy().max(1).min() < 1
+model = cf.create_model("resnet8", input_shape=(28, 28, 3))
+model.compile(cf.training.SGD(0.01), "categorical_crossentropy")
+print(model.fit(augmented.map(mix), verbose=0).history["loss"][0])
+"""
+
+
+def install(folder, requirement):
+    venv.create(folder, with_pip=True)
+    python = folder / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+    run_python("-m", "pip", "install", "--quiet", requirement, python=python)
+    return python
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run_python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_quick_start_runs_from_an_install(origin, wheel, tmp_path):
+    python = install(tmp_path / "env", wheel if origin == "wheel" else f"git+{ROOT.as_uri()}")
+    run_python("train", "quickstart", python=python.with_name("cnnfam"), cwd=tmp_path)
+    assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
+    assert list((tmp_path / "env").rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
+
+
+def test_keras_cv_layers_run_in_our_pipeline(wheel, tmp_path):
+    python = install(tmp_path / "env", f"{wheel}[keras-cv]")
+    output = run_python("-c", KERAS_CV_PROGRAM, python=python, cwd=tmp_path)
+    assert 0 < float(output.split()[-1]) < 10

@@ -1,0 +1,47 @@
+"""One suite over the registry: a variant is tested by being registered."""
+
+import pytest
+
+import keras_cnnfam as cf
+from keras_cnnfam.registry import VARIANTS
+
+
+@pytest.mark.parametrize("name", cf.list_models())
+def test_counts_equal_the_published_tables(name):
+    variant, model = VARIANTS[name], cf.create_model(name)
+    cost = cf.cost(model)
+    assert (cost.params, cost.non_trainable_params) == (variant.params, variant.statistics)
+    assert cost.macs / 1e6 == pytest.approx(variant.mmacs, abs=0.05)
+    assert sum(row.params for row in cost.layers) == variant.params
+    assert model.input_shape == (None, variant.input_size, variant.input_size, 3)
+    is_nested = any(hasattr(layer, "inline") for layer in model.layers)
+    assert is_nested == (name in ("resnet1202", "resnet1001v2", "densenet264"))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "mmacs"),
+    [
+        ("squeezenet", {"input_shape": (224, 224, 3)}, 847.6),
+        ("squeezenet", {"input_shape": (224, 224, 3), "pad_conv10": False}, 818.9),
+        ("squeezenet1_1", {"input_shape": (224, 224, 3)}, 349.2),
+        ("resnet200v2", {"stride_in": "3x3"}, 15007.5),
+        ("mobilenet", {"resolution": 192}, 418.1),
+        ("mobilenet_075", {"resolution": 160}, 166.4),
+        ("mobilenet_050", {"resolution": 128}, 49.2),
+        ("mobilenet_025", {"resolution": 192}, 30.2),
+    ],
+)
+def test_multiply_adds_of_other_settings(name, arguments, mmacs):
+    assert cf.cost(cf.create_model(name, **arguments)).macs / 1e6 == pytest.approx(mmacs, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "params"), [(0.25, 1_967_080), (0.5, 3_404_392), (0.75, 4_841_704), (1, 6_279_016)]
+)
+def test_squeeze_ratio_sweep(ratio, params):
+    assert cf.applications.SqueezeNet(squeeze_ratio=ratio).count_params() == params
+
+
+def test_unknown_name_suggests_the_nearest():
+    with pytest.raises(ValueError, match="Did you mean 'densenet121'"):
+        cf.create_model("densnet121")

@@ -1,0 +1,104 @@
+"""The TFDS route, on datasets really prepared on disk. Nothing here downloads."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_datasets as tfds
+from support import tiny_recipe
+
+import keras_cnnfam as cf
+
+
+class CnnfamShades(tfds.core.GeneratorBasedBuilder):
+    """Flat images whose shade is their number. Like ImageNet, it hides its test labels."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = {
+            "picture": tfds.features.Image(shape=(None, None, 3)),
+            "kind": tfds.features.ClassLabel(names=["even", "odd"]),
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            features=tfds.features.FeaturesDict(features),
+            supervised_keys=("picture", "kind"),
+        )
+
+    def _split_generators(self, dl_manager):
+        shades = {
+            "train": range(60),
+            "extra": range(60, 80),
+            "validation": range(80, 89),
+            "test": range(200, 205),
+        }
+        return {name: self._generate_examples(numbers) for name, numbers in shades.items()}
+
+    def _generate_examples(self, numbers):
+        for n in numbers:
+            picture = np.full((10 + n % 3, 12, 3), n, "uint8")
+            yield n, {"picture": picture, "kind": n % 2 if n < 200 else -1}
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tfds")
+    config = tfds.download.DownloadConfig(num_shards=4, try_download_gcs=False)
+    CnnfamShades(data_dir=root).download_and_prepare(download_config=config)
+    return root
+
+
+@pytest.fixture(autouse=True)
+def offline(prepared, monkeypatch):
+    def refuse(self, **kwargs):
+        raise ConnectionError("no route")
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(prepared))
+    monkeypatch.setattr(tfds.core.DatasetBuilder, "download_and_prepare", refuse)
+
+
+def shades(split, seed=None):
+    """Each example's shade by its index, in reading order."""
+    found = {}
+    for index, record in split.records(None if seed is None else tf.constant([seed, 0], "int64")):
+        image, label = split.decode(record)
+        assert int(label) == int(image[0, 0, 0]) % 2
+        found[int(index)] = int(image[0, 0, 0])
+    return found
+
+
+@pytest.mark.parametrize(
+    "where", ["tfds:cnnfam_shades", "{}/cnnfam_shades", "{}/cnnfam_shades/1.0.0"]
+)
+def test_opens_by_name_or_folder(where, prepared):
+    source = cf.data.load(where.format(prepared), tfds_train_split="train+extra")
+    assert (source.class_names, source.validation) == (("even", "odd"), None)
+    assert sorted(shades(source.train).values()) == list(range(80))
+    assert sorted(shades(source.test).values()) == list(range(80, 89))
+
+
+def test_shuffling_and_holding_out_keep_each_examples_index():
+    whole = cf.data.load("tfds:cnnfam_shades").train
+    rest, held_out = whole.divide(0.1)
+    assert (len(rest), len(held_out)) == (54, 6)
+    assert shades(rest, seed=1) | shades(held_out) == shades(whole)
+    assert list(shades(rest, seed=1)) == list(shades(rest, seed=1)) != list(shades(rest, seed=2))
+
+
+def test_a_recipe_trains_from_it(tmp_path):
+    metrics = cf.train(tiny_recipe("tfds:cnnfam_shades", epochs=1), tmp_path, verbose=False)
+    assert metrics["test_images"] == 9
+    assert cf.load(tmp_path).output_shape == (None, 2)
+
+
+@pytest.mark.parametrize("name", ["cifar10", "cifar100", "svhn_cropped", "imagenet2012", "mnist"])
+def test_the_papers_datasets_reach_the_download_and_its_failure_is_explained(name):
+    with pytest.raises(cf.UsageError, match=f"could not prepare {name} .no route.* offline"):
+        cf.data.load(f"tfds:{name}")
+
+
+def test_unknown_names_and_splits():
+    with pytest.raises(cf.UsageError, match="Did you mean 'cifar10'"):
+        cf.data.load("tfds:cifar_10")
+    with pytest.raises(cf.UsageError, match="no split 'more'"):
+        cf.data.load("tfds:cnnfam_shades", tfds_train_split="more")

@@ -1,0 +1,211 @@
+import csv
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+from support import fashion, infer, tiny_recipe
+
+import keras_cnnfam as cf
+from keras_cnnfam.training.task import Task
+
+
+class AtEpoch(keras.callbacks.Callback):
+    def __init__(self, epoch, action):
+        super().__init__()
+        self.epoch, self.action = epoch, action
+
+    def on_epoch_begin(self, epoch, logs=None):
+        if epoch == self.epoch:
+            self.action(self.model)
+
+
+def interrupt(model):
+    raise KeyboardInterrupt
+
+
+def history(folder):
+    with (folder / "history.csv").open() as file:
+        return [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)]
+
+
+def untimed(folder):
+    return [{k: v for k, v in row.items() if "second" not in k} for row in history(folder)]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def finished(small_npz, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "a run (é)"
+    recipe = tiny_recipe(small_npz, steps=23, data__normalization="pixel")
+    return recipe, folder, cf.train(recipe, folder, verbose=False)
+
+
+def test_the_run_folder(finished, small_npz):
+    _, folder, metrics = finished
+    expected = "checkpoints curves.png history.csv metrics.json model.keras recipe.json saved_model"
+    assert sorted(entry.name for entry in folder.iterdir()) == expected.split()
+    assert [row["step"] for row in history(folder)] == [5, 10, 15, 20, 23]
+    assert len(list((folder / "checkpoints").iterdir())) <= 3
+    record = json.loads((folder / "recipe.json").read_text())
+    assert (record["recipe"]["seed"], record["versions"]["keras"]) == (0, keras.__version__)
+    assert record["runtime"]["precision"] in ("float32", "mixed_bfloat16")
+
+    test = np.load(small_npz)
+    loaded = tf.saved_model.load(str(folder / "saved_model"))
+    served = loaded.signatures["serving_default"](images=test["x_test"].astype("float32"))
+    for scores in (served["probabilities"].numpy(), infer(cf.load(folder), test["x_test"])):
+        assert np.mean(scores.argmax(1) == test["y_test"]) == pytest.approx(metrics["top1"])
+        loss = -np.log(scores[np.arange(33), test["y_test"]]).mean()
+        assert loss == pytest.approx(metrics["loss"], rel=1e-4)
+    assert keras.config.dtype_policy().name == "float32"
+
+
+def test_the_pixel_mean_is_that_of_the_images_trained_on(finished, small_npz):
+    rows = cf.data.load(small_npz).train.divide(finished[0].data.holdout)[0].rows
+    mean = cf.load(finished[1]).get_layer("normalization").get_config()["mean"]
+    np.testing.assert_allclose(mean, np.load(small_npz)["x_train"][rows].mean(0), atol=1e-4)
+
+
+def test_a_finished_run_is_left_alone_and_another_is_refused(finished, small_npz, tmp_path):
+    recipe, folder, metrics = finished
+    before, arrays = snapshot(folder), dict(np.load(small_npz))
+    np.savez_compressed(tmp_path / "moved.npz", **arrays)
+    assert cf.train(recipe, folder, data=tmp_path / "moved.npz") == metrics
+    with pytest.raises(cf.UsageError, match="steps was 23, is 24"):
+        cf.train(tiny_recipe(small_npz, steps=24, data__normalization="pixel"), folder)
+    arrays["x_train"][50, 5, 5] += 1
+    np.savez(tmp_path / "other.npz", **arrays)
+    with pytest.raises(cf.UsageError, match="other data"):
+        cf.train(recipe, folder, data=tmp_path / "other.npz")
+    with pytest.raises(cf.UsageError, match="not a run folder"):
+        cf.train(recipe, tmp_path)
+    assert snapshot(folder) == before
+
+
+def test_an_interrupted_run_ends_as_an_unbroken_one(small_npz, tmp_path, capsys):
+    recipe = tiny_recipe(
+        small_npz,
+        model="densenet_bc_40_12",
+        model_args__depth=10,
+        model_args__dropout=0.2,
+        data__mixup=0.2,
+        data__cutout=3,
+        epochs=6,
+        optimizer__lr=1e-3,
+        schedule__name="plateau",
+        schedule__patience=2,
+        schedule__warmup_fraction=0,
+        keep="last",
+    )
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    cf.train(recipe, whole, verbose=False)
+    with pytest.raises(KeyboardInterrupt):
+        cf.train(recipe, broken, callbacks=[AtEpoch(3, interrupt)], verbose=False)
+    newest = max((broken / "checkpoints").iterdir())
+    newest.write_bytes(newest.read_bytes()[:500])
+    with pytest.warns(UserWarning, match="damaged"):
+        cf.train(recipe, broken)
+    assert "Resuming from step 10 of 30" in capsys.readouterr().out
+    assert untimed(broken) == untimed(whole)
+    assert history(whole)[-1]["learning_rate"] < 2e-4
+    for mine, theirs in zip(*(cf.load(f).get_weights() for f in (whole, broken)), strict=True):
+        np.testing.assert_array_equal(mine, theirs)
+
+
+def test_the_best_epoch_on_held_out_images_is_kept(small_npz, tmp_path):
+    def wreck(model):
+        for layer in model.layers:
+            if hasattr(layer, "gamma"):
+                layer.gamma.assign(0 * layer.gamma)
+
+    recipe = tiny_recipe(small_npz, epochs=12, data__holdout=0.3)
+    options = {"callbacks": [AtEpoch(9, wreck)], "precision": "float32", "verbose": False}
+    metrics = cf.train(recipe, tmp_path, **options)
+    rows = history(tmp_path)
+    assert (
+        metrics["val_top1"] == max(row["val_accuracy"] for row in rows) > rows[-1]["val_accuracy"]
+    )
+    held_out = cf.data.load(small_npz).train.divide(0.3)[1]
+    loss = cf.training.evaluate(cf.load(tmp_path), held_out)["loss"]
+    assert loss == pytest.approx(rows[metrics["kept_epoch"] - 1]["val_loss"], rel=1e-4)
+
+
+def test_nan_stops_the_run_and_keeps_the_last_good_state(small_npz, tmp_path):
+    good = []
+
+    def poison(model):
+        good.extend(model.get_weights())
+        model.get_layer("logits").bias.assign(np.full(10, np.nan))
+
+    with pytest.raises(ArithmeticError, match=r"nan at step 1 of epoch 2.*step 5 is kept"):
+        cf.train(tiny_recipe(small_npz), tmp_path, callbacks=[AtEpoch(1, poison)], verbose=False)
+    assert max((tmp_path / "checkpoints").iterdir()).name == "step-000000005.npz"
+    assert not (tmp_path / "metrics.json").exists()
+    kept = cf.load(tmp_path / "last_good.keras").get_weights()
+    for found, expected in zip(kept, good, strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"data__source": "absent.npz"}, "does not exist"),
+        ({"data__classes": 9}, "label 9 .* out of range"),
+        ({"batch_size": 128}, "do not fill one batch"),
+        ({"data__holdout": 0}, "other than the test set"),
+        ({"model": "squeezenet"}, "at least 21x21"),
+        ({"model_args__dept": 8}, "Did you mean 'depth'"),
+        (
+            {"model": "densenet_bc_40_12", "test__protocols": "dense", "test__scales": 1},
+            "too small",
+        ),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(overrides, message, small_npz, tmp_path):
+    with pytest.raises(cf.UsageError, match=message):
+        cf.train(tiny_recipe(small_npz, **overrides), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_too_short_for_its_bn_momentum_is_warned_of(small_npz):
+    task = Task(tiny_recipe(small_npz, epochs=100, model_args__bn_momentum=0.9997))
+    with pytest.warns(UserWarning, match="500 steps are too few"):
+        task.build_model()
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root = tmp_path_factory.mktemp("photos")
+    for index, image in enumerate(fashion(23)[0]):
+        path = root / ("train" if index < 18 else "val") / "abc"[index % 3] / f"{index}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image[..., 0]).resize((40 + index, 50)).save(path)
+    return root
+
+
+def one_recipe_of_each_kind():
+    """Recipes that differ in more than their model. The large models are slow."""
+    kinds = {}
+    for recipe in map(cf.get_recipe, cf.list_recipes()):
+        settings = {k: v for k, v in recipe.settings().items() if k not in ("model", "data.source")}
+        kinds.setdefault(repr(settings | {"data.classes": 0}), recipe.name)
+    quick = ("resnet18_imagenet", "squeezenet_imagenet", "mobilenet_imagenet")
+    return [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in kinds.values()]
+
+
+@pytest.mark.parametrize("name", one_recipe_of_each_kind())
+def test_recipes_run_from_class_folders(name, photos, tmp_path):
+    overrides = {"steps": 2, "batch_size": 4, "data.image_size": 32, "test.scales": (32, 48)}
+    overrides["accumulation"] = min(2, cf.get_recipe(name).accumulation)
+    recipe = cf.get_recipe(name, overrides)
+    metrics = cf.train(recipe, tmp_path, data=photos, verbose=False)
+    assert tuple(metrics["protocols"]) == recipe.test.protocols
+    assert np.isfinite(metrics["loss"])
+    card = json.loads((tmp_path / "saved_model/assets.extra/card.json").read_text())
+    assert card["class_names"] == ["a", "b", "c"]
