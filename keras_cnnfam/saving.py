@@ -11,7 +11,7 @@ import keras
 from keras_cnnfam.card import Card, attach_card, card_of
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.files import PathLike, replacing
-from keras_cnnfam.layers import BatchNormalization
+from keras_cnnfam.layers.stand_in import STAND_INS
 
 MODEL_FILE = "model.keras"
 _CARD_ENTRY = "cnnfam.json"
@@ -57,9 +57,7 @@ def load(path: PathLike) -> keras.Model:
         raise UsageError(f"{path} is not a whole .keras file: {error}") from error
     card = Card.from_json(card_json) if card_json else None
     try:
-        model = keras.saving.load_model(
-            path, custom_objects={"BatchNormalization": BatchNormalization}, safe_mode=True
-        )
+        model = keras.saving.load_model(path, custom_objects=STAND_INS, safe_mode=True)
     except (TypeError, ValueError, zipfile.BadZipFile) as error:
         # Keras goes on to print the whole config.
         cause = textwrap.shorten(str(error).split("Exception encountered:")[-1], 300)

@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from support import infer, pixels, randomize_statistics
 
 import keras_cnnfam as cf
@@ -68,6 +69,18 @@ def test_fire_puts_1x1_first_and_adds_its_input_without_a_relu():
     model.get_layer("fire_expand3x3_conv").bias.assign([2.0, 3.0, -4.0])
     outputs = infer(model, np.full((2, 9, 8, 4), -10.0))
     assert outputs[0, 0, 0].tolist() == [-9, -8, -7, -10]
+
+
+@pytest.mark.parametrize(("revives", "expected"), [(True, [3, -3, 0, -3]), (False, [3, -3, 0, 0])])
+def test_squeezenets_last_relu_lifts_dead_classes_also_after_a_reload(revives, expected, tmp_path):
+    cf.save(cf.applications.SqueezeNet(revive_classes=revives, classes=4), tmp_path / "m.keras")
+    relu = cf.load(tmp_path / "m.keras").get_layer("conv10_relu")
+    scores = tf.Variable([2.0, 2.0, -2.0, -2.0])
+    with tf.GradientTape() as tape:
+        outputs = relu(tf.identity(scores), training=True)
+        loss = tf.reduce_sum(outputs * [3, -3, 3, -3])
+    assert outputs.numpy().tolist() == [2, 2, 0, 0]
+    assert tape.gradient(loss, scores).numpy().tolist() == expected
 
 
 def test_transition_floors_the_exact_product():

@@ -10,6 +10,7 @@ from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_in
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
 from keras_cnnfam.card import View
 from keras_cnnfam.errors import require_bool, require_choice, require_int, require_number
+from keras_cnnfam.layers import reviving_relu
 from keras_cnnfam.layers.fire import BYPASSES, Fire
 from keras_cnnfam.layers.parts import Parts, caffe_xavier, chain
 
@@ -39,6 +40,7 @@ class SqueezeNetConfig(Network):
     squeeze_ratio: float
     dropout: float
     pad_conv10: bool
+    revive_classes: bool
 
     def __post_init__(self) -> None:
         require_choice("bypass", self.bypass, BYPASSES)
@@ -49,6 +51,7 @@ class SqueezeNetConfig(Network):
         require_number("squeeze_ratio", self.squeeze_ratio, above=0, at_most=1)
         require_number("dropout", self.dropout, at_least=0, below=1)
         require_bool("pad_conv10", self.pad_conv10)
+        require_bool("revive_classes", self.revive_classes)
 
     def parts(self, prefix: str) -> Parts:
         return Parts(prefix, initializer=caffe_xavier)
@@ -74,7 +77,7 @@ class SqueezeNetConfig(Network):
             parts.spatial(
                 layers.Conv2D, "conv10_conv", classes, 1, kernel_initializer=small_normal
             ),
-            parts.relu("conv10"),
+            parts.make(reviving_relu.ReLU if self.revive_classes else layers.ReLU, "conv10_relu"),
             parts.spatial(layers.GlobalAveragePooling2D, "logits"),
         ]
         return chain(steps, x)
@@ -107,6 +110,7 @@ def SqueezeNet(
     squeeze_ratio: float = 0.125,
     dropout: float = 0.5,
     pad_conv10: bool | None = None,
+    revive_classes: bool = True,
 ) -> SqueezeNetConfig:
     """SqueezeNet (Iandola et al. 2016), for 227x227 images by default.
 
@@ -122,6 +126,9 @@ def SqueezeNet(
         dropout: Rate before the classifier.
         pad_conv10: Pad the classifier's input by one pixel. By default as released: 1.0 does,
             1.1 does not.
+        revive_classes: The paper's classifier ends in a ReLU, behind which a class can die and
+            never be predicted again. True lets the gradient lift such a class; outputs are the
+            same. False is the paper's gradient, which its recipe uses.
     """
     # The command line reads 1.1 as a number.
     version = str(version) if isinstance(version, float) else version
@@ -145,4 +152,5 @@ def SqueezeNet(
         squeeze_ratio=squeeze_ratio,
         dropout=dropout,
         pad_conv10=version == "1.0" if pad_conv10 is None else pad_conv10,
+        revive_classes=revive_classes,
     )

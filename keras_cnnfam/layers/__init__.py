@@ -3,6 +3,7 @@
 `block(x)` adds one nested layer to a model; `block.inline(x)` lays the same wiring out flat.
 """
 
+from keras_cnnfam.layers import reviving_relu  # noqa: F401  (registers a stand-in)
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 from keras_cnnfam.layers.dense import DenseBlock, Transition
 from keras_cnnfam.layers.fire import Fire

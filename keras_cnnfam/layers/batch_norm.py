@@ -4,10 +4,13 @@ from typing import Any
 
 import keras
 
+from keras_cnnfam.layers.stand_in import stand_in
+
 _FUSED_DTYPES = ("float32", "bfloat16", "float16")
 _SMALLEST_FUSED_EPSILON = 1e-5  # cuDNN's floor
 
 
+@stand_in
 class BatchNormalization(keras.layers.BatchNormalization):
     """`keras.layers.BatchNormalization`, computed by one fused kernel instead of many small ops.
 
@@ -15,10 +18,6 @@ class BatchNormalization(keras.layers.BatchNormalization):
     the kernel does not apply: other backends, inputs that are not channels-last images, float64,
     masks, `synchronized`, `renorm`, and an epsilon under 1e-5.
     """
-
-    # Keras files name a layer by its module and class, and key its weights by class name. With
-    # the stock layer's names, whatever `model.save` or `save_weights` writes opens in plain Keras.
-    __module__ = "keras.layers"
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if mask is not None or not self._can_fuse(inputs):
@@ -59,13 +58,3 @@ class BatchNormalization(keras.layers.BatchNormalization):
             and self.epsilon >= _SMALLEST_FUSED_EPSILON
             and not (self.synchronized or self.renorm)
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickle would look this class up under the borrowed module name and find the stock one.
-        return _unpickle, super().__reduce__()[1]
-
-
-def _unpickle(*state: Any) -> Any:
-    restore = keras.layers.BatchNormalization().__reduce__()[0]
-    with keras.saving.custom_object_scope({"BatchNormalization": BatchNormalization}):
-        return restore(*state)

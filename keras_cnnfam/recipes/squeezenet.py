@@ -12,6 +12,7 @@ _IMAGENET = Recipe(
     name="squeezenet_imagenet",
     source=f"{SQUEEZENET_PAPER}, and its released solver",
     model="squeezenet",
+    model_args={"revive_classes": False},
     data=replace(IMAGENET, image_size=227, augmentation="squeezenet"),
     optimizer=Optimizer(lr=0.04, weight_decay=2e-4),
     schedule=Schedule("linear"),
