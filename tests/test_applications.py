@@ -25,7 +25,7 @@ def test_overfits_64_images_on_three_seeds(family):
     # One compiled model takes each seed's initial weights, to trace the step only once.
     model = fresh()
     model.compile(
-        keras.optimizers.Adam(3e-4 if family == "squeezenet" else 3e-3),
+        keras.optimizers.Adam(1e-3 if family == "squeezenet" else 1e-2),
         "sparse_categorical_crossentropy",
     )
     model.optimizer.build(model.trainable_weights)

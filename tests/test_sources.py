@@ -110,6 +110,13 @@ def test_class_folders_with_splits_and_litter(tmp_path):
     assert [contents(split)[1] for split in splits] == [[0, 1, 1], [1], [0]]
 
 
+@pytest.mark.parametrize("extra", ["train/loose.png", "more/a/1.png"])
+def test_images_outside_the_layout_are_not_dropped_silently(extra, tmp_path):
+    write_images(tmp_path, "train/a/1.png", "train/b/1.png", "test/a/1.png", extra)
+    with pytest.warns(UserWarning, match="left out.*(loose.png|more)"):
+        assert len(cf.data.load(tmp_path).train) == 2
+
+
 def test_train_may_be_a_class_and_a_missing_test_set_is_set_aside(tmp_path):
     write_images(tmp_path, *(f"{name}/{n}.png" for name in ("car", "train") for n in range(10)))
     with pytest.warns(UserWarning, match="2 of its images are set aside"):

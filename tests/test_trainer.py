@@ -9,6 +9,7 @@ from PIL import Image
 from support import fashion, infer, tiny_recipe
 
 import keras_cnnfam as cf
+from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.task import Task
 
 
@@ -51,7 +52,7 @@ def test_the_run_folder(finished, small_npz):
     expected = "checkpoints curves.png history.csv metrics.json model.keras recipe.json saved_model"
     assert sorted(entry.name for entry in folder.iterdir()) == expected.split()
     assert [row["step"] for row in history(folder)] == [5, 10, 15, 20, 23]
-    assert len(list((folder / "checkpoints").iterdir())) <= 3
+    assert len(list((folder / "checkpoints").iterdir())) <= 4
     record = json.loads((folder / "recipe.json").read_text())
     assert (record["recipe"]["seed"], record["versions"]["keras"]) == (0, keras.__version__)
     assert record["runtime"]["precision"] in ("float32", "mixed_bfloat16")
@@ -86,6 +87,14 @@ def test_a_finished_run_is_left_alone_and_another_is_refused(finished, small_npz
     with pytest.raises(cf.UsageError, match="not a run folder"):
         cf.train(recipe, tmp_path)
     assert snapshot(folder) == before
+
+
+def test_a_run_that_loses_the_race_for_an_empty_folder_is_refused(small_npz, tmp_path):
+    slow, quick = RunFolder(tmp_path), RunFolder(tmp_path)
+    slow.check_recipe(tiny_recipe(small_npz, seed=1))
+    quick.begin(tiny_recipe(small_npz, seed=2), {}, {})
+    with pytest.raises(cf.UsageError, match="seed was 2, is 1"):
+        slow.begin(tiny_recipe(small_npz, seed=1), {}, {})
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(small_npz, tmp_path, capsys):

@@ -81,6 +81,8 @@ def _split_folders(root: Path) -> dict[str, Path]:
         return {"train": root}
     if "train" not in folders:
         raise UsageError(f"{root} has {min(folders.values()).name}/ but no train/.")
+    if others := [name for name in _class_folders(root) if name.lower() not in SPLIT_NAMES]:
+        warnings.warn(f"Not splits, so left out of {root}: {', '.join(others)}.", stacklevel=2)
     return folders
 
 
@@ -92,6 +94,8 @@ def _read_split(folder: Path, class_names: list[str], needs_every_class: bool) -
             raise UsageError(f"{class_folder} is a class that the training set does not have.")
         candidates += [(file, label_of[name]) for file in _files_under(class_folder)]
 
+    if loose := [str(e) for e in _entries(folder) if e.is_file() and _has_image_suffix(e)]:
+        warnings.warn(f"In no class folder, so left out: {_count_and_list(loose)}.", stacklevel=2)
     with_pillow = _check_files([file for file, _ in candidates])
     files = [file for file, _ in candidates if file in with_pillow]
     labels = np.array([label for file, label in candidates if file in with_pillow], np.int64)
@@ -115,13 +119,12 @@ def _read_split(folder: Path, class_names: list[str], needs_every_class: bool) -
 
 def _check_files(files: list[Path]) -> dict[Path, bool]:
     """For each image, whether it needs Pillow. Warns of other files, and refuses bad images."""
-    image_suffixes = {*Image.registered_extensions(), *_OTHER_PHOTO_SUFFIXES} - {".pdf"}
     with_pillow, unreadable, strays = {}, [], []
     for file in tqdm(files, desc="Checking images", delay=3, leave=False):
         try:
             with_pillow[file] = needs_pillow(file)
         except UNREADABLE as error:
-            if file.suffix.lower() in image_suffixes:
+            if _has_image_suffix(file):
                 unreadable.append(f"{file} ({error})")
             else:
                 strays.append(str(file))
@@ -130,6 +133,11 @@ def _check_files(files: list[Path]) -> dict[Path, bool]:
     if strays:
         warnings.warn(f"Not images, so left out: {_count_and_list(strays)}.", stacklevel=2)
     return with_pillow
+
+
+def _has_image_suffix(file: Path) -> bool:
+    suffix = file.suffix.lower()
+    return suffix in (*Image.registered_extensions(), *_OTHER_PHOTO_SUFFIXES) and suffix != ".pdf"
 
 
 def _count_and_list(items: list[str]) -> str:

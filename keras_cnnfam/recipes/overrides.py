@@ -95,6 +95,8 @@ def _convert_scalar(key: str, given: Any, hint: type) -> Any:
 
 def _parse_model_argument(value: Any) -> Any:
     """A Python literal, true, false or null; anything else is text, as is the shortcut "none"."""
+    if hasattr(value, "tolist"):
+        return value.tolist()  # a recipe is stored as JSON
     if not isinstance(value, str):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
     text = value.strip()

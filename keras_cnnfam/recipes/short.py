@@ -28,7 +28,7 @@ def recipes() -> Iterator[Recipe]:
         model="resnet8",
         data=Data("quickstart", 10, 28, "pad_crop", "channel", 1, 0.05, label_smoothing=0.1),
         batch_size=64,
-        epochs=10,
+        epochs=8,
     )
     yield _RESNET
     yield replace(

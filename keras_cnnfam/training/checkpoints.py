@@ -43,10 +43,11 @@ class Checkpoints:
         header = {"format_version": FORMAT_VERSION, "variables": names, "state": asdict(state)}
         with replacing(self.path(state.step)) as draft:
             np.savez(draft, header=json.dumps(header), **arrays)
-        best = state.best_row()
-        for old in self._newest_first()[_RECENT_KEPT:]:
-            if best is None or old != self.path(int(best["step"])):
-                old.unlink(missing_ok=True)
+        # A run that falls back to the previous checkpoint needs that one's best too.
+        rows = (state.best_row(), RunState(history=state.history[:-1]).best_row())
+        best = {self.path(int(row["step"])) for row in rows if row}
+        for old in set(self._newest_first()[_RECENT_KEPT:]) - best:
+            old.unlink(missing_ok=True)
 
     def restore_newest(self) -> RunState | None:
         for path in self._newest_first():

@@ -56,6 +56,9 @@ class RunFolder:
         if not self.recipe.exists():
             record = {"recipe": asdict(recipe), "data": data, **runtime}
             write_json(self.recipe, {"format_version": FORMAT_VERSION, **record})
+        # Another run may have claimed the folder while this one was reading its data.
+        self.check_recipe(recipe)
+        self.check_data(data)
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         """Written last: a folder with metrics is a finished run."""

@@ -69,6 +69,7 @@ class Trainer:
                 write_table(state.history, self._folder.history)
         finally:
             callbacks.on_train_end()
+            self._model.optimizer = None  # or its slots would be saved with the model
             if state.history:
                 write_table(state.history, self._folder.history)
                 draw_curves(state.history, task.recipe.name, self._folder.curves)
