@@ -130,6 +130,17 @@ def test_draws_follow_from_seed_epoch_and_example_alone(tmp_path):
         assert set(other.values()).isdisjoint(first.values())
 
 
+def test_a_users_op_may_branch_on_a_tensor(tmp_path):
+    def brighten_dark(image, seed):
+        if tf.reduce_mean(image) < 100:
+            image += 100
+        return image
+
+    split = split_of(tmp_path, np.array([50, 200])[:, None, None] + np.zeros((5, 5)), np.arange(2))
+    images, _ = epoch_of(cf.data.training_batches(split, [brighten_dark], 2))
+    assert np.unique(images).tolist() == [150, 200]
+
+
 def test_each_pass_is_the_next_epoch(tmp_path):
     split = split_of(tmp_path, pixels(20, 4, 4, 3), np.arange(20))
     running = cf.data.training_batches(split, [ops.flip()], 6)

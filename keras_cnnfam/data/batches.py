@@ -59,9 +59,9 @@ def training_batches(
         shuffle_seed = tf.stack([first_stream + _SHUFFLE_STREAM, 0])
         return split.records(shuffle_seed).map(lambda index, record: (first_stream, index, record))
 
-    @_without_autograph
+    # With AutoGraph, which a user's ops may count on, as keras-cv's layers do.
     def augment(first_stream: tf.Tensor, index: tf.Tensor, record: Any) -> tuple[tf.Tensor, ...]:
-        image, label = split.decode(record)
+        image, label = _without_autograph(split.decode)(record)
         image = tf.cast(image, tf.float32)
         for stream, op in enumerate(ops):
             image = op(image, tf.stack([first_stream + stream, index]))
