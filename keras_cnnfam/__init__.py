@@ -10,14 +10,18 @@ from typing import TYPE_CHECKING, Any
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.registry import create_model, list_models
+from keras_cnnfam.weights.catalogue import list_weights
 
 if TYPE_CHECKING:
     from keras_cnnfam import applications, data, layers, training
+    from keras_cnnfam.analysis.convolutional import dense_to_conv
     from keras_cnnfam.analysis.cost import cost
     from keras_cnnfam.analysis.features import features
     from keras_cnnfam.exporting.saved_model import export
+    from keras_cnnfam.prediction import predict
     from keras_cnnfam.saving import load, save
     from keras_cnnfam.training.run import train
+    from keras_cnnfam.weights.importing import import_weights
 
 __version__ = "0.1.0"
 
@@ -27,13 +31,17 @@ __all__ = [
     "cost",
     "create_model",
     "data",
+    "dense_to_conv",
     "export",
     "features",
     "get_recipe",
+    "import_weights",
     "layers",
     "list_models",
     "list_recipes",
+    "list_weights",
     "load",
+    "predict",
     "save",
     "train",
     "training",
@@ -42,9 +50,12 @@ __all__ = [
 _LAZY_PACKAGES = ("applications", "data", "layers", "training")
 _LAZY_FUNCTIONS = {
     "cost": "analysis.cost",
+    "dense_to_conv": "analysis.convolutional",
     "export": "exporting.saved_model",
     "features": "analysis.features",
+    "import_weights": "weights.importing",
     "load": "saving",
+    "predict": "prediction",
     "save": "saving",
     "train": "training.run",
 }

@@ -15,7 +15,8 @@ class View:
 
     Args:
         size: Side of the square.
-        crop_fraction: `size` over the resized side; 0.875 is "resize to 256, crop 224".
+        crop_fraction: `size` over the resized side; 0.875 is "resize to 256, crop 224". Above 1,
+            the image is smaller than the square, and gets a black border.
         keep_aspect: Resize the shorter side. If False, squash both sides.
         interpolation: "bilinear" or "bicubic".
     """
@@ -27,7 +28,7 @@ class View:
 
     def __post_init__(self) -> None:
         require_int("size", self.size)
-        require_number("crop_fraction", self.crop_fraction, above=0, at_most=1)
+        require_number("crop_fraction", self.crop_fraction, above=0, at_most=2)
         require_choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
 
     @property
@@ -40,6 +41,8 @@ class Card:
     view: View
     class_names: tuple[str, ...] | None = None
     recipe: str | None = None
+    weights: str | None = None  # the pretrained weights that the model started from
+    auxiliary_weights: tuple[float, ...] = ()  # in the loss, for each output after the first
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -48,7 +51,13 @@ class Card:
     def from_json(cls, content: dict[str, Any]) -> "Card":
         require_readable_version("The model", content["format_version"], FORMAT_VERSION)
         names = content["class_names"]
-        return cls(View(**content["view"]), tuple(names) if names else None, content["recipe"])
+        return cls(
+            View(**content["view"]),
+            tuple(names) if names else None,
+            content["recipe"],
+            content.get("weights"),
+            tuple(content.get("auxiliary_weights", ())),
+        )
 
 
 def require_readable_version(subject: str, version: int, newest: int) -> None:

@@ -1,5 +1,6 @@
 """Walking and re-wiring models through Keras's public API, blind to family."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from keras_cnnfam.errors import UsageError
 from keras_cnnfam.layers.block import Block
 
 Shape = tuple[int | None, ...]
+
+_AUXILIARY_OUTPUT = re.compile(r"(.+_)?aux\d+_predictions")
 
 
 def all_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
@@ -57,12 +60,64 @@ def replay(
     )
 
 
+def flattened_shape(model: keras.Model, layer: keras.Layer) -> tuple[int, ...] | None:
+    """(height, width, channels) of the map that a dense layer reads flattened, if it does."""
+    if isinstance(layer, keras.layers.Dense):
+        for other in model.layers:
+            if isinstance(other, keras.layers.Flatten) and other.output is layer.input:
+                return tuple(other.input.shape[1:])
+    return None
+
+
+def has_fixed_preprocessing(model: keras.Model) -> bool:
+    """Whether a per-pixel mean or whitening ties the model to one image size."""
+    return any(
+        layer.name == "whitening"
+        or (isinstance(layer, keras.layers.Normalization) and len(layer.axis) > 1)
+        for layer in model.layers
+    )
+
+
+def name_prefix(name: str | None, input_tensor: Any) -> str:
+    """What a constructor puts before its layers' names, so that copies can share a graph."""
+    return f"{name}_" if name and input_tensor is not None else ""
+
+
+def own_layers(model: keras.Model, name: str | None, input_tensor: Any) -> dict[str, keras.Layer]:
+    """The layers with weights that a constructor made from these arguments, by unprefixed name."""
+    earlier = []
+    if input_tensor is not None and not any(input_tensor is each for each in model.inputs):
+        earlier = leaf_layers(keras.Model(model.inputs, input_tensor))
+    prefix = name_prefix(name, input_tensor)
+    layers = (layer for layer in leaf_layers(model) if layer.weights and layer not in earlier)
+    return {layer.name.removeprefix(prefix): layer for layer in layers}
+
+
+def output_layers(model: keras.Model) -> list[keras.Layer]:
+    """The layer that makes each output, where that is a layer's first use or the last layer."""
+    if len(model.outputs) == 1:
+        return model.layers[-1:]
+    made = {id(layer.output): layer for layer in model.layers}
+    return [made[id(output)] for output in model.outputs if id(output) in made]
+
+
+def without_auxiliary_heads(model: keras.Model) -> keras.Model:
+    """The same layers, less the heads that only training uses. Their names mark them."""
+    if len(getattr(model, "outputs", None) or ()) < 2:
+        return model
+    ends = [layer for layer in model.layers if _AUXILIARY_OUTPUT.fullmatch(layer.name)]
+    if len(ends) != len(model.outputs) - 1:
+        return model
+    return keras.Model(model.input, model.outputs[0], name=model.name)
+
+
 def logits_model(model: keras.Model) -> keras.Model | None:
-    """The model without its last layer, where that is only an activation, as in ours."""
-    last = model.layers[-1]
-    if len(model.outputs) != 1 or not isinstance(last, keras.layers.Activation):
+    """The model without its last layers, where those are only activations, as in ours."""
+    ends = output_layers(model)
+    if sum(isinstance(layer, keras.layers.Activation) for layer in ends) != len(model.outputs):
         return None
-    return keras.Model(model.inputs[0], last.input)
+    logits = [layer.input for layer in ends]
+    return keras.Model(model.inputs[0], logits if len(logits) > 1 else logits[0])
 
 
 def float32_copy(model: keras.Model) -> keras.Model:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pytest
 
 import keras_cnnfam as cf
+from keras_cnnfam.graphs import leaf_layers
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -21,7 +23,33 @@ FAMILIES = {
     "densenet": ("densenet_bc_40_12", {"depth": 16}),
     "squeezenet": ("squeezenet_simple_bypass", {}),
     "mobilenet": ("mobilenet_025", {"bn_momentum": 0.9}),
+    "resnext": ("resnext29_8x64d", {"depth": 11, "cardinality": 2, "bottleneck_width": 4}),
+    "senet": (
+        "resnext29_8x64d",
+        {"depth": 11, "cardinality": 1, "bottleneck_width": 8, "reduction": 16},
+    ),
+    "lenet": ("lenet5", {}),
+    "alexnet": ("alexnet", {"initial_bias": 0.1}),
+    "vgg": ("vgg11", {}),
+    "allcnn": ("allcnn", {}),
+    "googlenet": ("googlenet", {}),
+    "inception_v3": ("inception_v3", {"bn_momentum": 0.9}),
+    "inception_v4": ("inception_v4", {"bn_momentum": 0.9}),
+    "inception_resnet": ("inception_resnet_v2", {"bn_momentum": 0.9}),
+    "nasnet": ("nasnet_cifar", {"cells": 1, "filters": 4}),
 }
+# These have no small member.
+INCEPTIONS = ("inception_v3", "inception_v4", "inception_resnet")
+_LEAST_SIDES = {"alexnet": 39, **dict.fromkeys(INCEPTIONS, 75)}
+
+
+def families(slow=INCEPTIONS):
+    marked = [pytest.param(f, marks=[pytest.mark.slow] if f in slow else []) for f in FAMILIES]
+    return pytest.mark.parametrize("family", marked)
+
+
+def small_side(family):
+    return _LEAST_SIDES.get(family, 32)
 
 
 def build(family, **arguments):
@@ -46,6 +74,22 @@ def randomize_statistics(model):
             weight.assign(rng.uniform(0.7, 1.3, weight.shape))
         elif weight.name in ("beta", "moving_mean"):
             weight.assign(rng.normal(0, 0.1, weight.shape))
+    return model
+
+
+def calibrate(model, images):
+    """Give BN real statistics, without which an untrained net's signal fades or explodes."""
+    norms = [x for x in leaf_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
+    momenta = [layer.momentum for layer in norms]
+    for layer in norms:
+        layer.momentum = 0.0
+    randomize_statistics(model)
+    for layer in norms:
+        # With half of each ReLU off, a deep untrained net is chaotic, and amplifies rounding.
+        layer.beta.assign(layer.beta + 0.5)
+    model(images, training=True)
+    for layer, momentum in zip(norms, momenta, strict=True):
+        layer.momentum = momentum
     return model
 
 

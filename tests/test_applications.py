@@ -6,27 +6,38 @@ import math
 import keras
 import numpy as np
 import pytest
-from support import FAMILIES, build, fashion, infer, pixels, randomize_statistics
+from support import (
+    INCEPTIONS,
+    build,
+    families,
+    fashion,
+    infer,
+    pixels,
+    randomize_statistics,
+    small_side,
+)
 
 import keras_cnnfam as cf
 from keras_cnnfam import applications as apps
 
-each_family = pytest.mark.parametrize("family", FAMILIES)
+# Without BN, Adam needs smaller steps.
+ADAM_RATES = {"squeezenet": 1e-3, "lenet": 1e-3, "allcnn": 3e-4, **dict.fromkeys(INCEPTIONS, 1e-3)}
+ADAM_RATES |= dict.fromkeys(("alexnet", "vgg", "googlenet"), 1e-4)
 
 
-@each_family
+@families(slow=(*INCEPTIONS, "alexnet", "vgg", "allcnn", "googlenet", "nasnet", "resnext", "senet"))
 def test_overfits_64_images_on_three_seeds(family):
     images, labels = fashion(64)
-    images = np.pad(images, ((0, 0), (2, 2), (2, 2), (0, 0))).repeat(3, axis=-1)
+    side = small_side(family)
+    images = keras.ops.image.resize(images.repeat(3, axis=-1), (side, side), "nearest").numpy()
 
     def fresh():
-        return build(family, input_shape=(32, 32, 3), classes=10)
+        return build(family, input_shape=(side, side, 3), classes=10)
 
     # One compiled model takes each seed's initial weights, to trace the step only once.
     model = fresh()
     model.compile(
-        keras.optimizers.Adam(1e-3 if family == "squeezenet" else 1e-2),
-        "sparse_categorical_crossentropy",
+        keras.optimizers.Adam(ADAM_RATES.get(family, 1e-2)), "sparse_categorical_crossentropy"
     )
     model.optimizer.build(model.trainable_weights)
     optimizer_start = [variable.numpy() for variable in model.optimizer.variables]
@@ -43,20 +54,24 @@ def test_overfits_64_images_on_three_seeds(family):
         assert accuracy == 1, f"seed {seed}"
 
 
-@each_family
+@families()
 @pytest.mark.parametrize("channels", [1, 5])
 def test_headless_takes_any_size_and_channels(family, channels):
+    size = (small_side(family) + 13, small_side(family) + 32)
     flexible = build(family, include_top=False, input_shape=(None, None, channels))
-    fixed = build(family, include_top=False, input_shape=(45, 64, channels))
+    fixed = build(family, include_top=False, input_shape=(*size, channels))
     fixed.set_weights(randomize_statistics(flexible).get_weights())
-    images = pixels(2, 45, 64, channels)
+    images = pixels(2, *size, channels)
     assert infer(fixed, images).shape[1:] == fixed.output_shape[1:]
     np.testing.assert_allclose(infer(flexible, images), infer(fixed, images), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("name", "minimum"),
-    [("squeezenet", 21), ("squeezenet1_1", 17), ("resnet18", 32), ("densenet_bc_40_12", 4)],
+    [
+        *(("squeezenet", 21), ("squeezenet1_1", 17), ("resnet18", 32), ("densenet_bc_40_12", 4)),
+        *(("lenet5", 32), ("alexnet", 39), ("allcnn_base", 12), ("inception_v3", 75)),
+    ],
 )
 def test_stated_minimum_size_works_and_less_is_refused(name, minimum):
     model = cf.create_model(name, input_shape=(minimum, minimum, 3), classes=3)
@@ -65,13 +80,14 @@ def test_stated_minimum_size_works_and_less_is_refused(name, minimum):
         cf.create_model(name, input_shape=(64, minimum - 1, 3))
 
 
-@each_family
+@families()
 def test_two_copies_fit_in_one_model(family):
-    images = keras.Input((32, 32, 3))
-    options = {"include_top": False, "pooling": "avg"}
+    shape = (small_side(family), small_side(family), 3)
+    images = keras.Input(shape)
+    options = {"include_top": False, "pooling": "avg", "input_shape": shape}
     nested = [build(family, **options)(images) for _ in range(2)]
     flat = [build(family, input_tensor=images, name=n, **options).output for n in ("a", "b")]
-    outputs = infer(keras.Model(images, nested + flat), pixels(2, 32, 32, 3))
+    outputs = infer(keras.Model(images, nested + flat), pixels(2, *shape))
     assert len({output.tobytes() for output in outputs}) == 4
 
 
@@ -99,6 +115,9 @@ def test_normalisation_is_in_the_graph():
         ("densenet_bc_40_12", "block3_layer6_3x3_conv", math.sqrt(2 / (9 * 12)), None),
         ("squeezenet", "fire9_expand3x3_conv", math.sqrt(1 / (9 * 64)), math.sqrt(3 / (9 * 64))),
         ("squeezenet", "conv10_conv", 0.01, None),
+        ("alexnet", "conv3_conv", 0.01, None),
+        ("googlenet", "conv3_conv", math.sqrt(1 / (9 * 64)), math.sqrt(3 / (9 * 64))),
+        ("lenet5", "c5_conv", 2.4 / 400 / math.sqrt(3), 2.4 / 400),
         ("mobilenet", "block13_depthwise_conv", 0.09 * 0.8796, 0.18),
     ],
 )
@@ -158,7 +177,7 @@ def test_squeezenet_pools_round_as_caffe_does(size, sides):
         (apps.DenseNetCIFAR, {"compression": 0}, "compression must be a number above 0"),
         (apps.ResNet18, {"shortcut": "D"}, "shortcut must be one of"),
         (apps.ResNet18, {"shorcut": "A"}, "Did you mean 'shortcut'"),
-        (apps.ResNet18, {"weights": "imagenet"}, "no pretrained weights"),
+        (apps.ResNetCIFAR, {"weights": "imagenet"}, "no pretrained weights"),
         (apps.ResNet18, {"weights": "absent.keras"}, "does not exist"),
         (apps.ResNet18, {"input_shape": (3, 224, 224)}, "Channels go last"),
         (apps.ResNet18, {"input_shape": (224, 224)}, "height, width, channels"),
@@ -173,6 +192,16 @@ def test_squeezenet_pools_round_as_caffe_does(size, sides):
         (apps.SqueezeNet, {"pct_3x3": 50}, "at most 1"),
         (apps.MobileNet, {"alpha": float("nan")}, "alpha must be"),
         (apps.MobileNet, {"separable": False, "depth_multiplier": 2}, "depth_multiplier"),
+        (apps.ResNetCIFAR, {"shortcut": "none", "gate": "shortcut"}, "no shortcut to"),
+        (apps.ResNetCIFAR, {"ordering": "pre"}, "ordering must be one of"),
+        (apps.ResNeXt50, {"cardinality": 0}, "cardinality must be"),
+        (apps.SEResNet50, {"reduction": None}, "reduction must be"),
+        (apps.VGG11, {"config": "C"}, "config must be one of 'A'"),
+        (apps.VGG11, {"input_shape": (None, None, 3)}, "needs a known image size"),
+        (apps.GoogLeNet, {"aux_heads": True, "include_top": False}, "needs include_top"),
+        (apps.GoogLeNet, {"aux_heads": True, "input_shape": (64, 64, 3)}, "at least 5x5"),
+        (apps.InceptionResNetV2, {"residual_scale": 0}, "residual_scale must be"),
+        (apps.NASNetCIFAR, {"genotype": "A"}, "dictionary of two cells"),
     ],
 )
 def test_bad_arguments_name_their_cause(constructor, arguments, message):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 from support import pixels
 
 import keras_cnnfam as cf
@@ -172,3 +173,27 @@ def test_evaluation_batches_never_end_on_one_image(tmp_path):
     batches = cf.data.evaluation_batches(split, cf.data.View(5), 3)
     assert [len(images) for images, _ in batches] == [5, 5, 3]
     assert epoch_of(batches)[1].argmax(1).tolist() == list(range(13))
+
+
+@pytest.mark.parametrize(("interpolation", "mean_error"), [("bicubic", 0.01), ("bilinear", 0.4)])
+def test_test_framing_resizes_as_pillow_does(interpolation, mean_error):
+    image = 255 * (pixels(50, 73, 3) > 127).astype("uint8")
+    resized = Image.fromarray(image).resize((58, 40), Image.Resampling[interpolation.upper()])
+    view = cf.data.View(32, 0.8, interpolation=interpolation)
+    found = views.one_crop(tf.constant(image, tf.float32), view).numpy()
+    errors = np.abs(found - np.asarray(resized)[4:36, 13:45])
+    assert errors.max() <= 1
+    assert errors.mean() < mean_error
+
+
+def test_rotation_keeps_the_centre_and_covers_its_angles():
+    results = np.stack(sample([ops.rotate(10)], coordinates(41, 41)))
+    np.testing.assert_allclose(results[:, 20, 20, :2], 20, atol=1e-3)
+    degrees = np.degrees(np.arcsin((results[:, 20, 30, 0] - 20) / 10))
+    assert (degrees.min(), degrees.max()) == pytest.approx((-10, 10), abs=0.4)
+
+
+def test_googlenets_144_crops_are_distinct_and_mirrored():
+    crops = views.googlenet_crops(tf.constant(pixels(40, 60, 3)), cf.data.View(28)).numpy()
+    assert len({crop.tobytes() for crop in crops}) == len(crops) == 144
+    np.testing.assert_array_equal(crops[72:], crops[:72, :, ::-1])

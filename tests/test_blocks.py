@@ -16,6 +16,11 @@ BLOCKS = {
     "dense": lambda **k: layers.DenseBlock(2, 3, dropout=0.1, **k),
     "transition": lambda **k: layers.Transition(0.5, **k),
     "separable": lambda **k: layers.SeparableBlock(8, 2, depth_multiplier=2, **k),
+    "gated": lambda **k: layers.ResidualBlock(4, gate="exclusive", dropout=0.1, **k),
+    "paths": lambda **k: layers.BottleneckBlock(2, cardinality=2, form="summed", reduction=2, **k),
+    "excite": lambda **k: layers.SqueezeExcite(2, **k),
+    "inception": lambda **k: layers.InceptionModule(["1x1 2", "avg, 1x3 2"], **k),
+    "inception_residual": lambda **k: layers.InceptionResidual(["1x1 2", "3x3 2"], 0.2, **k),
 }
 
 

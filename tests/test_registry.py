@@ -13,7 +13,7 @@ def test_counts_equal_the_published_tables(name):
     assert (cost.params, cost.non_trainable_params) == (variant.params, variant.statistics)
     assert cost.macs / 1e6 == pytest.approx(variant.mmacs, abs=0.05)
     assert sum(row.params for row in cost.layers) == variant.params
-    assert model.input_shape == (None, variant.input_size, variant.input_size, 3)
+    assert model.input_shape == (None, variant.input_size, variant.input_size, variant.channels)
     is_nested = any(hasattr(layer, "inline") for layer in model.layers)
     assert is_nested == (name in ("resnet1202", "resnet1001v2", "densenet264"))
 
@@ -29,6 +29,7 @@ def test_counts_equal_the_published_tables(name):
         ("mobilenet_075", {"resolution": 160}, 166.4),
         ("mobilenet_050", {"resolution": 128}, 49.2),
         ("mobilenet_025", {"resolution": 192}, 30.2),
+        ("allcnn", {"pad_last": True}, 281.2),
     ],
 )
 def test_multiply_adds_of_other_settings(name, arguments, mmacs):
@@ -40,6 +41,22 @@ def test_multiply_adds_of_other_settings(name, arguments, mmacs):
 )
 def test_squeeze_ratio_sweep(ratio, params):
     assert cf.applications.SqueezeNet(squeeze_ratio=ratio).count_params() == params
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "params", "statistics"),
+    [
+        ("googlenet", {"aux_heads": True}, 13_378_280, 0),
+        ("googlenet", {"layout": "torchvision"}, 6_624_904, 14_560),
+        ("alexnet", {"layout": "torchvision"}, 61_100_840, 0),
+        ("inception_v3", {"bn_scale": True, "aux_heads": True}, 27_161_264, 36_224),
+        ("inception_v4", {"bn_scale": False}, 42_648_232, 63_168),
+        ("inception_resnet_v2", {"bn_scale": True}, 55_843_464, 60_544),
+    ],
+)
+def test_parameters_of_other_settings(name, arguments, params, statistics):
+    cost = cf.cost(cf.create_model(name, **arguments))
+    assert (cost.params, cost.non_trainable_params) == (params, statistics)
 
 
 def test_unknown_name_suggests_the_nearest():

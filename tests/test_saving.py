@@ -7,7 +7,16 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import FAMILIES, build, infer, pixels, randomize_statistics, run_python
+from support import (
+    FAMILIES,
+    INCEPTIONS,
+    build,
+    calibrate,
+    infer,
+    pixels,
+    randomize_statistics,
+    run_python,
+)
 
 import keras_cnnfam as cf
 from keras_cnnfam.card import Card, View, attach_card, card_of
@@ -31,12 +40,20 @@ def serve(path, images):
     return loaded.signatures["serving_default"](images=images)
 
 
-def test_every_family_reloads_and_exports_with_the_same_outputs(tmp_path):
-    images, expected = pixels(3, 33, 40, 3), {}
+@pytest.mark.parametrize(
+    ("members", "size"),
+    [
+        pytest.param([f for f in FAMILIES if f not in INCEPTIONS], (39, 42), id="small"),
+        pytest.param(INCEPTIONS, (75, 80), id="inception", marks=pytest.mark.slow),
+    ],
+)
+def test_every_family_reloads_and_exports_with_the_same_outputs(members, size, tmp_path):
+    images, expected = pixels(3, *size, 3), {}
     np.save(tmp_path / "images.npy", images)
-    for family in FAMILIES:
-        model = randomize_statistics(build(family, input_shape=(33, 40, 3), classes=5))
+    for family in members:
+        model = calibrate(build(family, input_shape=(*size, 3), classes=5), images)
         expected[family] = infer(model, images)
+        assert np.ptp(expected[family], axis=0).max() > 1e-4, family
         model.save(tmp_path / f"{family}.stock.keras")
         model.compile(cf.training.SGD(), "categorical_crossentropy")
         model.optimizer.build(model.trainable_weights)

@@ -210,11 +210,36 @@ def one_recipe_of_each_kind():
 
 @pytest.mark.parametrize("name", one_recipe_of_each_kind())
 def test_recipes_run_from_class_folders(name, photos, tmp_path):
-    overrides = {"steps": 2, "batch_size": 4, "data.image_size": 32, "test.scales": (32, 48)}
-    overrides["accumulation"] = min(2, cf.get_recipe(name).accumulation)
+    paper = cf.get_recipe(name)
+    side = min(paper.data.image_size, 128 if paper.model_args.get("aux_heads") else 40)
+    overrides = {"steps": 2, "batch_size": 4, "data.image_size": side, "test.scales": (40, 48)}
+    overrides["accumulation"] = min(2, paper.accumulation)
     recipe = cf.get_recipe(name, overrides)
     metrics = cf.train(recipe, tmp_path, data=photos, verbose=False)
     assert tuple(metrics["protocols"]) == recipe.test.protocols
     assert np.isfinite(metrics["loss"])
     card = json.loads((tmp_path / "saved_model/assets.extra/card.json").read_text())
     assert card["class_names"] == ["a", "b", "c"]
+
+
+def test_averaged_weights_are_validated_kept_and_resumed(small_npz, tmp_path):
+    class Averager(keras.callbacks.Callback):
+        mean = None
+
+        def on_train_batch_end(self, batch, logs=None):
+            now = self.model.get_layer("logits").kernel.numpy()
+            self.last, self.mean = now, now if self.mean is None else (self.mean + now) / 2
+
+    recipe = tiny_recipe(small_npz, epochs=4, optimizer__averaging=0.5, keep="last")
+    whole, broken, by_hand = tmp_path / "whole", tmp_path / "broken", Averager()
+    options = {"precision": "float32", "verbose": False}
+    cf.train(recipe, whole, callbacks=[by_hand], **options)
+    with pytest.raises(KeyboardInterrupt):
+        cf.train(recipe, broken, callbacks=[AtEpoch(2, interrupt)], **options)
+    cf.train(recipe, broken, **options)
+    assert np.abs(by_hand.mean - by_hand.last).max() > 1e-4
+    for folder in (whole, broken):
+        np.testing.assert_allclose(cf.load(folder).get_layer("logits").kernel, by_hand.mean, atol=1e-6)
+    held_out = cf.data.load(small_npz).train.divide(recipe.data.holdout)[1]
+    loss = cf.training.evaluate(cf.load(whole), held_out)["loss"]
+    assert loss == pytest.approx(history(whole)[-1]["val_loss"], rel=1e-4)

@@ -96,7 +96,7 @@ def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
         shapes = [tuple(tensor.shape[1:]) for tensor in keras.tree.flatten(args[0])]
         inner = layer
         if isinstance(layer, Block):
-            entry = keras.Input(shapes[0])
+            entry = keras.tree.pack_sequence_as(args[0], [keras.Input(each) for each in shapes])
             inner = keras.Model(entry, layer.inline(entry))
         return replay(inner, shapes, visit)(args[0])
 

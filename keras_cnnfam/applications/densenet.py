@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from keras import KerasTensor
 
-from keras_cnnfam.applications.assembler import Constructor, application, named
+from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
@@ -16,7 +16,7 @@ from keras_cnnfam.applications.network import (
 )
 from keras_cnnfam.errors import UsageError, require_bool, require_int, require_number
 from keras_cnnfam.layers.dense import DenseBlock, Transition
-from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM, Parts, chain
+from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
 
 __all__ = [
     "DenseNet121",
@@ -83,6 +83,7 @@ def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32)
         compression: float = 0.5,
         dropout: float = 0.0,
         bn_momentum: float = TORCH_BN_MOMENTUM,
+        bn_epsilon: float = TORCH_BN_EPSILON,
     ) -> DenseNetConfig:
         """An ImageNet DenseNet (Huang et al. 2017). The published ones are all -BC.
 
@@ -92,6 +93,7 @@ def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32)
             compression: Share of the channels that a transition keeps; under 1 is -C.
             dropout: Rate after every convolution but the stem.
             bn_momentum: Momentum of the moving statistics.
+            bn_epsilon: Added to the variance.
         """
         return DenseNetConfig(
             name=f"densenet{depth}",
@@ -103,6 +105,7 @@ def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32)
             compression=compression,
             dropout=dropout,
             bn_momentum=bn_momentum,
+            bn_epsilon=bn_epsilon,
         )
 
     return named(f"DenseNet{depth}", construct)

@@ -1,12 +1,12 @@
 """`preprocess_input` and `decode_predictions`, which every family module offers."""
 
-from importlib import resources
 from typing import Any, TypeVar
 
 import keras
 import numpy as np
 
 from keras_cnnfam.errors import UsageError, require_int
+from keras_cnnfam.weights.catalogue import imagenet_classes
 
 Images = TypeVar("Images")
 
@@ -19,8 +19,7 @@ def preprocess_input(x: Images, data_format: str | None = None) -> Images:
 def decode_predictions(preds: Any, top: int = 5) -> list[list[tuple[str, str, float]]]:
     """The best `top` (WordNet id, name, score) for each row of ImageNet scores. Works offline."""
     require_int("top", top)
-    table = resources.files(__package__).joinpath("imagenet_classes.tsv").read_text("utf-8")
-    classes = [line.split("\t") for line in table.splitlines()]
+    classes = imagenet_classes()
     scores = keras.ops.convert_to_numpy(preds)
     if scores.ndim != 2 or scores.shape[1] != len(classes):
         raise UsageError(

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from keras import KerasTensor, layers
+from keras import KerasTensor
 
-from keras_cnnfam.applications.assembler import application
+from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.heads import pooled_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
-from keras_cnnfam.applications.network import InputSpec, NormalizedNetwork, mark_level
-from keras_cnnfam.card import View
+from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
 from keras_cnnfam.errors import (
     UsageError,
     require_bool,
@@ -22,7 +22,7 @@ from keras_cnnfam.layers.parts import (
     chain,
     slim_truncated_normal,
 )
-from keras_cnnfam.layers.separable import RELU_CEILINGS, SeparableBlock
+from keras_cnnfam.layers.separable import PADDINGS, RELU_CEILINGS, SeparableBlock
 
 __all__ = ["MobileNet", "decode_predictions", "preprocess_input"]
 
@@ -43,6 +43,7 @@ class MobileNetConfig(NormalizedNetwork):
     shallow: bool
     separable: bool
     activation: str
+    padding: str
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +52,7 @@ class MobileNetConfig(NormalizedNetwork):
         require_bool("shallow", self.shallow)
         require_bool("separable", self.separable)
         require_choice("activation", self.activation, RELU_CEILINGS)
+        require_choice("padding", self.padding, PADDINGS)
         if not self.separable and self.depth_multiplier != 1:
             raise UsageError("depth_multiplier needs depthwise convolutions: separable=True.")
 
@@ -70,6 +72,7 @@ class MobileNetConfig(NormalizedNetwork):
                 x = SeparableBlock(
                     self._thinned(filters),
                     strides,
+                    padding=self.padding,
                     depth_multiplier=self.depth_multiplier,
                     activation=self.activation,
                     **self.block_options(f"block{number}", parts),
@@ -79,12 +82,7 @@ class MobileNetConfig(NormalizedNetwork):
         return mark_level(level, x, parts)
 
     def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
-        steps = [
-            parts.spatial(layers.GlobalAveragePooling2D, "avg_pool"),
-            *parts.dropout("head", self.dropout),
-            parts.make(layers.Dense, "logits", classes, kernel_initializer=parts.initializer()),
-        ]
-        return chain(steps, x)
+        return pooled_head(x, classes, self.dropout, parts)
 
     def _thinned(self, filters: int) -> int:
         return max(int(self.alpha * filters), 8)
@@ -92,7 +90,8 @@ class MobileNetConfig(NormalizedNetwork):
     def _full_conv(
         self, name: str, x: KerasTensor, filters: int, strides: int, parts: Parts
     ) -> KerasTensor:
-        conv = parts.conv(name, self._thinned(filters), 3, strides, padding="same")
+        padding = "symmetric" if self.padding == "symmetric" else "same"
+        conv = parts.conv(name, self._thinned(filters), 3, strides, padding)
         return chain([*conv, *parts.bn_relu(name, RELU_CEILINGS[self.activation])], x)
 
 
@@ -106,7 +105,9 @@ def MobileNet(
     shallow: bool = False,
     separable: bool = True,
     activation: str = "relu6",
+    padding: str = "same",
     bn_momentum: float = SLIM_BN_MOMENTUM,
+    bn_epsilon: float = SLIM_BN_EPSILON,
 ) -> MobileNetConfig:
     """MobileNet v1 (Howard et al. 2017).
 
@@ -119,25 +120,24 @@ def MobileNet(
         shallow: Leave out the five 512-channel blocks.
         separable: False gives the paper's baseline, with a full 3x3 convolution in each block.
         activation: "relu6" (the released code) or "relu" (the paper).
+        padding: TensorFlow's "same"; "symmetric", as in PyTorch; or "keras", as in
+            keras.applications, which differs from "same" on maps of odd size.
         bn_momentum: Momentum of the moving statistics. The released 0.9997 needs some 15,000
             steps to forget their starting values, and until then the model predicts poorly.
             Use 0.9 for shorter runs.
+        bn_epsilon: Added to the variance.
     """
     require_int("resolution", resolution, minimum=32)
     return MobileNetConfig(
         name="mobilenet",
-        input=InputSpec(
-            View(resolution, crop_fraction=0.875, keep_aspect=False),
-            mean=(127.5, 127.5, 127.5),
-            std=(127.5, 127.5, 127.5),
-            min_size=32,
-        ),
+        input=SLIM_INPUT.sized(resolution),
         alpha=alpha,
         depth_multiplier=depth_multiplier,
         dropout=dropout,
         shallow=shallow,
         separable=separable,
         activation=activation,
+        padding=padding,
         bn_momentum=bn_momentum,
-        bn_epsilon=SLIM_BN_EPSILON,
+        bn_epsilon=bn_epsilon,
     )

@@ -1,13 +1,14 @@
 """What a family tells the assembler, and the pieces that several families share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from keras import KerasTensor, layers
 
+from keras_cnnfam.applications.heads import pooled_head
 from keras_cnnfam.card import View
-from keras_cnnfam.errors import require_number
+from keras_cnnfam.errors import require_bool, require_number
 from keras_cnnfam.layers.block import Block
 from keras_cnnfam.layers.parts import (
     TORCH_BN_EPSILON,
@@ -31,9 +32,18 @@ class InputSpec:
     std: tuple[float, ...]
     min_size: int
 
+    def sized(self, size: int) -> "InputSpec":
+        return replace(self, view=replace(self.view, size=size))
+
 
 IMAGENET_INPUT = InputSpec(
     View(224, crop_fraction=0.875), (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), min_size=32
+)
+CAFFE_INPUT = InputSpec(
+    View(224, crop_fraction=0.875), (123.68, 116.779, 103.939), (1.0, 1.0, 1.0), min_size=32
+)
+SLIM_INPUT = InputSpec(
+    View(224, crop_fraction=0.875, keep_aspect=False), (127.5,) * 3, (127.5,) * 3, min_size=32
 )
 CIFAR_INPUT = InputSpec(View(32), (125.3, 123.0, 113.9), (63.0, 62.1, 66.7), min_size=4)
 
@@ -44,6 +54,12 @@ class Network(ABC):
 
     name: str
     input: InputSpec
+    aux_heads: bool = False
+    aux_weight: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_bool("aux_heads", self.aux_heads)
+        require_number("aux_weight", self.aux_weight, at_least=0)
 
     @abstractmethod
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
@@ -51,8 +67,14 @@ class Network(ABC):
 
     def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
         """From the last feature map to the logits."""
-        x = parts.spatial(layers.GlobalAveragePooling2D, "avg_pool")(x)
-        return parts.make(layers.Dense, "logits", classes, kernel_initializer=torch_linear())(x)
+        return pooled_head(x, classes, 0.0, replace(parts, initializer=torch_linear))
+
+    def auxiliary_head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
+        """From a map that `body` put in `parts.taps` to logits that only training uses."""
+        raise NotImplementedError
+
+    def top_needs_size(self) -> bool:
+        return self.aux_heads
 
     def parts(self, prefix: str) -> Parts:
         return Parts(prefix)
@@ -66,7 +88,9 @@ class NormalizedNetwork(Network):
     bn_epsilon: float = TORCH_BN_EPSILON
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_number("bn_momentum", self.bn_momentum, at_least=0, below=1)
+        require_number("bn_epsilon", self.bn_epsilon, above=0)
 
     def parts(self, prefix: str) -> Parts:
         return Parts(prefix, bn_momentum=self.bn_momentum, bn_epsilon=self.bn_epsilon)
@@ -90,5 +114,5 @@ def mark_level(level: int, x: KerasTensor, parts: Parts) -> KerasTensor:
 
 
 def imagenet_stem(x: KerasTensor, filters: int, pool_style: str, parts: Parts) -> KerasTensor:
-    x = chain([*parts.conv("stem", filters, 7, strides=2), *parts.bn_relu("stem")], x)
+    x = chain(parts.conv_bn_relu("stem", filters, 7, strides=2), x)
     return chain(parts.max_pool("stem_pool", pool_style), mark_level(1, x, parts))

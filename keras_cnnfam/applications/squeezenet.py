@@ -3,16 +3,16 @@
 import math
 from dataclasses import dataclass
 
-from keras import KerasTensor, initializers, layers
+from keras import KerasTensor, layers
 
-from keras_cnnfam.applications.assembler import application
+from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
 from keras_cnnfam.card import View
 from keras_cnnfam.errors import require_bool, require_choice, require_int, require_number
 from keras_cnnfam.layers import reviving_relu
 from keras_cnnfam.layers.fire import BYPASSES, Fire
-from keras_cnnfam.layers.parts import Parts, caffe_xavier, chain
+from keras_cnnfam.layers.parts import Parts, caffe_xavier, chain, small_normal
 
 __all__ = ["SqueezeNet", "decode_predictions", "preprocess_input"]
 
@@ -43,6 +43,7 @@ class SqueezeNetConfig(Network):
     revive_classes: bool
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice("bypass", self.bypass, BYPASSES)
         require_int("base_e", self.base_e)
         require_int("incr_e", self.incr_e, minimum=0)
@@ -72,10 +73,9 @@ class SqueezeNetConfig(Network):
         steps = parts.dropout("fire9", self.dropout)
         if self.pad_conv10:
             steps.append(parts.spatial(layers.ZeroPadding2D, "conv10_pad", 1))
-        small_normal = initializers.RandomNormal(stddev=0.01)
         steps += [
             parts.spatial(
-                layers.Conv2D, "conv10_conv", classes, 1, kernel_initializer=small_normal
+                layers.Conv2D, "conv10_conv", classes, 1, kernel_initializer=small_normal()
             ),
             parts.make(reviving_relu.ReLU if self.revive_classes else layers.ReLU, "conv10_relu"),
             parts.spatial(layers.GlobalAveragePooling2D, "logits"),

@@ -1,6 +1,6 @@
-"""List the models or the recipes.
+"""List the models, the pretrained weights or the recipes.
 
-Usage: cnnfam list [models|recipes]
+Usage: cnnfam list [models|weights|recipes]
 Example: cnnfam list recipes
 """
 
@@ -10,6 +10,7 @@ from keras_cnnfam.errors import UsageError, describe_unknown
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.registry import VARIANTS
 from keras_cnnfam.tables import format_table
+from keras_cnnfam.weights.catalogue import records
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -17,10 +18,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(arguments: list[str], values: flags.FlagValues) -> None:
-    tables = {"models": _models, "recipes": _recipes}
+    tables = {"models": _models, "weights": _weights, "recipes": _recipes}
     subject = " ".join(arguments) or "models"
-    if subject == "weights":
-        raise UsageError("This release has no pretrained weights.")
     if subject not in tables:
         raise UsageError(describe_unknown("list", subject, tables))
     print(tables[subject]())
@@ -39,6 +38,15 @@ def _models() -> str:
     ]
     headers = ("Model", "Input", "Parameters", "MMAC", "Published top-1 error")
     return format_table(headers, rows, numeric=range(1, 4))
+
+
+def _weights() -> str:
+    rows = [
+        (record.name, str(record.peer.view.size), record.describe_published(), record.licence)
+        for record in records().values()
+    ]
+    headers = ("Weights", "Input", "Published ImageNet top-1", "Licence")
+    return format_table(headers, rows, numeric=range(1, 2))
 
 
 def _recipes() -> str:

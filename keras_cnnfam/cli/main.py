@@ -9,11 +9,11 @@ from types import ModuleType
 from absl import flags
 
 from keras_cnnfam import __version__
-from keras_cnnfam.cli import listing, summary, train
+from keras_cnnfam.cli import listing, predict, summary, train
 from keras_cnnfam.errors import TrainingDiverged, UsageError, describe_unknown
 
 # Each has a docstring (its help), `define_flags(values)` and `run(arguments, values)`.
-_COMMANDS = {"list": listing, "summary": summary, "train": train}
+_COMMANDS = {"list": listing, "summary": summary, "train": train, "predict": predict}
 _HELP_FLAGS = ("-h", "--help")
 
 

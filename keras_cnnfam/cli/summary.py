@@ -4,14 +4,12 @@ Usage: cnnfam summary NAME|FILE.keras|RUN_FOLDER
 Example: cnnfam summary squeezenet_simple_bypass
 """
 
-from pathlib import Path
-
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam.cli.model_argument import is_path
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.errors import UsageError
-from keras_cnnfam.registry import VARIANTS, get_variant
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -21,9 +19,6 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(arguments: list[str], values: flags.FlagValues) -> None:
     if len(arguments) != 1:
         raise UsageError("summary takes one model, such as resnet50. See `cnnfam list`.")
-    name, path = arguments[0], Path(arguments[0])
-    is_path = name not in VARIANTS and (path.exists() or path.suffix == ".keras" or "/" in name)
-    if not is_path:
-        get_variant(name)
+    is_saved = is_path(arguments[0])
     start_tensorflow()
-    print(cf.cost(cf.load(path) if is_path else cf.create_model(name)))
+    print(cf.cost(cf.load(arguments[0]) if is_saved else cf.create_model(arguments[0])))

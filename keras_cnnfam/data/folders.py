@@ -53,11 +53,11 @@ def _entries(folder: Path) -> list[Path]:
     )
 
 
-def _files_under(folder: Path) -> list[Path]:
+def files_under(folder: Path) -> list[Path]:
     return [
         file
         for entry in _entries(folder)
-        for file in (_files_under(entry) if entry.is_dir() else [entry])
+        for file in (files_under(entry) if entry.is_dir() else [entry])
     ]
 
 
@@ -92,9 +92,9 @@ def _read_split(folder: Path, class_names: list[str], needs_every_class: bool) -
     for name, class_folder in _class_folders(folder).items():
         if name not in label_of:
             raise UsageError(f"{class_folder} is a class that the training set does not have.")
-        candidates += [(file, label_of[name]) for file in _files_under(class_folder)]
+        candidates += [(file, label_of[name]) for file in files_under(class_folder)]
 
-    if loose := [str(e) for e in _entries(folder) if e.is_file() and _has_image_suffix(e)]:
+    if loose := [str(e) for e in _entries(folder) if e.is_file() and has_image_suffix(e)]:
         warnings.warn(f"In no class folder, so left out: {_count_and_list(loose)}.", stacklevel=2)
     with_pillow = _check_files([file for file, _ in candidates])
     files = [file for file, _ in candidates if file in with_pillow]
@@ -124,7 +124,7 @@ def _check_files(files: list[Path]) -> dict[Path, bool]:
         try:
             with_pillow[file] = needs_pillow(file)
         except UNREADABLE as error:
-            if _has_image_suffix(file):
+            if has_image_suffix(file):
                 unreadable.append(f"{file} ({error})")
             else:
                 strays.append(str(file))
@@ -135,7 +135,7 @@ def _check_files(files: list[Path]) -> dict[Path, bool]:
     return with_pillow
 
 
-def _has_image_suffix(file: Path) -> bool:
+def has_image_suffix(file: Path) -> bool:
     suffix = file.suffix.lower()
     return suffix in (*Image.registered_extensions(), *_OTHER_PHOTO_SUFFIXES) and suffix != ".pdf"
 

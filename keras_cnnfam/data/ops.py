@@ -20,9 +20,12 @@ __all__ = [
     "color_jitter",
     "cutout",
     "flip",
+    "hue_contrast",
     "pad_crop",
     "pca_color",
+    "pixel_jitter",
     "random_crop",
+    "rotate",
     "scale_jitter",
     "shift",
     "squash",
@@ -151,6 +154,49 @@ def brightness_saturation(max_shift: float = 32, strength: float = 0.5) -> Op:
         if _is_rgb(image):
             image = tf.image.adjust_saturation(image / 255, 1 + strength * draws[1]) * 255
         return tf.clip_by_value(image, 0, 255)
+
+    return op
+
+
+def hue_contrast(max_turn: float = 0.2, strength: float = 0.5) -> Op:
+    """The rest of TF-slim's full colour distortion: turn the hue, scale the contrast, clip."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        draws = tf.random.stateless_uniform([2], seed, -1, 1)
+        if _is_rgb(image):
+            image = tf.image.adjust_hue(image / 255, max_turn * draws[0]) * 255
+        return tf.clip_by_value(tf.image.adjust_contrast(image, 1 + strength * draws[1]), 0, 255)
+
+    return op
+
+
+def pixel_jitter(max_shift: float = 20) -> Op:
+    """Add a number within `max_shift` to each channel, and clip."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        shifts = tf.random.stateless_uniform(image.shape[-1:], seed, -max_shift, max_shift)
+        return tf.clip_by_value(image + shifts, 0, 255)
+
+    return op
+
+
+def rotate(max_degrees: float = 10) -> Op:
+    """Turn the image about its centre, and fill the corners by reflection."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        angle = tf.random.stateless_uniform((), seed, -1, 1) * float(np.radians(max_degrees))
+        cos, sin, size = tf.cos(angle), tf.sin(angle), tf.shape(image)[:2]
+        y, x = tf.unstack(tf.cast(size - 1, tf.float32) / 2)
+        source = [cos, -sin, x - x * cos + y * sin, sin, cos, y - x * sin - y * cos, 0.0, 0.0]
+        turned = tf.raw_ops.ImageProjectiveTransformV3(
+            images=image[None],
+            transforms=[source],
+            output_shape=size,
+            fill_value=0.0,
+            interpolation="BILINEAR",
+            fill_mode="REFLECT",
+        )
+        return tf.ensure_shape(turned[0], image.shape)
 
     return op
 

@@ -17,6 +17,12 @@ def view_for(name: str, size: int) -> View:
         "fb": View(size, 224 / 256, interpolation="bicubic"),
         "squeezenet": View(size, 227 / 256, keep_aspect=False),
         "mobilenet": View(size, 0.875, keep_aspect=False),
+        "lenet": View(size, 32 / 28),
+        "alexnet": View(size, 227 / 256),
+        "vgg": View(size, 224 / 256),
+        "googlenet": View(size, 224 / 256),
+        "inception": View(size, 0.875, keep_aspect=False),
+        "senet": View(size, 224 / 256),
     }.get(name, View(size))
 
 
@@ -25,7 +31,8 @@ def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.
 
     Args:
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
-            (fb.resnet.torch's), "squeezenet" or "mobilenet".
+            (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg",
+            "googlenet", "inception" or "senet".
         size: Side of the images that come out.
         padding: For "pad_crop": pixels added to each side.
         mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The
@@ -37,8 +44,9 @@ def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.
         case "pad_crop":
             centred = [ops.shift(-np.asarray(mean)), ops.pad_crop(size, padding), ops.flip()]
             return [ops.center_crop(view), *centred, ops.shift(mean)]
-        case "scale_jitter":
-            jitter = ops.scale_jitter(view.resize, round(size * 480 / 224))
+        case "scale_jitter" | "vgg":
+            largest = 512 if name == "vgg" else 480
+            jitter = ops.scale_jitter(view.resize, round(size * largest / 224))
             return [jitter, ops.random_crop(size), ops.flip(), ops.pca_color()]
         case "fb":
             return [ops.area_crop(size), ops.color_jitter(), ops.pca_color(), ops.flip()]
@@ -46,4 +54,15 @@ def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.
             return [ops.squash(view.resize), ops.random_crop(size)]
         case "mobilenet":
             return [ops.area_crop(size, 0.25, "bilinear"), ops.flip(), ops.brightness_saturation()]
+        case "alexnet":
+            square = ops.center_crop(View(view.resize))
+            return [square, ops.random_crop(size), ops.flip(), ops.pca_color()]
+        case "googlenet":
+            return [ops.area_crop(size, 0.08, "bilinear"), ops.flip(), ops.color_jitter()]
+        case "inception":
+            colours = [ops.brightness_saturation(), ops.hue_contrast()]
+            return [ops.area_crop(size, 0.05, "bilinear"), ops.flip(), *colours]
+        case "senet":
+            crop = ops.area_crop(size, 0.08, "bilinear")
+            return [crop, ops.flip(), ops.rotate(), ops.pixel_jitter()]
     return [ops.center_crop(view)]

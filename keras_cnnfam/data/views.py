@@ -1,4 +1,7 @@
-"""Deterministic framing of one float image: resizing, and the test protocols' crops."""
+"""Deterministic framing of one float image: resizing, and the test protocols' crops.
+
+Sizes and offsets are rounded as torchvision rounds them, which most checkpoints were tested with.
+"""
 
 from typing import TypeAlias
 
@@ -16,11 +19,7 @@ def resize(image: tf.Tensor, height: Size, width: Size, interpolation: str) -> t
 
 
 def resize_shorter_side(image: tf.Tensor, side: Size, interpolation: str) -> tf.Tensor:
-    if image.shape[0] is not None and image.shape[0] == image.shape[1]:
-        return resize(image, side, side, interpolation)
-    sides = tf.cast(tf.shape(image)[:2], tf.float64)
-    scaled = tf.cast(tf.round(sides * tf.cast(side, tf.float64) / tf.reduce_min(sides)), tf.int32)
-    return resize(image, scaled[0], scaled[1], interpolation)
+    return resize(image, *_with_shorter_side(image, side), interpolation)
 
 
 def crop(image: tf.Tensor, corner: tf.Tensor, size: int) -> tf.Tensor:
@@ -29,22 +28,62 @@ def crop(image: tf.Tensor, corner: tf.Tensor, size: int) -> tf.Tensor:
 
 
 def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
-    if view.keep_aspect:
-        return resize_shorter_side(image, view.resize, view.interpolation)
-    return resize(image, view.resize, view.resize, view.interpolation)
+    side = view.resize
+    height, width = _with_shorter_side(image, side) if view.keep_aspect else (side, side)
+    if view.interpolation == "bicubic":
+        # It overshoots at edges. Pillow, which checkpoints were tested with, stores bytes after
+        # each direction; doing so only at the end would be up to ten levels off.
+        for size in ((tf.shape(image)[0], width), (height, width)):
+            image = tf.clip_by_value(tf.floor(resize(image, *size, "bicubic") + 0.5), 0, 255)
+    else:
+        image = resize(image, height, width, view.interpolation)
+    border = (view.size - view.resize + 1) // 2
+    return tf.pad(image, [[border] * 2, [border] * 2, [0, 0]]) if border > 0 else image
 
 
 def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
     image = resize_for(image, view)
     if image.shape[:2] == (view.size, view.size):
         return image
-    return crop(image, (tf.shape(image)[:2] - view.size) // 2, view.size)
+    return crop(image, _half(tf.shape(image)[:2] - view.size), view.size)
 
 
 def ten_crops(image: tf.Tensor, view: View) -> tf.Tensor:
     """The four corners and the centre, then their mirrors."""
-    image = resize_for(image, view)
-    room = tf.shape(image)[:2] - view.size
-    corners = [room * (0, 0), room * (0, 1), room * (1, 0), room, room // 2]
-    crops = tf.stack([crop(image, corner, view.size) for corner in corners])
-    return tf.concat([crops, tf.reverse(crops, [2])], axis=0)
+    return _with_mirrors(_five_crops(resize_for(image, view), view.size))
+
+
+def googlenet_crops(image: tf.Tensor, view: View) -> tf.Tensor:
+    """144: at four scales, three squares along the longer side; five crops and all of each."""
+    crops = []
+    for shorter_side in (256, 288, 320, 352):
+        side = round(shorter_side * view.size / 224)
+        scaled = resize_shorter_side(image, side, view.interpolation)
+        room = tf.shape(scaled)[:2] - side
+        for corner in (0 * room, _half(room), room):
+            square = crop(scaled, corner, side)
+            whole = resize(square, view.size, view.size, view.interpolation)
+            crops += [*_five_crops(square, view.size), whole]
+    return _with_mirrors(crops)
+
+
+def _with_shorter_side(image: tf.Tensor, side: Size) -> tuple[Size, Size]:
+    if image.shape[0] is not None and image.shape[0] == image.shape[1]:
+        return side, side
+    sides = tf.cast(tf.shape(image)[:2], tf.float64)
+    scaled = tf.cast(sides * tf.cast(side, tf.float64) / tf.reduce_min(sides), tf.int32)
+    return scaled[0], scaled[1]
+
+
+def _five_crops(image: tf.Tensor, size: int) -> list[tf.Tensor]:
+    room = tf.shape(image)[:2] - size
+    corners = [room * (0, 0), room * (0, 1), room * (1, 0), room, _half(room)]
+    return [crop(image, corner, size) for corner in corners]
+
+
+def _with_mirrors(crops: list[tf.Tensor]) -> tf.Tensor:
+    return tf.concat([tf.stack(crops), tf.reverse(tf.stack(crops), [2])], axis=0)
+
+
+def _half(room: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.round(room / 2), tf.int32)

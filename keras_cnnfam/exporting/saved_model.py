@@ -1,6 +1,7 @@
 """A SavedModel that loads with TensorFlow alone."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -9,7 +10,7 @@ import tensorflow as tf
 from keras_cnnfam.card import card_of
 from keras_cnnfam.errors import UsageError, require_choice
 from keras_cnnfam.files import PathLike, replacing, write_json
-from keras_cnnfam.graphs import float32_copy, image_shape
+from keras_cnnfam.graphs import float32_copy, image_shape, without_auxiliary_heads
 
 
 def export(model: keras.Model, path: PathLike, format: str = "saved_model") -> None:
@@ -17,7 +18,8 @@ def export(model: keras.Model, path: PathLike, format: str = "saved_model") -> N
 
     The `serving_default` signature takes `images`, float32 pixels in 0..255. A classifier gives
     `probabilities`, even one of ours that was built to give logits; any other model gives
-    `outputs`, or its own dictionary. Class names and test framing go to `assets.extra/card.json`.
+    `outputs`, or its own dictionary. Auxiliary heads are left out. Class names and test framing
+    go to `assets.extra/card.json`.
 
     Args:
         model: A functional or Sequential model with one image input.
@@ -34,7 +36,7 @@ def export(model: keras.Model, path: PathLike, format: str = "saved_model") -> N
             f"TensorFlow reads '[' in a path as a pattern. Move {path} before you load it.",
             stacklevel=2,
         )
-    served = float32_copy(model)
+    served = float32_copy(without_auxiliary_heads(model))
     last = served
     while isinstance(last, keras.Model):
         last = last.layers[-1]
@@ -48,7 +50,9 @@ def export(model: keras.Model, path: PathLike, format: str = "saved_model") -> N
     with replacing(path) as draft:
         archive.write_out(str(draft), verbose=False)
         if card := card_of(model):
-            write_json(draft / "assets.extra" / "card.json", card.to_json())
+            write_json(
+                draft / "assets.extra" / "card.json", replace(card, auxiliary_weights=()).to_json()
+            )
 
 
 def _name_outputs(outputs: tf.Tensor, last: keras.Layer) -> dict[str, tf.Tensor]:

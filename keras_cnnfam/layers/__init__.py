@@ -7,15 +7,24 @@ from keras_cnnfam.layers import reviving_relu  # noqa: F401  (registers a stand-
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 from keras_cnnfam.layers.dense import DenseBlock, Transition
 from keras_cnnfam.layers.fire import Fire
+from keras_cnnfam.layers.inception import InceptionModule, InceptionResidual
+from keras_cnnfam.layers.local_response import LocalResponseNormalization
+from keras_cnnfam.layers.nas_cell import NASCell
 from keras_cnnfam.layers.residual import BottleneckBlock, ResidualBlock
 from keras_cnnfam.layers.separable import SeparableBlock
+from keras_cnnfam.layers.squeeze_excite import SqueezeExcite
 
 __all__ = [
     "BatchNormalization",
     "BottleneckBlock",
     "DenseBlock",
     "Fire",
+    "InceptionModule",
+    "InceptionResidual",
+    "LocalResponseNormalization",
+    "NASCell",
     "ResidualBlock",
     "SeparableBlock",
+    "SqueezeExcite",
     "Transition",
 ]

@@ -19,52 +19,58 @@ class Block(keras.layers.Layer):
     the attributes that hold sublayers must keep their names.
     """
 
+    _input_count = 1
+
     def __init__(self, settings: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._settings = tuple(settings.items())
         self._parts = Parts(prefix=f"{self.name}_")
-        self._input_channels: int | None = None
+        self._input_channels: Any = None
 
     def _use_batch_norm(self, momentum: float, epsilon: float) -> None:
         require_number("bn_momentum", momentum, at_least=0, below=1)
         require_number("bn_epsilon", epsilon, above=0)
         self._parts.bn_momentum, self._parts.bn_epsilon = momentum, epsilon
 
-    def _create(self, parts: Parts, channels: int) -> None:
+    def _create(self, parts: Parts, channels: Any) -> None:
+        """`channels` is the input's count, or a tuple of them for a block with several inputs."""
         raise NotImplementedError
 
-    def _wire(self, x: KerasTensor) -> KerasTensor:
+    def _wire(self, x: Any) -> KerasTensor:
         raise NotImplementedError
 
-    def inline(self, x: KerasTensor) -> KerasTensor:
+    def inline(self, x: KerasTensor | list[KerasTensor]) -> KerasTensor:
         """Connect the sublayers straight into the graph of `x`, leaving the block itself out."""
-        self._create_once(x.shape)
+        self._create_once([tuple(each.shape) for each in keras.tree.flatten(x)])
         return self._wire(x)
 
     def sublayers(self) -> list[keras.Layer]:
         """The layers inside the block, once it has been called or inlined."""
         return list(self._parts.made)
 
-    def build(self, input_shape: tuple[int | None, ...]) -> None:
+    def build(self, input_shape: Any) -> None:
         self.compute_output_shape(input_shape)
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         # Keras hands `training` on to the sublayers.
         return self._wire(inputs)
 
-    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
-        return self.inline(KerasTensor(input_shape, dtype=self.compute_dtype)).shape
+    def compute_output_shape(self, input_shape: Any) -> tuple[int | None, ...]:
+        inputs = keras.tree.map_shape_structure(
+            lambda shape: KerasTensor(shape, dtype=self.compute_dtype), input_shape
+        )
+        return self.inline(inputs).shape
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | dict(self._settings)
 
-    def _create_once(self, input_shape: tuple[int | None, ...]) -> None:
-        channels = input_shape[-1]
-        if len(input_shape) != 4 or channels is None:
+    def _create_once(self, shapes: list[tuple[int | None, ...]]) -> None:
+        if len(shapes) != self._input_count or any(len(s) != 4 or s[-1] is None for s in shapes):
             raise UsageError(
-                f"{self.name} takes (batch, height, width, channels) with a known channel count; "
-                f"got {tuple(input_shape)}."
+                f"{self.name} takes {self._input_count} input(s) of (batch, height, width, "
+                f"channels) with a known channel count; got {', '.join(map(str, shapes))}."
             )
+        channels = shapes[0][-1] if len(shapes) == 1 else tuple(shape[-1] for shape in shapes)
         if self._input_channels is None:
             self._parts.layer_options = {"dtype": self.dtype_policy, "trainable": self.trainable}
             self._create(self._parts, channels)

@@ -33,6 +33,10 @@ def caffe_xavier() -> initializers.Initializer:
     return initializers.LecunUniform()
 
 
+def small_normal() -> initializers.Initializer:
+    return initializers.RandomNormal(stddev=0.01)
+
+
 def slim_truncated_normal() -> initializers.Initializer:
     return initializers.TruncatedNormal(stddev=0.09)
 
@@ -45,14 +49,21 @@ def chain(sequence: Iterable[layers.Layer], x: KerasTensor) -> KerasTensor:
 
 @dataclass
 class Parts:
-    """Makes layers that share a name prefix, an initialiser and BN constants."""
+    """Makes layers that share a name prefix, an initialiser and BN constants.
+
+    With `batch_norm=False`, BN layers are left out and convolutions get biases in their place.
+    """
 
     prefix: str = ""
     initializer: InitializerFactory = he_fan_out
+    initial_bias: float = 0.0
+    batch_norm: bool = True
+    bn_scale: bool = True
     bn_momentum: float = TORCH_BN_MOMENTUM
     bn_epsilon: float = TORCH_BN_EPSILON
     layer_options: dict[str, Any] = field(default_factory=dict)
     made: list[layers.Layer] = field(default_factory=list)
+    taps: list[KerasTensor] = field(default_factory=list)  # where auxiliary heads may attach
 
     def make(self, layer_class: type, name: str, *args: Any, **kwargs: Any) -> keras.Layer:
         layer = layer_class(*args, name=self.prefix + name, **(self.layer_options | kwargs))
@@ -67,10 +78,11 @@ class Parts:
         self,
         name: str,
         filters: int,
-        kernel_size: int,
+        kernel_size: int | tuple[int, int],
         strides: int = 1,
         padding: str = "symmetric",
         use_bias: bool = False,
+        **kwargs: Any,
     ) -> list[layers.Layer]:
         """A convolution. "symmetric" pads `kernel_size // 2` on every side, as Caffe and Torch do.
 
@@ -79,7 +91,7 @@ class Parts:
         pad = []
         if padding == "symmetric":
             padding = "same" if strides == 1 else "valid"
-            if strides > 1 and kernel_size > 1:
+            if strides > 1 and isinstance(kernel_size, int) and kernel_size > 1:
                 pad = [self.spatial(layers.ZeroPadding2D, f"{name}_pad", kernel_size // 2)]
         conv = self.spatial(
             layers.Conv2D,
@@ -88,21 +100,43 @@ class Parts:
             kernel_size,
             strides=strides,
             padding=padding,
-            use_bias=use_bias,
-            kernel_initializer=self.initializer(),
+            use_bias=use_bias or not self.batch_norm,
+            **(self._initializers() | kwargs),
         )
         return [*pad, conv]
 
-    def bn(self, name: str) -> layers.Layer:
-        return self.make(
-            BatchNormalization, f"{name}_bn", momentum=self.bn_momentum, epsilon=self.bn_epsilon
+    def depthwise(self, name: str, kernel_size: int, strides: int, **kwargs: Any) -> layers.Layer:
+        options = {"padding": "same", "depthwise_initializer": self.initializer()} | kwargs
+        return self.spatial(
+            layers.DepthwiseConv2D, f"{name}_conv", kernel_size, strides, use_bias=False, **options
         )
+
+    def dense(self, name: str, units: int, **kwargs: Any) -> layers.Layer:
+        return self.make(layers.Dense, name, units, **(self._initializers() | kwargs))
+
+    def bn(self, name: str) -> list[layers.Layer]:
+        options = {"momentum": self.bn_momentum, "epsilon": self.bn_epsilon, "scale": self.bn_scale}
+        return [self.make(BatchNormalization, f"{name}_bn", **options)] if self.batch_norm else []
 
     def relu(self, name: str, max_value: float | None = None) -> layers.Layer:
         return self.make(layers.ReLU, f"{name}_relu", max_value=max_value)
 
     def bn_relu(self, name: str, max_value: float | None = None) -> list[layers.Layer]:
-        return [self.bn(name), self.relu(name, max_value)]
+        return [*self.bn(name), self.relu(name, max_value)]
+
+    def conv_bn_relu(self, name: str, *args: Any, **kwargs: Any) -> list[layers.Layer]:
+        return [*self.conv(name, *args, **kwargs), *self.bn_relu(name)]
+
+    def scale(self, name: str, factor: float) -> list[layers.Layer]:
+        return [] if factor == 1 else [self.make(layers.Rescaling, f"{name}_scale", factor)]
+
+    def subsample(self, name: str, strides: int) -> list[layers.Layer]:
+        """Every `strides`-th pixel, from the first."""
+        return [self.spatial(layers.MaxPooling2D, name, 1, strides)] if strides > 1 else []
+
+    def pad_channels(self, name: str, before: int, after: int) -> layers.Layer:
+        # Told that the data is channels-first, this stock layer pads our channel axis.
+        return self.make(layers.ZeroPadding2D, name, ((0, 0), (before, after)), "channels_first")
 
     def dropout(self, name: str, rate: float) -> list[layers.Layer]:
         return [self.make(layers.Dropout, f"{name}_dropout", rate)] if rate else []
@@ -118,3 +152,7 @@ class Parts:
             self.spatial(layers.ZeroPadding2D, f"{name}_pad", border),
             self.spatial(layers.MaxPooling2D, name, 3, strides=2),
         ]
+
+    def _initializers(self) -> dict[str, Any]:
+        bias = initializers.Constant(self.initial_bias) if self.initial_bias else "zeros"
+        return {"kernel_initializer": self.initializer(), "bias_initializer": bias}

@@ -15,6 +15,8 @@ from keras_cnnfam.layers.parts import (
 )
 
 RELU_CEILINGS = {"relu6": 6.0, "relu": None}
+PADDINGS = ("same", "symmetric", "keras")
+_STRIDED_BORDERS = {"symmetric": 1, "keras": ((0, 1), (0, 1))}
 
 
 @serializable
@@ -23,7 +25,9 @@ class SeparableBlock(Block):
 
     Args:
         filters: Output channels.
-        strides: Stride of the depthwise convolution, which has TensorFlow's "same" padding.
+        strides: Stride of the depthwise convolution.
+        padding: TensorFlow's "same"; "symmetric", one pixel on every side, as in PyTorch; or
+            "keras", which pads a stride at the bottom right alone, at odd sizes too.
         depth_multiplier: Depthwise filters per input channel.
         activation: "relu6" (the released code) or "relu" (the paper).
         bn_momentum: Momentum of the moving statistics. The default needs some 15,000 steps to
@@ -36,6 +40,7 @@ class SeparableBlock(Block):
         filters: int,
         strides: int = 1,
         *,
+        padding: str = "same",
         depth_multiplier: int = 1,
         activation: str = "relu6",
         bn_momentum: float = SLIM_BN_MOMENTUM,
@@ -46,9 +51,11 @@ class SeparableBlock(Block):
         require_int("strides", strides)
         require_int("depth_multiplier", depth_multiplier)
         require_choice("activation", activation, RELU_CEILINGS)
+        require_choice("padding", padding, PADDINGS)
         settings = {
             "filters": filters,
             "strides": strides,
+            "padding": padding,
             "depth_multiplier": depth_multiplier,
             "activation": activation,
             "bn_momentum": bn_momentum,
@@ -57,21 +64,20 @@ class SeparableBlock(Block):
         super().__init__(settings, **kwargs)
         self._use_batch_norm(bn_momentum, bn_epsilon)
         self._parts.initializer = slim_truncated_normal
-        self.filters, self.strides = filters, strides
+        self.filters, self.strides, self.padding = filters, strides, padding
         self.depth_multiplier, self.activation = depth_multiplier, activation
 
     def _create(self, parts: Parts, channels: int) -> None:
         ceiling = RELU_CEILINGS[self.activation]
+        border = _STRIDED_BORDERS.get(self.padding) if self.strides > 1 else None
         self.steps = [
-            parts.spatial(
-                layers.DepthwiseConv2D,
-                "depthwise_conv",
+            *([parts.spatial(layers.ZeroPadding2D, "depthwise_pad", border)] if border else []),
+            parts.depthwise(
+                "depthwise",
                 3,
-                strides=self.strides,
-                padding="same",
+                self.strides,
+                padding="valid" if border else "same",
                 depth_multiplier=self.depth_multiplier,
-                use_bias=False,
-                depthwise_initializer=parts.initializer(),
             ),
             *parts.bn_relu("depthwise", ceiling),
             *parts.conv("pointwise", self.filters, 1),

@@ -7,25 +7,33 @@ import keras
 from keras import ops
 from keras.optimizers.schedules import LearningRateSchedule
 
-from keras_cnnfam.errors import require_int, require_number
+from keras_cnnfam.errors import UsageError, require_int, require_number
 from keras_cnnfam.layers.block import serializable
 
 
 @serializable
 class StepDecay(LearningRateSchedule):
-    """`rate`, multiplied by `factor` from each of the steps in `drops` on. Steps count from 0."""
+    """`rate`, multiplied by `factor` from each of the steps in `drops` on. Steps count from 0.
 
-    def __init__(self, rate: float, drops: Sequence[int], factor: float = 0.1) -> None:
+    `factor` may be a list, with a value for each drop.
+    """
+
+    def __init__(
+        self, rate: float, drops: Sequence[int], factor: float | Sequence[float] = 0.1
+    ) -> None:
         require_number("rate", rate, above=0)
-        require_number("factor", factor, above=0)
-        for drop in drops:
+        self._factors = list(factor) if isinstance(factor, Sequence) else [factor] * len(drops)
+        if len(self._factors) != len(drops):
+            raise UsageError("factor must be a number, or a list with one for each drop.")
+        for drop, each in zip(drops, self._factors, strict=True):
+            require_number("factor", each, above=0)
             require_int("A step in drops", drop, minimum=0)
         self.rate, self.drops, self.factor = rate, list(drops), factor
 
     def __call__(self, step: Any) -> Any:
         rate = ops.convert_to_tensor(self.rate, "float32")
-        for drop in self.drops:
-            rate = ops.where(ops.greater_equal(step, drop), rate * self.factor, rate)
+        for drop, factor in zip(self.drops, self._factors, strict=True):
+            rate = ops.where(ops.greater_equal(step, drop), rate * factor, rate)
         return rate
 
     def get_config(self) -> dict[str, Any]:

@@ -4,13 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from keras_cnnfam.errors import UsageError, describe_unknown
-from keras_cnnfam.recipes import densenet, mobilenet, resnet, short, squeezenet
+from keras_cnnfam.recipes import (
+    densenet,
+    early,
+    inception,
+    mobilenet,
+    resnet,
+    resnext,
+    short,
+    squeezenet,
+)
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 
 _RECIPES = {
     recipe.name: recipe
-    for module in (short, resnet, densenet, squeezenet, mobilenet)
+    for module in (short, resnet, resnext, densenet, squeezenet, mobilenet, early, inception)
     for recipe in module.recipes()
 }
 

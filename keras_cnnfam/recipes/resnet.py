@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, IMAGENET
 from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
-from keras_cnnfam.registry import IDENTITY_PAPER, RESNET_PAPER
+from keras_cnnfam.registry import VARIANTS
+from keras_cnnfam.registry.variant import IDENTITY_PAPER, RESNET_PAPER
 
 _SGD = Optimizer(lr=0.1, weight_decay=1e-4, decay_on=("conv",))
 _DECAY_CHOICE = {
@@ -100,5 +101,8 @@ def recipes() -> Iterator[Recipe]:
     yield from for_models(_IDENTITY_CIFAR, "cifar10", "resnet110v2", "resnet164v2", "resnet1001v2")
     cifar100 = replace(_IDENTITY_CIFAR, data=replace(CIFAR100, normalization="pixel"))
     yield from for_models(cifar100, "cifar100", "resnet164v2", "resnet1001v2")
+    ablations = (name for name in VARIANTS if name.startswith(("resnet110_", "resnet164_")))
+    yield from for_models(_IDENTITY_CIFAR, "cifar10", "resnet164", *ablations)
+    yield from for_models(cifar100, "cifar100", "resnet164")
     for depth in (50, 101, 152, 200):
         yield from for_models(_IDENTITY_IMAGENET, "imagenet", f"resnet{depth}v2")

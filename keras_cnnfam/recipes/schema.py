@@ -8,8 +8,12 @@ from typing import Any
 from keras_cnnfam.errors import UsageError, require_choice, require_int, require_number
 from keras_cnnfam.registry import get_variant
 
-AUGMENTATIONS = ("none", "pad_crop", "scale_jitter", "fb", "squeezenet", "mobilenet")
-PROTOCOLS = ("1-crop", "10-crop", "dense")
+AUGMENTATIONS = (
+    *("none", "pad_crop", "scale_jitter", "fb", "squeezenet", "mobilenet"),
+    *("lenet", "alexnet", "vgg", "googlenet", "inception", "senet"),
+)
+NORMALIZATIONS = ("model", "channel", "pixel", "zca")
+PROTOCOLS = ("1-crop", "10-crop", "144-crop", "dense")
 WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
 
 _SET_BY_THE_TRAINER = {
@@ -44,7 +48,7 @@ class Data:
         require_int("data.classes", self.classes, minimum=2)
         require_int("data.image_size", self.image_size)
         require_choice("data.augmentation", self.augmentation, AUGMENTATIONS)
-        require_choice("data.normalization", self.normalization, ("model", "channel", "pixel"))
+        require_choice("data.normalization", self.normalization, NORMALIZATIONS)
         require_int("data.padding", self.padding, minimum=0)
         require_number("data.holdout", self.holdout, at_least=0, below=1)
         require_number("data.cutout", self.cutout, at_least=0, at_most=self.image_size)
@@ -65,6 +69,7 @@ class Optimizer:
     rho: float = 0.9
     epsilon: float = 1.0
     clip_norm: float | None = None
+    averaging: float = 0.0
 
     def __post_init__(self) -> None:
         require_number("optimizer.lr", self.lr, above=0)
@@ -78,6 +83,7 @@ class Optimizer:
         require_number("optimizer.epsilon", self.epsilon, above=0)
         if self.clip_norm is not None:
             require_number("optimizer.clip_norm", self.clip_norm, above=0)
+        require_number("optimizer.averaging", self.averaging, at_least=0, below=1)
         if self.nesterov and self.name != "sgd":
             raise UsageError("optimizer.nesterov is for SGD. Set optimizer.nesterov=false.")
 
@@ -89,6 +95,7 @@ class Schedule:
     name: str
     drops: tuple[float, ...] = ()
     factor: float = 0.1
+    factors: tuple[float, ...] = ()
     every_epochs: float = 1.0
     patience: int = 5
     max_drops: int = 3
@@ -102,6 +109,12 @@ class Schedule:
         for drop in self.drops:
             require_number("Each of schedule.drops, a fraction of the run,", drop, above=0, below=1)
         require_number("schedule.factor", self.factor, above=0, below=1)
+        for factor in self.factors:
+            require_number("Each of schedule.factors", factor, above=0, below=1)
+        if self.factors and len(self.factors) != len(self.drops):
+            raise UsageError(
+                "schedule.factors needs one value for each of schedule.drops, or none."
+            )
         require_number("schedule.every_epochs", self.every_epochs, above=0)
         require_int("schedule.patience", self.patience)
         require_int("schedule.max_drops", self.max_drops)
@@ -122,6 +135,7 @@ class Evaluation:
     protocols: tuple[str, ...] = ()
     crop_size: int | None = None
     scales: tuple[int, ...] = (224, 256, 384, 480, 640)
+    mirror: bool = False
 
     def __post_init__(self) -> None:
         for protocol in self.protocols:
@@ -180,9 +194,9 @@ class Recipe:
         require_int("seed", self.seed, minimum=0)
         require_number("seed", self.seed, below=2**32)
         changes_size = "dense" in self.test.protocols or self.test.crop_size is not None
-        if changes_size and self.data.normalization == "pixel":
+        if changes_size and self.data.normalization in ("pixel", "zca"):
             raise UsageError(
-                "A per-pixel mean fixes the image size, which the dense protocol and "
+                "A per-pixel mean or ZCA fixes the image size, which the dense protocol and "
                 "test.crop_size change. Set data.normalization=channel."
             )
 

@@ -11,6 +11,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_cnnfam.errors import TrainingDiverged, require_int
+from keras_cnnfam.graphs import leaf_layers
+from keras_cnnfam.layers import drop_path
 
 Logs = dict[str, Any]
 
@@ -103,3 +105,33 @@ class StopOnNaN(keras.callbacks.Callback):
     def _stop(self, cause: str) -> None:
         self.model.set_weights(self._good_weights)
         raise TrainingDiverged(f"{cause} Try a lower learning rate.")
+
+
+class DropPathSchedule(keras.callbacks.Callback):
+    """Raise NASNet's drop-path linearly from nothing to its full rate over the run.
+
+    Without this callback the rate is full from the start. Other models are left alone.
+    """
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._has_layers = bool(self._scheduled_layers())
+        self._progress: int | None = None
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._epoch = epoch
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        if not self._has_layers:
+            return
+        # Where an epoch's length is unknown, the rate rises once an epoch.
+        steps = self.params.get("steps") or 1
+        total = self.params.get("total_steps") or steps * self.params["epochs"]
+        progress = drop_path.PROGRESS_STEPS * (self._epoch * steps + batch % steps) // total
+        if progress != self._progress:
+            self._progress = progress
+            # Looked up anew: asking for the model makes the JAX backend reread its variables.
+            for layer in self._scheduled_layers():
+                layer.set_progress(progress)
+
+    def _scheduled_layers(self) -> list[drop_path.Dropout]:
+        return [layer for layer in leaf_layers(self.model) if isinstance(layer, drop_path.Dropout)]

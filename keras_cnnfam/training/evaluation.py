@@ -8,12 +8,19 @@ import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam import hardware
+from keras_cnnfam.analysis.convolutional import dense_to_conv
 from keras_cnnfam.card import View, card_of
 from keras_cnnfam.data import views
 from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.errors import UsageError, require_choice, require_int
-from keras_cnnfam.graphs import image_shape, logits_model, replay
+from keras_cnnfam.graphs import (
+    has_fixed_preprocessing,
+    image_shape,
+    logits_model,
+    replay,
+    without_auxiliary_heads,
+)
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
 
 Scores = dict[str, float]
@@ -27,6 +34,7 @@ def evaluate(
     *,
     view: View | None = None,
     scales: Sequence[int] = Evaluation.scales,
+    mirror: bool = False,
     batch_size: int = 64,
 ) -> Scores:
     """`{"loss", "top1", "top5"}` of one of our classifiers, with accuracies as fractions.
@@ -35,12 +43,14 @@ def evaluate(
         model: From `applications`, `load` or `train`.
         split: Such as `data.load(...).test`.
         protocol: "1-crop"; "10-crop", the mean softmax over the corners, the centre and their
-            mirrors; or "dense", the mean softmax over whole images at several scales.
+            mirrors; GoogLeNet's "144-crop"; or "dense", the mean softmax over whole images at
+            several scales.
         view: How to frame the crops. By default as the model was trained for.
         scales: The shorter sides for "dense".
+        mirror: For "dense": also average over the mirrored image, as VGG does.
         batch_size: About how many crops run at once.
     """
-    return make_scorer(model, split, protocol, view, scales, batch_size)()
+    return make_scorer(model, split, protocol, view, scales, batch_size, mirror)()
 
 
 def make_scorer(
@@ -50,12 +60,13 @@ def make_scorer(
     view: View | None = None,
     scales: Sequence[int] = Evaluation.scales,
     batch_size: int = 64,
+    mirror: bool = False,
 ) -> Scorer:
     """Check and wire an evaluation once, to be run whenever the weights have changed."""
     require_choice("protocol", protocol, PROTOCOLS)
     require_int("batch_size", batch_size)
     height, _, channels = image_shape(model)
-    logits = logits_model(model)
+    logits = logits_model(without_auxiliary_heads(model))
     if logits is None:
         raise UsageError(f"{model.name} does not end in an Activation layer, as a classifier does.")
     if (channels, logits.output.shape[-1]) != (split.channels, split.classes):
@@ -72,18 +83,26 @@ def make_scorer(
     if protocol == "dense":
         require_int("The number of scales", len(scales))
         for scale in scales:
-            _resized(logits, scale)
-        return _dense_scorer(_resized(logits, None), split, scales, view.interpolation)
+            require_int("Each of scales", scale)
+        _resized(logits, min(scales), slides=True)
+        # Converted when it is run, since the conversion may copy the weights.
+        return lambda: _dense_scores(
+            _resized(logits, None, slides=True), split, scales, view.interpolation, mirror
+        )
     strategy = model.distribute_strategy
     return _crop_scorer(_resized(logits, view.size), split, protocol, view, batch_size, strategy)
 
 
-def _resized(logits: keras.Model, size: int | None) -> keras.Model:
+def _resized(logits: keras.Model, size: int | None, slides: bool = False) -> keras.Model:
     shape = image_shape(logits)
-    if shape[:2] == (size, size):
+    if shape[:2] == (size, size) and not slides:
         return logits
-    if any(isinstance(x, keras.layers.Normalization) and len(x.axis) > 1 for x in logits.layers):
-        raise UsageError(f"The model's per-pixel mean fixes its input at {shape[0]}x{shape[1]}.")
+    if has_fixed_preprocessing(logits):
+        raise UsageError(
+            f"The model's per-pixel mean or ZCA fixes its input at {shape[0]}x{shape[1]}."
+        )
+    if slides and any(isinstance(layer, keras.layers.Flatten) for layer in logits.layers):
+        return dense_to_conv(logits, (size, size, shape[2]))
     try:
         return replay(logits, [(size, size, shape[2])])
     except ValueError as error:
@@ -100,13 +119,16 @@ def _crop_scorer(
     batch_size: int,
     strategy: tf.distribute.Strategy,
 ) -> Scorer:
-    crops = 10 if protocol == "10-crop" else 1
+    crops = int(protocol.removesuffix("-crop"))
     replicas = strategy.num_replicas_in_sync
     # Never one image on a device: see `hardware.batch_of_one_is_slow`.
-    images_per_batch = replicas * max(2, min(batch_size // crops, len(split)) // replicas)
+    fewest = 2 if crops == 1 else 1
+    images_per_batch = replicas * max(fewest, min(batch_size // crops, len(split)) // replicas)
 
     def frame(image: tf.Tensor) -> tf.Tensor:
-        return views.ten_crops(image, view) if crops > 1 else views.one_crop(image, view)[None]
+        if crops == 1:
+            return views.one_crop(image, view)[None]
+        return (views.ten_crops if crops == 10 else views.googlenet_crops)(image, view)
 
     # Filled up with unlabelled blanks, so that every batch has the same static shape.
     blank = tf.zeros((crops, view.size, view.size, split.channels)), tf.constant(-1, tf.int64)
@@ -128,9 +150,9 @@ def _crop_scorer(
     return lambda: _average(map(batch_sums, distributed), len(split))
 
 
-def _dense_scorer(
-    logits: keras.Model, split: Split, scales: Sequence[int], interpolation: str
-) -> Scorer:
+def _dense_scores(
+    logits: keras.Model, split: Split, scales: Sequence[int], interpolation: str, mirror: bool
+) -> Scores:
     """Our heads are linear after global pooling, so the logits are the averaged score map."""
     copies = 2 if hardware.batch_of_one_is_slow() else 1
 
@@ -139,13 +161,14 @@ def _dense_scorer(
 
     @tf.function(input_signature=[tf.TensorSpec((None, None, split.channels))], autograph=False)
     def whole_image(image: tf.Tensor) -> tf.Tensor:
-        return _probabilities(logits, tf.stack([image] * copies))[:1]
+        images = [image, tf.reverse(image, [1])] if mirror else [image] * copies
+        return tf.reduce_mean(_probabilities(logits, tf.stack(images)), axis=0, keepdims=True)
 
     def example_sums(example: Any) -> tf.Tensor:
         images, label = example
         return _sums(tf.reduce_mean([whole_image(image) for image in images], axis=0), label[None])
 
-    return lambda: _average(map(example_sums, framed_examples(split, frame)), len(split))
+    return _average(map(example_sums, framed_examples(split, frame)), len(split))
 
 
 def _probabilities(logits: keras.Model, images: tf.Tensor) -> tf.Tensor:

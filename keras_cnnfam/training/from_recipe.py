@@ -1,15 +1,18 @@
-"""A recipe's optimiser, schedule and callbacks."""
+"""A recipe's optimiser, schedule and callbacks, and its model's loss weights."""
 
 from typing import Any
 
 import keras
 from keras.optimizers import schedules
 
-from keras_cnnfam.errors import require_int
+from keras_cnnfam.card import card_of
+from keras_cnnfam.errors import UsageError, require_int
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop, select_weights
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.training.callbacks import StopOnNaN
+from keras_cnnfam.training.callbacks import DropPathSchedule, StopOnNaN
+
+_AVERAGING_WINDOWS = 10
 
 
 def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> keras.Optimizer:
@@ -27,14 +30,23 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
         "decayed": select_weights(model, settings.decay_on),
         "global_clipnorm": settings.clip_norm,
     }
+    if settings.averaging:
+        # In a run too short for the recipe's decay, the average would stay at the first weights.
+        longest = max(0.0, 1 - _AVERAGING_WINDOWS / recipe.total_steps(steps_per_epoch))
+        shared |= {"use_ema": True, "ema_momentum": min(settings.averaging, longest)}
     if settings.name == "rmsprop":
         return RMSprop(rho=settings.rho, epsilon=settings.epsilon, **shared)
     return SGD(nesterov=settings.nesterov, style=settings.style, **shared)
 
 
 def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
-    """`StopOnNaN`, and the recipe's plateau drops if it has any. Those watch `val_accuracy`."""
-    callbacks = [StopOnNaN()]
+    """`StopOnNaN` and `DropPathSchedule`; and the recipe's weight averaging and plateau drops.
+
+    Averaged weights are swapped in for validation. The drops watch `val_accuracy`.
+    """
+    callbacks = [StopOnNaN(), DropPathSchedule()]
+    if recipe.optimizer.averaging:
+        callbacks.append(keras.callbacks.SwapEMAWeights())
     schedule = recipe.schedule
     if schedule.name == "plateau":
         drops = keras.callbacks.ReduceLROnPlateau(
@@ -48,6 +60,18 @@ def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
     return callbacks
 
 
+def loss_weights(model: keras.Model) -> list[float]:
+    """The weight of each output's loss, for `compile`: 1, then those of the auxiliary heads."""
+    card = card_of(model)
+    weights = [1.0, *(card.auxiliary_weights if card else ())]
+    if len(weights) != len(model.outputs):
+        raise UsageError(
+            f"{model.name} does not say how to weigh its {len(model.outputs)} outputs. Only models "
+            "from our constructors, or saved with `save`, do."
+        )
+    return weights
+
+
 def _make_schedule(recipe: Recipe, steps_per_epoch: int) -> float | schedules.LearningRateSchedule:
     settings, rate = recipe.schedule, recipe.optimizer.lr
     total = recipe.total_steps(steps_per_epoch)
@@ -59,7 +83,7 @@ def _make_schedule(recipe: Recipe, steps_per_epoch: int) -> float | schedules.Le
             return rate
         case "step":
             drops = [round(fraction * total) for fraction in settings.drops]
-            schedule = StepDecay(rate, drops, settings.factor)
+            schedule = StepDecay(rate, drops, list(settings.factors) or settings.factor)
         case "exponential":
             interval = max(1, round(settings.every_epochs * steps_per_epoch))
             schedule = schedules.ExponentialDecay(rate, interval, settings.factor, staircase=True)

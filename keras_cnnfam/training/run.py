@@ -49,7 +49,7 @@ def train(
             `tf.distribute.Strategy`.
         tpu: The TPU's name or address; by default the local one.
         precision: "auto", "float32" or "mixed_bfloat16". What is saved is always float32.
-        callbacks: Keras callbacks, which get the training and epoch events.
+        callbacks: Keras callbacks, which get the training, epoch and test events.
         verbose: Show progress.
 
     Raises:
@@ -129,7 +129,9 @@ def _make_final_test(task: Task, model: keras.Model) -> Callable[[], dict[str, A
     view = View(size, interpolation=task.view.interpolation) if size else None
     served = make_scorer(model, task.test, batch_size=batch_size)
     others = {
-        protocol: make_scorer(model, task.test, protocol, view, recipe.test.scales, batch_size)
+        protocol: make_scorer(
+            model, task.test, protocol, view, recipe.test.scales, batch_size, recipe.test.mirror
+        )
         for protocol in recipe.test.protocols
     }
     return lambda: {**served(), "protocols": {name: score() for name, score in others.items()}}

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_cnnfam import hardware
 from keras_cnnfam.errors import UsageError, require_choice
-from keras_cnnfam.graphs import all_layers
+from keras_cnnfam.graphs import all_layers, output_layers
 
 STRATEGIES = ("auto", "mirrored", "tpu")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16")
@@ -90,7 +90,8 @@ def choose_precision(requested: str, model: keras.Model, strategy: tf.distribute
 def set_precision(model: keras.Model, precision: str) -> None:
     """Change how a built model computes, leaving Keras's global policy alone."""
     full_precision = (keras.layers.InputLayer, keras.layers.Normalization)
-    for outer in model.layers[:-1]:
-        if not isinstance(outer, full_precision):
+    ends = output_layers(model)
+    for outer in model.layers:
+        if not isinstance(outer, full_precision) and outer not in ends:
             for layer in all_layers(outer):
                 layer.dtype_policy = precision

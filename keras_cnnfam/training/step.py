@@ -1,6 +1,6 @@
 """One optimiser update under a `tf.distribute` strategy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -23,7 +23,9 @@ class TrainStep:
         strategy: tf.distribute.Strategy,
         batch_size: int,
         accumulation: int,
+        loss_weights: Sequence[float] = (1.0,),
     ) -> None:
+        self._loss_weights = loss_weights
         self._logits, self._optimizer, self._strategy = logits, optimizer, strategy
         self._batch_size, self._accumulation = batch_size, accumulation
         self._weights = logits.trainable_weights
@@ -33,6 +35,10 @@ class TrainStep:
         self._update = tf.function(self._distributed(self._replica_update), autograph=False)
         self._gather = tf.function(self._distributed(self._replica_gather), autograph=False)
         self._apply = tf.function(lambda: strategy.run(self._replica_apply), autograph=False)
+
+    def adopt_averages(self) -> None:
+        """Replace the weights by their running averages, if the optimiser keeps any."""
+        self._optimizer.finalize_variable_values(self._weights)
 
     def feed(self, batches: tf.data.Dataset) -> Iterator[Any]:
         """Split whole batches into the parts that `__call__` consumes."""
@@ -63,10 +69,14 @@ class TrainStep:
     def _gradients(self, images: tf.Tensor, targets: tf.Tensor) -> tuple[list[Any], tf.Tensor]:
         """This part's share of the whole batch's gradient, loss and accuracy."""
         with tf.GradientTape() as tape:
-            logits = tf.cast(self._logits(images, training=True), tf.float32)
-            losses = tf.nn.softmax_cross_entropy_with_logits(targets, logits)
-            loss = tf.reduce_sum(losses) / self._batch_size
-        hits = tf.cast(tf.argmax(logits, -1) == tf.argmax(targets, -1), tf.float32)
+            outputs = tf.nest.flatten(self._logits(images, training=True))
+            logits = [tf.cast(output, tf.float32) for output in outputs]
+            losses = [
+                weight * tf.nn.softmax_cross_entropy_with_logits(targets, each)
+                for weight, each in zip(self._loss_weights, logits, strict=True)
+            ]
+            loss = tf.reduce_sum(tf.add_n(losses)) / self._batch_size
+        hits = tf.cast(tf.argmax(logits[0], -1) == tf.argmax(targets, -1), tf.float32)
         figures = tf.stack([loss, tf.reduce_sum(hits) / self._batch_size])
         return tape.gradient(loss, [weight.value for weight in self._weights]), figures
 

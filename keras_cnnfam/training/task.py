@@ -1,6 +1,7 @@
 """A recipe bound to its data: the splits, the batches, and a model that fits them."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -8,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam import data
-from keras_cnnfam.card import Card, attach_card
+from keras_cnnfam.card import Card, attach_card, card_of
 from keras_cnnfam.data.batches import steps_per_epoch
-from keras_cnnfam.data.statistics import measure_pixels
+from keras_cnnfam.data.statistics import CONTRAST_EPSILON, measure_pixels, measure_whitening
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.graphs import leaf_layers
 from keras_cnnfam.recipes.schema import Recipe
@@ -39,6 +40,8 @@ class Task:
         if settings.normalization != "model":
             mean, std = measure_pixels(self.train, self.view, settings.normalization == "pixel")
             self._statistics = {"mean": mean, "std": std}
+        is_whitened = settings.normalization == "zca"
+        self._whitening = measure_whitening(self.train, self.view) if is_whitened else None
 
     def describe_data(self) -> dict[str, Any]:
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
@@ -52,20 +55,25 @@ class Task:
         }
 
     def build_model(self) -> keras.Model:
+        shape = (self.view.size, self.view.size, self.train.channels)
+        entry: dict[str, Any] = {"input_shape": shape, **self._statistics}
+        if self._whitening:
+            whitened = _whiten(keras.Input(shape), *self._whitening)
+            entry = {"input_tensor": whitened, "include_preprocessing": False}
         model = create_model(
-            self.recipe.model,
-            input_shape=(self.view.size, self.view.size, self.train.channels),
-            classes=len(self.class_names),
-            **self._statistics,
-            **self.recipe.model_args,
+            self.recipe.model, classes=len(self.class_names), **entry, **self.recipe.model_args
         )
-        attach_card(model, Card(self.view, self.class_names, self.recipe.name))
+        card = card_of(model) or Card(self.view)
+        card = replace(card, view=self.view, class_names=self.class_names, recipe=self.recipe.name)
+        attach_card(model, card)
         self._warn_of_stale_statistics(model)
         return model
 
     def batches(self, model: keras.Model, epoch: int) -> tf.data.Dataset:
         settings = self.recipe.data
-        mean = model.get_layer("normalization").get_config()["mean"]
+        mean = self._statistics.get("mean")
+        if mean is None:
+            mean = model.get_layer("normalization").get_config()["mean"]
         ops = data.augmentation(
             settings.augmentation, settings.image_size, padding=settings.padding, mean=mean
         )
@@ -92,3 +100,13 @@ class Task:
                 "to settle, and the model will test poorly. Set a lower model_args.bn_momentum.",
                 stacklevel=2,
             )
+
+
+def _whiten(images: keras.KerasTensor, kernel: np.ndarray, bias: np.ndarray) -> keras.KerasTensor:
+    contrast = keras.layers.LayerNormalization(
+        center=False, scale=False, epsilon=CONTRAST_EPSILON, name="whitening_contrast"
+    )
+    whitening = keras.layers.Dense(len(bias), trainable=False, name="whitening")
+    flat = whitening(contrast(keras.layers.Flatten("channels_last", name="whitening_flat")(images)))
+    whitening.set_weights([kernel, bias])
+    return keras.layers.Reshape(images.shape[1:], name="whitening_image")(flat)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_cnnfam.graphs import logits_model
 from keras_cnnfam.training.checkpoints import Checkpoints, RunState
 from keras_cnnfam.training.evaluation import make_scorer
-from keras_cnnfam.training.from_recipe import make_callbacks, make_optimizer
+from keras_cnnfam.training.from_recipe import loss_weights, make_callbacks, make_optimizer
 from keras_cnnfam.training.history import draw_curves, write_table
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.step import TrainStep
@@ -32,6 +32,7 @@ class Trainer:
                 strategy,
                 recipe.batch_size,
                 recipe.accumulation,
+                loss_weights(model),
             )
         self._checkpoints = Checkpoints(
             folder.checkpoints, [*model.variables, *model.optimizer.variables]
@@ -75,10 +76,10 @@ class Trainer:
                 draw_curves(state.history, task.recipe.name, self._folder.curves)
 
         best = state.best_row() if task.recipe.keep == "best" else None
-        if best is None:
-            return state.history[-1]
-        self._checkpoints.restore(self._checkpoints.path(int(best["step"])))
-        return best
+        if best is not None:
+            self._checkpoints.restore(self._checkpoints.path(int(best["step"])))
+        self._step.adopt_averages()
+        return best or state.history[-1]
 
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
         task, started = self._task, time.perf_counter()
@@ -95,7 +96,9 @@ class Trainer:
             callbacks.on_train_batch_end(step, logs)
         speed = steps * task.recipe.batch_size / (time.perf_counter() - started)
 
+        callbacks.on_test_begin()
         scores = self._score()
+        callbacks.on_test_end()
         logs |= {
             f"{self._prefix}loss": scores["loss"],
             f"{self._prefix}accuracy": scores["top1"],

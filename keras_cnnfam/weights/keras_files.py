@@ -1,4 +1,4 @@
-"""The constructors' `weights` argument."""
+"""Weights from a Keras file of the user's own."""
 
 import os
 from pathlib import Path
@@ -13,21 +13,24 @@ from keras_cnnfam.graphs import leaf_layers
 from keras_cnnfam.saving import load
 
 
+def is_keras_file(weights: object) -> bool:
+    is_path = isinstance(weights, str | os.PathLike)
+    return is_path and str(weights).endswith((".keras", ".weights.h5"))
+
+
 class WeightFile:
     """A `.keras` file, matched by layer name, or a `.weights.h5` file, matched by position."""
 
     def __init__(self, weights: PathLike) -> None:
-        is_path = isinstance(weights, str | os.PathLike)
-        if not (is_path and str(weights).endswith((".keras", ".weights.h5"))):
-            raise UsageError(
-                f"weights must be None, or a .keras or .weights.h5 file; got {weights!r}. "
-                "This release has no pretrained weights."
-            )
         self.path = Path(weights).expanduser()
         if not self.path.is_file():
             raise UsageError(f"The weights file {self.path} does not exist.")
         stored = leaf_layers(load(self.path)) if self.path.suffix == ".keras" else []
         self._layers = {layer.name: layer for layer in stored}
+        if "whitening" in self._layers:
+            raise UsageError(
+                f"{self.path} whitens its input, which no constructor does. Use `load`."
+            )
 
     def statistics(self) -> tuple[Any, Any]:
         """The mean and standard deviation that the weights were trained with, where known."""
@@ -36,14 +39,13 @@ class WeightFile:
         config = self._layers["normalization"].get_config()
         return config["mean"], np.sqrt(config["variance"])
 
-    def load_into(self, model: keras.Model, prefix: str) -> None:
+    def load_into(self, model: keras.Model, layers: dict[str, keras.Layer]) -> None:
+        """Fill `layers`, which are the model's by their unprefixed names."""
         if not self._layers:
             model.load_weights(self.path)
             return
-        for layer in leaf_layers(model):
-            if not layer.weights:
-                continue
-            source = self._layers.get(layer.name, self._layers.get(layer.name.removeprefix(prefix)))
+        for name, layer in layers.items():
+            source = self._layers.get(layer.name, self._layers.get(name))
             if source is None:
                 raise UsageError(f"{self.path} has no layer named {layer.name!r}.")
             wanted, found = ([tuple(w.shape) for w in each.weights] for each in (layer, source))

@@ -1,0 +1,67 @@
+"""Turns a family's description into a constructor with the arguments of `keras.applications`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_cnnfam.applications.assembler import assemble
+from keras_cnnfam.applications.network import Network
+from keras_cnnfam.errors import UnknownArgumentError, describe_unknown
+from keras_cnnfam.weights.keras_files import is_keras_file
+from keras_cnnfam.weights.pretrained import build_pretrained
+
+Constructor = Callable[..., keras.Model]
+
+
+def application(
+    classes: int = 1000, options: type | None = None
+) -> Callable[[Callable[..., Network]], Constructor]:
+    """Decorate a function of a family's own keyword arguments that returns its `Network`.
+
+    If it takes `**` arguments, they are the fields of the dataclass `options`.
+    """
+
+    def decorate(describe: Callable[..., Network]) -> Constructor:
+        described: list[Callable[..., Any]] = [describe, options] if options else [describe]
+        own = {
+            name: parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for each in described
+            for name, parameter in inspect.signature(each).parameters.items()
+            if parameter.kind is not parameter.VAR_KEYWORD
+        }
+        _, *shared = inspect.signature(assemble).parameters.values()
+        shared = [p.replace(default=classes) if p.name == "classes" else p for p in shared]
+        signature = inspect.Signature([*shared, *own.values()], return_annotation=keras.Model)
+
+        def build(**arguments: Any) -> keras.Model:
+            network = describe(**{key: arguments.pop(key) for key in own if key in arguments})
+            arguments.setdefault("classes", classes)
+            return assemble(network, **arguments)
+
+        @functools.wraps(describe)
+        def construct(*args: Any, **kwargs: Any) -> keras.Model:
+            if unknown := kwargs.keys() - signature.parameters.keys():
+                kind = f"{construct.__name__} argument"
+                raise UnknownArgumentError(
+                    describe_unknown(kind, min(unknown), signature.parameters)
+                )
+            arguments = signature.bind(*args, **kwargs).arguments
+            if arguments.get("weights") is None or is_keras_file(arguments["weights"]):
+                return build(**arguments)
+            defaults = {name: parameter.default for name, parameter in own.items()}
+            return build_pretrained(construct.__name__, build, defaults, arguments)
+
+        construct.__signature__ = signature  # type: ignore[attr-defined]
+        construct.__doc__ = "\n\n".join(str(inspect.getdoc(x)) for x in (*described, assemble))
+        return construct
+
+    return decorate
+
+
+def named(name: str, constructor: Constructor) -> Constructor:
+    """Give a constructor that was made in a function the name that it is published under."""
+    constructor.__name__ = constructor.__qualname__ = name
+    return constructor

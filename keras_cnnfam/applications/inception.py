@@ -1,0 +1,146 @@
+"""Inception v3 (Szegedy et al. 2015), and Inception v4 and Inception-ResNet v2 (2016)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from keras import KerasTensor
+
+from keras_cnnfam.applications import inception_plans
+from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.heads import pooled_head, slim_auxiliary_head
+from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.inception_plans import Stage
+from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
+from keras_cnnfam.errors import require_bool, require_number
+from keras_cnnfam.layers.inception import (
+    InceptionModule,
+    InceptionResidual,
+    step_layers,
+    style_parts,
+)
+from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, chain
+
+__all__ = [
+    "InceptionResNetV2",
+    "InceptionV3",
+    "InceptionV4",
+    "decode_predictions",
+    "preprocess_input",
+]
+
+_TAPPED_LEVEL = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class InceptionOptions:
+    """Options of every Inception network:
+    aux_heads: Add the auxiliary classifier as a second output, for training.
+    aux_weight: Its weight in the loss.
+    dropout: Rate before the classifier.
+    pool_padding: Whether an average pool's zero border counts: "exclude" (as released) or
+        "include" (torchvision's v3).
+    bn_momentum: Momentum of the moving statistics. The released 0.9997 needs some 15,000
+        steps to forget their starting values, and until then the model predicts poorly.
+        Use 0.9 for shorter runs.
+    """
+
+    aux_heads: bool = False
+    aux_weight: float = 0.4
+    dropout: float = 0.2
+    pool_padding: str = "exclude"
+    bn_momentum: float = SLIM_BN_MOMENTUM
+
+
+@dataclass(frozen=True, kw_only=True)
+class InceptionConfig(NormalizedNetwork):
+    plan: tuple[Stage, ...]
+    bn_scale: bool
+    dropout: float
+    pool_padding: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_bool("bn_scale", self.bn_scale)
+        require_number("dropout", self.dropout, at_least=0, below=1)
+
+    def parts(self, prefix: str) -> Parts:
+        return replace(style_parts(super().parts(prefix), True), bn_scale=self.bn_scale)
+
+    def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
+        x, level = self._apply(self.plan[0], x, parts), 1
+        for stage in self.plan[1:]:
+            if stage.is_strided:
+                x = mark_level(level, x, parts)
+                if level == _TAPPED_LEVEL:
+                    parts.taps.append(x)
+                level += 1
+            x = self._apply(stage, x, parts)
+        return mark_level(level, x, parts)
+
+    def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
+        return pooled_head(x, classes, self.dropout, parts)
+
+    def auxiliary_head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
+        return slim_auxiliary_head(x, classes, parts)
+
+    def _apply(self, stage: Stage, x: KerasTensor, parts: Parts) -> KerasTensor:
+        if isinstance(stage.steps, str):
+            return chain(step_layers(parts, stage.name, stage.steps), x)
+        options = self.block_options(stage.name, parts)
+        options |= {"bn_scale": self.bn_scale, "pool_padding": self.pool_padding}
+        if stage.scale is None:
+            return InceptionModule(stage.steps, **options).inline(x)
+        unit = InceptionResidual(stage.steps, stage.scale, activate=stage.activate, **options)
+        return unit.inline(x)
+
+
+def _config(name: str, plan: tuple[Stage, ...], bn_scale: bool, **options: Any) -> InceptionConfig:
+    return InceptionConfig(
+        name=name,
+        input=replace(SLIM_INPUT.sized(299), min_size=75),
+        plan=plan,
+        bn_scale=bn_scale,
+        bn_epsilon=SLIM_BN_EPSILON,
+        **vars(InceptionOptions(**options)),
+    )
+
+
+@application(options=InceptionOptions)
+def InceptionV3(*, bn_scale: bool = False, **options: Any) -> InceptionConfig:
+    """Inception v3 (Szegedy et al. 2015), for 299x299 images by default.
+
+    Args:
+        bn_scale: Give BN its learned scale, gamma, as torchvision and timm do.
+    """
+    return _config("inception_v3", inception_plans.V3, bn_scale, **options)
+
+
+@application(options=InceptionOptions)
+def InceptionV4(*, bn_scale: bool = True, **options: Any) -> InceptionConfig:
+    """Inception v4 (Szegedy et al. 2016), for 299x299 images by default.
+
+    Args:
+        bn_scale: Give BN its learned scale, gamma, as timm does.
+    """
+    return _config("inception_v4", inception_plans.V4, bn_scale, **options)
+
+
+@application(options=InceptionOptions)
+def InceptionResNetV2(
+    *, residual_scale: float | None = None, bn_scale: bool = False, **options: Any
+) -> InceptionConfig:
+    """Inception-ResNet v2 (Szegedy et al. 2016), for 299x299 images by default.
+
+    Args:
+        residual_scale: Multiplies each residual but the last, which is not scaled. By default as
+            released: 0.17, 0.1 and 0.2 in the three stages.
+        bn_scale: Give BN its learned scale, gamma, as timm does.
+    """
+    plan = inception_plans.RESNET_V2
+    if residual_scale is not None:
+        require_number("residual_scale", residual_scale, above=0)
+        plan = tuple(
+            replace(stage, scale=residual_scale) if stage.scale and stage.activate else stage
+            for stage in plan
+        )
+    return _config("inception_resnet_v2", plan, bn_scale, **options)

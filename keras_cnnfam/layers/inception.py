@@ -1,0 +1,170 @@
+"""Inception modules (Szegedy et al. 2014 to 2016), described by their branches."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from keras import KerasTensor, initializers, layers
+
+from keras_cnnfam.errors import UsageError, require_bool, require_choice, require_number
+from keras_cnnfam.layers.block import Block, serializable
+from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, caffe_xavier, chain
+
+POOL_PADDINGS = ("exclude", "include")
+
+_COUNT = r"([1-9][0-9]*)"
+_CONV = re.compile(rf"{_COUNT}x{_COUNT}(/2)? {_COUNT}( valid)?")
+_POOL = re.compile(r"(max|avg)(/2)?")
+_CAFFE_INITIAL_BIAS = 0.2
+
+
+def style_parts(parts: Parts, batch_norm: bool) -> Parts:
+    """Start kernels as TF-slim does or, without BN, as GoogLeNet's Caffe replica does."""
+    parts.batch_norm = batch_norm
+    parts.initializer = initializers.HeNormal if batch_norm else caffe_xavier
+    parts.initial_bias = 0.0 if batch_norm else _CAFFE_INITIAL_BIAS
+    return parts
+
+
+def step_layers(
+    parts: Parts, name: str, step: str, pool_padding: str = "exclude"
+) -> list[layers.Layer]:
+    """The layers of one step, in the notation of `InceptionModule`."""
+    if conv := _CONV.fullmatch(step):
+        height, width, strided, filters, valid = conv.groups()
+        padding = "valid" if strided or valid else "same"
+        kernel = int(height), int(width)
+        return parts.conv_bn_relu(name, int(filters), kernel, 2 if strided else 1, padding)
+    kind = layers.MaxPooling2D if step.startswith("max") else layers.AveragePooling2D
+    if step.endswith("/2"):
+        return [parts.spatial(kind, f"{name}_pool", 3, 2)]
+    if step == "avg" and pool_padding == "include":
+        pad = parts.spatial(layers.ZeroPadding2D, f"{name}_pad", 1)
+        return [pad, parts.spatial(kind, f"{name}_pool", 3, 1)]
+    return [parts.spatial(kind, f"{name}_pool", 3, 1, "same")]
+
+
+def _parse_branch(branch: str) -> tuple[list[str], list[str]]:
+    """The steps in series, and the two or more that end the branch side by side, if any."""
+    *series, last = (" ".join(step.split()) for step in str(branch).lower().split(","))
+    fork = [step.strip() for step in last.split("|")]
+    for step in (*series, *fork):
+        if not (_CONV.fullmatch(step) or _POOL.fullmatch(step)):
+            raise UsageError(
+                f"Cannot read the step {step!r} of the branch {branch!r}. Steps are like "
+                "'1x7 128', '3x3/2 320', '3x3 96 valid', 'avg' and 'max/2'."
+            )
+    return (series, fork) if len(fork) > 1 else ([*series, last], [])
+
+
+@serializable
+class InceptionModule(Block):
+    """Branches side by side, concatenated in order.
+
+    Args:
+        branches: One text for each, with its steps between commas: `"1x1 64, 1x7 96"`. A step is
+            a convolution (kernel, then filters) with BN and ReLU, or a 3x3 pool, "max" or "avg".
+            "/2" after the kernel or pool strides it, unpadded; "valid" after the filters leaves
+            out the padding. `"1x3 384 | 3x1 384"` ends a branch in a fork.
+        batch_norm: False gives GoogLeNet's convolutions, with biases.
+        bn_scale: Give BN its learned scale, gamma.
+        pool_padding: Whether an average pool's zero border counts: "exclude" or "include".
+        bn_momentum: Momentum of the moving statistics. The default needs some 15,000 steps to
+            forget their starting values; use 0.9 for shorter runs.
+        bn_epsilon: Added to the variance.
+    """
+
+    def __init__(
+        self,
+        branches: Sequence[str],
+        *,
+        batch_norm: bool = True,
+        bn_scale: bool = False,
+        pool_padding: str = "exclude",
+        bn_momentum: float = SLIM_BN_MOMENTUM,
+        bn_epsilon: float = SLIM_BN_EPSILON,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(branches, list | tuple) or len(branches) < 2:
+            raise UsageError(f"branches must be a list of two or more texts; got {branches!r}.")
+        for branch in branches:
+            _parse_branch(branch)
+        require_bool("batch_norm", batch_norm)
+        require_bool("bn_scale", bn_scale)
+        require_choice("pool_padding", pool_padding, POOL_PADDINGS)
+        settings = {
+            "branches": tuple(branches),
+            "batch_norm": batch_norm,
+            "bn_scale": bn_scale,
+            "pool_padding": pool_padding,
+            "bn_momentum": bn_momentum,
+            "bn_epsilon": bn_epsilon,
+        }
+        super().__init__(settings, **kwargs)
+        self._use_batch_norm(bn_momentum, bn_epsilon)
+        style_parts(self._parts, batch_norm).bn_scale = bn_scale
+        self.branches, self.pool_padding = tuple(branches), pool_padding
+
+    def _create(self, parts: Parts, channels: int) -> None:
+        trunks, forks = [], []
+        for number, branch in enumerate(self.branches, 1):
+            series, fork = _parse_branch(branch)
+            trunk, name = [], f"branch{number}_"
+            for index, step in enumerate(series, 1):
+                trunk += step_layers(parts, f"{name}{index}", step, self.pool_padding)
+            trunks.append(trunk)
+            names = (f"{name}{len(series) + 1}{chr(ord('a') + i)}" for i in range(len(fork)))
+            forks.append(
+                [
+                    step_layers(parts, tine, step, self.pool_padding)
+                    for tine, step in zip(names, fork, strict=True)
+                ]
+            )
+        self.trunks, self.forks = trunks, forks
+        self.join = parts.make(layers.Concatenate, "concat")
+
+    def _wire(self, x: KerasTensor) -> KerasTensor:
+        ends = []
+        for trunk, fork in zip(self.trunks, self.forks, strict=True):
+            y = chain(trunk, x)
+            ends += [chain(tine, y) for tine in fork] or [y]
+        return self.join(ends)
+
+
+@serializable
+class InceptionResidual(InceptionModule):
+    """An Inception module, projected back to its input's width, scaled and added to the input.
+
+    Args:
+        residual_scale: Multiplies the projection.
+        activate: End with a ReLU. The other arguments are those of `InceptionModule`.
+    """
+
+    def __init__(
+        self,
+        branches: Sequence[str],
+        residual_scale: float = 0.1,
+        *,
+        activate: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        require_number("residual_scale", residual_scale, above=0)
+        require_bool("activate", activate)
+        super().__init__(branches, **kwargs)
+        self.residual_scale, self.activate = residual_scale, activate
+
+    def _create(self, parts: Parts, channels: int) -> None:
+        super()._create(parts, channels)
+        self.projection = [
+            *parts.conv("projection", channels, 1, use_bias=True),
+            *parts.scale("residual", self.residual_scale),
+        ]
+        self.merge = parts.make(layers.Add, "add")
+        self.after = [parts.relu("out")] if self.activate else []
+
+    def _wire(self, x: KerasTensor) -> KerasTensor:
+        return chain(self.after, self.merge([x, chain(self.projection, super()._wire(x))]))
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"residual_scale": self.residual_scale, "activate": self.activate}
+        return super().get_config() | own

@@ -1,0 +1,1 @@
+"""Pretrained weights: the catalogue, verified downloads, and other libraries' arrays."""

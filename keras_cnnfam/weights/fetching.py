@@ -1,0 +1,103 @@
+"""Getting a record's file into the cache, verified, or not at all."""
+
+import contextlib
+import hashlib
+import os
+import re
+import sys
+from pathlib import Path
+
+import keras
+
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import replacing
+from keras_cnnfam.weights.catalogue import HUB_PREFIX, Record
+
+CACHE_VARIABLE = "CNNFAM_WEIGHTS"
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("KERAS_HOME", "~/.keras"), "cnnfam")
+    return Path(os.environ.get(CACHE_VARIABLE) or default).expanduser()
+
+
+def fetch(record: Record, path: Path | None = None) -> Path:
+    """The record's file: `path`, or the cache's copy, which is downloaded if there is none."""
+    if path is None:
+        path = cache_folder() / record.filename
+        if not path.exists():
+            _download(record, path)
+            return path
+    noted = _checksum_note(path)
+    checksum = record.checksum or (noted.read_text().strip() if noted.exists() else "")
+    if checksum and not matches_checksum(path, checksum):
+        raise damaged(path, _describe_mismatch(path, checksum))
+    return path
+
+
+def damaged(path: Path, cause: object) -> UsageError:
+    return UsageError(
+        f"{path} is damaged: {cause}. Replace it, or delete it from the cache folder "
+        f"{cache_folder()} to download it again."
+    )
+
+
+def matches_checksum(path: Path, checksum: str) -> bool:
+    return _checksum(path, checksum.partition(":")[0]).startswith(checksum)
+
+
+def _download(record: Record, path: Path) -> None:
+    try:
+        with replacing(path) as draft:
+            declared = _transfer(record.location, draft)
+            checksum = record.checksum or declared
+            if checksum and not matches_checksum(draft, checksum):
+                raise UsageError(_describe_mismatch(draft, checksum))
+            if not record.checksum:
+                # So that later damage to the copy is found too.
+                with replacing(_checksum_note(path)) as note:
+                    note.write_text(_checksum(draft, "sha256"))
+    # `get_file` raises a bare Exception, and the hub's client those of its HTTP library.
+    except Exception as error:
+        cause = error.__cause__ or error  # the hub's own text hides the reason
+        raise UsageError(
+            f"Cannot download {record.filename} from {record.location}: "
+            f"{str(cause).rstrip('.') or type(cause).__name__}. Nothing was kept. To work offline, "
+            f"put the file in the cache folder {path.parent}, or name its folder in "
+            f"{CACHE_VARIABLE}."
+        ) from error
+
+
+def _transfer(location: str, target: Path) -> str:
+    """Download to `target`, and return the checksum that the server declares, if any."""
+    if not location.startswith(HUB_PREFIX):
+        # Its progress bar would otherwise mix with a command's results.
+        with contextlib.redirect_stdout(sys.stderr):
+            keras.utils.get_file(target.name, location, cache_dir=target.parent, cache_subdir="")
+        return ""
+
+    import huggingface_hub
+
+    repository = location.removeprefix(HUB_PREFIX)
+    link = huggingface_hub.hf_hub_download(repository, "model.safetensors", cache_dir=target.parent)
+    # The hub's client stores a large file under its SHA-256.
+    blob = Path(link).resolve()
+    blob.replace(target)
+    return f"sha256:{blob.name}" if re.fullmatch("[0-9a-f]{64}", blob.name) else ""
+
+
+def _checksum(path: Path, algorithm: str) -> str:
+    with path.open("rb") as file:
+        return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
+
+
+def _checksum_note(path: Path) -> Path:
+    return path.with_name(f"{path.name}.sha256")
+
+
+def _describe_mismatch(path: Path, checksum: str) -> str:
+    found = _checksum(path, checksum.partition(":")[0])
+    return (
+        f"its {path.stat().st_size:,} bytes have the hash {found}, not {checksum}, so it is "
+        "truncated or altered"
+    )
