@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 PAGES = [ROOT / "README.md", ROOT / "recipes/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
@@ -21,6 +21,10 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"(?<!\")\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_model_table_is_current():
+    assert (ROOT / "docs/model_table.md").read_text() == run_python(ROOT / "tools/model_table.py")
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -40,7 +40,7 @@ def test_dense_to_conv_keeps_the_outputs_and_frees_the_size(family, size):
     np.testing.assert_allclose(infer(sliding, images), infer(model, images), rtol=1e-3, atol=1e-5)
     assert infer(sliding, pixels(2, size + 70, size + 33, 3)).shape == (2, 4)
     with pytest.raises(cf.UsageError, match="cannot take images"):
-        cf.dense_to_conv(model, (size - 20, size, 3))
+        cf.dense_to_conv(model, (size - 28, size, 3))
 
 
 def test_dense_to_conv_averages_the_scores_of_every_window():

@@ -34,7 +34,9 @@ def test_any_genotype_of_the_13_operations_builds_and_reloads(seed, tmp_path):
     cf.save(randomize_statistics(model), tmp_path / "m.keras")
     images = pixels(2, *shape)
     assert np.isfinite(model(images, training=False)).all()
-    np.testing.assert_array_equal(infer(cf.load(tmp_path / "m.keras"), images), infer(model, images))
+    np.testing.assert_array_equal(
+        infer(cf.load(tmp_path / "m.keras"), images), infer(model, images)
+    )
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def torch_peer(name):
         return peer, peer.pretrained_cfg["mean"], peer.pretrained_cfg["std"]
     models = pytest.importorskip("torchvision.models")
     as_pretrained = {"transform_input": True, "init_weights": False}
-    peer = models.get_model(model, **(as_pretrained if model in ("googlenet", "inception_v3") else {}))
+    peer = models.get_model(
+        model, **(as_pretrained if model in ("googlenet", "inception_v3") else {})
+    )
     transforms = models.get_model_weights(model).DEFAULT.transforms()
     return peer, transforms.mean, transforms.std
 

@@ -75,7 +75,11 @@ def test_the_record_that_is_picked(constructor, arguments, name, monkeypatch):
 @pytest.mark.parametrize(
     ("constructor", "arguments", "message"),
     [
-        (apps.ResNet50, {"stride_in": "1x1"}, "stride_in='1x1' contradicts .* need stride_in='3x3'"),
+        (
+            apps.ResNet50,
+            {"stride_in": "1x1"},
+            "stride_in='1x1' contradicts .* need stride_in='3x3'",
+        ),
         (apps.ResNet18, {"shortcut": "A"}, "contradicts"),
         (apps.ResNet18, {"bn_epsilon": 1e-3}, "contradicts"),
         (apps.ResNet18, {"mean": 0}, "mean contradicts"),

@@ -239,7 +239,9 @@ def test_averaged_weights_are_validated_kept_and_resumed(small_npz, tmp_path):
     cf.train(recipe, broken, **options)
     assert np.abs(by_hand.mean - by_hand.last).max() > 1e-4
     for folder in (whole, broken):
-        np.testing.assert_allclose(cf.load(folder).get_layer("logits").kernel, by_hand.mean, atol=1e-6)
+        np.testing.assert_allclose(
+            cf.load(folder).get_layer("logits").kernel, by_hand.mean, atol=1e-6
+        )
     held_out = cf.data.load(small_npz).train.divide(recipe.data.holdout)[1]
     loss = cf.training.evaluate(cf.load(whole), held_out)["loss"]
     assert loss == pytest.approx(history(whole)[-1]["val_loss"], rel=1e-4)

@@ -78,7 +78,7 @@ _ALLCNN = Recipe(
         "optimizer.weight_decay": _UNCONFIRMED,
         "optimizer.decay_on": "Not in the paper; the kernels.",
         "schedule.drops": _UNCONFIRMED,
-        "batch_size": "Not in the paper.",
+        "batch_size": "Our choice.",
         "data.normalization": "The regularisers of contrast normalisation and ZCA are ours. Both "
         "are layers of the model, so they follow the shifts and flips.",
     },

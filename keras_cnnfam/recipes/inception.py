@@ -34,8 +34,8 @@ _GOOGLENET = Recipe(
         "optimizer.weight_decay": _REPLICA,
         "optimizer.averaging": "The paper averages weights, and gives no decay; NASNet's.",
         "data.augmentation": "The strength of the colour jitter is fb.resnet.torch's.",
-        "batch_size": "Not in the paper.",
-        "epochs": "Not in the paper.",
+        "batch_size": "Our choice.",
+        "epochs": "Our choice.",
     },
 )
 
@@ -72,7 +72,7 @@ _V4 = replace(
         **_V3.open_choices,
         **dict.fromkeys(
             ("batch_size", "epochs", "optimizer.clip_norm", "data.label_smoothing"),
-            "Not in the paper; Inception v3's.",
+            "Our choice: Inception v3's.",
         ),
     },
 )
@@ -98,7 +98,7 @@ _NASNET_MOBILE = replace(
     optimizer=replace(_V3.optimizer, lr=0.04 * 50, clip_norm=10.0),
     schedule=Schedule("exponential", factor=0.97, every_epochs=2.4),
     epochs=350,
-    open_choices={"batch_size": _SUMMED_REPLICAS, "epochs": "Not in our sources."},
+    open_choices={"batch_size": _SUMMED_REPLICAS, "epochs": "Our choice."},
 )
 
 _NASNET_LARGE = replace(
@@ -117,7 +117,7 @@ def recipes() -> Iterator[Recipe]:
     cutout = replace(
         _NASNET_CIFAR,
         data=replace(CIFAR10, cutout=16),
-        open_choices={"data.cutout": "The paper gives no size; 16 is usual on CIFAR-10."},
+        open_choices={"data.cutout": "Our choice: 16 is usual on CIFAR-10."},
     )
     yield from for_models(cutout, "cifar10_cutout", "nasnet_cifar")
     yield from for_models(_NASNET_MOBILE, "imagenet", "nasnet_mobile")

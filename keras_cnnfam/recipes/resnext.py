@@ -30,7 +30,7 @@ _SE = replace(
     optimizer=Optimizer(lr=0.6, weight_decay=1e-4),
     batch_size=1024,
     open_choices={
-        "optimizer.weight_decay": "Not in the paper; ResNet's.",
+        "optimizer.weight_decay": "Our choice: ResNet's.",
         "optimizer.decay_on": "Not in the paper; every weight, as is Caffe's default.",
         "data.augmentation": "That of the released models.",
     },
