@@ -27,14 +27,18 @@ def make_timer(model: keras.Model, batch_size: int, steps: int) -> Callable[[], 
     """A function that trains for one round and returns images per second."""
     images = tf.random.uniform((batch_size, *model.input_shape[1:]), maxval=255)
     labels = tf.range(batch_size) % model.output_shape[-1]
-    batches = tf.data.Dataset.from_tensors((images, labels)).repeat(steps)
+    batches = tf.data.Dataset.from_tensors((images, labels)).repeat(steps + 1)
     optimizer = keras.optimizers.SGD(0.01, momentum=0.9)
     model.compile(optimizer, "sparse_categorical_crossentropy", jit_compile=False)
 
     def one_round() -> float:
-        started = time.perf_counter()
-        model.fit(batches, shuffle=False, verbose=0)
-        return batch_size * steps / (time.perf_counter() - started)
+        # Steps alone: closing a dataset can stall for seconds, whichever model read it.
+        times = []
+        clock = keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda batch, logs: times.append(time.perf_counter())
+        )
+        model.fit(batches, shuffle=False, verbose=0, callbacks=[clock])
+        return batch_size * steps / (times[-1] - times[0])
 
     one_round()
     return one_round

@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from keras_cnnfam.analysis.convolutional import dense_to_conv
     from keras_cnnfam.analysis.cost import cost
     from keras_cnnfam.analysis.features import features
-    from keras_cnnfam.exporting.saved_model import export
+    from keras_cnnfam.analysis.gradcam import explain
+    from keras_cnnfam.exporting.export import export
     from keras_cnnfam.prediction import predict
+    from keras_cnnfam.reporting.evaluating import evaluate
     from keras_cnnfam.saving import load, save
+    from keras_cnnfam.training.finetuning import finetune
     from keras_cnnfam.training.run import train
     from keras_cnnfam.weights.importing import import_weights
 
@@ -32,8 +35,11 @@ __all__ = [
     "create_model",
     "data",
     "dense_to_conv",
+    "evaluate",
+    "explain",
     "export",
     "features",
+    "finetune",
     "get_recipe",
     "import_weights",
     "layers",
@@ -51,8 +57,11 @@ _LAZY_PACKAGES = ("applications", "data", "layers", "training")
 _LAZY_FUNCTIONS = {
     "cost": "analysis.cost",
     "dense_to_conv": "analysis.convolutional",
-    "export": "exporting.saved_model",
+    "evaluate": "reporting.evaluating",
+    "explain": "analysis.gradcam",
+    "export": "exporting.export",
     "features": "analysis.features",
+    "finetune": "training.finetuning",
     "import_weights": "weights.importing",
     "load": "saving",
     "predict": "prediction",

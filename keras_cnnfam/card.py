@@ -43,6 +43,7 @@ class Card:
     recipe: str | None = None
     weights: str | None = None  # the pretrained weights that the model started from
     auxiliary_weights: tuple[float, ...] = ()  # in the loss, for each output after the first
+    test_set: str | None = None  # the fingerprint of the images that its run was tested on
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -57,6 +58,7 @@ class Card:
             content["recipe"],
             content.get("weights"),
             tuple(content.get("auxiliary_weights", ())),
+            content.get("test_set"),
         )
 
 

@@ -19,6 +19,10 @@ class TrainingDiverged(ArithmeticError):
     """The loss or the weights stopped being finite."""
 
 
+class ExportFailed(RuntimeError):
+    """The model did not convert, or the result was not faithful to it. Nothing was written."""
+
+
 def describe_unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is not a `kind`, and suggest the nearest of `known`."""
     by_folded = {candidate.lower(): candidate for candidate in known}

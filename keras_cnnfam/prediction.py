@@ -1,22 +1,24 @@
 """Labels for image files."""
 
+import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from tqdm.auto import tqdm
 
 from keras_cnnfam import hardware
-from keras_cnnfam.card import View, card_of
-from keras_cnnfam.data import views
-from keras_cnnfam.data.decoding import UNREADABLE, decode_file, needs_pillow
-from keras_cnnfam.data.folders import files_under, has_image_suffix
+from keras_cnnfam.classifier import Classifier
+from keras_cnnfam.data.decoding import decoded_side
+from keras_cnnfam.data.inspection import Unreadable, image_reader, read_each
+from keras_cnnfam.data.listing import files_under
+from keras_cnnfam.data.pillow_decoding import may_be_image
 from keras_cnnfam.errors import UsageError, require_int
 from keras_cnnfam.files import PathLike
-from keras_cnnfam.graphs import image_shape, without_auxiliary_heads
 
 Row = dict[str, Any]
 
@@ -27,6 +29,7 @@ def predict(
     *,
     top: int = 5,
     batch_size: int = 32,
+    progress: bool = False,
 ) -> Iterator[Row]:
     """Classify image files, each framed as the model's weights were tested.
 
@@ -38,38 +41,35 @@ def predict(
         images: A file or a folder, or several. Folders are searched to any depth.
         top: Labels for each image.
         batch_size: Images that run at once.
+        progress: Show a bar on standard error, if that is a terminal.
     """
     require_int("top", top)
     require_int("batch_size", batch_size)
-    if not isinstance(model, keras.Model):
-        raise UsageError(f"predict takes a keras.Model, then images; got {type(model).__name__}.")
-    card, classifier = card_of(model), without_auxiliary_heads(model)
-    height, width, channels = image_shape(classifier)
-    if channels not in (1, 3) or [len(output.shape) for output in classifier.outputs] != [2]:
-        raise UsageError(f"{model.name} is not a classifier of grey or RGB images.")
-    if card is None and None in (height, width):
-        raise UsageError(f"{model.name} does not say what size it takes.")
-    classes = classifier.outputs[0].shape[-1]
-    names = (card and card.class_names) or [str(index) for index in range(classes)]
-    frame = _framer(card.view if card else View(height or 0), height, width, channels)
-    score = _scorer(classifier)
+    classifier = Classifier.of(model)
+    classifier.require_photos()
+    names, score = classifier.class_names, _scorer(classifier)
     files = _list_files([images] if isinstance(images, str | os.PathLike) else images)
 
     def rows() -> Iterator[Row]:
-        for start in range(0, len(files), batch_size):
-            read = [(file, _read(file, frame)) for file in files[start : start + batch_size]]
-            pixels = [image for _, image in read if not isinstance(image, str)]
+        read = zip(files, read_each(framed_reader(classifier), files), strict=True)
+        while batch := list(itertools.islice(read, batch_size)):
+            pixels = [image for _, image in batch if not isinstance(image, Unreadable)]
             scores = iter(score(pixels) if pixels else ())
-            for file, image in read:
-                if isinstance(image, str):
-                    yield {"path": str(file), "error": image}
+            for file, image in batch:
+                if isinstance(image, Unreadable):
+                    yield {"path": str(file), "error": str(image)}
                     continue
                 row = next(scores)
                 best = np.argsort(-row, kind="stable")[:top]
                 labels = [names[index] for index in best]
                 yield {"path": str(file), "labels": labels, "scores": row[best].tolist()}
 
-    return rows()
+    hidden = None if progress else True
+    return iter(tqdm(rows(), total=len(files), unit=" images", leave=False, disable=hidden))
+
+
+def framed_reader(classifier: Classifier) -> Callable[[Path], tf.Tensor]:
+    return image_reader(classifier.frame, decoded_side(classifier.resized_side))
 
 
 def _list_files(paths: Iterable[PathLike]) -> list[Path]:
@@ -78,52 +78,17 @@ def _list_files(paths: Iterable[PathLike]) -> list[Path]:
         if not isinstance(given, str | os.PathLike):
             raise UsageError("predict takes paths. For arrays, use model.predict.")
         path = Path(given).expanduser()
-        found = list(filter(_may_be_image, files_under(path))) if path.is_dir() else [path]
+        found = list(filter(may_be_image, files_under(path))) if path.is_dir() else [path]
         if not found:
             raise UsageError(f"{path} has no images.")
         files += found
     return files
 
 
-def _may_be_image(file: Path) -> bool:
-    try:
-        return has_image_suffix(file) or needs_pillow(file) is not None
-    except UNREADABLE:
-        return False
-
-
-def _framer(view: View, height: int | None, width: int | None, channels: int | None) -> Any:
-    @tf.function(autograph=False)
-    def frame(path: tf.Tensor, with_pillow: tf.Tensor) -> tf.Tensor:
-        image = tf.cast(decode_file(path, with_pillow), tf.float32)
-        image = tf.image.rgb_to_grayscale(image) if channels == 1 else image
-        if height != width:
-            return views.resize(image, height or view.size, width or view.size, view.interpolation)
-        return views.one_crop(image, view)
-
-    return frame
-
-
-def _read(file: Path, frame: Any) -> tf.Tensor | str:
-    """The framed image, or why there is none."""
-    try:
-        return frame(tf.constant(os.fsencode(file.absolute())), tf.constant(needs_pillow(file)))
-    except UNREADABLE as error:
-        return getattr(error, "strerror", None) or str(error)
-    except tf.errors.OpError:
-        return "the image data is damaged"
-
-
-def _scorer(classifier: keras.Model) -> Any:
-    last = classifier.layers[-1]
-    gives_logits = getattr(last, "activation", None) is keras.activations.linear
-
-    @tf.function(autograph=False, reduce_retracing=True)
+def _scorer(classifier: Classifier) -> Callable[[list[tf.Tensor]], np.ndarray]:
+    @tf.function(input_signature=[tf.TensorSpec((None, *classifier.shape))], autograph=False)
     def forward(images: tf.Tensor) -> tf.Tensor:
-        scores = tf.cast(classifier(images, training=False), tf.float32)
-        if gives_logits:
-            return tf.nn.softmax(scores) if scores.shape[-1] > 1 else tf.sigmoid(scores)
-        return scores
+        return classifier.probabilities(classifier.model(images, training=False))
 
     def score(images: list[tf.Tensor]) -> np.ndarray:
         copies = 2 if len(images) == 1 and hardware.batch_of_one_is_slow() else 1

@@ -17,14 +17,18 @@ def features(model: keras.Model) -> keras.Model:
     """
     levels = {}
     for layer in model.layers:
-        match = _LEVEL_NAME.fullmatch(layer.name)
-        if match and isinstance(layer, keras.layers.Identity):
-            if match[1] in levels:
+        if level := level_marked_by(layer):
+            if level in levels:
                 raise UsageError(f"{model.name} holds several backbones. Pass one of them.")
-            levels[match[1]] = layer.output
+            levels[level] = layer.output
     if not levels:
         raise UsageError(
             f"{model.name} has no feature levels. Pass a model from keras_cnnfam.applications "
             "itself, not one that has it as a layer."
         )
     return keras.Model(model.input, dict(sorted(levels.items())), name=f"{model.name}_features")
+
+
+def level_marked_by(layer: object) -> str | None:
+    match = isinstance(layer, keras.layers.Identity) and _LEVEL_NAME.fullmatch(layer.name)
+    return match[1] if match else None

@@ -9,11 +9,21 @@ from types import ModuleType
 from absl import flags
 
 from keras_cnnfam import __version__
-from keras_cnnfam.cli import listing, predict, summary, train
-from keras_cnnfam.errors import TrainingDiverged, UsageError, describe_unknown
+from keras_cnnfam.cli import evaluate, explain, export, finetune, listing, predict, summary, train
+from keras_cnnfam.cli.terminal import printable
+from keras_cnnfam.errors import ExportFailed, TrainingDiverged, UsageError, describe_unknown
 
 # Each has a docstring (its help), `define_flags(values)` and `run(arguments, values)`.
-_COMMANDS = {"list": listing, "summary": summary, "train": train, "predict": predict}
+_COMMANDS = {
+    "list": listing,
+    "summary": summary,
+    "train": train,
+    "finetune": finetune,
+    "evaluate": evaluate,
+    "predict": predict,
+    "explain": explain,
+    "export": export,
+}
 _HELP_FLAGS = ("-h", "--help")
 
 
@@ -29,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except (UsageError, flags.Error, OSError) as error:
             _report("error", error)
             return 2
-        except TrainingDiverged as error:
+        except (TrainingDiverged, ExportFailed) as error:
             _report("error", error)
             return 1
         except KeyboardInterrupt:
@@ -54,7 +64,7 @@ def _run(command: ModuleType, argv: list[str]) -> None:
     values = flags.FlagValues()
     command.define_flags(values)
     if any(argument in _HELP_FLAGS for argument in argv):
-        options = [f"  --{name:<10} {values[name].help}" for name in values]
+        options = [f"  --{name:<16} {values[name].help}" for name in values]
         print("\n".join([command.__doc__ or "", *options]))
         return
     try:
@@ -66,11 +76,11 @@ def _run(command: ModuleType, argv: list[str]) -> None:
 
 
 def _overview() -> str:
-    lines = [f"  {name:<9}{(c.__doc__ or '').splitlines()[0]}" for name, c in _COMMANDS.items()]
+    lines = [f"  {name:<10}{(c.__doc__ or '').splitlines()[0]}" for name, c in _COMMANDS.items()]
     return "\n".join(
         ["Usage: cnnfam COMMAND [--help]", "", *lines, "", "Example: cnnfam train quickstart"]
     )
 
 
 def _report(kind: str, message: object) -> None:
-    print(f"cnnfam: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+    print(f"cnnfam: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)

@@ -1,17 +1,48 @@
 """A command's MODEL: a name, or the path of something saved."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from absl import flags
+
+import keras_cnnfam as cf
+from keras_cnnfam.errors import UsageError
 from keras_cnnfam.registry import VARIANTS, get_variant
 from keras_cnnfam.weights.catalogue import records
 
+if TYPE_CHECKING:
+    import keras
 
-def is_path(model: str) -> bool:
+
+def define_weights_flag(values: flags.FlagValues) -> None:
+    meaning = "For a NAME: a tag, file or folder; by default its best."
+    flags.DEFINE_string("weights", None, meaning, flag_values=values)
+
+
+def is_path(model: str, weights: str | None = None) -> bool:
     """Refuses what is neither, before TensorFlow takes its seconds to start."""
-    if model in VARIANTS or model in records():
-        return False
     path = Path(model)
-    if path.exists() or path.suffix == ".keras" or "/" in model:
-        return True
-    get_variant(model.partition(".")[0])
-    return False
+    if model in VARIANTS or model in records():
+        # A run folder may be named after its model, and then the user means their own.
+        is_saved = (path / "model.keras").is_file()
+    elif not (is_saved := path.exists() or path.suffix == ".keras" or "/" in model):
+        get_variant(model.partition(".")[0])
+    if is_saved and weights:
+        raise UsageError(f"--weights is for a model's name, and {model} has its own.")
+    return is_saved
+
+
+def open_trained(model: str, weights: str | None) -> "keras.Model":
+    if is_path(model, weights):
+        return cf.load(model)
+    return cf.create_model(model, weights=weights or (model if "." in model else "imagenet"))
+
+
+def data_of_run(model: str) -> str:
+    """For a command that was given no --data."""
+    from keras_cnnfam.training.run_folder import RunFolder
+
+    folder = RunFolder(model)
+    if not folder.recipe.is_file() or not (record := folder.stored_record()):
+        raise UsageError(f"{model} is not a run folder, so name labelled images with --data.")
+    return str(record["recipe"]["data"]["source"])

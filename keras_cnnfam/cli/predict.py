@@ -9,18 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from absl import flags
+from tqdm import tqdm
 
 import keras_cnnfam as cf
-from keras_cnnfam.cli.model_argument import is_path
+from keras_cnnfam.cli import model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.errors import UsageError, require_int
 
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("json", False, "Print one JSON object a line.", flag_values=values)
     flags.DEFINE_integer("top", 5, "Labels for each image.", flag_values=values)
-    meaning = "For a NAME: a tag, file or folder; by default its best."
-    flags.DEFINE_string("weights", None, meaning, flag_values=values)
+    model_argument.define_weights_flag(values)
 
 
 def run(arguments: list[str], values: flags.FlagValues) -> None:
@@ -28,21 +29,15 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
         raise UsageError("predict takes a model and images, such as `resnet18 cat.jpg`.")
     name, *images = arguments
     require_int("--top", values.top)
-    is_saved = is_path(name)
-    if is_saved and values.weights:
-        raise UsageError(f"--weights is for a model's name, and {name} has its own.")
+    model_argument.is_path(name, values.weights)
     if not any(Path(image).expanduser().exists() for image in images):
         raise UsageError(f"{images[0]} does not exist.")
     start_tensorflow()
-    if is_saved:
-        model = cf.load(name)
-    else:
-        model = cf.create_model(
-            name, weights=values.weights or (name if "." in name else "imagenet")
-        )
+    model = model_argument.open_trained(name, values.weights)
     failures = total = 0
-    for row in cf.predict(model, images, top=values.top):
-        print(json.dumps(row) if values.json else _describe(row), flush=True)
+    for row in cf.predict(model, images, top=values.top, progress=True):
+        with tqdm.external_write_mode():
+            print(json.dumps(row) if values.json else _describe(row), flush=True)
         failures, total = failures + ("error" in row), total + 1
     if failures == total:
         raise UsageError("None of the images could be read.")
@@ -54,5 +49,4 @@ def _describe(row: dict[str, Any]) -> str:
     else:
         pairs = zip(row["labels"], row["scores"], strict=True)
         line = f"{row['path']}: {', '.join(f'{label} {score:.1%}' for label, score in pairs)}"
-    # A file's name may hold line breaks, terminal codes, or bytes that are not text.
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    return printable(line)

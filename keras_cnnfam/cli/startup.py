@@ -1,27 +1,46 @@
 """Starting TensorFlow for a command."""
 
+import contextlib
 import logging
 import os
 import sys
-import tempfile
+from collections.abc import Iterator
 
 from keras_cnnfam import hardware
+
+_LOG_LEVEL, _QUIET = "TF_CPP_MIN_LOG_LEVEL", "3"
 
 
 def start_tensorflow(smallest_batch: int = 2) -> None:
     """Choose oneDNN, then import TensorFlow quietly. TF_CPP_MIN_LOG_LEVEL=0 brings its log back."""
     hardware.choose_onednn(smallest_batch)
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+    if os.environ.setdefault(_LOG_LEVEL, _QUIET) != _QUIET:
         return
-    # Some native start-up messages ignore the log level and go straight to the descriptor.
-    sys.stderr.flush()
-    terminal = os.dup(2)
-    with tempfile.TemporaryFile() as sink:
-        os.dup2(sink.fileno(), 2)
-        try:
-            import tensorflow as tf
-        finally:
-            os.dup2(terminal, 2)
-            os.close(terminal)
+    with silenced_native_output():
+        import tensorflow as tf
     tf.get_logger().setLevel(logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    for name in ("absl", "tf2onnx"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+@contextlib.contextmanager
+def silenced_native_output() -> Iterator[None]:
+    """Some native messages ignore the log level and go straight to the descriptor.
+
+    Python's own standard error, with our warnings and progress, stays on the terminal.
+    """
+    original = sys.stderr
+    if os.environ.get(_LOG_LEVEL) != _QUIET or sys.stderr is not sys.__stderr__:
+        yield
+        return
+    original.flush()
+    terminal = os.dup(2)
+    # Left open, since libraries that are imported meanwhile keep hold of it for their logs.
+    sys.stderr = os.fdopen(terminal, "w", 1, original.encoding, original.errors)
+    with open(os.devnull, "wb") as sink:  # noqa: PTH123
+        os.dup2(sink.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(terminal, 2)
+        sys.stderr = original

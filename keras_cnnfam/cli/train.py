@@ -9,6 +9,7 @@ from pathlib import Path
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam.cli import shared_flags
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.errors import UsageError
 
@@ -16,13 +17,14 @@ from keras_cnnfam.errors import UsageError
 def define_flags(values: flags.FlagValues) -> None:
     for name, default, meaning in (
         ("out", None, "The run folder; by default runs/RECIPE."),
-        ("data", None, "A .npz file, class folders, a TFDS folder or tfds:NAME."),
+        ("data", None, "Class folders, a CSV, a .npz file, a TFDS folder or tfds:NAME."),
         ("strategy", "auto", "auto (all GPUs), mirrored or tpu."),
         ("tpu", None, "The TPU's name or address; by default the local one."),
         ("precision", "auto", "auto, float32 or mixed_bfloat16."),
     ):
         flags.DEFINE_string(name, default, meaning, flag_values=values)
-    flags.DEFINE_multi_string("set", [], "Change a recipe value; may repeat.", flag_values=values)
+    shared_flags.define_set(values)
+    shared_flags.define_skip_unreadable(values)
     flags.DEFINE_bool("show", False, "Print the recipe's values, and stop.", flag_values=values)
 
 
@@ -30,13 +32,15 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     # `--set a=1 b=2` leaves b=2 among the arguments.
     names = [argument for argument in arguments if "=" not in argument]
     assignments = [*values.set, *(argument for argument in arguments if "=" in argument)]
-    overrides = dict(map(_split_assignment, assignments))
+    overrides = shared_flags.parse_assignments(assignments)
     if len(names) != 1:
         raise UsageError(
             f"train takes one recipe, such as quickstart; got {names}. See `cnnfam list recipes`."
         )
     if values.data is not None:
         overrides["data.source"] = values.data
+    if values.skip_unreadable:
+        overrides["data.skip_unreadable"] = "true"
     recipe = cf.get_recipe(names[0], overrides)
     if values.show:
         print(f"# {recipe.name}: {recipe.source}")
@@ -52,10 +56,3 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
         tpu=values.tpu,
         precision=values.precision,
     )
-
-
-def _split_assignment(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise UsageError(f"--set takes KEY=VALUE, such as optimizer.lr=0.05; got {text!r}.")
-    return key.strip(), value

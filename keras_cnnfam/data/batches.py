@@ -16,6 +16,8 @@ from keras_cnnfam.errors import UsageError, require_int, require_number
 # An epoch has one stream of random numbers for each op, then these.
 _MIX_STREAM, _SHUFFLE_STREAM, _STREAMS = 1022, 1023, 1024
 _EPOCHS = 2**20
+# Fixed, since TensorFlow's own tuning takes more memory the longer an epoch lasts.
+_BATCHES_AHEAD = 2
 
 _without_autograph = tf.autograph.experimental.do_not_convert
 
@@ -82,7 +84,7 @@ def training_batches(
         .batch(batch_size, drop_remainder=True)
         .map(finish)
         .apply(tf.data.experimental.assert_cardinality(steps))
-        .prefetch(tf.data.AUTOTUNE)
+        .prefetch(_BATCHES_AHEAD)
     )
 
 
@@ -99,7 +101,7 @@ def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.dat
         framed_examples(split, lambda image: views.one_crop(image, view))
         .batch(batch_size)
         .map(_without_autograph(lambda images, labels: (images, tf.one_hot(labels, split.classes))))
-        .prefetch(tf.data.AUTOTUNE)
+        .prefetch(_BATCHES_AHEAD)
     )
 
 

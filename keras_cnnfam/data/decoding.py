@@ -1,54 +1,94 @@
-"""Image files to RGB pixels, as a viewer shows them."""
+"""Encoded images to RGB pixels as a viewer shows them, for training, testing and serving alike."""
 
-import os
-from pathlib import Path
+from functools import partial
 
-import numpy as np
 import tensorflow as tf
-from PIL import ExifTags, Image, ImageOps
 
-_JPEG_END = b"\xff\xd9"
-UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+from keras_cnnfam.data import exif
+from keras_cnnfam.data.pillow_decoding import MOST_PIXELS, PIXEL_LIMIT, decode_with_pillow
 
+# In place of an orientation: the file is not one for TensorFlow.
+BY_PILLOW = 0
+FULL_SIZE = 2**16
 
-def needs_pillow(path: Path) -> bool:
-    """Whether TensorFlow would misread or refuse the file. Raises one of `UNREADABLE` if bad."""
-    with Image.open(path) as image:
-        is_plain = (
-            image.format in ("JPEG", "PNG")
-            and image.mode in ("RGB", "L")
-            and not image.has_transparency_data
-            and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        )
-        # Decoding a million JPEGs just to check them would take hours. A cut one has no end mark.
-        if not (is_plain and image.format == "JPEG" and _ends_with(path, _JPEG_END)):
-            image.load()
-    return not is_plain
+_JPEG_RATIOS = (1, 2, 4, 8)
+_MOST_JPEG_PIXELS = 2**27 - 1  # TensorFlow refuses to produce more
 
 
-def decode_file(path: tf.Tensor, with_pillow: tf.Tensor) -> tf.Tensor:
-    def by_tensorflow() -> tf.Tensor:
-        # This op reads PNG too. Its default JPEG transform is several levels off Pillow's.
-        return tf.io.decode_jpeg(tf.io.read_file(path), channels=3, dct_method="INTEGER_ACCURATE")
-
-    def by_pillow() -> tf.Tensor:
-        return tf.numpy_function(_decode_with_pillow, [path], tf.uint8, stateful=False)
-
-    return tf.ensure_shape(tf.cond(with_pillow, by_pillow, by_tensorflow), (None, None, 3))
+def decoded_side(resized_side: int) -> int:
+    """The shorter side worth decoding of an image that will be resized, with detail to crop."""
+    return max(512, 2 * resized_side)
 
 
-def _decode_with_pillow(path: bytes | np.ndarray) -> np.ndarray:
-    with Image.open(os.fsdecode(np.asarray(path).item())) as stored:
-        image = ImageOps.exif_transpose(stored)
-    if image.mode.startswith("I;16"):
-        # Pillow would clip these at 255 rather than scale them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image.convert("RGB"))
+def decode_file(path: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
+    """`orientation` is what `inspect_file` found."""
+    image = tf.cond(
+        orientation == BY_PILLOW,
+        lambda: tf.numpy_function(decode_with_pillow, [path], tf.uint8, stateful=False),
+        lambda: decode_bytes(tf.io.read_file(path), orientation, least_side),
+    )
+    return tf.ensure_shape(image, (None, None, 3))
 
 
-def _ends_with(path: Path, ending: bytes) -> bool:
-    with path.open("rb") as file:
-        file.seek(-len(ending), os.SEEK_END)
-        return file.read() == ending
+def decode_request(contents: tf.Tensor, least_side: int) -> tf.Tensor:
+    """Like `decode_file`, for bytes that nothing has inspected."""
+    is_webp = tf.strings.substr(tf.strings.join([contents, " " * 12]), 8, 4) == b"WEBP"
+    is_known = exif.is_jpeg(contents) | exif.is_png(contents) | is_webp
+    with tf.control_dependencies([tf.Assert(is_known, ["An image is not JPEG, PNG or WebP."])]):
+        contents = tf.identity(contents)
+    is_small = _declared_pixels(contents) <= MOST_PIXELS
+    with tf.control_dependencies([tf.Assert(is_small, [f"An image is past {PIXEL_LIMIT}."])]):
+        contents = tf.identity(contents)
+    return decode_bytes(contents, exif.read_orientation(contents), least_side)
+
+
+def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
+    """A large JPEG comes out at a half, quarter or eighth, if that leaves `least_side` pixels."""
+
+    def decode(channels: int) -> tf.Tensor:
+        return _on_white(tf.io.decode_image(contents, channels, expand_animations=False))
+
+    image = tf.case(
+        [
+            (exif.is_jpeg(contents), partial(_decode_jpeg, contents, least_side)),
+            (exif.is_png(contents), partial(decode, 4)),
+        ],
+        default=partial(decode, 0),  # WebP gives only the channels that it has
+    )
+    return tf.ensure_shape(exif.turn_upright(image, orientation), (None, None, 3))
+
+
+def _decode_jpeg(contents: tf.Tensor, least_side: int) -> tf.Tensor:
+    sides = tf.io.extract_jpeg_shape(contents, tf.int64)[:2]
+    halvings = tf.math.count_nonzero(tf.reduce_min(sides) // _JPEG_RATIOS[1:] >= least_side)
+    halvings = tf.maximum(halvings, tf.cast(tf.reduce_prod(sides) > _MOST_JPEG_PIXELS, tf.int64))
+    # The default transform is several levels off Pillow's.
+    decode = partial(tf.io.decode_jpeg, contents, channels=3, dct_method="INTEGER_ACCURATE")
+    return tf.switch_case(
+        tf.cast(halvings, tf.int32), [partial(decode, ratio=ratio) for ratio in _JPEG_RATIOS]
+    )
+
+
+def _on_white(image: tf.Tensor) -> tf.Tensor:
+    colours, alpha = image[..., :3], image[..., 3:]
+
+    def blend() -> tf.Tensor:
+        darkness = (255 - tf.cast(colours, tf.float32)) * tf.cast(alpha, tf.float32) / 255
+        return tf.cast(tf.round(255 - darkness), tf.uint8)
+
+    return tf.cond(tf.reduce_all(alpha == 255), lambda: colours, blend)
+
+
+def _declared_pixels(contents: tf.Tensor) -> tf.Tensor:
+    def of_png() -> tf.Tensor:
+        header = tf.io.decode_raw(tf.strings.substr(contents, 0, 24), tf.uint8)
+        return exif.read_number(header, tf.constant([16, 20]), 4)
+
+    sides = tf.case(
+        [
+            (exif.is_jpeg(contents), lambda: tf.io.extract_jpeg_shape(contents, tf.int64)[:2]),
+            (exif.is_png(contents), of_png),
+        ],
+        default=lambda: tf.zeros(2, tf.int64),  # WebP's own limit is below ours
+    )
+    return tf.reduce_prod(tf.cast(sides, tf.float64))

@@ -1,31 +1,57 @@
 """From what the user names as data to a `Source`."""
 
 import os
+import warnings
 from importlib import resources
 from pathlib import Path
 
 from keras_cnnfam.data.arrays import load_arrays
-from keras_cnnfam.data.folders import load_folders
+from keras_cnnfam.data.file_source import load_files
+from keras_cnnfam.data.folders import list_folders
+from keras_cnnfam.data.label_table import TABLE_SUFFIXES, list_table
+from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.files import PathLike
 
 _TFDS_PREFIX = "tfds:"
 _TFDS_MARK = "dataset_info.json"
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 def load(
-    source: PathLike, *, classes: int | None = None, tfds_train_split: str = "train"
+    source: PathLike,
+    *,
+    classes: int | None = None,
+    tfds_train_split: str = "train",
+    skip_unreadable: bool = False,
 ) -> Source:
     """Open and check a dataset. The result has `train`, `test`, `validation` and `class_names`.
 
     Args:
-        source: A `.npz` file, a folder of class folders, a prepared TFDS folder, "tfds:NAME"
-            (downloaded if need be), or "quickstart" for the bundled slice of Fashion-MNIST.
+        source: A folder of class folders, a CSV file of paths and labels, a `.npz` file, a
+            prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for the
+            bundled slice of Fashion-MNIST.
         classes: The number of classes, for a `.npz` file that does not name them. By default
             the largest training label plus one.
         tfds_train_split: The TFDS split to train on, such as "train+extra".
+        skip_unreadable: Warn of each image file that cannot be read, rather than stop.
     """
+    opened = open_source(source, classes, tfds_train_split)
+    if not isinstance(opened, Source):
+        opened = load_files(opened, Path(source).expanduser(), skip_unreadable)
+    if opened.undivided is not None:
+        warnings.warn(
+            f"{source} has no test set, so {len(opened.test):,} images are set aside as one.",
+            stacklevel=2,
+        )
+    return opened
+
+
+def open_source(
+    source: PathLike, classes: int | None = None, tfds_train_split: str = "train"
+) -> Source | Listing:
+    """Image files are only listed, since checking them takes time."""
     text = os.fspath(source)
     if source == "quickstart":
         bundled = resources.files(__package__) / "quickstart" / "fashion_mnist_slice.npz"
@@ -42,7 +68,10 @@ def load(
         hint = f" For the TFDS dataset, write tfds:{text}." if text.isidentifier() else ""
         raise UsageError(f"The data {text!r} does not exist.{hint}")
     if path.is_file():
-        return load_arrays(path, classes)
+        if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+            raise UsageError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
+        is_table = path.suffix.lower() in TABLE_SUFFIXES
+        return list_table(path) if is_table else load_arrays(path, classes)
     # TFDS keeps a dataset in NAME/VERSION, and users name either folder.
     prepared = [*path.glob(_TFDS_MARK), *path.glob(f"*.*.*/{_TFDS_MARK}")]
     if len(prepared) > 1:
@@ -51,4 +80,4 @@ def load(
         from keras_cnnfam.data.tfds import load_prepared
 
         return load_prepared(prepared[0].parent, tfds_train_split)
-    return load_folders(path)
+    return list_folders(path)

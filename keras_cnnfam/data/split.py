@@ -1,6 +1,5 @@
 """What every source of images provides."""
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,6 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam.errors import UsageError, require_number
+
+TEST_FRACTION = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +36,18 @@ class Split(ABC):
 
     @abstractmethod
     def _divide(self, fraction: float) -> tuple[Self, Self]: ...
+
+    def for_resizing_to(self, side: int) -> Self:
+        """The same examples, for a reader that shrinks them to `side`. Large ones decode faster."""
+        return self
+
+    def describe(self, position: int) -> str:
+        """Which example comes at `position` of the unshuffled records."""
+        return f"#{position}"
+
+    def class_counts(self) -> np.ndarray:
+        labels = self.records().map(lambda _, record: self.decode(record)[1])
+        return np.bincount(list(labels.as_numpy_iterator()), minlength=self.classes)
 
     def divide(self, fraction: float) -> tuple[Self, Self]:
         """Hold out about `fraction` of the examples, always the same ones: (rest, held out)."""
@@ -67,16 +80,23 @@ class IndexedSplit(Split):
     @abstractmethod
     def _image(self, row: tf.Tensor) -> tf.Tensor: ...
 
-    def _divide(self, fraction: float) -> tuple[Self, Self]:
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.labels[self.rows], minlength=self.classes)
+
+    def _shuffled_originals(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct examples' rows in a fixed random order, and the original of each row."""
         # NumPy never changes RandomState's stream, so a resumed run holds out the same images.
-        shuffled = np.random.RandomState(0).permutation(self.rows)
+        return np.random.RandomState(0).permutation(self.rows), self.rows
+
+    def _divide(self, fraction: float) -> tuple[Self, Self]:
+        shuffled, originals = self._shuffled_originals()
         labels = self.labels[shuffled]
         held_out: list[int] = []
         for label in np.unique(labels):
             members = shuffled[labels == label]
             count = min(max(1, round(fraction * len(members))), len(members) - 1)
             held_out.extend(members[:count])
-        is_held_out = np.isin(self.rows, held_out)
+        is_held_out = np.isin(originals, held_out)
         return replace(self, rows=self.rows[~is_held_out]), replace(
             self, rows=self.rows[is_held_out]
         )
@@ -90,12 +110,16 @@ def shuffle_together(columns: tuple[tf.Tensor, ...], seed: tf.Tensor) -> tuple[t
 
 @dataclass(frozen=True)
 class Source:
-    """A dataset. `validation` is None unless the data has one besides its test set."""
+    """A dataset. `validation` is None unless the data has one besides its test set.
+
+    `undivided` is the whole of data that had no test set, before one was set aside.
+    """
 
     class_names: tuple[str, ...]
     train: Split
     test: Split
     validation: Split | None = None
+    undivided: Split | None = None
 
 
 def assemble_source(class_names: list[str], splits: dict[str, Split], origin: object) -> Source:
@@ -107,11 +131,7 @@ def assemble_source(class_names: list[str], splits: dict[str, Split], origin: ob
         # A lone validation set, like ImageNet's, is the one that results are reported on.
         test, validation = validation, None
     if test is None:
-        train, test = train.divide(0.1)
-        warnings.warn(
-            f"{origin} has no test set, so {len(test):,} of its images are set aside as one.",
-            stacklevel=2,
-        )
+        return Source(tuple(class_names), *train.divide(TEST_FRACTION), undivided=train)
     return Source(tuple(class_names), train, test, validation)
 
 

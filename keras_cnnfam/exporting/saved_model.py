@@ -1,80 +1,78 @@
 """A SavedModel that loads with TensorFlow alone."""
 
-import warnings
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import keras
+import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.card import card_of
-from keras_cnnfam.errors import UsageError, require_choice
-from keras_cnnfam.files import PathLike, replacing, write_json
-from keras_cnnfam.graphs import float32_copy, image_shape, without_auxiliary_heads
+from keras_cnnfam.classifier import Classifier
+from keras_cnnfam.data.decoding import decode_request, decoded_side
+from keras_cnnfam.exporting.served import Outputs, Served, require_agreement
+from keras_cnnfam.files import write_json
+
+_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"}
 
 
-def export(model: keras.Model, path: PathLike, format: str = "saved_model") -> None:
-    """Write `model` for serving, in float32 whatever precision it was trained in.
+def write(served: Served, path: Path) -> float:
+    """Write, load and run it. Returns its largest difference from the model."""
+    classifier = served.classifier
+    if classifier and classifier.shape[2] not in (1, 3):
+        classifier = None
+    extras = {"classify_bytes": _classify_bytes(served, classifier)} if classifier else {}
+    save_signatures(served, path, served.spec, **extras)
+    if served.card:
+        write_json(path / "assets.extra" / "card.json", served.card.to_json())
 
-    The `serving_default` signature takes `images`, float32 pixels in 0..255. A classifier gives
-    `probabilities`, even one of ours that was built to give logits; any other model gives
-    `outputs`, or its own dictionary. Auxiliary heads are left out. Class names and test framing
-    go to `assets.extra/card.json`.
-
-    Args:
-        model: A functional or Sequential model with one image input.
-        path: A new or empty folder, or an earlier SavedModel, which is replaced.
-        format: "saved_model".
-    """
-    require_choice("format", format, ("saved_model",))
-    images_spec = tf.TensorSpec((None, *image_shape(model)), tf.float32, name="images")
-    path = Path(path).expanduser().resolve()
-    if path.exists() and not _is_replaceable(path):
-        raise UsageError(f"{path} exists and is not only a SavedModel. Export to a new folder.")
-    if "[" in str(path):
-        warnings.warn(
-            f"TensorFlow reads '[' in a path as a pattern. Move {path} before you load it.",
-            stacklevel=2,
-        )
-    served = float32_copy(without_auxiliary_heads(model))
-    last = served
-    while isinstance(last, keras.Model):
-        last = last.layers[-1]
-
-    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return _name_outputs(served(images, training=False), last)
-
-    archive = keras.export.ExportArchive()
-    archive.track(served)
-    archive.add_endpoint("serving_default", serve, input_signature=[images_spec])
-    with replacing(path) as draft:
-        archive.write_out(str(draft), verbose=False)
-        if card := card_of(model):
-            write_json(
-                draft / "assets.extra" / "card.json", replace(card, auxiliary_weights=()).to_json()
-            )
+    loaded, images = tf.saved_model.load(str(path)), served.sample()
+    found = dict(loaded.signatures["serving_default"](images=images))
+    expected = served.source_outputs(images)
+    if classifier:
+        pixels = tf.cast(images, tf.uint8)
+        encoded = tf.io.encode_png(pixels)
+        found["scores"] = loaded.signatures["classify_bytes"](image_bytes=encoded)["scores"]
+        framed = served.source_outputs(np.stack([classifier.frame(image) for image in pixels]))
+        expected["scores"] = _rank(classifier, framed)["scores"]
+    return require_agreement(found, expected)
 
 
-def _name_outputs(outputs: tf.Tensor, last: keras.Layer) -> dict[str, tf.Tensor]:
-    if isinstance(outputs, dict):
-        return outputs
-    if isinstance(outputs, list | tuple):
-        return {f"outputs_{index}": output for index, output in enumerate(outputs)}
-    activation = getattr(last, "activation", None)
-    is_our_head = isinstance(last, keras.layers.Activation) and last.name.endswith("predictions")
-    if is_our_head and activation is keras.activations.linear:
-        squash = tf.nn.softmax if outputs.shape[-1] > 1 else tf.sigmoid
-        return {"probabilities": squash(outputs)}
-    is_classifier = isinstance(last, keras.layers.Softmax) or activation in (
-        keras.activations.softmax,
-        keras.activations.sigmoid,
+def save_signatures(served: Served, path: Path, spec: tf.TensorSpec, **extras: Any) -> None:
+    root = tf.Module()
+    root.weights = served.variables
+    default = tf.function(
+        lambda images: served.forward(images), input_signature=[spec], autograph=False
     )
-    return {"probabilities" if is_classifier else "outputs": outputs}
+    signatures = {"serving_default": default, **extras}
+    for name, function in signatures.items():
+        setattr(root, name, function)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, str(path), signatures, options)
 
 
-def _is_replaceable(path: Path) -> bool:
-    parts = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"}
+def is_replaceable(path: Path) -> bool:
     if not path.is_dir():
         return False
     names = {entry.name for entry in path.iterdir() if entry.name != ".DS_Store"}
-    return not names or ("saved_model.pb" in names and names <= parts)
+    return not names or ("saved_model.pb" in names and names <= _PARTS)
+
+
+def _classify_bytes(served: Served, classifier: Classifier) -> Any:
+    def frame(contents: tf.Tensor) -> tf.Tensor:
+        return classifier.frame(decode_request(contents, decoded_side(classifier.resized_side)))
+
+    @tf.function(
+        input_signature=[tf.TensorSpec((None,), tf.string, "image_bytes")], autograph=False
+    )
+    def classify_bytes(image_bytes: tf.Tensor) -> Outputs:
+        images = tf.map_fn(frame, image_bytes, fn_output_signature=tf.TensorSpec(classifier.shape))
+        return _rank(classifier, served.forward(images))
+
+    return classify_bytes
+
+
+def _rank(classifier: Classifier, outputs: Outputs) -> Outputs:
+    scores = outputs["probabilities"]
+    if scores.shape[-1] == 1:
+        scores = tf.concat([1 - scores, scores], axis=1)
+    scores, order = tf.math.top_k(scores, scores.shape[-1])
+    return {"labels": tf.gather(tf.constant(classifier.class_names), order), "scores": scores}

@@ -10,7 +10,7 @@ from keras_cnnfam.registry import get_variant
 
 AUGMENTATIONS = (
     *("none", "pad_crop", "scale_jitter", "fb", "squeezenet", "mobilenet"),
-    *("lenet", "alexnet", "vgg", "googlenet", "inception", "senet"),
+    *("lenet", "alexnet", "vgg", "googlenet", "inception", "senet", "photos"),
 )
 NORMALIZATIONS = ("model", "channel", "pixel", "zca")
 PROTOCOLS = ("1-crop", "10-crop", "144-crop", "dense")
@@ -43,6 +43,8 @@ class Data:
     mixup: float = 0.0
     cutmix: float = 0.0
     label_smoothing: float = 0.0
+    class_weights: bool = False
+    skip_unreadable: bool = False
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2)
@@ -76,7 +78,7 @@ class Optimizer:
         require_number("optimizer.weight_decay", self.weight_decay, at_least=0)
         for kind in self.decay_on:
             require_choice("optimizer.decay_on", kind, WEIGHT_KINDS)
-        require_choice("optimizer.name", self.name, ("sgd", "rmsprop"))
+        require_choice("optimizer.name", self.name, ("sgd", "rmsprop", "adamw"))
         require_number("optimizer.momentum", self.momentum, at_least=0, below=1)
         require_choice("optimizer.style", self.style, ("caffe", "torch"))
         require_number("optimizer.rho", self.rho, at_least=0, below=1)
@@ -129,6 +131,22 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Transfer:
+    """For a pretrained start: the head trains alone for `head_fraction` of the epochs.
+
+    `head_lr` is relative to the size of the head's weights, which varies with the body.
+    """
+
+    head_fraction: float = 0.0
+    head_lr: float = 0.02
+    freeze_bn: bool = False
+
+    def __post_init__(self) -> None:
+        require_number("transfer.head_fraction", self.head_fraction, at_least=0, at_most=1)
+        require_number("transfer.head_lr", self.head_lr, above=0)
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Test protocols to report besides the single crop that the model is served with."""
 
@@ -162,6 +180,7 @@ class Recipe:
     data: Data
     optimizer: Optimizer
     schedule: Schedule
+    transfer: Transfer = Transfer()
     test: Evaluation = Evaluation()
     batch_size: int
     accumulation: int = 1
@@ -193,6 +212,9 @@ class Recipe:
         require_choice("keep", self.keep, ("last", "best"))
         require_int("seed", self.seed, minimum=0)
         require_number("seed", self.seed, below=2**32)
+        has_state = self.optimizer.averaging or self.schedule.name == "plateau"
+        if self.transfer.head_fraction and has_state:
+            raise UsageError("Averaging and plateau drops need transfer.head_fraction=0.")
         changes_size = "dense" in self.test.protocols or self.test.crop_size is not None
         if changes_size and self.data.normalization in ("pixel", "zca"):
             raise UsageError(
@@ -205,6 +227,9 @@ class Recipe:
 
     def total_epochs(self, steps_per_epoch: int) -> int:
         return math.ceil(self.total_steps(steps_per_epoch) / steps_per_epoch)
+
+    def head_epochs(self, steps_per_epoch: int) -> int:
+        return math.ceil(self.transfer.head_fraction * self.total_epochs(steps_per_epoch) - 1e-9)
 
     def settings(self) -> dict[str, Any]:
         """Every value that shapes the run, by the key that `--set` takes."""

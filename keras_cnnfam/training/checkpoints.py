@@ -3,7 +3,7 @@
 import json
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import numpy as np
 from keras_cnnfam.card import require_readable_version
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.files import replacing
+from keras_cnnfam.training.selection import Row
 
 FORMAT_VERSION = 1
 _RECENT_KEPT = 2
@@ -23,19 +24,19 @@ class RunState:
     """What a run has done besides changing variables. `history` has a row for each epoch."""
 
     step: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)
-
-    def best_row(self) -> dict[str, float] | None:
-        """The epoch that did best on the validation set; the later one of a tie."""
-        rows = [row for row in reversed(self.history) if "val_accuracy" in row]
-        return max(rows, key=lambda row: row["val_accuracy"], default=None)
+    history: list[Row] = field(default_factory=list)
 
 
 class Checkpoints:
     """Keeps the two newest checkpoints and the best one."""
 
-    def __init__(self, folder: Path, variables: Sequence[keras.Variable]) -> None:
-        self._folder, self._variables = folder, variables
+    def __init__(
+        self,
+        folder: Path,
+        variables: Sequence[keras.Variable],
+        best_of: Callable[[Sequence[Row]], Row | None],
+    ) -> None:
+        self._folder, self._variables, self._best_of = folder, variables, best_of
 
     def save(self, state: RunState) -> None:
         arrays = {str(index): v.numpy() for index, v in enumerate(self._variables)}
@@ -44,7 +45,7 @@ class Checkpoints:
         with replacing(self.path(state.step)) as draft:
             np.savez(draft, header=json.dumps(header), **arrays)
         # A run that falls back to the previous checkpoint needs that one's best too.
-        rows = (state.best_row(), RunState(history=state.history[:-1]).best_row())
+        rows = (self._best_of(state.history), self._best_of(state.history[:-1]))
         best = {self.path(int(row["step"])) for row in rows if row}
         for old in set(self._newest_first()[_RECENT_KEPT:]) - best:
             old.unlink(missing_ok=True)

@@ -23,17 +23,27 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
     """
     require_int("steps_per_epoch", steps_per_epoch)
     settings = recipe.optimizer
+    decayed = select_weights(model, settings.decay_on)
     shared: dict[str, Any] = {
         "learning_rate": _make_schedule(recipe, steps_per_epoch),
-        "momentum": settings.momentum,
-        "coupled_decay": settings.weight_decay,
-        "decayed": select_weights(model, settings.decay_on),
         "global_clipnorm": settings.clip_norm,
     }
     if settings.averaging:
         # In a run too short for the recipe's decay, the average would stay at the first weights.
         longest = max(0.0, 1 - _AVERAGING_WINDOWS / recipe.total_steps(steps_per_epoch))
         shared |= {"use_ema": True, "ema_momentum": min(settings.averaging, longest)}
+    if settings.name == "adamw":
+        adam = keras.optimizers.AdamW(
+            weight_decay=settings.weight_decay, beta_1=settings.momentum, **shared
+        )
+        chosen = set(map(id, decayed))
+        adam.exclude_from_weight_decay([w for w in model.trainable_weights if id(w) not in chosen])
+        return adam
+    shared |= {
+        "momentum": settings.momentum,
+        "coupled_decay": settings.weight_decay,
+        "decayed": decayed,
+    }
     if settings.name == "rmsprop":
         return RMSprop(rho=settings.rho, epsilon=settings.epsilon, **shared)
     return SGD(nesterov=settings.nesterov, style=settings.style, **shared)

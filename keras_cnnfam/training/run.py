@@ -10,8 +10,9 @@ import tensorflow as tf
 import keras_cnnfam
 from keras_cnnfam import hardware
 from keras_cnnfam.card import View
+from keras_cnnfam.data.split import Source
 from keras_cnnfam.errors import TrainingDiverged, UsageError, require_choice
-from keras_cnnfam.exporting.saved_model import export
+from keras_cnnfam.exporting.export import export
 from keras_cnnfam.files import PathLike
 from keras_cnnfam.recipes import get_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
@@ -59,6 +60,20 @@ def train(
     recipe = recipe if isinstance(recipe, Recipe) else get_recipe(recipe)
     if data is not None:
         recipe = apply_overrides(recipe, {"data.source": data})
+    return run_recipe(recipe, out, None, strategy, tpu, precision, callbacks, verbose)
+
+
+def run_recipe(
+    recipe: Recipe,
+    out: PathLike,
+    source: Source | None,
+    strategy: str | tf.distribute.Strategy = "auto",
+    tpu: str | None = None,
+    precision: str = "auto",
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    verbose: bool = True,
+) -> dict[str, Any]:
+    """`source` is the recipe's data, where the caller has opened it already."""
     require_choice("precision", precision, runtime.PRECISIONS)
     if keras.config.backend() != "tensorflow" or keras.config.dtype_policy().name != "float32":
         raise UsageError(
@@ -70,7 +85,7 @@ def train(
     folder.check_recipe(recipe)
     strategy = runtime.make_strategy(strategy, tpu)
     runtime.check_batch(recipe.batch_size, recipe.accumulation, strategy)
-    task = Task(recipe)
+    task = Task(recipe, source)
     data_record = task.describe_data()
     folder.check_data(data_record)
     if metrics := folder.finished_metrics():

@@ -30,7 +30,7 @@ class RunFolder:
 
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse a folder that holds anything but a run of this recipe."""
-        stored = self._stored()
+        stored = self.stored_record()
         if stored is None:
             return
         before = flatten_settings(stored["recipe"])
@@ -46,7 +46,7 @@ class RunFolder:
             raise UsageError(f"{self.path} holds a different run: {'; '.join(changes)}. {_ADVICE}")
 
     def check_data(self, data: Mapping[str, Any]) -> None:
-        stored = self._stored()
+        stored = self.stored_record()
         if stored is not None and stored["data"] != data:
             source = stored["recipe"]["data"]["source"]
             raise UsageError(f"{self.path} holds a run on other data ({source}). {_ADVICE}")
@@ -67,7 +67,8 @@ class RunFolder:
     def finished_metrics(self) -> dict[str, Any] | None:
         return _read_json(self.metrics) if self.metrics.exists() else None
 
-    def _stored(self) -> dict[str, Any] | None:
+    def stored_record(self) -> dict[str, Any] | None:
+        """What `recipe.json` holds, or None for a new folder. Refuses one that is not a run."""
         if self.recipe.is_file():
             return _read_json(self.recipe)
         if self.path.exists() and not self.path.is_dir():

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 _SUM = tf.distribute.ReduceOp.SUM
@@ -24,11 +25,14 @@ class TrainStep:
         batch_size: int,
         accumulation: int,
         loss_weights: Sequence[float] = (1.0,),
+        class_weights: np.ndarray | None = None,
+        trained: Sequence[keras.Variable] | None = None,
     ) -> None:
-        self._loss_weights = loss_weights
-        self._logits, self._optimizer, self._strategy = logits, optimizer, strategy
+        self.optimizer = optimizer
+        self._loss_weights, self._class_weights = loss_weights, class_weights
+        self._logits, self._strategy = logits, strategy
         self._batch_size, self._accumulation = batch_size, accumulation
-        self._weights = logits.trainable_weights
+        self._weights = list(trained or logits.trainable_weights)
         self._clip_norm, optimizer.global_clipnorm = optimizer.global_clipnorm, None
         optimizer.build(self._weights)
         self._sums = [_replica_local_zeros(w) for w in self._weights] if accumulation > 1 else []
@@ -38,7 +42,7 @@ class TrainStep:
 
     def adopt_averages(self) -> None:
         """Replace the weights by their running averages, if the optimiser keeps any."""
-        self._optimizer.finalize_variable_values(self._weights)
+        self.optimizer.finalize_variable_values(self._weights)
 
     def feed(self, batches: tf.data.Dataset) -> Iterator[Any]:
         """Split whole batches into the parts that `__call__` consumes."""
@@ -72,10 +76,13 @@ class TrainStep:
             outputs = tf.nest.flatten(self._logits(images, training=True))
             logits = [tf.cast(output, tf.float32) for output in outputs]
             losses = [
-                weight * tf.nn.softmax_cross_entropy_with_logits(targets, each)
-                for weight, each in zip(self._loss_weights, logits, strict=True)
+                weight * tf.nn.softmax_cross_entropy_with_logits(targets, head)
+                for weight, head in zip(self._loss_weights, logits, strict=True)
             ]
-            loss = tf.reduce_sum(tf.add_n(losses)) / self._batch_size
+            each = tf.add_n(losses)
+            if self._class_weights is not None:
+                each *= tf.linalg.matvec(targets, self._class_weights.astype(np.float32))
+            loss = tf.reduce_sum(each) / self._batch_size
         hits = tf.cast(tf.argmax(logits[0], -1) == tf.argmax(targets, -1), tf.float32)
         figures = tf.stack([loss, tf.reduce_sum(hits) / self._batch_size])
         return tape.gradient(loss, [weight.value for weight in self._weights]), figures
@@ -102,7 +109,7 @@ class TrainStep:
             clipped, _ = tf.clip_by_global_norm(summed, self._clip_norm)
             # The optimiser sums over the replicas again.
             gradients = [gradient / self._strategy.num_replicas_in_sync for gradient in clipped]
-        self._optimizer.apply(gradients, self._weights)
+        self.optimizer.apply(gradients, self._weights)
 
 
 def _replica_local_zeros(weight: keras.Variable) -> tf.Variable:

@@ -1,6 +1,7 @@
 """A recipe bound to its data: the splits, the batches, and a model that fits them."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,23 +12,35 @@ import tensorflow as tf
 from keras_cnnfam import data
 from keras_cnnfam.card import Card, attach_card, card_of
 from keras_cnnfam.data.batches import steps_per_epoch
+from keras_cnnfam.data.split import Source, Split
 from keras_cnnfam.data.statistics import CONTRAST_EPSILON, measure_pixels, measure_whitening
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.graphs import leaf_layers
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.registry import create_model
+from keras_cnnfam.training.selection import Row, last_clear_gain, most_accurate
+
+
+def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
+    """The training and validation sets."""
+    if source.validation is None and fraction:
+        return source.train.divide(fraction)
+    return source.train, source.validation
 
 
 class Task:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, source: Source | None = None) -> None:
         self.recipe, settings = recipe, recipe.data
-        source = data.load(
-            settings.source, classes=settings.classes, tfds_train_split=settings.tfds_train_split
+        source = source or data.load(
+            settings.source,
+            classes=settings.classes,
+            tfds_train_split=settings.tfds_train_split,
+            skip_unreadable=settings.skip_unreadable,
         )
         self.class_names, self.test = source.class_names, source.test
-        self.train, self.validation = source.train, source.validation
-        if self.validation is None and settings.holdout:
-            self.train, self.validation = self.train.divide(settings.holdout)
+        self.view = data.view_for(settings.augmentation, settings.image_size)
+        train, self.validation = hold_out(source, settings.holdout)
+        self.train = train.for_resizing_to(self.view.resize)
         if self.validation is None and (recipe.keep == "best" or recipe.schedule.name == "plateau"):
             raise UsageError(
                 "keep=best and plateau drops need images other than the test set to judge by. "
@@ -35,7 +48,6 @@ class Task:
             )
         self.steps_per_epoch = steps_per_epoch(self.train, recipe.batch_size)
         self.total_steps = recipe.total_steps(self.steps_per_epoch)
-        self.view = data.view_for(settings.augmentation, settings.image_size)
         self._statistics: dict[str, np.ndarray] = {}
         if settings.normalization != "model":
             mean, std = measure_pixels(self.train, self.view, settings.normalization == "pixel")
@@ -54,6 +66,18 @@ class Task:
             },
         }
 
+    def class_weights(self, split: Split) -> np.ndarray | None:
+        """Each class gets the same total, and the average image a weight of 1."""
+        if not self.recipe.data.class_weights:
+            return None
+        counts = split.class_counts()
+        return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+
+    def best_row(self, history: Sequence[Row]) -> Row | None:
+        if self.recipe.transfer.head_fraction and self.validation is not None:
+            return last_clear_gain(history, len(self.validation))
+        return most_accurate(history)
+
     def build_model(self) -> keras.Model:
         shape = (self.view.size, self.view.size, self.train.channels)
         entry: dict[str, Any] = {"input_shape": shape, **self._statistics}
@@ -63,10 +87,21 @@ class Task:
         model = create_model(
             self.recipe.model, classes=len(self.class_names), **entry, **self.recipe.model_args
         )
-        card = card_of(model) or Card(self.view)
-        card = replace(card, view=self.view, class_names=self.class_names, recipe=self.recipe.name)
+        card = replace(
+            card_of(model) or Card(self.view),
+            view=self.view,
+            class_names=self.class_names,
+            recipe=self.recipe.name,
+            test_set=self.test.fingerprint(),
+        )
         attach_card(model, card)
-        self._warn_of_stale_statistics(model)
+        norms = [x for x in leaf_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
+        if self.recipe.transfer.freeze_bn:
+            # Such a layer uses its moving statistics in training too, and is saved that way.
+            for layer in norms:
+                layer.trainable = False
+        else:
+            self._warn_of_stale_statistics(norms)
         return model
 
     def batches(self, model: keras.Model, epoch: int) -> tf.data.Dataset:
@@ -90,8 +125,7 @@ class Task:
             label_smoothing=settings.label_smoothing,
         )
 
-    def _warn_of_stale_statistics(self, model: keras.Model) -> None:
-        norms = (x for x in leaf_layers(model) if isinstance(x, keras.layers.BatchNormalization))
+    def _warn_of_stale_statistics(self, norms: list[keras.Layer]) -> None:
         momentum = max((layer.momentum for layer in norms), default=0.0)
         updates = self.total_steps * self.recipe.accumulation
         if momentum**updates > 0.01:

@@ -1,7 +1,9 @@
 """The epoch loop. It knows no family, and no device beyond the strategy that it is given."""
 
+import functools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -11,6 +13,7 @@ from keras_cnnfam.graphs import logits_model
 from keras_cnnfam.training.checkpoints import Checkpoints, RunState
 from keras_cnnfam.training.evaluation import make_scorer
 from keras_cnnfam.training.from_recipe import loss_weights, make_callbacks, make_optimizer
+from keras_cnnfam.training.head import fit_head, head_layer
 from keras_cnnfam.training.history import draw_curves, write_table
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.step import TrainStep
@@ -23,26 +26,37 @@ class Trainer:
     ) -> None:
         recipe = task.recipe
         self._task, self._model, self._folder = task, model, folder
-        with strategy.scope():
-            # Callbacks look for the optimiser on the model.
-            model.optimizer = make_optimizer(recipe, model, task.steps_per_epoch)
-            self._step = TrainStep(
-                logits_model(model),
-                model.optimizer,
-                strategy,
-                recipe.batch_size,
-                recipe.accumulation,
-                loss_weights(model),
-            )
-        self._checkpoints = Checkpoints(
-            folder.checkpoints, [*model.variables, *model.optimizer.variables]
+        self._head_epochs = recipe.head_epochs(task.steps_per_epoch)
+        make_step = functools.partial(
+            TrainStep,
+            logits_model(model),
+            strategy=strategy,
+            batch_size=recipe.batch_size,
+            accumulation=recipe.accumulation,
+            loss_weights=loss_weights(model),
+            class_weights=task.class_weights(task.train),
         )
+        # The schedule spans the steps in which the whole model trains.
+        steps = max(1, task.total_steps - self._head_epochs * task.steps_per_epoch)
+        unfrozen = replace(recipe, epochs=None, steps=steps)
+        with strategy.scope():
+            self._step = make_step(make_optimizer(unfrozen, model, task.steps_per_epoch))
+            variables = [*model.variables, *self._step.optimizer.variables]
+            if self._head_epochs:
+                head_weights = head_layer(model).trainable_weights
+                self._head_step = make_step(keras.optimizers.Adam(), trained=head_weights)
+                variables += self._head_step.optimizer.variables
+        # Callbacks look for the optimiser on the model.
+        model.optimizer = self._step.optimizer
+        self._checkpoints = Checkpoints(folder.checkpoints, variables, task.best_row)
         # Without a validation set the curves show the test set, and nothing is chosen by it.
         self._prefix = "test_" if task.validation is None else "val_"
+        scored = task.test if task.validation is None else task.validation
         self._score = make_scorer(
             model,
-            task.test if task.validation is None else task.validation,
+            scored,
             batch_size=recipe.batch_size // recipe.accumulation,
+            class_weights=task.class_weights(scored),
         )
         self.state = self._checkpoints.restore_newest() or RunState()
 
@@ -59,6 +73,8 @@ class Trainer:
             total_steps=task.total_steps,
         )
         if state.step == 0:
+            if self._head_epochs:
+                self._start_head()
             self._checkpoints.save(state)
         self._model.stop_training = False
         callbacks.on_train_begin()
@@ -75,23 +91,33 @@ class Trainer:
                 write_table(state.history, self._folder.history)
                 draw_curves(state.history, task.recipe.name, self._folder.curves)
 
-        best = state.best_row() if task.recipe.keep == "best" else None
+        best = task.best_row(state.history) if task.recipe.keep == "best" else None
         if best is not None:
             self._checkpoints.restore(self._checkpoints.path(int(best["step"])))
         self._step.adopt_averages()
         return best or state.history[-1]
 
+    def _start_head(self) -> None:
+        task = self._task
+        judged_on = task.train if task.validation is None else task.validation
+        fit_head(self._model, task.view, task.train, judged_on, task.recipe.data.class_weights)
+        # A variable of the optimiser, so a checkpoint brings it back.
+        size = float(np.std(head_layer(self._model).kernel.numpy()))
+        self._head_step.optimizer.learning_rate = task.recipe.transfer.head_lr * size
+
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
         task, started = self._task, time.perf_counter()
+        train_step = self._head_step if epoch < self._head_epochs else self._step
+        self._model.optimizer = train_step.optimizer
         callbacks.on_epoch_begin(epoch)
         steps = min(task.steps_per_epoch, task.total_steps - self.state.step)
-        parts = self._step.feed(task.batches(self._model, epoch))
+        parts = train_step.feed(task.batches(self._model, epoch))
         totals, logs = np.zeros(2), {}
         for step in range(steps):
             callbacks.on_train_batch_begin(step)
             if step == steps - 1:
                 last_rate = float(self._model.optimizer.learning_rate)
-            totals += self._step(parts)
+            totals += train_step(parts)
             logs = dict(zip(("loss", "accuracy"), (totals / (step + 1)).tolist(), strict=True))
             callbacks.on_train_batch_end(step, logs)
         speed = steps * task.recipe.batch_size / (time.perf_counter() - started)
@@ -105,6 +131,8 @@ class Trainer:
             "learning_rate": last_rate,
             "images_per_second": speed,
         }
+        if self._head_epochs:
+            logs["unfrozen"] = int(epoch >= self._head_epochs)
         callbacks.on_epoch_end(epoch, dict(logs))
         self.state.step += steps
         seconds = time.perf_counter() - started

@@ -1,0 +1,58 @@
+"""Train a classifier of your own photos, and end with a SavedModel.
+
+Usage: cnnfam finetune FOLDER|LABELS.csv --out DIR [--model NAME] [--weights TAG|none]
+Example: cnnfam finetune photos/ --out run
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+import keras_cnnfam as cf
+from keras_cnnfam.cli import shared_flags
+from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.recipes.finetuning import finetuning_recipe
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    for name, default, meaning in (
+        ("out", "runs/finetune", "The run folder; by default runs/finetune."),
+        ("model", "resnet18", "A name from `cnnfam list`; by default resnet18."),
+        ("weights", "imagenet", "A tag, file or folder, or none; by default the model's best."),
+        ("precision", "auto", "auto, float32 or mixed_bfloat16."),
+    ):
+        flags.DEFINE_string(name, default, meaning, flag_values=values)
+    for name, number, meaning in (
+        ("epochs", None, "By default 6, or 30 from scratch."),
+        ("image_size", None, "By default the model's own, with 256 for a pretrained one's 224."),
+        ("seed", 0, "Seeds the order and the augmentation."),
+    ):
+        flags.DEFINE_integer(name, number, meaning, flag_values=values)
+    flags.DEFINE_bool("class_weights", False, "Make every class count alike.", flag_values=values)
+    shared_flags.define_skip_unreadable(values)
+    shared_flags.define_set(values)
+
+
+def run(arguments: list[str], values: flags.FlagValues) -> None:
+    # `--set a=1 b=2` leaves b=2 among the arguments.
+    assignments = [each for each in arguments if "=" in each and not Path(each).exists()]
+    sources = [each for each in arguments if each not in assignments]
+    if len(sources) != 1:
+        raise UsageError(f"finetune takes one folder of class folders, or a CSV; got {sources}.")
+    overrides = shared_flags.parse_assignments([*values.set, *assignments])
+    finetuning_recipe(sources[0], values.model, values.weights)  # refuses before the slow start
+    start_tensorflow()
+    cf.finetune(
+        sources[0],
+        values.out,
+        model=values.model,
+        weights=values.weights,
+        epochs=values.epochs,
+        image_size=values.image_size,
+        class_weights=values.class_weights,
+        skip_unreadable=values.skip_unreadable,
+        seed=values.seed,
+        overrides=overrides,
+        precision=values.precision,
+    )

@@ -1,0 +1,60 @@
+"""Labelled image files as a `Split`."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from keras_cnnfam.data.decoding import FULL_SIZE, decode_file, decoded_side
+from keras_cnnfam.data.inspection import ImageFile
+from keras_cnnfam.data.split import IndexedSplit
+
+Example = tuple[ImageFile, str]  # with its class's name
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FileSplit(IndexedSplit):
+    paths: tf.Tensor
+    orientations: tf.Tensor
+    digests: np.ndarray
+    least_side: int = FULL_SIZE
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], class_names: Sequence[str]) -> Self:
+        label_of = {name: label for label, name in enumerate(class_names)}
+        with tf.device("CPU"):
+            return cls(
+                classes=len(class_names),
+                channels=3,
+                labels=np.array([label_of[name] for _, name in examples], np.int64),
+                rows=np.arange(len(examples)),
+                paths=tf.constant([os.fsencode(file.path.absolute()) for file, _ in examples]),
+                orientations=tf.constant([file.orientation for file, _ in examples]),
+                digests=np.array([file.digest for file, _ in examples]),
+            )
+
+    def for_resizing_to(self, side: int) -> Self:
+        return replace(self, least_side=decoded_side(side))
+
+    def describe(self, position: int) -> str:
+        return str(Path(os.fsdecode(self.paths[self.rows[position]].numpy())))
+
+    def fingerprint(self) -> str:
+        contents = self.digests[self.rows].tobytes() + self.labels[self.rows].tobytes()
+        return hashlib.sha256(contents).hexdigest()
+
+    def _image(self, row: tf.Tensor) -> tf.Tensor:
+        path, orientation = tf.gather(self.paths, row), tf.gather(self.orientations, row)
+        return decode_file(path, orientation, self.least_side)
+
+    def _shuffled_originals(self) -> tuple[np.ndarray, np.ndarray]:
+        # In the order of their contents' hashes, so that renaming files changes nothing.
+        _, firsts, which = np.unique(
+            self.digests[self.rows], return_index=True, return_inverse=True
+        )
+        return self.rows[firsts], self.rows[firsts][which]

@@ -1,0 +1,102 @@
+"""Reading image files that nothing has checked yet, and saying why one cannot be read."""
+
+import functools
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import tensorflow as tf
+
+from keras_cnnfam.data import exif
+from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes
+from keras_cnnfam.data.pillow_decoding import decode_with_pillow, open_image
+
+Result = TypeVar("Result")
+Transform = Callable[[tf.Tensor], tf.Tensor]
+
+_TENSORFLOW_FORMATS = ("JPEG", "MPO", "PNG")
+# Each may hold a whole decoded photo.
+_THREADS = min(8, os.cpu_count() or 1)
+_QUEUED = 32
+
+
+class Unreadable(Exception):
+    """The message is the cause, without the path."""
+
+
+class ImageFile(NamedTuple):
+    path: Path
+    orientation: int  # or BY_PILLOW
+    digest: bytes
+
+
+def inspect_file(path: Path) -> ImageFile:
+    """Really decode the file, a JPEG at an eighth of its size. Raises `Unreadable`."""
+    _, orientation = _trial_reader().read(path)
+    with path.open("rb") as file:
+        return ImageFile(path, orientation, hashlib.file_digest(file, "sha256").digest()[:16])
+
+
+def image_reader(transform: Transform, least_side: int) -> Callable[[Path], tf.Tensor]:
+    """A function from a file to `transform` of its pixels. It raises `Unreadable`."""
+    reader = _Reader(transform, least_side)
+    return lambda path: reader.read(path)[0]
+
+
+def read_each(
+    read: Callable[[Path], Result], paths: Iterable[Path]
+) -> Iterator[Result | Unreadable]:
+    """`read` on several threads, in order, and never far ahead of the consumer."""
+
+    def attempt(path: Path) -> Result | Unreadable:
+        try:
+            return read(path)
+        except Unreadable as error:
+            # A new one, since the traceback holds the file's contents.
+            return Unreadable(str(error))
+
+    paths = iter(paths)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        while chunk := list(itertools.islice(paths, _QUEUED)):
+            yield from pool.map(attempt, chunk)
+
+
+class _Reader:
+    def __init__(self, transform: Transform, least_side: int) -> None:
+        def from_bytes(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            orientation = exif.read_orientation(contents)
+            return transform(decode_bytes(contents, orientation, least_side)), orientation
+
+        with tf.device("CPU"):
+            self._from_bytes, self._from_pixels = (
+                tf.function(function, autograph=False).get_concrete_function(spec)
+                for function, spec in (
+                    (from_bytes, tf.TensorSpec((), tf.string)),
+                    (lambda image: transform(image), tf.TensorSpec((None, None, 3), tf.uint8)),
+                )
+            )
+
+    def read(self, path: Path) -> tuple[tf.Tensor, int]:
+        """The transformed image, and its orientation or `BY_PILLOW`."""
+        try:
+            with open_image(path) as header:
+                suits_tensorflow = header.format in _TENSORFLOW_FORMATS
+            with tf.device("CPU"):
+                try:
+                    if suits_tensorflow:
+                        image, orientation = self._from_bytes(tf.constant(path.read_bytes()))
+                        return image, int(orientation)
+                except tf.errors.OpError:
+                    pass  # Pillow may manage, and otherwise says why not
+                return self._from_pixels(tf.constant(decode_with_pillow(path))), BY_PILLOW
+        except Exception as error:  # Pillow's decoders raise many kinds
+            raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
+
+
+@functools.cache
+def _trial_reader() -> _Reader:
+    return _Reader(lambda image: image[0, 0], least_side=1)

@@ -1,0 +1,96 @@
+"""Image headers, and the formats that TensorFlow cannot decode."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+MOST_PIXELS = 2**28
+PIXEL_LIMIT = f"the limit of {MOST_PIXELS / 1e6:.0f} megapixels"
+
+# Not all of Pillow's: EPS runs Ghostscript, and icons are decoded before their size is known.
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF", "JPEG2000", "PPM", "TGA", "PSD")
+# Pillow would open most of these as TIFF, and give their thumbnail.
+_RAW_SUFFIXES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
+_UNSUPPORTED_SUFFIXES = (*_RAW_SUFFIXES, ".heic", ".heif", ".jxl")
+
+
+class _OwnPixelLimit:
+    """Lifts Pillow's lower limit, which is global, for only as long as some thread is inside."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                Image.MAX_IMAGE_PIXELS = self._before
+
+
+_own_pixel_limit = _OwnPixelLimit()
+
+
+def has_image_suffix(file: Path) -> bool:
+    """True also of photos that we cannot read: they are an error, not stray files to pass over."""
+    suffix = file.suffix.lower()
+    return suffix in _UNSUPPORTED_SUFFIXES or Image.registered_extensions().get(suffix) in (
+        *_FORMATS,
+        "MPO",
+    )
+
+
+def may_be_image(file: Path) -> bool:
+    """By its suffix or its header."""
+    if has_image_suffix(file):
+        return True
+    try:
+        with open_image(file):
+            return True
+    except (OSError, ValueError):
+        return False
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Read the header alone. Raises an `OSError` or `ValueError` that names the cause."""
+    suffix = path.suffix.lower()
+    unsupported = f"{suffix} is not supported; convert it to JPEG"
+    if suffix in _RAW_SUFFIXES:
+        raise ValueError(unsupported)
+    if path.stat().st_size == 0:
+        raise ValueError("the file is empty")
+    with _own_pixel_limit:
+        try:
+            image = Image.open(path, formats=_FORMATS)
+        except Image.UnidentifiedImageError:
+            cause = unsupported if suffix in _UNSUPPORTED_SUFFIXES else "not a known image format"
+            raise ValueError(cause) from None
+        with image:
+            if image.width * image.height > MOST_PIXELS:
+                raise ValueError(f"{image.width}x{image.height} is past {PIXEL_LIMIT}")
+            yield image
+
+
+def decode_with_pillow(path: Path | bytes | np.ndarray) -> np.ndarray:
+    with open_image(Path(os.fsdecode(np.asarray(path).item()))) as stored:
+        image = ImageOps.exif_transpose(stored)
+        is_16_bit = image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM")
+    if is_16_bit:
+        # Pillow would clip these at 255 rather than scale them.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise ValueError("signed or 32-bit pixels have no fixed range; save it as 8 or 16 bits")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))

@@ -1,0 +1,49 @@
+"""The recipe for the user's own photos. Its values were chosen by cross-validation."""
+
+import os
+from dataclasses import replace
+
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import PathLike
+from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule, Transfer
+from keras_cnnfam.registry import get_variant
+from keras_cnnfam.weights.catalogue import records
+
+# Trained on crops of the photo, ImageNet models do better on a whole one that is a little larger.
+_LARGER_SIZES = {224: 256}
+
+
+def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) -> Recipe:
+    """`data.classes` is left for the caller to set, from the data."""
+    name, _, tag = model.partition(".")
+    variant = get_variant(name)
+    if tag and weights != "imagenet":
+        raise UsageError(f"{model!r} names its weights already; got {weights!r} too.")
+    if weights == "imagenet" and all(r.model != variant.name for r in records().values()):
+        raise UsageError(
+            f"{variant.name} has no pretrained weights. To train it from scratch, set weights to "
+            "none; or see `cnnfam list weights`."
+        )
+    from_scratch = Recipe(
+        name="finetune",
+        source="keras_cnnfam",
+        model=variant.name,
+        model_args={"bn_momentum": 0.9} if variant.statistics else {},
+        data=Data(os.fspath(source), 2, variant.input_size, "photos", holdout=0.15),
+        optimizer=Optimizer(1e-3, 0.05, ("conv", "dense"), name="adamw", clip_norm=5.0),
+        schedule=Schedule("cosine", warmup_fraction=0.15),
+        batch_size=16,
+        epochs=30,
+        keep="best",
+    )
+    if weights is None or str(weights).lower() == "none":
+        return from_scratch
+    size = _LARGER_SIZES.get(variant.input_size, variant.input_size)
+    return replace(
+        from_scratch,
+        model_args={"weights": model if tag else os.fspath(weights)},
+        data=replace(from_scratch.data, image_size=size),
+        optimizer=replace(from_scratch.optimizer, lr=1e-4),
+        transfer=Transfer(head_fraction=0.3, freeze_bn=True),
+        epochs=6,
+    )
