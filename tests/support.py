@@ -8,8 +8,10 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from PIL import Image
 
 import keras_cnnfam as cf
+from keras_cnnfam.card import Card, View, attach_card
 from keras_cnnfam.graphs import leaf_layers
 
 ROOT = Path(__file__).parents[1]
@@ -64,6 +66,50 @@ def fashion(count):
 
 def pixels(*shape):
     return np.random.default_rng(1).integers(0, 256, shape).astype("float32")
+
+
+def write_images(root, *names):
+    """PNG files, whatever their suffix, each with other pixels."""
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        noise = np.random.default_rng(list(name.encode())).integers(0, 256, (5, 5, 3), "uint8")
+        Image.fromarray(noise).save(root / name, "PNG")
+
+
+def write_colours(root, counts):
+    """Class folders of noisy photos that their colour tells apart."""
+    rng = np.random.default_rng(list(root.name.encode()))
+    for channel, (name, count) in enumerate(counts.items()):
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            image = rng.integers(0, 120, (36, rng.integers(30, 50), 3), "uint8")
+            image[..., channel] += 130
+            Image.fromarray(image).save(root / name / f"{number}.jpg")
+    return root
+
+
+def contents(split):
+    pairs = [split.decode(record) for _, record in split.records()]
+    return [image.numpy() for image, _ in pairs], [int(label) for _, label in pairs]
+
+
+def paths_of(split):
+    return [Path(split.describe(position)) for position in range(len(split))]
+
+
+def colour_model(names, size=16):
+    """Gives the class of the strongest channel, with a confidence that follows its lead."""
+    model = keras.Sequential(
+        [
+            keras.Input((size, size, 3)),
+            keras.layers.Conv2D(3, 1, use_bias=False),
+            keras.layers.GlobalAveragePooling2D(),
+            keras.layers.Dense(3, "softmax", use_bias=False),
+        ]
+    )
+    model.set_weights([np.eye(3)[None, None], np.eye(3) / 50])
+    attach_card(model, Card(View(size), tuple(names)))
+    return model
 
 
 def randomize_statistics(model):

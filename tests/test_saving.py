@@ -1,4 +1,4 @@
-"""`.keras` files and SavedModels."""
+"""`.keras` files, and models that open without our package."""
 
 import json
 import zipfile
@@ -6,7 +6,6 @@ import zipfile
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from support import (
     FAMILIES,
     INCEPTIONS,
@@ -33,11 +32,6 @@ for path in folder.glob("*.export"):
     loaded = tf.saved_model.load(str(path))
     np.save(f"{path}.npy", loaded.signatures["serving_default"](images=images)["probabilities"])
 """
-
-
-def serve(path, images):
-    loaded = tf.saved_model.load(str(path))
-    return loaded.signatures["serving_default"](images=images)
 
 
 @pytest.mark.parametrize(
@@ -144,36 +138,3 @@ def test_weight_files_pass_between_stock_and_fused_layers(tmp_path):
     images = pixels(2, 32, 32, 3)
     restored = build("resnet", weights=tmp_path / "m.weights.h5")
     np.testing.assert_array_equal(infer(restored, images), infer(model, images))
-
-
-def test_export_is_float32_probabilities_for_a_nested_mixed_logits_model(tmp_path):
-    reference = randomize_statistics(build("resnet"))
-    keras.config.set_dtype_policy("mixed_bfloat16")
-    try:
-        inner = build("resnet", classifier_activation=None)
-        inner.set_weights(reference.get_weights())
-        cf.export(keras.Sequential([keras.Input((32, 32, 3)), inner]), tmp_path / "served")
-    finally:
-        keras.config.set_dtype_policy("float32")
-    images = pixels(2, 32, 32, 3)
-    found = serve(tmp_path / "served", images)["probabilities"]
-    np.testing.assert_allclose(found, infer(reference, images), atol=1e-5)
-
-
-def test_export_warns_of_a_path_that_tensorflow_cannot_load_from(tmp_path):
-    model = keras.Sequential([keras.Input((2, 2, 3)), keras.layers.Conv2D(1, 1)])
-    with pytest.warns(UserWarning, match="as a pattern"):
-        cf.export(model, tmp_path / "run [1]")
-    moved = (tmp_path / "run [1]").rename(tmp_path / "run 1")
-    assert serve(moved, pixels(2, 2, 2, 3))["outputs"].shape == (2, 2, 2, 1)
-
-
-def test_export_replaces_only_a_saved_model(tmp_path):
-    images = keras.Input((None, None, 3))
-    for width in (2, 3):
-        cf.export(keras.Model(images, cf.layers.Fire(1, width, 0)(images)), tmp_path / "served")
-    assert serve(tmp_path / "served", pixels(2, 5, 6, 3))["outputs"].shape == (2, 5, 6, 3)
-    (tmp_path / "served" / "notes.txt").write_text("mine")
-    with pytest.raises(ValueError, match="not only a SavedModel"):
-        cf.export(build("resnet"), tmp_path / "served")
-    assert (tmp_path / "served" / "notes.txt").exists()

@@ -51,6 +51,8 @@ def list_table(table: Path) -> Listing:
         name, label = row.cell(path_column), normal_name(row.cell(label_column))
         if not name or not label:
             raise UsageError(f"{where} has no {'label' if name else 'path'}. Fill or remove it.")
+        if len(f"{name}{label}".splitlines()) > 1:
+            raise UsageError(f"{where} has a line break in a cell. Is a closing quote missing?")
         if header and any(row.cells[len(header.cells) :]):
             raise UsageError(f"{where} has more cells than the header. Quote text with separators.")
         split = "train" if split_column is None else row.cell(split_column)
