@@ -50,7 +50,7 @@ def test_a_split_column_and_a_missing_file(table):
     table.write_text("path,set,label\n0.png,Train,a\n1.png,train,b\n2.png,VAL,b\nlost.png,val,a\n")
     with pytest.raises(cf.UsageError, match=r"lost.png \(No such file"):
         cf.data.load(table)
-    with pytest.warns(UserWarning, match="Skipping .*lost.png"):
+    with pytest.warns(UserWarning, match=r"Skipping .*lost.png"):
         source = cf.data.load(table, skip_unreadable=True)
     assert (len(source.train), source.test.class_counts().tolist()) == (2, [0, 1])
 
