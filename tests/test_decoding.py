@@ -10,10 +10,10 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 from support import SHARED_DATA, pixels
 
-from keras_cnnfam.data import decoding, exif
+from keras_cnnfam.data import decoding, headers
 from keras_cnnfam.data.inspection import Unreadable, image_reader, inspect_file
 
-read_orientation = tf.function(exif.read_orientation, autograph=False)
+read_orientation = tf.function(headers.read_orientation, autograph=False)
 decode_file = tf.function(decoding.decode_file, autograph=False)
 decode_request = tf.function(decoding.decode_request, autograph=False)
 
@@ -77,6 +77,7 @@ def test_deep_and_transparent_images(tmp_path):
         ("2.tif", Image.fromarray(np.full((2, 2), 100 * 257, "uint16")), 100),
         ("3.pgm", Image.fromarray(np.full((2, 2), 100 * 257, "uint16")), 100),
         ("4.png", Image.new("LA", (2, 2), (0, 51)), 204),
+        ("black.png", Image.new("1", (2, 2), 0), 0),
         ("5.webp", Image.new("RGBA", (2, 2), (0, 0, 0, 51)), 204),
     ):
         image.save(tmp_path / name, lossless=True)

@@ -74,7 +74,10 @@ def test_every_unreadable_file_is_listed_and_may_be_skipped(tmp_path):
     bad |= {"empty.png": (b"", "is empty"), "phone.heic": (b"text", "convert it to JPEG")}
     for name, (content, _) in bad.items():
         (tmp_path / "a" / name).write_bytes(content)
-    with pytest.warns(UserWarning) as stopped, pytest.raises(cf.UsageError, match=r"8 file.*--skip"):
+    with (
+        pytest.warns(UserWarning) as stopped,
+        pytest.raises(cf.UsageError, match=r"8 file.*--skip"),
+    ):
         cf.data.load(tmp_path)
     with pytest.warns(UserWarning) as skipped:
         assert len(cf.data.load(tmp_path, skip_unreadable=True).undivided) == 6

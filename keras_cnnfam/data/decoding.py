@@ -4,7 +4,7 @@ from functools import partial
 
 import tensorflow as tf
 
-from keras_cnnfam.data import exif
+from keras_cnnfam.data import headers
 from keras_cnnfam.data.pillow_decoding import MOST_PIXELS, PIXEL_LIMIT, decode_with_pillow
 
 # In place of an orientation: the file is not one for TensorFlow.
@@ -33,29 +33,36 @@ def decode_file(path: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.
 def decode_request(contents: tf.Tensor, least_side: int) -> tf.Tensor:
     """Like `decode_file`, for bytes that nothing has inspected."""
     is_webp = tf.strings.substr(tf.strings.join([contents, " " * 12]), 8, 4) == b"WEBP"
-    is_known = exif.is_jpeg(contents) | exif.is_png(contents) | is_webp
+    is_known = headers.is_jpeg(contents) | headers.is_png(contents) | is_webp
     with tf.control_dependencies([tf.Assert(is_known, ["An image is not JPEG, PNG or WebP."])]):
         contents = tf.identity(contents)
     is_small = _declared_pixels(contents) <= MOST_PIXELS
     with tf.control_dependencies([tf.Assert(is_small, [f"An image is past {PIXEL_LIMIT}."])]):
         contents = tf.identity(contents)
-    return decode_bytes(contents, exif.read_orientation(contents), least_side)
+    return decode_bytes(contents, headers.read_orientation(contents), least_side)
 
 
 def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
     """A large JPEG comes out at a half, quarter or eighth, if that leaves `least_side` pixels."""
 
     def decode(channels: int) -> tf.Tensor:
-        return _on_white(tf.io.decode_image(contents, channels, expand_animations=False))
+        image = tf.io.decode_image(contents, channels, expand_animations=False)
+        return image if channels == 3 else _on_white(image)
+
+    def decode_png() -> tf.Tensor:
+        # Below 8 bits, the alpha that TensorFlow adds to an opaque image is nearly transparent.
+        return tf.cond(
+            headers.png_has_transparency(contents), partial(decode, 4), partial(decode, 3)
+        )
 
     image = tf.case(
         [
-            (exif.is_jpeg(contents), partial(_decode_jpeg, contents, least_side)),
-            (exif.is_png(contents), partial(decode, 4)),
+            (headers.is_jpeg(contents), partial(_decode_jpeg, contents, least_side)),
+            (headers.is_png(contents), decode_png),
         ],
         default=partial(decode, 0),  # WebP gives only the channels that it has
     )
-    return tf.ensure_shape(exif.turn_upright(image, orientation), (None, None, 3))
+    return tf.ensure_shape(headers.turn_upright(image, orientation), (None, None, 3))
 
 
 def _decode_jpeg(contents: tf.Tensor, least_side: int) -> tf.Tensor:
@@ -82,12 +89,12 @@ def _on_white(image: tf.Tensor) -> tf.Tensor:
 def _declared_pixels(contents: tf.Tensor) -> tf.Tensor:
     def of_png() -> tf.Tensor:
         header = tf.io.decode_raw(tf.strings.substr(contents, 0, 24), tf.uint8)
-        return exif.read_number(header, tf.constant([16, 20]), 4)
+        return headers.read_number(header, tf.constant([16, 20]), 4)
 
     sides = tf.case(
         [
-            (exif.is_jpeg(contents), lambda: tf.io.extract_jpeg_shape(contents, tf.int64)[:2]),
-            (exif.is_png(contents), of_png),
+            (headers.is_jpeg(contents), lambda: tf.io.extract_jpeg_shape(contents, tf.int64)[:2]),
+            (headers.is_png(contents), of_png),
         ],
         default=lambda: tf.zeros(2, tf.int64),  # WebP's own limit is below ours
     )

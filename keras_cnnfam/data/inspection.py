@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 
-from keras_cnnfam.data import exif
+from keras_cnnfam.data import headers
 from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow, open_image
 
@@ -68,7 +68,7 @@ def read_each(
 class _Reader:
     def __init__(self, transform: Transform, least_side: int) -> None:
         def from_bytes(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            orientation = exif.read_orientation(contents)
+            orientation = headers.read_orientation(contents)
             return transform(decode_bytes(contents, orientation, least_side)), orientation
 
         with tf.device("CPU"):

@@ -1,4 +1,4 @@
-"""The EXIF orientation of an encoded image, in standard TensorFlow ops so that servers have it."""
+"""An encoded image's orientation and other headers, in standard ops so that servers have them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
-# From a segment's position: whether it is the EXIF one, where its content starts, and the next.
+# From a segment's position: whether it is the wanted one, where its content starts, and the next.
 Step = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
 
 _ORIENTATION_TAG = 274
+_PNG_COLOUR_TYPE_AT = 25
 _LONG = 4
 _ENTRY_BYTES = 12
 _APP1, _START_OF_SCAN, _FILL = 0xFFE1, 0xFFDA, 0xFFFF
@@ -28,12 +29,18 @@ def read_orientation(contents: tf.Tensor) -> tf.Tensor:
     octets = tf.io.decode_raw(contents, tf.uint8)
     start = tf.case(
         [
-            (is_jpeg(contents), partial(_find_exif, octets, 2, _jpeg_segment)),
-            (is_png(contents), partial(_find_exif, octets, 8, _png_chunk)),
+            (is_jpeg(contents), partial(_find_segment, octets, 2, _jpeg_segment)),
+            (is_png(contents), partial(_find_segment, octets, 8, partial(_png_chunk, b"eXIf"))),
         ],
-        default=partial(_find_exif, octets, 12, _webp_chunk),
+        default=partial(_find_segment, octets, 12, _webp_chunk),
     )
     return tf.cond(start > 0, partial(_orientation_tag, octets, start), lambda: tf.constant(1))
+
+
+def png_has_transparency(contents: tf.Tensor) -> tf.Tensor:
+    octets = tf.io.decode_raw(contents, tf.uint8)
+    has_alpha = read_number(octets, _PNG_COLOUR_TYPE_AT, 1) >= 4
+    return has_alpha | (_find_segment(octets, 8, partial(_png_chunk, b"tRNS")) > 0)
 
 
 def turn_upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
@@ -60,12 +67,12 @@ def _has_text(octets: tf.Tensor, at: tf.Tensor, text: bytes) -> tf.Tensor:
     return read_number(octets, at, len(text)) == int.from_bytes(text)
 
 
-def _find_exif(octets: tf.Tensor, first: int, step: Step) -> tf.Tensor:
-    """Where the EXIF data starts, or 0. A plain search could find a thumbnail's instead."""
+def _find_segment(octets: tf.Tensor, first: int, step: Step) -> tf.Tensor:
+    """Where its content starts, or 0. A plain search could find a thumbnail's instead."""
 
     def advance(at: tf.Tensor, found: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        is_exif, content, following = step(octets, at)
-        return following, tf.where(is_exif, content, found)
+        is_wanted, content, following = step(octets, at)
+        return following, tf.where(is_wanted, content, found)
 
     return tf.while_loop(
         lambda at, found: (at < tf.size(octets, tf.int64)) & (found == 0),
@@ -82,8 +89,10 @@ def _jpeg_segment(octets: tf.Tensor, at: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
     return is_exif, at + 4, tf.where(is_last, tf.size(octets, tf.int64), following)
 
 
-def _png_chunk(octets: tf.Tensor, at: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    return _has_text(octets, at + 4, b"eXIf"), at + 8, at + 12 + read_number(octets, at, 4)
+def _png_chunk(
+    name: bytes, octets: tf.Tensor, at: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    return _has_text(octets, at + 4, name), at + 8, at + 12 + read_number(octets, at, 4)
 
 
 def _webp_chunk(octets: tf.Tensor, at: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
