@@ -4,6 +4,7 @@ import json
 import os
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -34,6 +35,7 @@ def write(served: Served, path: Path) -> float:
         metadata["class_names"] = json.dumps(served.classifier.class_names)
     try:
         converted, _ = tf2onnx.convert.from_function(forward, [served.spec], opset=_OPSET)
+        _embed_captured_constants(converted.graph, forward.get_concrete_function(served.spec))
         onnx.helper.set_model_props(converted, metadata)
         onnx.checker.check_model(converted)
         onnx.save(converted, path)
@@ -44,6 +46,17 @@ def write(served: Served, path: Path) -> float:
     expected = served.source_outputs(images)
     found = session.run(list(expected), {"images": images})
     return require_agreement(dict(zip(expected, found, strict=True)), expected)
+
+
+def _embed_captured_constants(graph: Any, function: Any) -> None:
+    """tf2onnx makes inputs of the tensors that a layer holds, such as `Normalization`'s mean."""
+    from onnx.numpy_helper import from_array
+
+    names = (placeholder.name for placeholder in function.inputs[1:])
+    captured = dict(zip(names, function.captured_inputs, strict=True))
+    for entry in [each for each in graph.input if each.name in captured]:
+        graph.initializer.append(from_array(captured[entry.name].numpy(), entry.name))
+        graph.input.remove(entry)
 
 
 def is_replaceable(path: Path) -> bool:
