@@ -56,6 +56,6 @@ def test_an_export_has_no_heads_and_a_saved_model_keeps_them(tmp_path):
     outputs = served.signatures["serving_default"](images=IMAGES)
     assert list(outputs) == ["probabilities"]
     np.testing.assert_allclose(outputs["probabilities"], infer(model, IMAGES)[0], atol=1e-5)
-    names = [variable.name for variable in served.variables]
+    names = [variable.name for variable in served.weights]
     assert any("logits" in name for name in names)
     assert not any("aux" in name for name in names)

@@ -33,14 +33,14 @@ def test_lenet_has_the_papers_sparse_c3_and_distances():
     np.testing.assert_allclose(infer(model, images), -((f6[:, None] - codes) ** 2).sum(-1), 1e-5)
 
 
-@pytest.mark.parametrize(("family", "size"), [("vgg", 64), ("alexnet", 67)])
+@pytest.mark.parametrize(("family", "size"), [("vgg", 64), ("alexnet", 99)])
 def test_dense_to_conv_keeps_the_outputs_and_frees_the_size(family, size):
     model = build(family, input_shape=(size, size, 3), classes=4, classifier_activation=None)
     sliding, images = cf.dense_to_conv(model), pixels(2, size, size, 3)
     np.testing.assert_allclose(infer(sliding, images), infer(model, images), rtol=1e-3, atol=1e-5)
     assert infer(sliding, pixels(2, size + 70, size + 33, 3)).shape == (2, 4)
     with pytest.raises(cf.UsageError, match="cannot take images"):
-        cf.dense_to_conv(model, (size - 28, size, 3))
+        cf.dense_to_conv(model, (size - 33, size, 3))
 
 
 def test_dense_to_conv_averages_the_scores_of_every_window():

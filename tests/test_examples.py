@@ -42,4 +42,5 @@ def test_launch_scripts_and_their_examples_name_real_recipes(script):
     for arguments in ([], example):
         command = [script, *arguments, "--show"]
         output = subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
-        assert f"\nmodel={arguments[0] if arguments else ''}" in output
+        names_a_model = arguments and not arguments[0].startswith("-")
+        assert f"\nmodel={arguments[0] if names_a_model else ''}" in output

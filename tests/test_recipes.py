@@ -19,7 +19,7 @@ def test_every_recipe_is_named_cited_and_marked_consistently():
 
 
 def test_every_variant_with_a_published_result_has_its_papers_recipe():
-    trained = {cf.get_recipe(name).model for name in cf.list_recipes() if "short" not in name}
+    trained = {cf.get_recipe(n).model for n in cf.list_recipes() if not n.endswith("_short")}
     assert {name for name, variant in VARIANTS.items() if variant.published_error} <= trained
 
 

@@ -32,12 +32,14 @@ for path in folder.glob("*.export"):
     loaded = tf.saved_model.load(str(path))
     np.save(f"{path}.npy", loaded.signatures["serving_default"](images=images)["probabilities"])
 """
+LARGE = ("vgg", "alexnet", "googlenet", "nasnet")
 
 
 @pytest.mark.parametrize(
     ("members", "size"),
     [
-        pytest.param([f for f in FAMILIES if f not in INCEPTIONS], (39, 42), id="small"),
+        pytest.param([f for f in FAMILIES if f not in (*INCEPTIONS, *LARGE)], (39, 42), id="small"),
+        pytest.param(LARGE, (39, 42), id="large", marks=pytest.mark.slow),
         pytest.param(INCEPTIONS, (75, 80), id="inception", marks=pytest.mark.slow),
     ],
 )
