@@ -14,8 +14,6 @@ from keras_cnnfam.weights.peers import PEERS
 QUICK = ("keras/MobileNet", "keras/ResNet50")
 # An even and an odd size. The dense heads get theirs near 224, where the peers' maps are 7x7.
 SIZES = {"vgg": (224, 225), "alexnet": (224, 231), "inception": (140, 139), "nasnet": (96, 97)}
-# Their own padding fits some sizes only.
-SIZES_OF = {"timm/nasnetalarge": (96, 99)}
 
 
 def peers_in(*libraries):
@@ -25,8 +23,7 @@ def peers_in(*libraries):
 
 
 def sizes_for(name):
-    usual = next((sizes for key, sizes in SIZES.items() if key in name.lower()), (96, 75))
-    return SIZES_OF.get(name, usual)
+    return next((sizes for key, sizes in SIZES.items() if key in name.lower()), (96, 75))
 
 
 def scenes(count, size):

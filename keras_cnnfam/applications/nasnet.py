@@ -138,7 +138,7 @@ def _constructor(public_name: str, classes: int, paper: NASNetConfig) -> Constru
             aux_heads: Add the auxiliary classifier as a second output, for training.
             aux_weight: Its weight in the loss.
             pool_padding: Whether the zero border of a strided pool counts: "exclude" (as
-                released), "include" (keras.applications) or "include_avg" (timm).
+                released) or "include" (keras.applications).
             bn_momentum: Momentum of the moving statistics. The ImageNet nets' 0.9997 needs some
                 15,000 steps to forget their starting values. Use 0.9 for shorter runs.
         """

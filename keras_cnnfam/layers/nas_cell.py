@@ -12,7 +12,7 @@ from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.genotype import read_cell
 from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, chain
 
-POOL_PADDINGS = ("exclude", "include", "include_avg")
+POOL_PADDINGS = ("exclude", "include")
 _INPUT_STATES = ("h", "p")
 
 
@@ -28,7 +28,7 @@ class NASCell(Block):
             "reduce" it because it is twice the size of h, or take it "raw", as a first cell does.
         drop_path: Chance that an operation other than the identity is dropped for an image.
         pool_padding: Whether the zero border of a strided pool counts: "exclude" (the released
-            code), "include" (keras.applications) or "include_avg" (timm, for averages only).
+            code) or "include" (keras.applications).
         bn_momentum: Momentum of the moving statistics. The default needs some 15,000 steps to
             forget their starting values; use 0.9 for shorter runs.
         bn_epsilon: Added to the variance.
@@ -173,7 +173,7 @@ class NASCell(Block):
     ) -> list[layers.Layer]:
         pool_class = layers.MaxPooling2D if kind == "max" else layers.AveragePooling2D
         pool = parts.spatial(pool_class, f"{name}_pool", size, strides, "same")
-        if strides == 1 or self.pool_padding not in ("include", f"include_{kind}"):
+        if strides == 1 or self.pool_padding == "exclude":
             return [pool]
         # An even border leaves the windows where "same" puts them, at odd and unknown sizes too.
         border = (size + 1) // 4

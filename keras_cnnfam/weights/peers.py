@@ -114,7 +114,7 @@ def _timm() -> Iterator[Peer]:
     yield centred("inception_v4", "timm_inception_v4", bicubic(299, 341))
     yield centred("inception_resnet_v2", "timm_inception_resnet", bicubic(299, 333), bn_scale=True)
     large = bicubic(331, 363)
-    yield centred("nasnetalarge", "timm_nasnet", large, "nasnet_large", pool_padding="include_avg")
+    yield centred("nasnetalarge", "timm_nasnet", large, "nasnet_large")
 
 
 def _keras() -> Iterator[Peer]:

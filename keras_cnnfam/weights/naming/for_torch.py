@@ -1,6 +1,7 @@
 """What torchvision and timm call our layers."""
 
 import re
+import string
 from collections.abc import Callable
 
 from keras_cnnfam.weights.naming.rules import BRANCH, DENSE_LAYER, Naming, Rule, rules
@@ -96,7 +97,8 @@ def _torch_v3_branch(module: str, branch: int, step: str, is_alone: bool) -> str
 
 
 def _timm_v4_branch(module: str, branch: int, step: str, is_alone: bool) -> str:
-    kind, number = re.split(r"_?(?=\d+$)", f"{module}_1" if "reduction" in module else module)[:2]
+    letters = module.rstrip(string.digits)
+    kind, number = letters.rstrip("_"), module.removeprefix(letters) or "1"
     first = {"stem": 0, "inception_a": 6, "reduction_a": 10, "inception_b": 11, "reduction_b": 18}
     features = f"features.{first.get(kind, 19) + int(number) - 1}"
     if module in ("stem4", "stem6"):
