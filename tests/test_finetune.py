@@ -134,6 +134,7 @@ def test_three_photos_a_class_from_scratch(tmp_path, monkeypatch):
         assert main([*command.split(), "--skip_unreadable", "--class_weights"]) == 0
     recipe = json.loads((photos / "run/recipe.json").read_text())["recipe"]
     assert (recipe["batch_size"], recipe["transfer"]["freeze_bn"]) == (5, False)
+    assert main(["evaluate", str(photos / "run")]) == 0  # skips what the run skipped
 
 
 @needs_flowers

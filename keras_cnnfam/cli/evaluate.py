@@ -46,7 +46,9 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     is_one_run = len(arguments) == 1 and saved and Path(saved[0]).is_dir()
     out = Path(values.out or Path(saved[0] if is_one_run else ".", "evaluation"))
     start_tensorflow()
-    data = values.data or model_argument.data_of_run(arguments[0])
+    data, run_skipped = values.data, False
+    if not data:
+        data, run_skipped = model_argument.data_of_run(arguments[0])
     figures = cf.evaluate(
         [n if n in saved else model_argument.open_trained(n, values.weights) for n in arguments],
         data,
@@ -54,7 +56,7 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
         protocol=values.protocol,
         scales=list(map(int, values.scales)),
         mirror=values.mirror,
-        skip_unreadable=values.skip_unreadable,
+        skip_unreadable=values.skip_unreadable or run_skipped,
     )
     print(json.dumps(figures) if values.json else _describe(figures, out))
 

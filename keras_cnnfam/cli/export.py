@@ -38,7 +38,9 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     require_choice("--format", chosen, _FORMATS.values())
     model_argument.is_path(arguments[0], values.weights)
     start_tensorflow()
-    data = values.data or (model_argument.data_of_run(arguments[0]) if values.int8 else None)
+    data, run_skipped = values.data, False
+    if values.int8 and not data:
+        data, run_skipped = model_argument.data_of_run(arguments[0])
     model = model_argument.open_trained(arguments[0], values.weights)
     with silenced_native_output():
         report = cf.export(
@@ -48,7 +50,7 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
             int8=values.int8,
             data=data,
             max_drop=values.max_drop,
-            skip_unreadable=values.skip_unreadable,
+            skip_unreadable=values.skip_unreadable or run_skipped,
         )
     if values.int8:
         result = (

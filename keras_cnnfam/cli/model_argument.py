@@ -38,11 +38,12 @@ def open_trained(model: str, weights: str | None) -> "keras.Model":
     return cf.create_model(model, weights=weights or (model if "." in model else "imagenet"))
 
 
-def data_of_run(model: str) -> str:
-    """For a command that was given no --data."""
+def data_of_run(model: str) -> tuple[str, bool]:
+    """For a command that was given no --data: the source, and whether the run skipped files."""
     from keras_cnnfam.training.run_folder import RunFolder
 
     folder = RunFolder(model)
     if not folder.recipe.is_file() or not (record := folder.stored_record()):
         raise UsageError(f"{model} is not a run folder, so name labelled images with --data.")
-    return str(record["recipe"]["data"]["source"])
+    settings = record["recipe"]["data"]
+    return settings["source"], settings["skip_unreadable"]
