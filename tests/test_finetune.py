@@ -10,7 +10,9 @@ import tensorflow as tf
 from support import SHARED_DATA, build, calibrate, pixels, write_colours
 
 import keras_cnnfam as cf
+from keras_cnnfam.card import card_of
 from keras_cnnfam.cli.main import main
+from keras_cnnfam.training.head import HeadFit
 from keras_cnnfam.training.selection import last_clear_gain
 from keras_cnnfam.training.step import TrainStep
 
@@ -70,6 +72,34 @@ def test_harmful_unfreezing_leaves_the_heads_model(start, tmp_path):
     assert history(tmp_path)[-1]["val_accuracy"] < 1
     assert (metrics["kept_epoch"], metrics["top1"]) == (1, 1)
     assert changed_layers(cf.load(start["weights"]), cf.load(tmp_path)) == {"logits"}
+
+
+def test_the_refitted_head_is_that_of_all_but_the_test_images(start, run):
+    model = cf.load(run)
+    assert json.loads((run / "metrics.json").read_text())["head_refitted"]
+    kept = model.get_layer("logits").get_weights()[0]
+    whole, solved = cf.data.load(start["data"]).train, []
+    for split in (whole, whole.divide(0.15)[0]):
+        fit = HeadFit(model, card_of(model).view, is_balanced=False)
+        fit.add(split)
+        fit.apply()
+        solved.append(model.get_layer("logits").get_weights()[0])
+    errors = [np.abs(each / each.std() - kept / kept.std()).max() for each in solved]
+    assert errors[0] < 1e-3 < errors[1]
+
+
+def test_a_clearly_worse_solved_head_leaves_the_trained_one(start, tmp_path, monkeypatch):
+    apply, trained = HeadFit.apply, []
+
+    def spoil_the_refit(fit):
+        trained.append(fit._head.get_weights())
+        apply(fit)
+        if len(trained) > 1:
+            fit._head.set_weights([-weight for weight in fit._head.get_weights()])
+
+    monkeypatch.setattr(HeadFit, "apply", spoil_the_refit)
+    assert not cf.finetune(out=tmp_path, **start | {"epochs": 1})["head_refitted"]
+    np.testing.assert_array_equal(cf.load(tmp_path).get_layer("logits").kernel, trained[1][0])
 
 
 def test_a_resumed_run_ends_with_the_same_model(start, run, tmp_path):

@@ -44,6 +44,6 @@ def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) ->
         model_args={"weights": model if tag else os.fspath(weights)},
         data=replace(from_scratch.data, image_size=size),
         optimizer=replace(from_scratch.optimizer, lr=1e-4),
-        transfer=Transfer(head_fraction=0.3, freeze_bn=True),
+        transfer=Transfer(head_fraction=0.3, freeze_bn=True, refit_head=True),
         epochs=6,
     )

@@ -135,11 +135,13 @@ class Transfer:
     """For a pretrained start: the head trains alone for `head_fraction` of the epochs.
 
     `head_lr` is relative to the size of the head's weights, which varies with the body.
+    With `refit_head`, such a run ends by solving the head on the held-out images too.
     """
 
     head_fraction: float = 0.0
     head_lr: float = 0.02
     freeze_bn: bool = False
+    refit_head: bool = False
 
     def __post_init__(self) -> None:
         require_number("transfer.head_fraction", self.head_fraction, at_least=0, at_most=1)

@@ -31,31 +31,59 @@ def head_layer(model: keras.Model) -> keras.Layer:
     return head
 
 
-def fit_head(
-    model: keras.Model, view: View, train: Split, validation: Split, is_balanced: bool
-) -> None:
-    """`validation` sets the head's confidence. `is_balanced` ignores how common a class is."""
-    head = head_layer(model)
-    read = _feature_reader(keras.Model(model.input, head.input), view)
-    kernel, bias, counts = _discriminants(read(train))
-    prior = np.zeros(len(counts)) if is_balanced else np.log(counts / counts.mean())
+class HeadFit:
+    """`add` images, `calibrate`, then `apply`. `is_balanced` ignores how common a class is."""
 
-    losses, spread = np.zeros(len(_TEMPERATURES)), 0.0
-    # Platt's smoothing, or a faultless validation set would call for infinite confidence.
-    smoothing = 1 / (len(validation) + 2)
-    for features, targets in read(validation):
-        scores = features @ kernel + bias
-        spread = max(spread, scores.std())
-        logits = _TEMPERATURES[:, None, None] * scores.mean(axis=1) + prior
-        targets = targets * (1 - smoothing) + smoothing / len(counts)
-        losses -= (targets * tf.nn.log_softmax(logits).numpy()).sum(axis=(1, 2))
-    temperature = _TEMPERATURES[losses.argmin()]
-    if len(head.kernel.shape) > 2:
-        # A ReLU may follow a convolutional head. Raising all scores alike keeps them clear of it.
-        bias = bias + 2 * spread
-    head.set_weights(
-        [(temperature * kernel).reshape(head.kernel.shape), temperature * bias + prior]
-    )
+    def __init__(self, model: keras.Model, view: View, is_balanced: bool) -> None:
+        self._head, self._is_balanced = head_layer(model), is_balanced
+        self._read = _feature_reader(keras.Model(model.input, self._head.input), view)
+        self._counts = self._sums = self._products = np.zeros(())
+        self._temperature, self._spread = 1.0, 0.0
+
+    def add(self, split: Split) -> None:
+        for features, targets in self._read(split):
+            pooled = features.mean(axis=1)
+            self._counts = self._counts + targets.sum(axis=0)
+            self._sums = self._sums + targets.T @ pooled
+            self._products = self._products + pooled.T @ pooled
+
+    def calibrate(self, validation: Split) -> None:
+        """Set the head's confidence."""
+        kernel, bias, prior = self._discriminants()
+        losses = np.zeros(len(_TEMPERATURES))
+        # Platt's smoothing, or a faultless validation set would call for infinite confidence.
+        smoothing = 1 / (len(validation) + 2)
+        for features, targets in self._read(validation):
+            scores = features @ kernel + bias
+            self._spread = max(self._spread, scores.std())
+            logits = _TEMPERATURES[:, None, None] * scores.mean(axis=1) + prior
+            targets = targets * (1 - smoothing) + smoothing / len(bias)
+            losses -= (targets * tf.nn.log_softmax(logits).numpy()).sum(axis=(1, 2))
+        self._temperature = _TEMPERATURES[losses.argmin()]
+
+    def apply(self) -> None:
+        kernel, bias, prior = self._discriminants()
+        shape, scale = self._head.kernel.shape, self._temperature
+        if len(shape) > 2:
+            # A ReLU may follow a convolutional head. Raising all scores alike keeps them clear.
+            bias = bias + 2 * self._spread
+        self._head.set_weights([(scale * kernel).reshape(shape), scale * bias + prior])
+
+    def _discriminants(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The kernel, the bias, and the log of each class's prior."""
+        sums, products = self._sums, self._products
+        images, width, counts = self._counts.sum(), len(products), np.maximum(self._counts, 0.5)
+        means = sums / counts[:, None]
+        within = (products - means.T @ sums) / images
+        # The floor is for one image a class, which leaves no spread within classes to measure.
+        variance = max(np.trace(within), 0.01 * np.trace(products) / images, 1e-12) / width
+        shrinkage = width / (width + images)
+        covariance = (1 - shrinkage) * within + shrinkage * variance * np.eye(width)
+        centre = means.mean(axis=0)
+        kernel = np.linalg.solve(covariance, (means - centre).T)
+        bias = -0.5 * np.sum((means + centre) * kernel.T, axis=1)
+        prior = np.zeros(len(counts)) if self._is_balanced else np.log(counts / counts.mean())
+        return kernel, bias - bias.mean(), prior
 
 
 def _feature_reader(body: keras.Model, view: View) -> Callable[[Split], Batches]:
@@ -70,23 +98,3 @@ def _feature_reader(body: keras.Model, view: View) -> Callable[[Split], Batches]
             yield extract(images).numpy().astype(np.float64), targets.numpy().astype(np.float64)
 
     return read
-
-
-def _discriminants(batches: Batches) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The kernel, the bias, and each class's count."""
-    counts, sums, products = np.zeros(()), np.zeros(()), np.zeros(())
-    for features, targets in batches:
-        pooled = features.mean(axis=1)
-        counts, sums = counts + targets.sum(axis=0), sums + targets.T @ pooled
-        products = products + pooled.T @ pooled
-    images, width, counts = counts.sum(), len(products), np.maximum(counts, 0.5)
-    means = sums / counts[:, None]
-    within = (products - means.T @ sums) / images
-    # The floor is for one image a class, which leaves no spread within classes to measure.
-    variance = max(np.trace(within), 0.01 * np.trace(products) / images, 1e-12) / width
-    shrinkage = width / (width + images)
-    covariance = (1 - shrinkage) * within + shrinkage * variance * np.eye(width)
-    centre = means.mean(axis=0)
-    kernel = np.linalg.solve(covariance, (means - centre).T)
-    bias = -0.5 * np.sum((means + centre) * kernel.T, axis=1)
-    return kernel, bias - bias.mean(), counts

@@ -116,6 +116,9 @@ def run_recipe(
             f"{folder.last_good_model}."
         ) from None
 
+    is_refitted = False
+    if recipe.transfer.head_fraction and recipe.transfer.refit_head and task.held_out is not None:
+        is_refitted = trainer.refit_head(kept["val_accuracy"], task.held_out)
     runtime.set_precision(model, "float32")
     save(model, folder.model)
     export(model, folder.saved_model)
@@ -125,6 +128,7 @@ def run_recipe(
             "test_images": len(task.test),
             "val_top1": kept.get("val_accuracy"),
             "kept_epoch": kept["epoch"],
+            "head_refitted": is_refitted,
             "epochs": len(trainer.state.history),
             "training_seconds": sum(row["seconds"] for row in trainer.state.history),
         }

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 Row = dict[str, float]
 
 
+def standard_error(accuracy: float, images: int) -> float:
+    return math.sqrt(max(0.0, accuracy * (1 - accuracy)) / images)
+
+
 def most_accurate(history: Sequence[Row]) -> Row | None:
     """The epoch that did best on the validation set; the later one of a tie."""
     rows = [row for row in reversed(history) if "val_accuracy" in row]
@@ -23,7 +27,7 @@ def last_clear_gain(history: Sequence[Row], images: int) -> Row | None:
         if best is not None:
             accuracy = best["val_accuracy"]
             gain = row["val_accuracy"] - accuracy
-            is_clear = gain > math.sqrt(accuracy * (1 - accuracy) / images)
+            is_clear = gain > standard_error(accuracy, images)
             if not (is_clear or (gain > -1e-9 and row["val_loss"] < best["val_loss"])):
                 continue
         best = row

@@ -40,6 +40,8 @@ class Task:
         self.class_names, self.test = source.class_names, source.test
         self.view = data.view_for(settings.augmentation, settings.image_size)
         train, self.validation = hold_out(source, settings.holdout)
+        # The user's own validation set is never learnt from.
+        self.held_out = self.validation if source.validation is None else None
         self.train = train.for_resizing_to(self.view.resize)
         if self.validation is None and (recipe.keep == "best" or recipe.schedule.name == "plateau"):
             raise UsageError(

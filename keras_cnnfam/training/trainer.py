@@ -9,13 +9,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_cnnfam.data.split import Split
 from keras_cnnfam.graphs import logits_model
 from keras_cnnfam.training.checkpoints import Checkpoints, RunState
 from keras_cnnfam.training.evaluation import make_scorer
 from keras_cnnfam.training.from_recipe import loss_weights, make_callbacks, make_optimizer
-from keras_cnnfam.training.head import fit_head, head_layer
+from keras_cnnfam.training.head import HeadFit, head_layer
 from keras_cnnfam.training.history import draw_curves, write_table
 from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.training.selection import standard_error
 from keras_cnnfam.training.step import TrainStep
 from keras_cnnfam.training.task import Task
 
@@ -97,13 +99,33 @@ class Trainer:
         self._step.adopt_averages()
         return best or state.history[-1]
 
-    def _start_head(self) -> None:
+    def refit_head(self, accuracy: float, held_out: Split) -> bool:
+        """Solve the head again with the held-out images too, now that they have chosen the epoch.
+
+        Unless they show a solved head to be clearly less accurate than the trained one.
+        """
+        head = head_layer(self._model)
+        trained, fit = head.get_weights(), self._solve_head()
+        if self._score()["top1"] < accuracy - standard_error(accuracy, len(held_out)) - 1e-6:
+            head.set_weights(trained)
+            return False
+        fit.add(held_out)
+        fit.apply()
+        return True
+
+    def _solve_head(self) -> HeadFit:
         task = self._task
-        judged_on = task.train if task.validation is None else task.validation
-        fit_head(self._model, task.view, task.train, judged_on, task.recipe.data.class_weights)
+        fit = HeadFit(self._model, task.view, task.recipe.data.class_weights)
+        fit.add(task.train)
+        fit.calibrate(task.train if task.validation is None else task.validation)
+        fit.apply()
+        return fit
+
+    def _start_head(self) -> None:
+        self._solve_head()
         # A variable of the optimiser, so a checkpoint brings it back.
         size = float(np.std(head_layer(self._model).kernel.numpy()))
-        self._head_step.optimizer.learning_rate = task.recipe.transfer.head_lr * size
+        self._head_step.optimizer.learning_rate = self._task.recipe.transfer.head_lr * size
 
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
         task, started = self._task, time.perf_counter()
