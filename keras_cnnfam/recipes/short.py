@@ -6,7 +6,7 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10
 from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule
 
-_RESNET = Recipe(
+_BASE = Recipe(
     name="resnet20_cifar10_short",
     source="keras_cnnfam, tuned on held-out training images",
     model="resnet20",
@@ -23,35 +23,36 @@ _RESNET = Recipe(
 
 def recipes() -> Iterator[Recipe]:
     yield replace(
-        _RESNET,
+        _BASE,
         name="quickstart",
         model="resnet8",
         data=Data("quickstart", 10, 28, "pad_crop", "channel", 1, 0.05, label_smoothing=0.1),
         batch_size=64,
         epochs=8,
     )
-    yield _RESNET
+    # Half the batch at the same rate decays the weights twice as often.
+    yield replace(_BASE, batch_size=64, optimizer=replace(_BASE.optimizer, weight_decay=2.5e-4))
     yield replace(
-        _RESNET,
+        _BASE,
         name="densenet_bc_40_12_cifar10_short",
         model="densenet_bc_40_12",
         batch_size=64,
-        epochs=3,
+        epochs=2,
     )
     yield replace(
-        _RESNET,
+        _BASE,
         name="mobilenet_cifar10_short",
         model="mobilenet",
         model_args={"bn_momentum": 0.9},
-        data=replace(_RESNET.data, image_size=64, padding=4),
+        data=replace(_BASE.data, image_size=64, padding=4),
         epochs=4,
     )
     yield replace(
-        _RESNET,
+        _BASE,
         name="squeezenet_simple_bypass_cifar10_short",
         model="squeezenet_simple_bypass",
-        data=replace(_RESNET.data, image_size=64, padding=4),
-        optimizer=replace(_RESNET.optimizer, lr=0.04, weight_decay=2e-4, clip_norm=2.0),
+        data=replace(_BASE.data, image_size=64, padding=4),
+        optimizer=replace(_BASE.optimizer, lr=0.04, weight_decay=2e-4, clip_norm=2.0),
         batch_size=64,
         epochs=6,
     )
