@@ -42,6 +42,8 @@ FAMILIES = {
 }
 # These have no small member.
 INCEPTIONS = ("inception_v3", "inception_v4", "inception_resnet")
+# With fewer, BN on 1x1 maps divides by almost nothing, and rounding shows in the third digit.
+CALIBRATION_IMAGES = 24
 _LEAST_SIDES = {"alexnet": 39, **dict.fromkeys(INCEPTIONS, 75)}
 
 

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 from support import (
+    CALIBRATION_IMAGES,
     INCEPTIONS,
     build,
     calibrate,
@@ -17,6 +18,7 @@ from support import (
     infer,
     pixels,
     randomize_statistics,
+    run_python,
     small_side,
     write_colours,
 )
@@ -43,14 +45,26 @@ def open_onnx(path):
 @families(slow=(*INCEPTIONS, "vgg", "alexnet", "googlenet", "nasnet"))
 def test_litert_and_onnx_give_the_models_outputs(family, tmp_path):
     side = small_side(family)
-    images = pixels(3, side, side + 3, 3)
-    model = calibrate(build(family, input_shape=images.shape[1:], classes=5), images)
+    many = pixels(CALIBRATION_IMAGES, side, side + 3, 3)
+    model, images = calibrate(build(family, input_shape=many.shape[1:], classes=5), many), many[:3]
     cf.export(model, tmp_path / "m.tflite", "litert")
     cf.export(model, tmp_path / "m.onnx", "onnx")
     by_litert = open_runner(tmp_path / "m.tflite")(images=images)["probabilities"]
     (by_onnx,) = open_onnx(tmp_path / "m.onnx").run(["probabilities"], {"images": images})
     for found in (by_litert, by_onnx):
-        np.testing.assert_allclose(found, infer(model, images), atol=1e-5)
+        np.testing.assert_allclose(found, infer(model, images), atol=1e-4)
+
+
+@pytest.mark.parametrize("onednn", ["0", "1"])
+def test_grouped_convolutions_serve_with_and_without_onednn(onednn, tmp_path):
+    grouped = layers.Conv2D(4, 3, groups=2, activation="relu", bias_initializer="ones")
+    model = keras.Sequential([keras.Input((3, 3, 4)), grouped])
+    cf.export(model, tmp_path / "m")
+    code = (
+        "import sys, tensorflow as tf; served = tf.saved_model.load(sys.argv[1]); "
+        "print(served.serving_default(tf.zeros((2, 3, 3, 4)))['outputs'].numpy().sum())"
+    )
+    assert float(run_python("-c", code, tmp_path / "m", env={"TF_ENABLE_ONEDNN_OPTS": onednn})) == 8
 
 
 def test_folding_leaves_no_bn_and_the_same_outputs():

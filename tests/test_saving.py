@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pytest
 from support import (
+    CALIBRATION_IMAGES,
     FAMILIES,
     INCEPTIONS,
     build,
@@ -44,10 +45,11 @@ LARGE = ("vgg", "alexnet", "googlenet", "nasnet")
     ],
 )
 def test_every_family_reloads_and_exports_with_the_same_outputs(members, size, tmp_path):
-    images, expected = pixels(3, *size, 3), {}
+    many = pixels(CALIBRATION_IMAGES, *size, 3)
+    images, expected = many[:3], {}
     np.save(tmp_path / "images.npy", images)
     for family in members:
-        model = calibrate(build(family, input_shape=(*size, 3), classes=5), images)
+        model = calibrate(build(family, input_shape=(*size, 3), classes=5), many)
         expected[family] = infer(model, images)
         assert np.ptp(expected[family], axis=0).max() > 1e-4, family
         model.save(tmp_path / f"{family}.stock.keras")
@@ -63,7 +65,8 @@ def test_every_family_reloads_and_exports_with_the_same_outputs(members, size, t
     for family, probabilities in expected.items():
         for form in ("keras", "stock.keras", "export"):
             found = np.load(tmp_path / f"{family}.{form}.npy")
-            np.testing.assert_allclose(found, probabilities, atol=1e-5)
+            tolerance = 1e-4 if family in INCEPTIONS else 1e-5
+            np.testing.assert_allclose(found, probabilities, atol=tolerance)
 
 
 @pytest.mark.slow

@@ -84,6 +84,9 @@ def _linear_map(layer: keras.Layer, scale: np.ndarray, shift: np.ndarray) -> Ope
         convolve = tf.nn.depthwise_conv2d if is_depthwise else tf.nn.conv2d
         strides, padding = (1, *layer.strides, 1), layer.padding.upper()
         x = convolve(x, kernel, strides, padding, dilations=layer.dilation_rate)
+        if not is_depthwise and layer.groups > 1:
+            # Without oneDNN, TensorFlow fuses a BiasAdd into a kernel that refuses groups.
+            return layer.activation(x + bias)
         return layer.activation(tf.nn.bias_add(x, bias) if bias.any() else x)
 
     return apply
