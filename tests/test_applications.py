@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pytest
 from support import (
+    FAMILIES,
     INCEPTIONS,
     build,
     families,
@@ -25,7 +26,7 @@ ADAM_RATES = {"squeezenet": 1e-3, "lenet": 1e-3, "allcnn": 3e-4, **dict.fromkeys
 ADAM_RATES |= dict.fromkeys(("alexnet", "vgg", "googlenet"), 1e-4)
 
 
-@families(slow=(*INCEPTIONS, "alexnet", "vgg", "allcnn", "googlenet", "nasnet", "resnext", "senet"))
+@families(slow=set(FAMILIES) - {"resnet", "resnet_v2", "squeezenet", "mobilenet", "lenet"})
 def test_overfits_64_images_on_three_seeds(family):
     images, labels = fashion(64)
     side = small_side(family)

@@ -19,6 +19,7 @@ def figure(label, output):
     return float(re.search(rf"{label}: ([\d.]+)", output)[1])
 
 
+@pytest.mark.slow
 def test_own_fit_then_serving_with_tensorflow_alone(tmp_path):
     trained = run_python(ROOT / "applications/own_fit.py", "--out", tmp_path, "--epochs", 2)
     scorer = ROOT / "applications/score_saved_model.py"

@@ -5,8 +5,13 @@ import pytest
 import keras_cnnfam as cf
 from keras_cnnfam.registry import VARIANTS
 
+DEEPEST = ("resnet1202", "resnet1001v2", "densenet264")
 
-@pytest.mark.parametrize("name", cf.list_models())
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=pytest.mark.slow if n in DEEPEST else ()) for n in cf.list_models()],
+)
 def test_counts_equal_the_published_tables(name):
     variant, model = VARIANTS[name], cf.create_model(name)
     cost = cf.cost(model)
@@ -15,7 +20,7 @@ def test_counts_equal_the_published_tables(name):
     assert sum(row.params for row in cost.layers) == variant.params
     assert model.input_shape == (None, variant.input_size, variant.input_size, variant.channels)
     is_nested = any(hasattr(layer, "inline") for layer in model.layers)
-    assert is_nested == (name in ("resnet1202", "resnet1001v2", "densenet264"))
+    assert is_nested == (name in DEEPEST)
 
 
 @pytest.mark.parametrize(
