@@ -51,8 +51,9 @@ def test_litert_and_onnx_give_the_models_outputs(family, tmp_path):
     cf.export(model, tmp_path / "m.onnx", "onnx")
     by_litert = open_runner(tmp_path / "m.tflite")(images=images)["probabilities"]
     (by_onnx,) = open_onnx(tmp_path / "m.onnx").run(["probabilities"], {"images": images})
+    tolerance = 1e-4 if family in INCEPTIONS else 1e-5
     for found in (by_litert, by_onnx):
-        np.testing.assert_allclose(found, infer(model, images), atol=1e-4)
+        np.testing.assert_allclose(found, infer(model, images), atol=tolerance)
 
 
 @pytest.mark.parametrize("onednn", ["0", "1"])

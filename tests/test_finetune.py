@@ -177,9 +177,7 @@ def test_squeezenets_convolutional_head_learns_flowers(tmp_path):
 @needs_flowers
 @pytest.mark.slow
 def test_the_defaults_on_flowers_and_their_int8(tmp_path):
-    assert (
-        cf.finetune(SHARED_DATA / "flowers", tmp_path)["top1"] >= 0.82
-    )  # 85%, less a standard error
+    assert cf.finetune(SHARED_DATA / "flowers", tmp_path)["top1"] >= 0.87
     options = {"int8": True, "data": SHARED_DATA / "flowers", "max_drop": 1}
     report = cf.export(cf.load(tmp_path), tmp_path / "m.tflite", "litert", **options)
     assert report["top1_int8"] >= report["top1_float"] - 0.0201
