@@ -4,10 +4,10 @@ Names are imported on first use. Importing TensorFlow takes seconds, sets enviro
 and fixes its oneDNN setting, none of which `import keras_cnnfam` may do.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from keras_cnnfam.errors import UsageError
+from keras_cnnfam.lazy import lazy_names
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.registry import create_model, list_models
 from keras_cnnfam.weights.catalogue import list_weights
@@ -53,8 +53,8 @@ __all__ = [
     "training",
 ]
 
-_LAZY_PACKAGES = ("applications", "data", "layers", "training")
-_LAZY_FUNCTIONS = {
+_HOMES = {
+    **{package: package for package in ("applications", "data", "layers", "training")},
     "cost": "analysis.cost",
     "dense_to_conv": "analysis.convolutional",
     "evaluate": "reporting.evaluating",
@@ -68,15 +68,4 @@ _LAZY_FUNCTIONS = {
     "save": "saving",
     "train": "training.run",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _LAZY_PACKAGES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in _LAZY_FUNCTIONS:
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -19,6 +19,10 @@ class TrainingDiverged(ArithmeticError):
     """The loss or the weights stopped being finite."""
 
 
+class WorkerLost(ConnectionError):
+    """A worker never arrived, died, or cannot be reached."""
+
+
 class ExportFailed(RuntimeError):
     """The model did not convert, or the result was not faithful to it. Nothing was written."""
 

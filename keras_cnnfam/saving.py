@@ -10,7 +10,7 @@ import keras
 
 from keras_cnnfam.card import Card, attach_card, card_of
 from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import PathLike, replacing
+from keras_cnnfam.files import Location, PathLike, local_copy, locate, replacing
 from keras_cnnfam.layers.stand_in import STAND_INS
 
 MODEL_FILE = "model.keras"
@@ -18,13 +18,13 @@ _CARD_ENTRY = "cnnfam.json"
 _CONFIG_ENTRY = "config.json"
 
 
-def save(model: keras.Model, path: PathLike) -> None:
+def save(model: keras.Model, path: PathLike | Location) -> None:
     """Write `model` to a `.keras` file, atomically, with its class names and test framing.
 
     A flat model opens in plain Keras, in safe mode, without this package. For that reason the
     `compile()` settings are left out if they name one of this package's optimisers or schedules.
     """
-    path = Path(path).expanduser()
+    path = locate(path)
     if not isinstance(model, keras.Model):
         raise UsageError(f"save takes a keras.Model, then a path; got {type(model).__name__}.")
     if path.suffix != ".keras" or path.is_dir():
@@ -38,18 +38,23 @@ def save(model: keras.Model, path: PathLike) -> None:
                 archive.writestr(_CARD_ENTRY, json.dumps(card.to_json()))
 
 
-def load(path: PathLike) -> keras.Model:
+def load(path: PathLike | Location) -> keras.Model:
     """Open a `.keras` file or a finished run folder, in safe mode, with the fast layers."""
     # Registers the optimisers and schedules that a file from `model.save` may name.
     import keras_cnnfam.optimization  # noqa: F401
 
-    path = Path(path).expanduser()
+    path = locate(path)
     if path.is_dir():
         path = path / MODEL_FILE
     if not path.is_file():
         raise UsageError(f"{path} does not exist.")
+    with local_copy(path) as file:
+        return _read(file, path)
+
+
+def _read(file: Path, path: Location) -> keras.Model:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             archive.getinfo(_CONFIG_ENTRY)
             has_card = _CARD_ENTRY in archive.namelist()
             card_json = json.loads(archive.read(_CARD_ENTRY)) if has_card else None
@@ -57,7 +62,7 @@ def load(path: PathLike) -> keras.Model:
         raise UsageError(f"{path} is not a whole .keras file: {error}") from error
     card = Card.from_json(card_json) if card_json else None
     try:
-        model = keras.saving.load_model(path, custom_objects=STAND_INS, safe_mode=True)
+        model = keras.saving.load_model(file, custom_objects=STAND_INS, safe_mode=True)
     except (TypeError, ValueError, zipfile.BadZipFile) as error:
         # Keras goes on to print the whole config.
         cause = textwrap.shorten(str(error).split("Exception encountered:")[-1], 300)

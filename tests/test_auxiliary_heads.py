@@ -5,8 +5,6 @@ import tensorflow as tf
 from support import build, infer, pixels
 
 import keras_cnnfam as cf
-from keras_cnnfam.graphs import logits_model
-from keras_cnnfam.training.step import TrainStep
 
 IMAGES, LABELS = pixels(4, 12, 12, 3), np.eye(3, dtype="float32")[[0, 1, 2, 0]]
 
@@ -39,8 +37,7 @@ def test_the_trainers_step_is_that_of_fit_with_the_loss_weights():
     assert model.get_layer("aux1_logits").bias.numpy().any()
 
     model.set_weights(start)
-    strategy = tf.distribute.get_strategy()
-    step = TrainStep(logits_model(model), keras.optimizers.SGD(0.01), strategy, 4, 1, weights)
+    step = cf.training.TrainStep(model, keras.optimizers.SGD(0.01))
     step(step.feed(tf.data.Dataset.from_tensors((IMAGES, LABELS))))
     for found, wanted in zip(model.get_weights(), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-5)

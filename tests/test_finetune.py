@@ -1,4 +1,3 @@
-import csv
 import json
 import os
 import shutil
@@ -7,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from runs import history
 from support import SHARED_DATA, build, calibrate, pixels, write_colours
 
 import keras_cnnfam as cf
@@ -14,7 +14,6 @@ from keras_cnnfam.card import card_of
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.training.head import HeadFit
 from keras_cnnfam.training.selection import last_clear_gain
-from keras_cnnfam.training.step import TrainStep
 
 NAMES = ("10", "2", "[é] *")
 needs_flowers = pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the flower photos")
@@ -42,11 +41,6 @@ def run(start, tmp_path_factory):
     return out
 
 
-def history(run):
-    with (run / "history.csv").open() as file:
-        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
-
-
 def changed_layers(before, after):
     return {
         old.name
@@ -63,8 +57,30 @@ def test_bn_stays_frozen_also_after_a_reload(start, run):
         each.compile("adam", "sparse_categorical_crossentropy")
         each.fit(pixels(4, 32, 32, 3), np.arange(4) % 3, verbose=0)
         changed = changed_layers(before, each)
-        assert "stem_conv" in changed
+        assert "stage3_block1_1_conv" in changed
         assert not [name for name in changed if name.endswith("_bn")]
+
+
+def test_only_the_last_two_stages_change_at_a_rate_that_suits_them(start, run):
+    before = cf.load(start["weights"])
+    changed = changed_layers(before, cf.load(run))
+    assert {name.split("_")[0] for name in changed} == {"stage2", "stage3", "logits"}
+    size = np.median([before.get_layer(name).kernel.numpy().std() for name in changed])
+    # Two steps into a cosine of four, it is a little past its peak.
+    assert 0.5 < history(run)[1]["learning_rate"] / (0.0065 * size) < 1
+
+
+def test_a_run_from_before_staged_unfreezing_keeps_its_defaults(start, tmp_path):
+    earlier = {"transfer.stages": None, "transfer.body_lr": None, "transfer.head_fraction": 0.3}
+    metrics = cf.finetune(
+        out=tmp_path,
+        overrides=earlier | {"data.label_smoothing": 0, "data.augmentation": "photos"},
+        **start,
+    )
+    record = json.loads((tmp_path / "recipe.json").read_text())
+    del record["recipe"]["transfer"]["stages"], record["recipe"]["transfer"]["body_lr"]
+    (tmp_path / "recipe.json").write_text(json.dumps(record))
+    assert cf.finetune(out=tmp_path, **start) == metrics
 
 
 def test_harmful_unfreezing_leaves_the_heads_model(start, tmp_path):
@@ -80,24 +96,21 @@ def test_the_refitted_head_is_that_of_all_but_the_test_images(start, run):
     kept = model.get_layer("logits").get_weights()[0]
     whole, solved = cf.data.load(start["data"]).train, []
     for split in (whole, whole.divide(0.15)[0]):
-        fit = HeadFit(model, card_of(model).view, is_balanced=False)
+        fit = HeadFit(model, model.get_layer("logits"), card_of(model).view, is_balanced=False)
         fit.add(split)
-        fit.apply()
-        solved.append(model.get_layer("logits").get_weights()[0])
+        solved.append(fit.solve()[0])
     errors = [np.abs(each / each.std() - kept / kept.std()).max() for each in solved]
     assert errors[0] < 1e-3 < errors[1]
 
 
 def test_a_clearly_worse_solved_head_leaves_the_trained_one(start, tmp_path, monkeypatch):
-    apply, trained = HeadFit.apply, []
+    solve, trained = HeadFit.solve, []
 
     def spoil_the_refit(fit):
         trained.append(fit._head.get_weights())
-        apply(fit)
-        if len(trained) > 1:
-            fit._head.set_weights([-weight for weight in fit._head.get_weights()])
+        return [-weight if len(trained) > 1 else weight for weight in solve(fit)]
 
-    monkeypatch.setattr(HeadFit, "apply", spoil_the_refit)
+    monkeypatch.setattr(HeadFit, "solve", spoil_the_refit)
     assert not cf.finetune(out=tmp_path, **start | {"epochs": 1})["head_refitted"]
     np.testing.assert_array_equal(cf.load(tmp_path).get_layer("logits").kernel, trained[1][0])
 
@@ -125,11 +138,10 @@ def test_the_kept_epoch_is_never_below_an_earlier_best(rng):
 
 def test_class_weights_scale_each_images_gradient():
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(2, kernel_initializer="zeros")])
-    strategy, weights = tf.distribute.get_strategy(), np.array([2 / 3, 2])
-    step = TrainStep(model, keras.optimizers.SGD(1.0), strategy, 4, 1, class_weights=weights)
-    loss, _ = step(iter([(tf.constant([[0.0], [0], [0], [1]]), tf.one_hot([0, 0, 0, 1], 2))]))
+    step = cf.training.TrainStep(model, keras.optimizers.SGD(1.0), class_weights=[2 / 3, 2])
+    (figures,) = step(iter([(tf.constant([[0.0], [0], [0], [1]]), tf.one_hot([0, 0, 0, 1], 2))]))
     kernel, bias = model.get_weights()
-    assert loss == pytest.approx(np.log(2))
+    assert figures["loss"] == pytest.approx(np.log(2))
     np.testing.assert_allclose([*kernel[0], *bias], [-0.25, 0.25, 0, 0], atol=1e-6)
 
 

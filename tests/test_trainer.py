@@ -1,4 +1,3 @@
-import csv
 import json
 
 import keras
@@ -6,38 +5,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from runs import AtEpoch, history, interrupt, snapshot, untimed
 from support import fashion, infer, tiny_recipe
 
 import keras_cnnfam as cf
+from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.run import make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.task import Task
-
-
-class AtEpoch(keras.callbacks.Callback):
-    def __init__(self, epoch, action):
-        super().__init__()
-        self.epoch, self.action = epoch, action
-
-    def on_epoch_begin(self, epoch, logs=None):
-        if epoch == self.epoch:
-            self.action(self.model)
-
-
-def interrupt(model):
-    raise KeyboardInterrupt
-
-
-def history(folder):
-    with (folder / "history.csv").open() as file:
-        return [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)]
-
-
-def untimed(folder):
-    return [{k: v for k, v in row.items() if "second" not in k} for row in history(folder)]
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +67,9 @@ def test_a_finished_run_is_left_alone_and_another_is_refused(finished, small_npz
 def test_a_run_that_loses_the_race_for_an_empty_folder_is_refused(small_npz, tmp_path):
     slow, quick = RunFolder(tmp_path), RunFolder(tmp_path)
     slow.check_recipe(tiny_recipe(small_npz, seed=1))
-    quick.begin(tiny_recipe(small_npz, seed=2), {}, {})
-    with pytest.raises(cf.UsageError, match="seed was 2, is 1"):
+    with quick:
+        quick.begin(tiny_recipe(small_npz, seed=2), {}, {})
+    with slow, pytest.raises(cf.UsageError, match="seed was 2, is 1"):
         slow.begin(tiny_recipe(small_npz, seed=1), {}, {})
 
 
@@ -183,7 +159,8 @@ def test_mistakes_are_refused_before_anything_is_written(overrides, message, sma
 
 
 def test_a_run_too_short_for_its_bn_momentum_is_warned_of(small_npz):
-    task = Task(tiny_recipe(small_npz, epochs=100, model_args__bn_momentum=0.9997))
+    recipe = tiny_recipe(small_npz, epochs=100, model_args__bn_momentum=0.9997)
+    task = Task(recipe, make_engine(Options()))
     with pytest.warns(UserWarning, match="500 steps are too few"):
         task.build_model()
 

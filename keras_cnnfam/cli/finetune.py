@@ -20,11 +20,11 @@ def define_flags(values: flags.FlagValues) -> None:
         ("out", "runs/finetune", "The run folder; by default runs/finetune."),
         ("model", "resnet18", "A name from `cnnfam list`; by default resnet18."),
         ("weights", "imagenet", "A tag, file or folder, or none; by default the model's best."),
-        ("precision", "auto", "auto, float32 or mixed_bfloat16."),
+        ("precision", "auto", "auto, float32, mixed_bfloat16 or mixed_float16."),
     ):
         flags.DEFINE_string(name, default, meaning, flag_values=values)
     for name, number, meaning in (
-        ("epochs", None, "By default 6, or 30 from scratch."),
+        ("epochs", None, "By default 7, or 30 from scratch."),
         ("image_size", None, "By default the model's own, with 256 for a pretrained one's 224."),
         ("seed", 0, "Seeds the order and the augmentation."),
     ):

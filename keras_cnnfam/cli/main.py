@@ -11,7 +11,13 @@ from absl import flags
 from keras_cnnfam import __version__
 from keras_cnnfam.cli import evaluate, explain, export, finetune, listing, predict, summary, train
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import ExportFailed, TrainingDiverged, UsageError, describe_unknown
+from keras_cnnfam.errors import (
+    ExportFailed,
+    TrainingDiverged,
+    UsageError,
+    WorkerLost,
+    describe_unknown,
+)
 
 # Each has a docstring (its help), `define_flags(values)` and `run(arguments, values)`.
 _COMMANDS = {
@@ -36,12 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             # As in `cnnfam list | head`. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (TrainingDiverged, ExportFailed, WorkerLost, MemoryError) as error:
+            _report("error", str(error) or "Out of memory.")
+            return 1
         except (UsageError, flags.Error, OSError) as error:
             _report("error", error)
             return 2
-        except (TrainingDiverged, ExportFailed) as error:
-            _report("error", error)
-            return 1
         except KeyboardInterrupt:
             _report("stopped", "Interrupted.")
             return 130
@@ -64,7 +70,7 @@ def _run(command: ModuleType, argv: list[str]) -> None:
     values = flags.FlagValues()
     command.define_flags(values)
     if any(argument in _HELP_FLAGS for argument in argv):
-        options = [f"  --{name:<16} {values[name].help}" for name in values]
+        options = [f"  --{name:<19} {values[name].help}" for name in values]
         print("\n".join([command.__doc__ or "", *options]))
         return
     try:

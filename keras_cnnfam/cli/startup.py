@@ -1,18 +1,39 @@
-"""Starting TensorFlow for a command."""
+"""Starting Keras's backend for a command."""
 
 import contextlib
+import importlib.util
 import logging
 import os
 import sys
 from collections.abc import Iterator
 
 from keras_cnnfam import hardware
+from keras_cnnfam.errors import UsageError
 
 _LOG_LEVEL, _QUIET = "TF_CPP_MIN_LOG_LEVEL", "3"
+_BACKEND = "KERAS_BACKEND"
+
+
+def start_backend(smallest_batch: int = 2) -> None:
+    """For a command that also runs on JAX."""
+    if os.environ.get(_BACKEND) != "jax":
+        start_tensorflow(smallest_batch)
+    elif importlib.util.find_spec("jax") is None:
+        raise UsageError(f"{_BACKEND} is jax, which is not installed.")
+    else:
+        # Keras imports TensorFlow, where it is installed, on any backend.
+        os.environ.setdefault(_LOG_LEVEL, _QUIET)
+        with silenced_native_output():
+            import keras  # noqa: F401
 
 
 def start_tensorflow(smallest_batch: int = 2) -> None:
     """Choose oneDNN, then import TensorFlow quietly. TF_CPP_MIN_LOG_LEVEL=0 brings its log back."""
+    if importlib.util.find_spec("tensorflow") is None:
+        raise UsageError(
+            f"TensorFlow is not installed. Only train and summary can do with {_BACKEND}=jax."
+        )
+    os.environ[_BACKEND] = "tensorflow"
     hardware.choose_onednn(smallest_batch)
     if os.environ.setdefault(_LOG_LEVEL, _QUIET) != _QUIET:
         return

@@ -8,7 +8,7 @@ from absl import flags
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.model_argument import is_path
-from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.cli.startup import start_backend
 from keras_cnnfam.errors import UsageError
 
 
@@ -20,5 +20,5 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     if len(arguments) != 1:
         raise UsageError("summary takes one model, such as resnet50. See `cnnfam list`.")
     is_saved = is_path(arguments[0])
-    start_tensorflow()
+    start_backend()
     print(cf.cost(cf.load(arguments[0]) if is_saved else cf.create_model(arguments[0])))

@@ -1,10 +1,16 @@
 """Image sources, and `tf.data` pipelines with each paper's augmentation."""
 
+from typing import TYPE_CHECKING
+
 from keras_cnnfam.card import View
-from keras_cnnfam.data import ops
-from keras_cnnfam.data.batches import evaluation_batches, training_batches
-from keras_cnnfam.data.pipelines import augmentation, view_for
+from keras_cnnfam.data.framings import view_for
 from keras_cnnfam.data.sources import load
+from keras_cnnfam.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from keras_cnnfam.data import ops
+    from keras_cnnfam.data.batches import evaluation_batches, training_batches
+    from keras_cnnfam.data.pipelines import augmentation
 
 __all__ = [
     "View",
@@ -15,3 +21,13 @@ __all__ = [
     "training_batches",
     "view_for",
 ]
+
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "augmentation": "pipelines",
+        "evaluation_batches": "batches",
+        "ops": "ops",
+        "training_batches": "batches",
+    },
+)

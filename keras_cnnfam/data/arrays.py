@@ -5,13 +5,13 @@ import re
 import zipfile
 import zlib
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from keras_cnnfam.data.split import SPLIT_NAMES, IndexedSplit, Source, Split, assemble_source
 from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import Location, local_copy
 
 _CONTENTS = {
     **dict.fromkeys(("x", "image", "images", "data"), "images"),
@@ -21,20 +21,36 @@ _EXPECTED = "x_train and y_train, and optionally x_test, y_test, x_val, y_val an
 _MOST_UNNAMED_CLASSES = 100_000
 
 
+class Pixels:
+    """Images that several splits share. Once TensorFlow has asked for them, it has the one copy."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self._tensor = array, None
+
+    def gather(self, row: Any) -> Any:
+        import tensorflow as tf
+
+        if self._tensor is None:
+            with tf.init_scope(), tf.device("CPU"):
+                self._tensor = tf.constant(self.array)
+            self.array = np.asarray(self._tensor)
+        return tf.gather(self._tensor, row)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ArraySplit(IndexedSplit):
-    images: tf.Tensor
+    pixels: Pixels
 
-    def _image(self, row: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self.images, row)
+    def _image(self, row: Any) -> Any:
+        return self.pixels.gather(row)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(np.ascontiguousarray(self.images).data)
+        digest = hashlib.sha256(np.ascontiguousarray(self.pixels.array).data)
         digest.update(self.labels.tobytes() + self.rows.tobytes())
         return digest.hexdigest()
 
 
-def load_arrays(path: Path, classes: int | None) -> Source:
+def load_arrays(path: Location, classes: int | None) -> Source:
     arrays = _read(path)
     names = arrays.pop("class_names", None)
     keys = _match_keys(list(arrays), path)
@@ -50,28 +66,28 @@ def load_arrays(path: Path, classes: int | None) -> Source:
         channels = images["train"].shape[-1]
         if images[role].shape[-1] != channels:
             raise UsageError(f"{x} in {path} does not have the training set's {channels} channels.")
-        with tf.device("CPU"):
-            splits[role] = ArraySplit(
-                classes=len(class_names),
-                channels=channels,
-                images=tf.constant(images[role]),
-                labels=_to_indices(labels[role], class_names, f"{y} in {path}"),
-                rows=np.arange(len(labels[role])),
-            )
+        splits[role] = ArraySplit(
+            classes=len(class_names),
+            channels=channels,
+            pixels=Pixels(images[role]),
+            labels=_to_indices(labels[role], class_names, f"{y} in {path}"),
+            rows=np.arange(len(labels[role])),
+        )
     return assemble_source(class_names, splits, path)
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
-    if not zipfile.is_zipfile(path):
-        raise UsageError(f"{path} is not a whole .npz file. Expected one with {_EXPECTED}.")
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            return {key: np.asarray(archive[key]) for key in archive.files}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise UsageError(f"Cannot read {path} as plain arrays: {error}") from error
+def _read(path: Location) -> dict[str, np.ndarray]:
+    with local_copy(path) as file:
+        if not zipfile.is_zipfile(file):
+            raise UsageError(f"{path} is not a whole .npz file. Expected one with {_EXPECTED}.")
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                return {key: np.asarray(archive[key]) for key in archive.files}
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise UsageError(f"Cannot read {path} as plain arrays: {error}") from error
 
 
-def _match_keys(keys: list[str], path: Path) -> dict[str, tuple[str, str]]:
+def _match_keys(keys: list[str], path: Location) -> dict[str, tuple[str, str]]:
     """The images' and labels' key for each split, from names like x_train, trainX or images."""
     roles, contents = "|".join(SPLIT_NAMES), "|".join(_CONTENTS)
     found: dict[str, dict[str, str]] = {}
@@ -137,7 +153,7 @@ def _as_text(array: np.ndarray) -> np.ndarray:
 
 
 def _class_names(
-    names: np.ndarray | None, train_labels: np.ndarray, classes: int | None, path: Path
+    names: np.ndarray | None, train_labels: np.ndarray, classes: int | None, path: Location
 ) -> list[str]:
     if names is not None:
         listed = _as_text(names).ravel().tolist()

@@ -10,7 +10,7 @@ from keras_cnnfam.card import View
 from keras_cnnfam.data import views
 from keras_cnnfam.data.mixing import draw_mix, mix
 from keras_cnnfam.data.ops import Op
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.split import Split, steps_per_epoch
 from keras_cnnfam.errors import UsageError, require_int, require_number
 
 # An epoch has one stream of random numbers for each op, then these.
@@ -18,6 +18,9 @@ _MIX_STREAM, _SHUFFLE_STREAM, _STREAMS = 1022, 1023, 1024
 _EPOCHS = 2**20
 # Fixed, since TensorFlow's own tuning takes more memory the longer an epoch lasts.
 _BATCHES_AHEAD = 2
+
+Shard = tuple[int, int]  # a worker's index, and the number of workers
+WHOLE = (0, 1)
 
 _without_autograph = tf.autograph.experimental.do_not_convert
 
@@ -29,6 +32,9 @@ def training_batches(
     *,
     seed: int = 0,
     epoch: int | None = None,
+    first_epoch: int = 0,
+    first_step: int = 0,
+    shard: Shard = WHOLE,
     mixup: float = 0.0,
     cutmix: float = 0.0,
     label_smoothing: float = 0.0,
@@ -44,6 +50,9 @@ def training_batches(
         batch_size: Images in a batch.
         seed: Seeds the order and every draw.
         epoch: The epoch to produce, from 0. By default each pass takes the next, as `fit()` needs.
+        first_epoch: Without `epoch`: that of the first pass, for a `fit()` that resumes.
+        first_step: Leave out this many batches from the start, without decoding them.
+        shard: (index, count): decode and give only that equal part of each batch.
         mixup: Alpha of mixup's Beta distribution; 0 is off.
         cutmix: Likewise for CutMix. With both, each image gets one of the two.
         label_smoothing: Share of each label that is spread over all classes.
@@ -55,11 +64,24 @@ def training_batches(
     require_number("cutmix", cutmix, at_least=0)
     require_number("label_smoothing", label_smoothing, at_least=0, below=1)
     steps = steps_per_epoch(split, batch_size)
+    require_int("first_step", first_step, minimum=0)
+    require_number("first_step", first_step, below=steps)
+    index, workers = shard
+    if not 0 <= index < workers or batch_size % workers:
+        raise UsageError(f"shard {shard} is not one of equal parts of a batch of {batch_size}.")
+    # An image mixes with the one before it, which for a shard's first is another worker's.
+    borrowed = int(workers > 1 and bool(mixup or cutmix))
+    own = batch_size // workers
+    rows = [row % batch_size for row in range(index * own - borrowed, (index + 1) * own)]
 
     def one_epoch(number: tf.Tensor) -> tf.data.Dataset:
         first_stream = (seed * _EPOCHS + number) * _STREAMS
         shuffle_seed = tf.stack([first_stream + _SHUFFLE_STREAM, 0])
-        return split.records(shuffle_seed).map(lambda index, record: (first_stream, index, record))
+        records = split.records(shuffle_seed).skip(first_step * batch_size)
+        if workers > 1:
+            batches = records.batch(batch_size, drop_remainder=True)
+            records = batches.map(lambda *columns: [tf.gather(c, rows) for c in columns]).unbatch()
+        return records.map(lambda index, record: (first_stream, index, record))
 
     # With AutoGraph, which a user's ops may count on, as keras-cv's layers do.
     def augment(first_stream: tf.Tensor, index: tf.Tensor, record: Any) -> tuple[tf.Tensor, ...]:
@@ -75,15 +97,17 @@ def training_batches(
     def finish(images: tf.Tensor, labels: tf.Tensor, draws: Any = None) -> tuple[tf.Tensor, ...]:
         targets = tf.one_hot(labels, split.classes)
         targets = targets * (1 - label_smoothing) + label_smoothing / split.classes
-        return (images, targets) if draws is None else mix(images, targets, draws)
+        if draws is None:
+            return images, targets
+        return tuple(each[borrowed:] for each in mix(images, targets, draws))
 
     return (
-        _epoch_number(epoch)
+        _epoch_number(epoch, first_epoch)
         .flat_map(_without_autograph(one_epoch))
         .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
-        .batch(batch_size, drop_remainder=True)
+        .batch(len(rows), drop_remainder=True)
         .map(finish)
-        .apply(tf.data.experimental.assert_cardinality(steps))
+        .apply(tf.data.experimental.assert_cardinality(steps - first_step))
         .prefetch(_BATCHES_AHEAD)
     )
 
@@ -106,33 +130,26 @@ def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.dat
 
 
 def framed_examples(
-    split: Split, frame: Callable[[tf.Tensor], Any], shuffle_seed: tf.Tensor | None = None
+    split: Split, frame: Callable[[tf.Tensor], Any], records: tf.data.Dataset | None = None
 ) -> tf.data.Dataset:
-    """(frame(image), label) for each example, unbatched."""
+    """(frame(image), label) for each example, unbatched; or for some of the split's `records`."""
 
     @_without_autograph
     def read(index: tf.Tensor, record: Any) -> tuple[Any, tf.Tensor]:
         image, label = split.decode(record)
         return frame(tf.cast(image, tf.float32)), label
 
-    return split.records(shuffle_seed).map(read, num_parallel_calls=tf.data.AUTOTUNE)
+    records = split.records() if records is None else records
+    return records.map(read, num_parallel_calls=tf.data.AUTOTUNE)
 
 
-def steps_per_epoch(split: Split, batch_size: int) -> int:
-    if len(split) < batch_size:
-        raise UsageError(
-            f"{len(split)} training images do not fill one batch of {batch_size}. "
-            "Set a smaller batch_size."
-        )
-    return len(split) // batch_size
-
-
-def _epoch_number(epoch: int | None) -> tf.data.Dataset:
+def _epoch_number(epoch: int | None, first_epoch: int) -> tf.data.Dataset:
     if epoch is not None:
         require_int("epoch", epoch, minimum=0)
         return tf.data.Dataset.range(epoch, epoch + 1)
+    require_int("first_epoch", first_epoch, minimum=0)
     # Not a tf.Variable, which a distribution scope would mirror onto the accelerators.
-    passes = itertools.count()
+    passes = itertools.count(first_epoch)
     return tf.data.Dataset.from_generator(
         lambda: [next(passes)], output_signature=tf.TensorSpec((), tf.int64)
     )

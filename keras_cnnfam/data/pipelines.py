@@ -1,29 +1,12 @@
-"""Each paper's augmentation, composed from the named ops, and the test framing that suits it."""
+"""Each paper's augmentation, composed from the named ops."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_cnnfam.card import View
 from keras_cnnfam.data import ops
-from keras_cnnfam.errors import require_choice, require_int
-from keras_cnnfam.recipes.schema import AUGMENTATIONS
-
-
-def view_for(name: str, size: int) -> View:
-    """How to frame test images for a model trained with the named augmentation."""
-    require_choice("augmentation", name, AUGMENTATIONS)
-    return {
-        "scale_jitter": View(size, 224 / 256),
-        "fb": View(size, 224 / 256, interpolation="bicubic"),
-        "squeezenet": View(size, 227 / 256, keep_aspect=False),
-        "mobilenet": View(size, 0.875, keep_aspect=False),
-        "lenet": View(size, 32 / 28),
-        "alexnet": View(size, 227 / 256),
-        "vgg": View(size, 224 / 256),
-        "googlenet": View(size, 224 / 256),
-        "inception": View(size, 0.875, keep_aspect=False),
-        "senet": View(size, 224 / 256),
-    }.get(name, View(size))
+from keras_cnnfam.data.framings import view_for
+from keras_cnnfam.errors import require_int
 
 
 def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.0) -> list[ops.Op]:

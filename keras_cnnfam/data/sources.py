@@ -6,17 +6,20 @@ from importlib import resources
 from pathlib import Path
 
 from keras_cnnfam.data.arrays import load_arrays
-from keras_cnnfam.data.file_source import load_files
 from keras_cnnfam.data.folders import list_folders
 from keras_cnnfam.data.label_table import TABLE_SUFFIXES, list_table
 from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import PathLike
+from keras_cnnfam.files import Location, PathLike, locate
 
 _TFDS_PREFIX = "tfds:"
 _TFDS_MARK = "dataset_info.json"
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+def names_arrays(source: str) -> bool:
+    return source == "quickstart" or source.lower().endswith(".npz")
 
 
 def load(
@@ -31,7 +34,7 @@ def load(
     Args:
         source: A folder of class folders, a CSV file of paths and labels, a `.npz` file, a
             prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for the
-            bundled slice of Fashion-MNIST.
+            bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
         classes: The number of classes, for a `.npz` file that does not name them. By default
             the largest training label plus one.
         tfds_train_split: The TFDS split to train on, such as "train+extra".
@@ -39,6 +42,9 @@ def load(
     """
     opened = open_source(source, classes, tfds_train_split)
     if not isinstance(opened, Source):
+        # Imported only when needed: arrays must open without TensorFlow.
+        from keras_cnnfam.data.file_source import load_files
+
         opened = load_files(opened, Path(source).expanduser(), skip_unreadable)
     if opened.undivided is not None:
         warnings.warn(
@@ -55,15 +61,15 @@ def open_source(
     text = os.fspath(source)
     if source == "quickstart":
         bundled = resources.files(__package__) / "quickstart" / "fashion_mnist_slice.npz"
-        with resources.as_file(bundled) as path:
-            return load_arrays(path, classes)
+        with resources.as_file(bundled) as file:
+            return load_arrays(file, classes)
     if text.lower().startswith(_TFDS_PREFIX):
         # Imported only when needed, since it takes seconds.
         from keras_cnnfam.data.tfds import load_by_name
 
         return load_by_name(text[len(_TFDS_PREFIX) :], tfds_train_split)
 
-    path = Path(text).expanduser()
+    path = locate(text)
     if not text or not path.exists():
         hint = f" For the TFDS dataset, write tfds:{text}." if text.isidentifier() else ""
         raise UsageError(f"The data {text!r} does not exist.{hint}")
@@ -71,13 +77,22 @@ def open_source(
         if path.suffix.lower() in _WORKBOOK_SUFFIXES:
             raise UsageError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
         is_table = path.suffix.lower() in TABLE_SUFFIXES
-        return list_table(path) if is_table else load_arrays(path, classes)
+        return list_table(_local(path)) if is_table else load_arrays(path, classes)
     # TFDS keeps a dataset in NAME/VERSION, and users name either folder.
-    prepared = [*path.glob(_TFDS_MARK), *path.glob(f"*.*.*/{_TFDS_MARK}")]
+    prepared: list[Location] = [*path.glob(_TFDS_MARK), *path.glob(f"*.*.*/{_TFDS_MARK}")]
     if len(prepared) > 1:
         raise UsageError(f"{path} holds several versions. Name one, such as {prepared[0].parent}.")
     if prepared:
         from keras_cnnfam.data.tfds import load_prepared
 
         return load_prepared(prepared[0].parent, tfds_train_split)
-    return list_folders(path)
+    return list_folders(_local(path))
+
+
+def _local(path: Location) -> Path:
+    if not isinstance(path, Path):
+        raise UsageError(
+            f"Image files must be on a local or mounted disk. {path} can hold a .npz file or a "
+            "prepared TFDS dataset."
+        )
+    return path

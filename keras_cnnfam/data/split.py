@@ -1,13 +1,17 @@
-"""What every source of images provides."""
+"""What every source of images provides. Arrays must open without TensorFlow, for JAX."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import tensorflow as tf
 
 from keras_cnnfam.errors import UsageError, require_number
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 TEST_FRACTION = 0.1
 
@@ -69,12 +73,16 @@ class IndexedSplit(Split):
         return len(self.rows)
 
     def records(self, shuffle_seed: tf.Tensor | None = None) -> tf.data.Dataset:
+        import tensorflow as tf
+
         rows = tf.constant(self.rows, tf.int64)
         if shuffle_seed is not None:
             (rows,) = shuffle_together((rows,), shuffle_seed)
         return tf.data.Dataset.from_tensor_slices((rows, rows))
 
     def decode(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        import tensorflow as tf
+
         return self._image(record), tf.gather(self.labels, record)
 
     @abstractmethod
@@ -102,7 +110,18 @@ class IndexedSplit(Split):
         )
 
 
+def steps_per_epoch(split: Split, batch_size: int) -> int:
+    if len(split) < batch_size:
+        raise UsageError(
+            f"{len(split)} training images do not fill one batch of {batch_size}. "
+            "Set a smaller batch_size."
+        )
+    return len(split) // batch_size
+
+
 def shuffle_together(columns: tuple[tf.Tensor, ...], seed: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    import tensorflow as tf
+
     keys = tf.random.stateless_uniform(tf.shape(columns[0])[:1], seed, dtype=tf.float64)
     order = tf.argsort(keys, stable=True)
     return tuple(tf.gather(column, order) for column in columns)

@@ -12,6 +12,7 @@ import tensorflow_datasets as tfds
 
 from keras_cnnfam.data.split import SPLIT_NAMES, Source, Split, assemble_source, shuffle_together
 from keras_cnnfam.errors import UsageError, describe_unknown
+from keras_cnnfam.files import Location
 
 _SHUFFLE_BYTES = 2**28
 _SHARDS_READ_AT_ONCE = 16
@@ -110,8 +111,8 @@ def load_by_name(name: str, train_split: str) -> Source:
     return _read(builder, train_split)
 
 
-def load_prepared(folder: Path, train_split: str) -> Source:
-    return _read(tfds.builder_from_directory(folder), train_split)
+def load_prepared(folder: Location, train_split: str) -> Source:
+    return _read(tfds.builder_from_directory(str(folder)), train_split)
 
 
 def _image_and_label_keys(builder: Any) -> tuple[str, str]:

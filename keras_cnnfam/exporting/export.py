@@ -14,7 +14,7 @@ from keras_cnnfam.errors import UsageError, require_bool, require_choice, requir
 from keras_cnnfam.exporting import int8 as int8_litert
 from keras_cnnfam.exporting import litert, onnx_file, saved_model
 from keras_cnnfam.exporting.served import Served
-from keras_cnnfam.files import PathLike, replacing
+from keras_cnnfam.files import Location, PathLike, locate, replacing
 
 # Each has `write(served, path)` and `is_replaceable(path)`.
 _FORMATS = {"saved_model": saved_model, "litert": litert, "onnx": onnx_file}
@@ -22,7 +22,7 @@ _FORMATS = {"saved_model": saved_model, "litert": litert, "onnx": onnx_file}
 
 def export(
     model: keras.Model,
-    path: PathLike,
+    path: PathLike | Location,
     format: str = "saved_model",
     *,
     int8: bool = False,
@@ -61,7 +61,8 @@ def export(
         raise UsageError("int8 and data go together: the images calibrate and test it.")
     if not isinstance(model, keras.Model):
         raise UsageError(f"export takes a keras.Model, then a path; got {type(model).__name__}.")
-    path = Path(path).expanduser().resolve()
+    path = locate(path)
+    path = path.resolve() if isinstance(path, Path) else path
     _check_destination(path, format)
 
     # On the CPU, since accelerators round float32 coarsely. Checked in a scratch folder, since
@@ -81,7 +82,7 @@ def export(
     return report
 
 
-def _check_destination(path: Path, format: str) -> None:
+def _check_destination(path: Location, format: str) -> None:
     meant = {".tflite": "litert", ".onnx": "onnx"}.get(path.suffix, format)
     if meant != format:
         raise UsageError(f"{path.name} is a name for the format {meant!r}, not {format!r}.")

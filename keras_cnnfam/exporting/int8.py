@@ -26,7 +26,8 @@ def write(
     training = test.training_images().for_resizing_to(classifier.resized_side)
 
     def calibration() -> Iterator[np.ndarray]:
-        examples = framed_examples(training, classifier.frame, tf.constant([0, 0], tf.int64))
+        shuffled = training.records(tf.constant([0, 0], tf.int64))
+        examples = framed_examples(training, classifier.frame, shuffled)
         for image, _ in examples.take(_CALIBRATION_IMAGES).as_numpy_iterator():
             image = np.clip(image, 0, 255)
             # With exactly this range, the input's bytes are the pixels themselves.

@@ -15,6 +15,7 @@ import tensorflow as tf
 from keras_cnnfam.errors import ExportFailed
 from keras_cnnfam.exporting.saved_model import save_signatures
 from keras_cnnfam.exporting.served import Served, require_agreement
+from keras_cnnfam.files import Location
 
 Calibration = Callable[[], Iterator[np.ndarray]]
 
@@ -61,5 +62,5 @@ def open_runner(path: Path) -> Any:
         return tf.lite.Interpreter(model_content=path.read_bytes()).get_signature_runner()
 
 
-def is_replaceable(path: Path) -> bool:
+def is_replaceable(path: Location) -> bool:
     return path.is_file() and path.suffix == ".tflite"

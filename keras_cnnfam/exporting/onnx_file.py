@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from keras_cnnfam.errors import ExportFailed, UsageError
 from keras_cnnfam.exporting.served import Served, require_agreement
+from keras_cnnfam.files import Location
 
 _OPSET = 17
 
@@ -59,5 +60,5 @@ def _embed_captured_constants(graph: Any, function: Any) -> None:
         graph.input.remove(entry)
 
 
-def is_replaceable(path: Path) -> bool:
+def is_replaceable(path: Location) -> bool:
     return path.is_file() and path.suffix == ".onnx"

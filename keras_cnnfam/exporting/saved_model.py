@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras_cnnfam.classifier import Classifier
 from keras_cnnfam.data.decoding import decode_request, decoded_side
 from keras_cnnfam.exporting.served import Outputs, Served, require_agreement
-from keras_cnnfam.files import write_json
+from keras_cnnfam.files import Location, write_json
 
 _PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"}
 
@@ -49,7 +49,7 @@ def save_signatures(served: Served, path: Path, spec: tf.TensorSpec, **extras: A
     tf.saved_model.save(root, str(path), signatures, options)
 
 
-def is_replaceable(path: Path) -> bool:
+def is_replaceable(path: Location) -> bool:
     if not path.is_dir():
         return False
     names = {entry.name for entry in path.iterdir() if entry.name != ".DS_Store"}

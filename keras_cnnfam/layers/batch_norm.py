@@ -42,6 +42,10 @@ class BatchNormalization(keras.layers.BatchNormalization):
             # The stock layer averages the biased variance.
             count = tf.cast(tf.reduce_prod(tf.shape(inputs)[:-1]), tf.float32)
             variance = unbiased_variance * ((count - 1) / count)
+            if inputs.shape[0] is None:
+                # A short last batch can leave a replica no images, and their mean is NaN.
+                mean = tf.where(count > 0, mean, moving_mean)
+                variance = tf.where(count > 0, variance, moving_variance)
             rate = 1 - self.momentum
             self.moving_mean.assign(moving_mean * self.momentum + mean * rate)
             self.moving_variance.assign(moving_variance * self.momentum + variance * rate)

@@ -37,6 +37,27 @@ def _kind(layer: keras.Layer, weight: keras.Variable) -> str:
     return "dense" if len(weight.shape) == 2 else "conv"
 
 
+def sum_on_first_replica(gradients: Sequence[Any]) -> list[Any]:
+    """The replicas' whole sum on one of them, and zeros on the rest.
+
+    Keras clips each replica's gradient and then sums them. Given these, it clips the sum. The
+    zeros are a product, so that every replica sees an overflow.
+    """
+    import tensorflow as tf
+
+    context = tf.distribute.get_replica_context()
+    if context is None or context.num_replicas_in_sync == 1:
+        return list(gradients)
+    given = [tf.convert_to_tensor(each) for each in gradients if each is not None]
+    is_first = tf.equal(context.replica_id_in_sync_group, 0)
+    sums = (each * tf.cast(is_first, each.dtype) for each in context.all_reduce("SUM", given))
+    return [None if each is None else next(sums) for each in gradients]
+
+
+def clips(optimizer: keras.Optimizer) -> bool:
+    return bool(optimizer.global_clipnorm or optimizer.clipnorm or optimizer.clipvalue)
+
+
 def _decay_key(variable: keras.Variable | str) -> str:
     # "layer/weight": the rest of a path depends on how the model was built or loaded.
     path = variable if isinstance(variable, str) else variable.path
@@ -75,6 +96,11 @@ class _CoupledDecayOptimizer(keras.optimizers.Optimizer):
         super().build(variables)
         self._decays = [self.coupled_decay if key in chosen else 0.0 for key in keys]
         self._create_slots(variables)
+
+    def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
+        if clips(self) and keras.config.backend() == "tensorflow":
+            grads = sum_on_first_replica(grads)
+        super().apply(grads, trainable_variables)
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         # Private, but the only way from one replica's copy of a variable to its slots.

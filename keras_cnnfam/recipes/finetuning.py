@@ -11,6 +11,15 @@ from keras_cnnfam.weights.catalogue import records
 
 # Trained on crops of the photo, ImageNet models do better on a whole one that is a little larger.
 _LARGER_SIZES = {224: 256}
+# A pretrained run that has no record of `transfer.body_lr` began with these, and resumes with them.
+EARLIER_DEFAULTS = {
+    "epochs": 6,
+    "data.augmentation": "photos",
+    "data.label_smoothing": 0.0,
+    "transfer.head_fraction": 0.3,
+    "transfer.stages": None,
+    "transfer.body_lr": None,
+}
 
 
 def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) -> Recipe:
@@ -42,8 +51,8 @@ def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) ->
     return replace(
         from_scratch,
         model_args={"weights": model if tag else os.fspath(weights)},
-        data=replace(from_scratch.data, image_size=size),
+        data=replace(from_scratch.data, image_size=size, label_smoothing=0.1),
         optimizer=replace(from_scratch.optimizer, lr=1e-4),
-        transfer=Transfer(head_fraction=0.3, freeze_bn=True, refit_head=True),
-        epochs=6,
+        transfer=Transfer(0.1, freeze_bn=True, refit_head=True, stages=2, body_lr=0.0065),
+        epochs=7,
     )

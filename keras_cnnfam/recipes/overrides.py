@@ -54,6 +54,10 @@ def _with_alternatives_cleared(overrides: Mapping[str, Any]) -> dict[str, Any]:
     for pair in _ALTERNATIVES:
         if overrides.keys() & set(pair):
             cleared.update(dict.fromkeys(pair, None if "epochs" in pair else 0))
+    # These work with a rate that the recipe states, which a relative one would replace.
+    is_plateau = overrides.get("schedule.name") == "plateau"
+    if is_plateau or overrides.keys() & {"optimizer.lr", "optimizer.averaging"}:
+        cleared["transfer.body_lr"] = None
     return cleared | dict(overrides)
 
 

@@ -136,16 +136,24 @@ class Transfer:
 
     `head_lr` is relative to the size of the head's weights, which varies with the body.
     With `refit_head`, such a run ends by solving the head on the held-out images too.
+    Then `stages`, counted from the head, are unfrozen; None is all. `body_lr` is their rate,
+    relative to the size of their weights, and replaces `optimizer.lr`.
     """
 
     head_fraction: float = 0.0
     head_lr: float = 0.02
     freeze_bn: bool = False
     refit_head: bool = False
+    stages: int | None = None
+    body_lr: float | None = None
 
     def __post_init__(self) -> None:
         require_number("transfer.head_fraction", self.head_fraction, at_least=0, at_most=1)
         require_number("transfer.head_lr", self.head_lr, above=0)
+        if self.stages is not None:
+            require_int("transfer.stages", self.stages)
+        if self.body_lr is not None:
+            require_number("transfer.body_lr", self.body_lr, above=0)
 
 
 @dataclass(frozen=True)
@@ -186,6 +194,7 @@ class Recipe:
     test: Evaluation = Evaluation()
     batch_size: int
     accumulation: int = 1
+    synchronized_bn: bool = False
     epochs: int | None = None
     steps: int | None = None
     keep: str = "last"
@@ -215,8 +224,11 @@ class Recipe:
         require_int("seed", self.seed, minimum=0)
         require_number("seed", self.seed, below=2**32)
         has_state = self.optimizer.averaging or self.schedule.name == "plateau"
-        if self.transfer.head_fraction and has_state:
-            raise UsageError("Averaging and plateau drops need transfer.head_fraction=0.")
+        if (self.transfer.head_fraction or self.transfer.body_lr) and has_state:
+            raise UsageError(
+                "Averaging and plateau drops need transfer.head_fraction=0 and "
+                "transfer.body_lr=none."
+            )
         changes_size = "dense" in self.test.protocols or self.test.crop_size is not None
         if changes_size and self.data.normalization in ("pixel", "zca"):
             raise UsageError(

@@ -20,8 +20,9 @@ from keras_cnnfam.reporting import spreadsheets
 from keras_cnnfam.reporting.page import write_page
 from keras_cnnfam.reporting.tally import Tally
 from keras_cnnfam.saving import load
-from keras_cnnfam.training.protocols import Predictor, make_predictor
+from keras_cnnfam.training.protocols import make_predictor
 from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.training.scores import Predictor
 
 FORMAT_VERSION = 1
 REPORT = "report.html"
@@ -63,7 +64,7 @@ def evaluate(
     if not given:
         raise UsageError("evaluate needs at least one model.")
     folder = None if out is None else _check_folder(Path(out).expanduser())
-    paths = [Path(each).expanduser() for each in given if isinstance(each, str | os.PathLike)]
+    paths = [each for each in given if isinstance(each, str | os.PathLike)]
     members = [load(each) if isinstance(each, str | os.PathLike) else each for each in given]
     names, orders = _align_classes(members)
     fingerprints = (card.test_set for card in map(card_of, members) if card and card.test_set)

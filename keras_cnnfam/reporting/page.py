@@ -8,6 +8,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
 from keras_cnnfam.data.split import Split
+from keras_cnnfam.files import Location
 from keras_cnnfam.reporting import pictures
 from keras_cnnfam.reporting.tally import Tally
 
@@ -41,7 +42,7 @@ small { display: block; color: #667 }
 
 
 def write_page(
-    figures: dict[str, Any], tally: Tally, split: Split, curves: Sequence[Path], path: Path
+    figures: dict[str, Any], tally: Tally, split: Split, curves: Sequence[Location], path: Path
 ) -> None:
     title = f"Evaluation of {' + '.join(figures['models'])}"
     head = _tag(
@@ -58,7 +59,7 @@ def write_page(
 
 
 def _sections(
-    figures: dict[str, Any], tally: Tally, split: Split, curves: Sequence[Path]
+    figures: dict[str, Any], tally: Tally, split: Split, curves: Sequence[Location]
 ) -> Iterator[Element]:
     yield _tag("p", f"{figures['images']:,} images: {figures['data']}. {figures['protocol']}.")
     headlines = [

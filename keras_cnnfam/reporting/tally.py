@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_cnnfam.training.evaluation import SCORE_NAMES, score_each
+from keras_cnnfam.training.scores import SCORE_NAMES, score_each
 
 _CONFIDENCE_BINS = 15
 _MISTAKES_KEPT = 24

@@ -45,9 +45,11 @@ class Progress(keras.callbacks.Callback):
             self._is_log = not sys.stderr.isatty() and "ipykernel" not in sys.modules
             steps = self.params.get("steps") or 0
             total = self.params.get("total_steps") or steps * self.params["epochs"]
+            first_step = self.params.get("first_step", epoch * steps)
+            self._steps_done = first_step - epoch * steps
             self._bar = tqdm(
                 total=total * self.batch_size or None,
-                initial=epoch * steps * self.batch_size,
+                initial=first_step * self.batch_size,
                 unit=" images",
                 smoothing=0.05,
                 leave=False,

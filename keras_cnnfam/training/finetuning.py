@@ -7,9 +7,10 @@ from typing import Any
 
 from keras_cnnfam import data as sources
 from keras_cnnfam.files import PathLike
-from keras_cnnfam.recipes.finetuning import finetuning_recipe
+from keras_cnnfam.recipes.finetuning import EARLIER_DEFAULTS, finetuning_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
-from keras_cnnfam.training.run import run_recipe
+from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.task import hold_out
 
@@ -31,7 +32,7 @@ def finetune(
 ) -> dict[str, Any]:
     """Train a classifier of your own images into the run folder `out`, as `train` does.
 
-    Trains the head, then everything but BN at a lower rate, and keeps the epoch that does best on
+    Trains the head, then the last two stages at a lower rate, and keeps the epoch that does best on
     images held out from training. Returns what the run's `metrics.json` holds.
 
     Args:
@@ -39,7 +40,7 @@ def finetune(
         out: The run folder.
         model: A name from `list_models` or `list_weights`.
         weights: "imagenet", a tag, a checkpoint's file or folder; or None to start from scratch.
-        epochs: By default 6, or 30 from scratch.
+        epochs: By default 7, or 30 from scratch.
         image_size: By default the model's own, with 256 in place of a pretrained one's 224.
         class_weights: Make every class count alike, however few images it has.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
@@ -61,8 +62,13 @@ def finetune(
     given = {key: value for key, value in given.items() if value is not None} | dict(
         overrides or {}
     )
-    recipe = apply_overrides(finetuning_recipe(location_text, model, weights), given)
-    RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
+    recipe = finetuning_recipe(location_text, model, weights)
+    stored = RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
+    began_earlier = stored is not None and "body_lr" not in stored["recipe"].get("transfer", {})
+    if began_earlier and recipe.transfer.head_fraction:
+        recipe = apply_overrides(recipe, EARLIER_DEFAULTS)
+    recipe = apply_overrides(recipe, given)
+    engine = make_engine(Options(precision=precision))
 
     source = sources.load(
         given.get("data.source", data),
@@ -72,6 +78,4 @@ def finetune(
     fitted = {"data.classes": len(source.class_names)}
     if "batch_size" not in given:
         fitted["batch_size"] = min(recipe.batch_size, len(hold_out(source, recipe.data.holdout)[0]))
-    return run_recipe(
-        apply_overrides(recipe, fitted), out, source, precision=precision, verbose=verbose
-    )
+    return Run(apply_overrides(recipe, fitted), out, engine, verbose).carry_out(source)

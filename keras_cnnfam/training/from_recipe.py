@@ -11,6 +11,7 @@ from keras_cnnfam.optimization.optimizers import SGD, RMSprop, select_weights
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.training.callbacks import DropPathSchedule, StopOnNaN
+from keras_cnnfam.training.replicas import DistinctDropout
 
 _AVERAGING_WINDOWS = 10
 
@@ -50,11 +51,11 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
 
 
 def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
-    """`StopOnNaN` and `DropPathSchedule`; and the recipe's weight averaging and plateau drops.
+    """`StopOnNaN`, `DropPathSchedule`, `DistinctDropout`, and any averaging and plateau drops.
 
     Averaged weights are swapped in for validation. The drops watch `val_accuracy`.
     """
-    callbacks = [StopOnNaN(), DropPathSchedule()]
+    callbacks = [StopOnNaN(), DropPathSchedule(), DistinctDropout()]
     if recipe.optimizer.averaging:
         callbacks.append(keras.callbacks.SwapEMAWeights())
     schedule = recipe.schedule

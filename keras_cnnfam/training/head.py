@@ -13,8 +13,6 @@ import tensorflow as tf
 from keras_cnnfam.card import View
 from keras_cnnfam.data.batches import evaluation_batches
 from keras_cnnfam.data.split import Split
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.graphs import without_auxiliary_heads
 
 # (features as images x positions x channels, one-hot labels)
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
@@ -23,19 +21,13 @@ _TEMPERATURES = np.geomspace(0.003, 3, 46)
 _BATCH_SIZE = 16
 
 
-def head_layer(model: keras.Model) -> keras.Layer:
-    head = [layer for layer in without_auxiliary_heads(model).layers if layer.weights][-1]
-    kernel_shape = tuple(getattr(head, "kernel", np.empty(0)).shape)
-    if kernel_shape[:-2] not in ((), (1, 1)) or not getattr(head, "use_bias", False):
-        raise UsageError(f"{model.name} has no linear head. Set transfer.head_fraction=0.")
-    return head
-
-
 class HeadFit:
-    """`add` images, `calibrate`, then `apply`. `is_balanced` ignores how common a class is."""
+    """`add` images, `calibrate`, then `solve`. `is_balanced` ignores how common a class is."""
 
-    def __init__(self, model: keras.Model, view: View, is_balanced: bool) -> None:
-        self._head, self._is_balanced = head_layer(model), is_balanced
+    def __init__(
+        self, model: keras.Model, head: keras.Layer, view: View, is_balanced: bool
+    ) -> None:
+        self._head, self._is_balanced = head, is_balanced
         self._read = _feature_reader(keras.Model(model.input, self._head.input), view)
         self._counts = self._sums = self._products = np.zeros(())
         self._temperature, self._spread = 1.0, 0.0
@@ -47,12 +39,12 @@ class HeadFit:
             self._sums = self._sums + targets.T @ pooled
             self._products = self._products + pooled.T @ pooled
 
-    def calibrate(self, validation: Split) -> None:
-        """Set the head's confidence."""
+    def calibrate(self, validation: Split, label_smoothing: float) -> None:
+        """Set the head's confidence to suit the loss that it will be trained or judged by."""
         kernel, bias, prior = self._discriminants()
         losses = np.zeros(len(_TEMPERATURES))
         # Platt's smoothing, or a faultless validation set would call for infinite confidence.
-        smoothing = 1 / (len(validation) + 2)
+        smoothing = max(label_smoothing, 1 / (len(validation) + 2))
         for features, targets in self._read(validation):
             scores = features @ kernel + bias
             self._spread = max(self._spread, scores.std())
@@ -61,13 +53,14 @@ class HeadFit:
             losses -= (targets * tf.nn.log_softmax(logits).numpy()).sum(axis=(1, 2))
         self._temperature = _TEMPERATURES[losses.argmin()]
 
-    def apply(self) -> None:
+    def solve(self) -> list[np.ndarray]:
+        """The head's kernel and bias."""
         kernel, bias, prior = self._discriminants()
         shape, scale = self._head.kernel.shape, self._temperature
         if len(shape) > 2:
             # A ReLU may follow a convolutional head. Raising all scores alike keeps them clear.
             bias = bias + 2 * self._spread
-        self._head.set_weights([(scale * kernel).reshape(shape), scale * bias + prior])
+        return [(scale * kernel).reshape(shape), scale * bias + prior]
 
     def _discriminants(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The kernel, the bias, and the log of each class's prior."""

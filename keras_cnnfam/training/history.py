@@ -2,26 +2,25 @@
 
 import csv
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from keras_cnnfam.files import replacing
+from keras_cnnfam.files import Location, replacing
 
 History = Sequence[Mapping[str, float]]
 
 _SPLITS = {"": "training", "val_": "validation", "test_": "test"}
 
 
-def write_table(history: History, path: Path) -> None:
+def write_table(history: History, path: Location) -> None:
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(history[0]))
         writer.writeheader()
         writer.writerows(history)
 
 
-def draw_curves(history: History, title: str, path: Path) -> None:
+def draw_curves(history: History, title: str, path: Location) -> None:
     # A bare Figure needs no display and leaves pyplot's state alone.
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     figure.suptitle(title, parse_math=False)

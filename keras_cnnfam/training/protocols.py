@@ -1,6 +1,8 @@
 """A model's class probabilities for every image of a split, under the papers' test protocols."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -17,9 +19,7 @@ from keras_cnnfam.data.split import Split
 from keras_cnnfam.errors import UsageError, require_choice, require_int
 from keras_cnnfam.graphs import has_fixed_preprocessing, image_shape, replay
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
-
-# Each call is one pass over the split, in order, as batches of (probabilities, labels).
-Predictor = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
+from keras_cnnfam.training.scores import Predictor
 
 
 def make_predictor(
@@ -87,12 +87,19 @@ def _crop_predictor(
         cut = views.ten_crops if crops == 10 else views.googlenet_crops
         return cut(classifier.with_own_channels(image), view)
 
-    # Filled up with unlabelled blanks, so that every batch has the same static shape.
-    blank = tf.zeros((crops, *shape)), tf.constant(-1, tf.int64)
-    blanks = tf.data.Dataset.from_tensors(blank).repeat(-len(split) % images_per_batch)
-    examples = framed_examples(split.for_resizing_to(classifier.resized_side), frame)
-    batches = examples.concatenate(blanks).batch(images_per_batch, drop_remainder=True)
-    distributed = strategy.experimental_distribute_dataset(batches.prefetch(1))
+    def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        workers = context.num_input_pipelines
+        source = split.for_resizing_to(classifier.resized_side)
+        records, own = source.records(), images_per_batch // workers
+        if workers > 1:
+            records = records.batch(own).shard(workers, context.input_pipeline_id).unbatch()
+        # Filled up with unlabelled blanks, so that every batch has the same static shape.
+        blank = tf.zeros((crops, *shape)), tf.constant(-1, tf.int64)
+        blanks = tf.data.Dataset.from_tensors(blank).repeat()
+        examples = framed_examples(source, frame, records).concatenate(blanks)
+        return examples.batch(images_per_batch // replicas, drop_remainder=True).prefetch(1)
+
+    distributed = strategy.distribute_datasets_from_function(for_worker)
 
     def on_replica(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         each = classifier.probabilities(model(tf.reshape(images, (-1, *shape)), training=False))
@@ -103,7 +110,7 @@ def _crop_predictor(
         return [strategy.gather(part, axis=0) for part in strategy.run(on_replica, batch)]
 
     def predict() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for batch in distributed:
+        for batch in itertools.islice(distributed, math.ceil(len(split) / images_per_batch)):
             probabilities, labels = (part.numpy() for part in on_batch(batch))
             yield probabilities[labels >= 0], labels[labels >= 0]
 

@@ -1,24 +1,35 @@
 """The folder that a run writes, and the rule that it belongs to that run alone."""
 
 import json
+import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from keras_cnnfam.card import require_readable_version
 from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import PathLike, write_json
+from keras_cnnfam.files import Location, PathLike, locate, remove, remove_drafts, write_json
 from keras_cnnfam.recipes.schema import Recipe, flatten_settings
 from keras_cnnfam.saving import MODEL_FILE
+from keras_cnnfam.training import locking
 
 FORMAT_VERSION = 1
 _ADVICE = "Choose another folder."
+# The data may have moved, and `check_data` compares the images themselves. Accumulation makes up
+# for a change of devices.
+_FREE_TO_CHANGE = {"data.source", "accumulation"}
+# What a run did that was recorded before these settings existed.
+_ONCE_IMPLIED = {"synchronized_bn": False, "transfer.stages": None, "transfer.body_lr": None}
+# A network file system may show another machine's new file this late.
+_LONGEST_CACHE_SECONDS = 60
 
 
 class RunFolder:
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
+    """A writer enters it as a context, at whose end its claim is given up."""
+
+    def __init__(self, path: PathLike | Location) -> None:
+        self.path = locate(path)
         self.recipe = self.path / "recipe.json"
         self.metrics = self.path / "metrics.json"
         self.history = self.path / "history.csv"
@@ -27,16 +38,36 @@ class RunFolder:
         self.model = self.path / MODEL_FILE
         self.last_good_model = self.path / "last_good.keras"
         self.saved_model = self.path / "saved_model"
+        self.tensorboard = self.path / "tensorboard"
+        self._lock = self.path / ".lock"
+        self._claim: ExitStack | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._claim is not None:
+            self._claim.close()
+            self._claim = None
+            # Only now is it safe to delete: whoever gets the lock next will write nothing.
+            if self.metrics.exists():
+                remove(self._lock)
+
+    def claim(self) -> None:
+        """Become the one process that writes here, or refuse."""
+        if self._claim is None:
+            claim = ExitStack()
+            claim.enter_context(locking.claim(self._lock))
+            self._claim = claim
 
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse a folder that holds anything but a run of this recipe."""
         stored = self.stored_record()
         if stored is None:
             return
-        before = flatten_settings(stored["recipe"])
+        before = _ONCE_IMPLIED | flatten_settings(stored["recipe"])
         now = json.loads(json.dumps(recipe.settings()))
-        # The data may have moved; `check_data` compares the images themselves.
-        keys = {*before, *(key for key in now if key.startswith("model_args."))} - {"data.source"}
+        keys = {*before, *(key for key in now if key.startswith("model_args."))} - _FREE_TO_CHANGE
         changes = [
             f"{key} was {before.get(key)!r}, is {now.get(key)!r}"
             for key in sorted(keys)
@@ -51,18 +82,43 @@ class RunFolder:
             source = stored["recipe"]["data"]["source"]
             raise UsageError(f"{self.path} holds a run on other data ({source}). {_ADVICE}")
 
-    def begin(self, recipe: Recipe, data: Mapping[str, Any], runtime: Mapping[str, Any]) -> None:
-        """Record the run. A resumed one keeps the record of how it started."""
-        if not self.recipe.exists():
-            record = {"recipe": asdict(recipe), "data": data, **runtime}
-            write_json(self.recipe, {"format_version": FORMAT_VERSION, **record})
-        # Another run may have claimed the folder while this one was reading its data.
+    def begin(self, recipe: Recipe, data: Mapping[str, Any], setting: Mapping[str, Any]) -> None:
+        """Claim the folder and record the run, or that it resumes on other devices or versions."""
+        self.claim()
+        # Another run may have been here while this one was reading its data.
         self.check_recipe(recipe)
         self.check_data(data)
+        if self.metrics.exists():
+            raise UsageError(f"Another process has just finished this run in {self.path}.")
+        remove_drafts(self.path)
+        remove_drafts(self.checkpoints)
+        record = self.stored_record()
+        if record is None:
+            record = self.versioned({"recipe": asdict(recipe), "data": data, **setting})
+            write_json(self.recipe, record)
+        latest = record.get("resumed_with", [record])[-1]
+        if any(latest.get(key) != value for key, value in setting.items()):
+            record.setdefault("resumed_with", []).append(setting)
+            write_json(self.recipe, record)
+
+    def await_record(self, seconds: float) -> None:
+        """For a worker, once the chief has begun the run."""
+        deadline = time.monotonic() + min(seconds, _LONGEST_CACHE_SECONDS)
+        while not self.recipe.exists():
+            if time.monotonic() > deadline:
+                raise UsageError(
+                    f"This worker does not see the chief's {self.recipe}. All workers need the "
+                    "same run folder, on a shared disk or in a bucket."
+                )
+            time.sleep(0.5)
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         """Written last: a folder with metrics is a finished run."""
-        write_json(self.metrics, {"format_version": FORMAT_VERSION, **metrics})
+        write_json(self.metrics, metrics)
+
+    @staticmethod
+    def versioned(content: Mapping[str, Any]) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **content}
 
     def finished_metrics(self) -> dict[str, Any] | None:
         return _read_json(self.metrics) if self.metrics.exists() else None
@@ -78,7 +134,7 @@ class RunFolder:
         return None
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Location) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
         version = content["format_version"]

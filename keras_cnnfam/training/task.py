@@ -1,4 +1,4 @@
-"""A recipe bound to its data: the splits, the batches, and a model that fits them."""
+"""A recipe bound to its data: the splits, their statistics, and a model that fits them."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,17 +7,16 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_cnnfam import data
 from keras_cnnfam.card import Card, attach_card, card_of
-from keras_cnnfam.data.batches import steps_per_epoch
-from keras_cnnfam.data.split import Source, Split
+from keras_cnnfam.data.split import Source, Split, steps_per_epoch
 from keras_cnnfam.data.statistics import CONTRAST_EPSILON, measure_pixels, measure_whitening
 from keras_cnnfam.errors import UsageError
-from keras_cnnfam.graphs import leaf_layers
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.registry import create_model
+from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.replicas import batch_norms
 from keras_cnnfam.training.selection import Row, last_clear_gain, most_accurate
 
 
@@ -29,7 +28,7 @@ def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
 
 
 class Task:
-    def __init__(self, recipe: Recipe, source: Source | None = None) -> None:
+    def __init__(self, recipe: Recipe, engine: Engine, source: Source | None = None) -> None:
         self.recipe, settings = recipe, recipe.data
         source = source or data.load(
             settings.source,
@@ -52,10 +51,13 @@ class Task:
         self.total_steps = recipe.total_steps(self.steps_per_epoch)
         self._statistics: dict[str, np.ndarray] = {}
         if settings.normalization != "model":
-            mean, std = measure_pixels(self.train, self.view, settings.normalization == "pixel")
+            sample = engine.sample(self.train, self.view)
+            mean, std = measure_pixels(sample, settings.normalization == "pixel")
             self._statistics = {"mean": mean, "std": std}
-        is_whitened = settings.normalization == "zca"
-        self._whitening = measure_whitening(self.train, self.view) if is_whitened else None
+        self._whitening = None
+        if settings.normalization == "zca":
+            length = self.view.size**2 * self.train.channels
+            self._whitening = measure_whitening(engine.sample(self.train, self.view), length)
 
     def describe_data(self) -> dict[str, Any]:
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
@@ -97,7 +99,7 @@ class Task:
             test_set=self.test.fingerprint(),
         )
         attach_card(model, card)
-        norms = [x for x in leaf_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
+        norms = batch_norms(model)
         if self.recipe.transfer.freeze_bn:
             # Such a layer uses its moving statistics in training too, and is saved that way.
             for layer in norms:
@@ -106,26 +108,11 @@ class Task:
             self._warn_of_stale_statistics(norms)
         return model
 
-    def batches(self, model: keras.Model, epoch: int) -> tf.data.Dataset:
-        settings = self.recipe.data
-        mean = self._statistics.get("mean")
-        if mean is None:
-            mean = model.get_layer("normalization").get_config()["mean"]
-        ops = data.augmentation(
-            settings.augmentation, settings.image_size, padding=settings.padding, mean=mean
-        )
-        if settings.cutout:
-            ops.append(data.ops.cutout(settings.cutout, fill=mean))
-        return data.training_batches(
-            self.train,
-            ops,
-            self.recipe.batch_size,
-            seed=self.recipe.seed,
-            epoch=epoch,
-            mixup=settings.mixup,
-            cutmix=settings.cutmix,
-            label_smoothing=settings.label_smoothing,
-        )
+    def pixel_mean(self, model: keras.Model) -> np.ndarray:
+        """What the model subtracts, and so what augmentation fills with."""
+        if "mean" in self._statistics:
+            return self._statistics["mean"]
+        return np.asarray(model.get_layer("normalization").get_config()["mean"])
 
     def _warn_of_stale_statistics(self, norms: list[keras.Layer]) -> None:
         momentum = max((layer.momentum for layer in norms), default=0.0)

@@ -1,68 +1,65 @@
-"""The epoch loop. It knows no family, and no device beyond the strategy that it is given."""
+"""The epoch loop. It knows no family, backend or device beyond the engine that it is given."""
 
-import functools
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import keras
-import numpy as np
-import tensorflow as tf
 
-from keras_cnnfam.data.split import Split
-from keras_cnnfam.graphs import logits_model
 from keras_cnnfam.training.checkpoints import Checkpoints, RunState
-from keras_cnnfam.training.evaluation import make_scorer
-from keras_cnnfam.training.from_recipe import loss_weights, make_callbacks, make_optimizer
-from keras_cnnfam.training.head import HeadFit, head_layer
+from keras_cnnfam.training.engine import Engine, Step
+from keras_cnnfam.training.from_recipe import make_callbacks, make_optimizer
 from keras_cnnfam.training.history import draw_curves, write_table
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.selection import standard_error
-from keras_cnnfam.training.step import TrainStep
+from keras_cnnfam.training.scores import Scores, score
+from keras_cnnfam.training.selection import Row
+from keras_cnnfam.training.stopping import StopRequest, stop_as
 from keras_cnnfam.training.task import Task
+from keras_cnnfam.training.tensorboard_log import TensorBoardLog
+from keras_cnnfam.training.transfer import TransferStages
 
 
 class Trainer:
     def __init__(
-        self, task: Task, model: keras.Model, strategy: tf.distribute.Strategy, folder: RunFolder
+        self,
+        task: Task,
+        model: keras.Model,
+        engine: Engine,
+        folder: RunFolder,
+        say: Callable[[str], None],
     ) -> None:
         recipe = task.recipe
-        self._task, self._model, self._folder = task, model, folder
-        self._head_epochs = recipe.head_epochs(task.steps_per_epoch)
-        make_step = functools.partial(
-            TrainStep,
-            logits_model(model),
-            strategy=strategy,
-            batch_size=recipe.batch_size,
-            accumulation=recipe.accumulation,
-            loss_weights=loss_weights(model),
-            class_weights=task.class_weights(task.train),
-        )
-        # The schedule spans the steps in which the whole model trains.
-        steps = max(1, task.total_steps - self._head_epochs * task.steps_per_epoch)
-        unfrozen = replace(recipe, epochs=None, steps=steps)
-        with strategy.scope():
-            self._step = make_step(make_optimizer(unfrozen, model, task.steps_per_epoch))
-            variables = [*model.variables, *self._step.optimizer.variables]
-            if self._head_epochs:
-                head_weights = head_layer(model).trainable_weights
-                self._head_step = make_step(keras.optimizers.Adam(), trained=head_weights)
-                variables += self._head_step.optimizer.variables
-        # Callbacks look for the optimiser on the model.
-        model.optimizer = self._step.optimizer
-        self._checkpoints = Checkpoints(folder.checkpoints, variables, task.best_row)
+        self._task, self._model, self._engine = task, model, engine
+        self._folder, self._say = folder, say
         # Without a validation set the curves show the test set, and nothing is chosen by it.
         self._prefix = "test_" if task.validation is None else "val_"
-        scored = task.test if task.validation is None else task.validation
-        self._score = make_scorer(
-            model,
-            scored,
-            batch_size=recipe.batch_size // recipe.accumulation,
-            class_weights=task.class_weights(scored),
+        self._scored = task.test if task.validation is None else task.validation
+        self._predict = engine.make_predictor(
+            model, self._scored, recipe.batch_size // recipe.accumulation
         )
+        self.transfer = stages = TransferStages(task, model, engine, self._score)
+        with engine.scope():
+            optimizer = make_optimizer(stages.body_recipe(), model, task.steps_per_epoch)
+            self._step = engine.make_step(task, model, optimizer, stages.body_weights)
+            steps = [self._step]
+            if stages.head_epochs:
+                adam = keras.optimizers.Adam()
+                self._head_step = engine.make_step(task, model, adam, stages.head_weights)
+                steps.append(self._head_step)
+        # Callbacks look for the optimiser on the model.
+        model.optimizer = self._step.optimizer
+        self._checkpoints = Checkpoints(
+            folder.checkpoints,
+            [*model.variables, *(v for step in steps for v in step.optimizer.variables)],
+            task.best_row,
+            [variable for step in steps for variable in step.scaling_variables],
+            engine.is_chief,
+        )
+        self.state = RunState()
+
+    def restore(self) -> None:
         self.state = self._checkpoints.restore_newest() or RunState()
 
-    def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> dict[str, float]:
+    def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
         """Train to the end. Leave the kept epoch's weights in the model, and return its row."""
         task, state = self._task, self.state
         epochs = task.recipe.total_epochs(task.steps_per_epoch)
@@ -73,97 +70,117 @@ class Trainer:
             epochs=epochs,
             steps=task.steps_per_epoch,
             total_steps=task.total_steps,
+            first_step=state.step,
         )
         if state.step == 0:
-            if self._head_epochs:
-                self._start_head()
+            if self.transfer.head_epochs:
+                self._head_step.optimizer.learning_rate = self.transfer.start_head()
             self._checkpoints.save(state)
+        self._saved_at, self._saved_step = time.monotonic(), state.step
+        has_board = self._engine.options.tensorboard and self._engine.is_chief
+        self._board = TensorBoardLog(self._folder.tensorboard) if has_board else None
         self._model.stop_training = False
         callbacks.on_train_begin()
         self._replay_plateaus(own_callbacks)
         try:
-            while len(state.history) < epochs and not self._model.stop_training:
-                self._run_epoch(len(state.history), callbacks)
-                self._checkpoints.save(state)
-                write_table(state.history, self._folder.history)
+            with StopRequest() as self._stop:
+                while len(state.history) < epochs and not self._model.stop_training:
+                    self._run_epoch(len(state.history), callbacks)
+                    self._save()
+                    self._write_history()
+                    self._pause()
         finally:
             callbacks.on_train_end()
             self._model.optimizer = None  # or its slots would be saved with the model
-            if state.history:
-                write_table(state.history, self._folder.history)
+            self._write_history()
+            if state.history and self._engine.is_chief:
                 draw_curves(state.history, task.recipe.name, self._folder.curves)
 
-        best = task.best_row(state.history) if task.recipe.keep == "best" else None
-        if best is not None:
-            self._checkpoints.restore(self._checkpoints.path(int(best["step"])))
-        self._step.adopt_averages()
+        keeps_best = task.recipe.keep == "best"
+        best = self._checkpoints.restore_best(state.history) if keeps_best else None
+        self._step.optimizer.finalize_variable_values(self.transfer.body_weights)
         return best or state.history[-1]
 
-    def refit_head(self, accuracy: float, held_out: Split) -> bool:
-        """Solve the head again with the held-out images too, now that they have chosen the epoch.
-
-        Unless they show a solved head to be clearly less accurate than the trained one.
-        """
-        head = head_layer(self._model)
-        trained, fit = head.get_weights(), self._solve_head()
-        if self._score()["top1"] < accuracy - standard_error(accuracy, len(held_out)) - 1e-6:
-            head.set_weights(trained)
-            return False
-        fit.add(held_out)
-        fit.apply()
-        return True
-
-    def _solve_head(self) -> HeadFit:
-        task = self._task
-        fit = HeadFit(self._model, task.view, task.recipe.data.class_weights)
-        fit.add(task.train)
-        fit.calibrate(task.train if task.validation is None else task.validation)
-        fit.apply()
-        return fit
-
-    def _start_head(self) -> None:
-        self._solve_head()
-        # A variable of the optimiser, so a checkpoint brings it back.
-        size = float(np.std(head_layer(self._model).kernel.numpy()))
-        self._head_step.optimizer.learning_rate = self._task.recipe.transfer.head_lr * size
-
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
-        task, started = self._task, time.perf_counter()
-        train_step = self._head_step if epoch < self._head_epochs else self._step
-        self._model.optimizer = train_step.optimizer
+        task, state = self._task, self.state
+        step = self._head_step if epoch < self.transfer.head_epochs else self._step
+        self._model.optimizer = step.optimizer
         callbacks.on_epoch_begin(epoch)
-        steps = min(task.steps_per_epoch, task.total_steps - self.state.step)
-        parts = train_step.feed(task.batches(self._model, epoch))
-        totals, logs = np.zeros(2), {}
-        for step in range(steps):
-            callbacks.on_train_batch_begin(step)
-            if step == steps - 1:
-                last_rate = float(self._model.optimizer.learning_rate)
-            totals += train_step(parts)
-            logs = dict(zip(("loss", "accuracy"), (totals / (step + 1)).tolist(), strict=True))
-            callbacks.on_train_batch_end(step, logs)
-        speed = steps * task.recipe.batch_size / (time.perf_counter() - started)
+        steps = min(task.steps_per_epoch, task.total_steps - epoch * task.steps_per_epoch)
+        self._train(step, epoch, steps, callbacks)
 
+        started, sums = time.perf_counter(), state.partial_epoch
         callbacks.on_test_begin()
         scores = self._score()
         callbacks.on_test_end()
-        logs |= {
+        logs = {
+            **self._running_means(steps),
             f"{self._prefix}loss": scores["loss"],
             f"{self._prefix}accuracy": scores["top1"],
-            "learning_rate": last_rate,
-            "images_per_second": speed,
+            "learning_rate": sums["learning_rate"],
+            "images_per_second": steps * task.recipe.batch_size / sums["seconds"],
         }
-        if self._head_epochs:
-            logs["unfrozen"] = int(epoch >= self._head_epochs)
+        if self.transfer.head_epochs:
+            logs["unfrozen"] = int(epoch >= self.transfer.head_epochs)
         callbacks.on_epoch_end(epoch, dict(logs))
-        self.state.step += steps
-        seconds = time.perf_counter() - started
-        self.state.history.append(
-            {"epoch": epoch + 1, "step": self.state.step, **logs, "seconds": seconds}
-        )
+        seconds = sums["seconds"] + time.perf_counter() - started
+        state.history.append({"epoch": epoch + 1, "step": state.step, **logs, "seconds": seconds})
+        state.partial_epoch = {}
+
+    def _train(
+        self, step: Step, epoch: int, steps: int, callbacks: keras.callbacks.CallbackList
+    ) -> None:
+        """The epoch's remaining steps."""
+        state, per_call = self.state, self._engine.steps_per_call
+        done = state.step - epoch * self._task.steps_per_epoch
+        if done == steps:
+            return
+        started, sums = time.perf_counter(), state.partial_epoch
+        feed = self._engine.feed(step, self._task, self._model, epoch, done)
+        while done < steps:
+            # Counted from the epoch's start, so that a resumed run's calls are an unbroken one's.
+            count = min(per_call - done % per_call, steps - done)
+            callbacks.on_train_batch_begin(done)
+            for figures in step(feed, count):
+                for name in ("loss", "accuracy"):
+                    sums[name] = sums.get(name, 0.0) + figures[name]
+                sums["learning_rate"] = figures["learning_rate"]
+            done, state.step = done + count, state.step + count
+            callbacks.on_train_batch_end(done - 1, self._running_means(done))
+            sums["seconds"] = sums.get("seconds", 0.0) + time.perf_counter() - started
+            self._pause()
+            started = time.perf_counter()
+
+    def _running_means(self, steps: int) -> Row:
+        return {name: self.state.partial_epoch[name] / steps for name in ("loss", "accuracy")}
+
+    def _score(self) -> Scores:
+        return score(self._predict, self._task.class_weights(self._scored))
+
+    def _pause(self) -> None:
+        """Save if it is time, and stop if asked to. One worker's signal or clock counts for all."""
+        waited = time.monotonic() - self._saved_at
+        is_due = waited >= 60 * self._engine.options.checkpoint_minutes
+        signal, is_due = self._engine.gather([self._stop.number, is_due]).max(axis=0)
+        if (signal or is_due) and self.state.step != self._saved_step:
+            self._save()
+        if signal:
+            self._engine.gather(0)  # so that none leaves before the chief has written
+            self._say(f"Stopped at step {self.state.step:,}. The same command resumes from there.")
+            stop_as(int(signal))
+
+    def _save(self) -> None:
+        self._checkpoints.save(self.state)
+        self._saved_at, self._saved_step = time.monotonic(), self.state.step
+
+    def _write_history(self) -> None:
+        if self.state.history and self._engine.is_chief:
+            write_table(self.state.history, self._folder.history)
+        if self._board:
+            self._board.update(self.state.history)
 
     def _replay_plateaus(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
-        """A plateau schedule's state follows from the history, so a checkpoint need not hold it."""
+        """A plateau schedule's state follows from the history that a checkpoint holds."""
         for callback in callbacks:
             if isinstance(callback, keras.callbacks.ReduceLROnPlateau):
                 self._model.optimizer.learning_rate = self._task.recipe.optimizer.lr

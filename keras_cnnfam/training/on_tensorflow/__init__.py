@@ -1,0 +1,1 @@
+"""The step and the feeding on TensorFlow, under `tf.distribute`."""

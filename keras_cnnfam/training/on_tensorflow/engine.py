@@ -1,0 +1,182 @@
+"""The trainer's engine on TensorFlow."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from keras_cnnfam import data, hardware
+from keras_cnnfam.card import View
+from keras_cnnfam.data import views
+from keras_cnnfam.data.batches import framed_examples
+from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
+from keras_cnnfam.errors import UsageError, WorkerLost
+from keras_cnnfam.exporting.export import export
+from keras_cnnfam.files import Location
+from keras_cnnfam.graphs import all_layers
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.on_tensorflow.step import TrainStep
+from keras_cnnfam.training.on_tensorflow.strategies import device_kind, make_strategy
+from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.precision import set_precision
+from keras_cnnfam.training.protocols import make_predictor
+from keras_cnnfam.training.replicas import synchronize_batch_norm
+from keras_cnnfam.training.scores import Predictor
+from keras_cnnfam.training.task import Task
+
+_BROKEN_CONNECTION = (
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.UnavailableError,
+)
+
+
+class TensorFlowEngine(Engine):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self._strategy = strategy = make_strategy(options)
+        is_default = strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy()
+        self.name = "default" if is_default else type(strategy).__name__
+        self.device, self.replicas = device_kind(strategy), strategy.num_replicas_in_sync
+        if isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy):
+            self.name = "MultiWorkerMirroredStrategy"
+            self.workers = self.replicas // len(strategy.extended.worker_devices)
+            self.is_chief = strategy.extended.should_checkpoint
+        self._xla = False
+        self._gather = tf.function(self._gather_replicas, autograph=False, reduce_retracing=True)
+
+    def check(self, recipe: Recipe) -> None:
+        super().check(recipe)
+        is_trapped = hardware.onednn_setting() == "on" and hardware.batch_of_one_is_slow()
+        is_single = recipe.batch_size == recipe.accumulation * self.replicas
+        if is_single and is_trapped and self.device == "CPU":
+            raise UsageError(
+                "On this processor oneDNN is hundreds of times slower on one image at a time. "
+                f"Set {hardware.ONEDNN_VARIABLE}=0, or a larger batch_size."
+            )
+
+    def gather(self, values: ArrayLike) -> np.ndarray:
+        if self.workers == 1:
+            return super().gather(values)
+        return self._gather(tf.constant(values, tf.float64)).numpy()[
+            :: self.replicas // self.workers
+        ]
+
+    def _gather_replicas(self, values: tf.Tensor) -> tf.Tensor:
+        return self._strategy.gather(self._strategy.run(lambda: values[None]), axis=0)
+
+    @contextmanager
+    def explaining_failures(self, recipe: Recipe) -> Iterator[None]:
+        try:
+            with super().explaining_failures(recipe):
+                yield
+        except _BROKEN_CONNECTION as error:
+            if self.workers == 1:
+                raise
+            raise WorkerLost(
+                "Another worker has stopped or cannot be reached; see its own output. Run the "
+                "same commands again to resume from the last checkpoint."
+            ) from error
+
+    def _is_out_of_memory(self, error: Exception) -> bool:
+        # A full disk has the same type.
+        is_exhausted = isinstance(error, tf.errors.ResourceExhaustedError)
+        return is_exhausted and any(sign in str(error).lower() for sign in ("alloc", "memory"))
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return self._strategy.scope()
+
+    def sample(self, split: Split, view: View) -> Iterator[np.ndarray]:
+        seed = tf.constant([0, 0], tf.int64) if len(split) > MOST_IMAGES else None
+        records = split.records(seed).take(MOST_IMAGES)
+        examples = framed_examples(split, lambda image: views.one_crop(image, view), records)
+        return (images for images, _ in examples.batch(IMAGES_AT_ONCE).as_numpy_iterator())
+
+    def prepare(self, model: keras.Model, recipe: Recipe) -> dict[str, Any]:
+        precision = self.options.precision
+        precision = self._best_precision(model) if precision == "auto" else precision
+        set_precision(model, precision)
+        is_synchronized = recipe.synchronized_bn and self.replicas > 1
+        synchronize_batch_norm(model, is_synchronized)
+        # XLA is slower on a CPU, and a TPU's strategy compiles the whole step by itself.
+        pays = self.device == "GPU" and not is_synchronized
+        self._xla = self.device != "TPU" and (
+            pays if self.options.xla is None else self.options.xla
+        )
+        return {
+            "precision": precision,
+            "xla": self._xla or self.device == "TPU",
+            "onednn": hardware.onednn_setting(),
+        }
+
+    def _best_precision(self, model: keras.Model) -> str:
+        if self.device == "TPU":
+            return "mixed_bfloat16"
+        if self.device == "GPU":
+            gpus = tf.config.get_visible_devices("GPU")
+            details = map(tf.config.experimental.get_device_details, gpus)
+            own = min(each.get("compute_capability", (0, 0))[0] for each in details)
+            oldest = self.gather(own).min()
+            # Tensor cores came with generation 7, and bfloat16 with 8.
+            return (
+                "mixed_bfloat16" if oldest >= 8 else "mixed_float16" if oldest == 7 else "float32"
+            )
+        # TensorFlow's depthwise gradients are slower in bfloat16 than in float32.
+        has_depthwise = any(isinstance(x, keras.layers.DepthwiseConv2D) for x in all_layers(model))
+        is_fast = self.gather(float(hardware.cpu_has_fast_bfloat16())).all()
+        return "mixed_bfloat16" if is_fast and not has_depthwise else "float32"
+
+    def make_step(
+        self,
+        task: Task,
+        model: keras.Model,
+        optimizer: keras.Optimizer,
+        trained: Sequence[keras.Variable],
+    ) -> TrainStep:
+        return TrainStep(
+            model,
+            optimizer,
+            accumulation=task.recipe.accumulation,
+            class_weights=task.class_weights(task.train),
+            trained=trained,
+            xla=self._xla,
+        )
+
+    def feed(
+        self, step: TrainStep, task: Task, model: keras.Model, epoch: int, first_step: int
+    ) -> Iterator[Any]:
+        settings, mean = task.recipe.data, task.pixel_mean(model)
+        ops = data.augmentation(
+            settings.augmentation, settings.image_size, padding=settings.padding, mean=mean
+        )
+        if settings.cutout:
+            ops.append(data.ops.cutout(settings.cutout, fill=mean))
+        batches = functools.partial(
+            data.training_batches,
+            task.train,
+            ops,
+            task.recipe.batch_size,
+            seed=task.recipe.seed,
+            epoch=epoch,
+            first_step=first_step,
+            mixup=settings.mixup,
+            cutmix=settings.cutmix,
+            label_smoothing=settings.label_smoothing,
+        )
+        return step.feed(lambda shard: batches(shard=shard))
+
+    def make_predictor(
+        self, model: keras.Model, split: Split, batch_size: int, **protocol: Any
+    ) -> Predictor:
+        return make_predictor(model, split, batch_size=batch_size, **protocol)
+
+    def export(self, model: keras.Model, path: Location) -> None:
+        export(model, path)

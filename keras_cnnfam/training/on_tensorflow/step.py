@@ -1,0 +1,225 @@
+"""Optimiser updates under a `tf.distribute` strategy."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from keras_cnnfam.classifier import gives_probabilities, last_layer
+from keras_cnnfam.data.batches import Shard
+from keras_cnnfam.errors import UsageError, require_int
+from keras_cnnfam.graphs import all_layers, logits_model
+from keras_cnnfam.optimization.optimizers import SGD, RMSprop, clips, sum_on_first_replica
+from keras_cnnfam.training.from_recipe import loss_weights
+from keras_cnnfam.training.replicas import batch_norms, separate_random_draws
+
+_FIGURES = ("loss", "accuracy", "learning_rate")
+
+
+class TrainStep:
+    """The trainer's update, for your own loop where stock `fit()` fails under a strategy.
+
+    It minimises categorical cross-entropy, with auxiliary heads and regularisers. The gradient is
+    that of the whole batch's mean, however it is spread, and is clipped as a whole. Replicas draw
+    their own dropout masks and share BN's moving statistics. A float16 model gets loss scaling.
+
+    Args:
+        model: A classifier, built in the strategy's scope if there is one.
+        optimizer: Made in the same scope.
+        accumulation: Parts to run each batch in, to save memory.
+        class_weights: A factor on the loss of each class's images.
+        trained: The weights to change; by default all the trainable ones.
+        xla: Compile the forward and backward pass.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        optimizer: keras.Optimizer,
+        *,
+        accumulation: int = 1,
+        class_weights: ArrayLike | None = None,
+        trained: Sequence[keras.Variable] | None = None,
+        xla: bool = False,
+    ) -> None:
+        require_int("accumulation", accumulation)
+        if optimizer.gradient_accumulation_steps or hasattr(optimizer, "inner_optimizer"):
+            raise UsageError("TrainStep accumulates and scales itself. Give it a plain optimiser.")
+        self.optimizer, self._model, self._strategy = optimizer, model, model.distribute_strategy
+        self._replicas, self._accumulation = self._strategy.num_replicas_in_sync, accumulation
+        self._scores, self._loss_weights = logits_model(model) or model, loss_weights(model)
+        self._gives_logits = self._scores is not model or not gives_probabilities(last_layer(model))
+        self._class_weights = None if class_weights is None else np.asarray(class_weights, "f")
+        self._weights = list(trained or model.trainable_weights)
+        norms = [x for x in batch_norms(model) if x.trainable] if self._replicas > 1 else []
+        if xla and any(layer.synchronized for layer in norms):
+            raise UsageError("XLA cannot compile BN that is synchronised over several devices.")
+        self._own_statistics = [
+            v for x in norms if not x.synchronized for v in (x.moving_mean, x.moving_variance)
+        ]
+        with self._strategy.scope():
+            self._build_variables()
+        self._is_started = False
+
+        def compiled(function: Any, when: bool) -> Any:
+            return tf.function(function, jit_compile=True, autograph=False) if when else function
+
+        # Sums over replicas cannot be compiled, so only a lone device gets all of the update.
+        self._gradients = compiled(self._part_gradients, xla)
+        self._descend = compiled(self._replica_descend, xla and self._replicas == 1)
+        self._update = tf.function(self._one_update, autograph=False, reduce_retracing=True)
+        self._repeat = tf.function(self._several_updates, autograph=False)
+
+    def feed(self, batches: tf.data.Dataset | Callable[[Shard], tf.data.Dataset]) -> Iterator[Any]:
+        """Spread whole batches of (images, one-hot labels) over the devices.
+
+        With several workers, give a function from a `shard` to `training_batches(shard=shard)`,
+        so that each decodes only its own part.
+        """
+        if callable(batches):
+
+            def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
+                own = batches((context.input_pipeline_id, context.num_input_pipelines))
+                devices = self._replicas // context.num_input_pipelines
+                each, remainder = divmod(own.element_spec[0].shape[0], devices)
+                if remainder:
+                    raise UsageError(f"The batch does not divide among {self._replicas} devices.")
+                return own if devices == 1 else own.rebatch(each, drop_remainder=True)
+
+            return iter(self._strategy.distribute_datasets_from_function(for_worker))
+        options = tf.data.Options()
+        options.experimental_distribute.auto_shard_policy = (
+            tf.data.experimental.AutoShardPolicy.DATA
+        )
+        return iter(self._strategy.experimental_distribute_dataset(batches.with_options(options)))
+
+    def __call__(self, feed: Iterator[Any], steps: int = 1) -> list[dict[str, float]]:
+        """Train on exactly `steps` batches; give each one's loss, accuracy and learning_rate."""
+        require_int("steps", steps)
+        if not self._is_started:
+            separate_random_draws(self._model)
+            self._is_started = True
+        if steps == 1:
+            rows = self._update(next(feed)).numpy()[None]
+        else:
+            rows = self._repeat(feed, tf.constant(steps)).numpy()
+        return [dict(zip(_FIGURES, row, strict=True)) for row in rows.tolist()]
+
+    def _build_variables(self) -> None:
+        is_half = any(layer.compute_dtype == "float16" for layer in all_layers(self._model))
+        scaler = keras.optimizers.LossScaleOptimizer(self.optimizer) if is_half else None
+        self._applier = scaler or self.optimizer
+        if not self._applier.built:
+            self._applier.build(self._weights)
+        self.scaling_variables = [scaler.dynamic_scale, scaler.step_counter] if scaler else []
+        self._sums = [_local_zeros(w) for w in self._weights] if self._accumulation > 1 else []
+
+    def _several_updates(self, feed: Iterator[Any], steps: tf.Tensor) -> tf.Tensor:
+        _, rows = tf.while_loop(
+            lambda step, rows: step < steps,
+            lambda step, rows: (step + 1, rows.write(step, self._update(next(feed)))),
+            (0, tf.TensorArray(tf.float32, steps)),
+            parallel_iterations=1,
+        )
+        return rows.stack()
+
+    def _one_update(self, batch: Any) -> tf.Tensor:
+        """The loops are outside `strategy.run`, since a replica cannot reach the rest from one."""
+        rate = tf.cast(self.optimizer.learning_rate, tf.float32)
+        size = self._summed(lambda images, _: tf.cast(tf.shape(images)[0], tf.float32), *batch)
+        if self._accumulation == 1:
+            figures = self._summed(self._replica_update, *batch, size)
+        else:
+
+            def add_part(part: tf.Tensor, figures: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+                return part + 1, figures + self._summed(self._replica_add, *batch, size, part)
+
+            _, figures = tf.while_loop(
+                lambda part, _: part < self._accumulation,
+                add_part,
+                (0, tf.zeros(2)),
+                parallel_iterations=1,
+            )
+            self._strategy.run(self._replica_apply_sums)
+        return tf.concat([figures, [rate]], 0)
+
+    def _summed(self, on_replica: Any, *arguments: Any) -> tf.Tensor:
+        return self._strategy.reduce("SUM", self._strategy.run(on_replica, arguments), None)
+
+    def _replica_update(self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+        gradients, figures = self._gradients(images, targets, size)
+        self._descend(gradients)
+        return figures
+
+    def _replica_add(
+        self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor, part: tf.Tensor
+    ) -> tf.Tensor:
+        # Every nth image, so that a part holds the same ones on any number of devices.
+        parts, count = self._accumulation, images.shape[0]
+        if count is not None and count % parts == 0:
+            rows = np.arange(0, count, parts, dtype=np.int32) + part
+        else:
+            rows = tf.range(part, tf.maximum(part, tf.shape(images)[0]), parts)
+        gradients, figures = self._gradients(
+            tf.gather(images, rows), tf.gather(targets, rows), size
+        )
+        for total, gradient in zip(self._sums, gradients, strict=True):
+            total.assign_add(gradient)
+        return figures
+
+    def _replica_apply_sums(self) -> None:
+        self._descend([total.read_value() for total in self._sums])
+        for total in self._sums:
+            total.assign(tf.zeros_like(total))
+
+    def _part_gradients(
+        self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor
+    ) -> tuple[list[Any], tf.Tensor]:
+        """These images' share of the gradient, loss and accuracy of a batch of `size`."""
+        with tf.GradientTape() as tape:
+            outputs = tf.nest.flatten(self._scores(images, training=True))
+            logits = [tf.cast(output, tf.float32) for output in outputs]
+            if not self._gives_logits:
+                logits = [tf.math.log(tf.maximum(each, 1e-30)) for each in logits]
+            targets = tf.ensure_shape(tf.cast(targets, tf.float32), logits[0].shape)
+            each = sum(
+                weight * tf.nn.softmax_cross_entropy_with_logits(targets, head)
+                for weight, head in zip(self._loss_weights, logits, strict=True)
+            )
+            if self._class_weights is not None:
+                each *= tf.linalg.matvec(targets, self._class_weights)
+            penalty = sum(tf.cast(loss, tf.float32) for loss in self._scores.losses)
+            loss = tf.reduce_sum(each + penalty) / size
+            scaled = self._applier.scale_loss(loss)
+        hits = tf.cast(tf.argmax(logits[0], -1) == tf.argmax(targets, -1), tf.float32)
+        figures = tf.stack([loss, tf.reduce_sum(hits) / size])
+        return tape.gradient(scaled, [weight.value for weight in self._weights]), figures
+
+    def _replica_descend(self, gradients: list[tf.Tensor]) -> None:
+        sums_itself = isinstance(self.optimizer, SGD | RMSprop)
+        if self.scaling_variables or (clips(self.optimizer) and not sums_itself):
+            gradients = sum_on_first_replica(gradients)
+        self._applier.apply(gradients, self._weights)
+        if self._own_statistics:
+            _average_over_replicas(self._own_statistics)
+
+
+def _average_over_replicas(variables: Sequence[keras.Variable]) -> None:
+    """Keras lets each replica's moving statistics drift apart, and saves only the first's."""
+    joined = tf.concat([tf.convert_to_tensor(variable) for variable in variables], 0)
+    means = tf.distribute.get_replica_context().all_reduce("MEAN", joined)
+    sizes = [variable.shape[0] for variable in variables]
+    for variable, mean in zip(variables, tf.split(means, sizes), strict=True):
+        variable.assign(mean)
+
+
+def _local_zeros(weight: keras.Variable) -> tf.Variable:
+    return tf.Variable(
+        tf.zeros(weight.shape, weight.dtype),
+        trainable=False,
+        synchronization=tf.VariableSynchronization.ON_READ,
+        aggregation=tf.VariableAggregation.SUM,
+    )

@@ -1,0 +1,48 @@
+"""From a strategy's name to the devices."""
+
+import functools
+
+import tensorflow as tf
+
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.training.on_tensorflow import workers
+from keras_cnnfam.training.options import Options
+
+
+def make_strategy(options: Options) -> tf.distribute.Strategy:
+    name = options.strategy
+    if isinstance(name, tf.distribute.Strategy):
+        return name
+    if name == "tpu" or options.tpu is not None:
+        return _connect_to_tpu(options.tpu or "local")
+    # Before any look at the devices, which would start TensorFlow as a lone process.
+    if name == "multi_worker" or (name == "auto" and workers.are_configured()):
+        return workers.join(options.worker_timeout)
+    if name == "mirrored" or len(tf.config.list_logical_devices("GPU")) > 1:
+        return _mirror_local_devices()
+    return tf.distribute.get_strategy()
+
+
+@functools.cache
+def _mirror_local_devices() -> tf.distribute.Strategy:
+    """Made once: a second strategy reuses the first one's collective keys, and its sums fail."""
+    if tf.config.list_logical_devices("GPU"):
+        return tf.distribute.MirroredStrategy()
+    cpus = tf.config.list_logical_devices("CPU")
+    return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
+
+
+def _connect_to_tpu(address: str) -> tf.distribute.Strategy:
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(tpu=address)
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+    except (ImportError, RuntimeError, ValueError, tf.errors.OpError) as error:
+        raise UsageError(f"No TPU answered at {address!r}: {error}") from error
+    return tf.distribute.TPUStrategy(resolver)
+
+
+def device_kind(strategy: tf.distribute.Strategy) -> str:
+    if isinstance(strategy, tf.distribute.TPUStrategy):
+        return "TPU"
+    return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"

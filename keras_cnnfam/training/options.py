@@ -1,0 +1,43 @@
+"""How a run is carried out: the part of it that is not in its recipe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from keras_cnnfam.errors import (
+    UsageError,
+    require_bool,
+    require_choice,
+    require_int,
+    require_number,
+)
+
+STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
+PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """`train` describes each field. Any may change when a run resumes."""
+
+    strategy: Any = "auto"
+    tpu: str | None = None
+    precision: str = "auto"
+    xla: bool | None = None
+    steps_per_call: int | None = None
+    checkpoint_minutes: float = 10
+    worker_timeout: float = 300
+    tensorboard: bool = False
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.strategy, "num_replicas_in_sync"):
+            require_choice("strategy", self.strategy, STRATEGIES)
+        if self.tpu is not None and self.strategy in ("mirrored", "multi_worker"):
+            raise UsageError(f"A TPU address goes with the strategy 'tpu', not {self.strategy!r}.")
+        require_choice("precision", self.precision, PRECISIONS)
+        if self.xla is not None:
+            require_bool("xla", self.xla)
+        if self.steps_per_call is not None:
+            require_int("steps_per_call", self.steps_per_call)
+        require_number("checkpoint_minutes", self.checkpoint_minutes, at_least=0)
+        require_number("worker_timeout", self.worker_timeout, above=0, at_most=86_400)
+        require_bool("tensorboard", self.tensorboard)
