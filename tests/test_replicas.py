@@ -85,10 +85,18 @@ def on_each_replica(variable, strategy):
     return [each.numpy() for each in strategy.experimental_local_results(variable.value)]
 
 
-@pytest.mark.parametrize("loop", ["step", "fit"])
-def test_an_empty_replica_leaves_bn_finite(loop, mirrored):
+@pytest.mark.parametrize(
+    ("loop", "kind"), [("step", keras.layers.BatchNormalization), ("fit", BatchNormalization)]
+)
+def test_an_empty_replica_leaves_bn_finite(loop, kind, mirrored):
     with mirrored.scope():
-        model = network(norm := BatchNormalization(momentum=0.5))
+        # No convolution: in stock fit(), oneDNN's fails on an empty batch.
+        layers = [
+            norm := kind(momentum=0.5),
+            keras.layers.GlobalAveragePooling2D(),
+            keras.layers.Dense(4),
+        ]
+        model = keras.Sequential([keras.Input((4, 4, 3)), *layers])
         model.compile(SGD(0.1), LOSS)
     if loop == "fit":
         model.fit(batches(9), shuffle=False, verbose=0)

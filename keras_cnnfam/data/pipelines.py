@@ -15,7 +15,7 @@ def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.
     Args:
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg",
-            "googlenet", "inception", "senet", or "photos" (ours, for fine-tuning).
+            "googlenet", "inception", "senet", or ours for fine-tuning: "photos" and "close_ups".
         size: Side of the images that come out.
         padding: For "pad_crop": pixels added to each side.
         mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The
@@ -48,6 +48,6 @@ def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.
         case "senet":
             crop = ops.area_crop(size, 0.08, "bilinear")
             return [crop, ops.flip(), ops.rotate(), ops.pixel_jitter()]
-        case "photos":
-            return [ops.area_crop(size, 0.4, "bilinear"), ops.flip()]
+        case "photos" | "close_ups":
+            return [ops.area_crop(size, 0.4 if name == "photos" else 0.12, "bilinear"), ops.flip()]
     return [ops.center_crop(view)]

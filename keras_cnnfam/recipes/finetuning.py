@@ -51,7 +51,9 @@ def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) ->
     return replace(
         from_scratch,
         model_args={"weights": model if tag else os.fspath(weights)},
-        data=replace(from_scratch.data, image_size=size, label_smoothing=0.1),
+        data=replace(
+            from_scratch.data, image_size=size, augmentation="close_ups", label_smoothing=0.1
+        ),
         optimizer=replace(from_scratch.optimizer, lr=1e-4),
         transfer=Transfer(0.1, freeze_bn=True, refit_head=True, stages=2, body_lr=0.0065),
         epochs=7,

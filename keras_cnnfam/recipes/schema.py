@@ -10,7 +10,7 @@ from keras_cnnfam.registry import get_variant
 
 AUGMENTATIONS = (
     *("none", "pad_crop", "scale_jitter", "fb", "squeezenet", "mobilenet"),
-    *("lenet", "alexnet", "vgg", "googlenet", "inception", "senet", "photos"),
+    *("lenet", "alexnet", "vgg", "googlenet", "inception", "senet", "photos", "close_ups"),
 )
 NORMALIZATIONS = ("model", "channel", "pixel", "zca")
 PROTOCOLS = ("1-crop", "10-crop", "144-crop", "dense")

@@ -55,7 +55,8 @@ class TrainStep:
         self._class_weights = None if class_weights is None else np.asarray(class_weights, "f")
         self._weights = list(trained or model.trainable_weights)
         norms = [x for x in batch_norms(model) if x.trainable] if self._replicas > 1 else []
-        if xla and any(layer.synchronized for layer in norms):
+        self._is_synchronized = any(layer.synchronized for layer in norms)
+        if xla and self._is_synchronized:
             raise UsageError("XLA cannot compile BN that is synchronised over several devices.")
         self._own_statistics = [
             v for x in norms if not x.synchronized for v in (x.moving_mean, x.moving_variance)
@@ -68,7 +69,7 @@ class TrainStep:
             return tf.function(function, jit_compile=True, autograph=False) if when else function
 
         # Sums over replicas cannot be compiled, so only a lone device gets all of the update.
-        self._gradients = compiled(self._part_gradients, xla)
+        self._compute = compiled(self._part_gradients, xla)
         self._descend = compiled(self._replica_descend, xla and self._replicas == 1)
         self._update = tf.function(self._one_update, autograph=False, reduce_retracing=True)
         self._repeat = tf.function(self._several_updates, autograph=False)
@@ -174,6 +175,26 @@ class TrainStep:
         self._descend([total.read_value() for total in self._sums])
         for total in self._sums:
             total.assign(tf.zeros_like(total))
+
+    def _gradients(
+        self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor
+    ) -> tuple[list[Any], tf.Tensor]:
+        """A short batch may leave a replica no images. It sits out, unless BN needs all replicas.
+
+        On no images, stock BN's statistics are NaN and oneDNN's convolutions misshapen.
+        """
+        if images.shape[0] is not None or self._is_synchronized:
+            return self._compute(images, targets, size)
+
+        def compute() -> tuple[list[Any], tf.Tensor]:
+            gradients, figures = self._compute(images, targets, size)
+            pairs = zip(gradients, sit_out()[0], strict=True)
+            return [zeros if each is None else each for each, zeros in pairs], figures
+
+        def sit_out() -> tuple[list[Any], tf.Tensor]:
+            return [tf.zeros(weight.shape, weight.dtype) for weight in self._weights], tf.zeros(2)
+
+        return tf.cond(tf.shape(images)[0] > 0, compute, sit_out)
 
     def _part_gradients(
         self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor
