@@ -1,6 +1,7 @@
 """Installs into fresh environments outside the checkout."""
 
 import json
+import re
 import sys
 import venv
 
@@ -33,10 +34,10 @@ print(model.fit(augmented.map(mix), verbose=0).history["loss"][0])
 """
 
 
-def install(folder, requirement):
+def install(folder, *requirements):
     venv.create(folder, with_pip=True)
     python = folder / ("Scripts" if sys.platform == "win32" else "bin") / "python"
-    run_python("-m", "pip", "install", "--quiet", requirement, python=python)
+    run_python("-m", "pip", "install", "--quiet", *requirements, python=python)
     return python
 
 
@@ -53,6 +54,17 @@ def test_the_quick_start_runs_from_an_install(origin, wheel, tmp_path):
     run_python("train", "quickstart", python=python.with_name("cnnfam"), cwd=tmp_path)
     assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
     assert list((tmp_path / "env").rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
+
+
+def test_the_quick_start_on_jax_without_tensorflow(wheel, tmp_path):
+    """By the manual's own commands."""
+    page = (ROOT / "docs/devices.md").read_text()
+    python = install(tmp_path / "env", *re.search(r"^pip install (jax .*)", page, re.M)[1].split())
+    run_python("-m", "pip", "install", "--no-deps", wheel, python=python)
+    assert not list((tmp_path / "env").rglob("site-packages/tensorflow"))
+    command = {"python": python.with_name("cnnfam"), "env": {"KERAS_BACKEND": "jax"}}
+    print(run_python("train", "quickstart", cwd=tmp_path, **command))
+    assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
 
 
 def test_keras_cv_layers_run_in_our_pipeline(wheel, tmp_path):

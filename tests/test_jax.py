@@ -1,0 +1,132 @@
+"""Recipes on the JAX backend, in processes that cannot import TensorFlow."""
+
+import json
+import os
+import shutil
+import signal
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+import tensorflow as tf
+from runs import (
+    CNNFAM,
+    AtEpoch,
+    assert_same_weights,
+    checkpoint_steps,
+    interrupt,
+    outcome,
+    start_training,
+    untimed,
+    wait_until,
+)
+from support import pixels, tiny_recipe
+
+import keras_cnnfam as cf
+from keras_cnnfam.cli.main import main
+from keras_cnnfam.data import views
+from keras_cnnfam.recipes.schema import Data
+from keras_cnnfam.training.on_jax import augmenting
+from keras_cnnfam.training.on_jax.engine import JaxEngine
+from keras_cnnfam.training.options import Options
+
+ON_JAX = {
+    "env": {"KERAS_BACKEND": "jax", "JAX_NUM_CPU_DEVICES": "2"},
+    "program": f"import sys; sys.modules['tensorflow'] = None; {CNNFAM}",
+}
+PLAIN = Data("x.npz", 4, 8, "none")
+
+
+def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path, monkeypatch):
+    """With all images in one batch, the backends' different shuffles do not matter."""
+    settings = {"batch_size": 100, "data.holdout": 0, "keep": "last", "epochs": 4}
+    settings |= {"data.augmentation": "none", "data.label_smoothing": 0.1, "optimizer.lr": 0.02}
+    recipe, options = tiny_recipe(small_npz, **settings), {"precision": "float32", "verbose": False}
+    stays, moves = tmp_path / "stays", tmp_path / "moves"
+    with pytest.raises(KeyboardInterrupt):
+        cf.train(recipe, stays, callbacks=[AtEpoch(1, interrupt)], **options)
+    shutil.copytree(stays, moves)
+    process = start_training(small_npz, moves, settings, "--strategy", "mirrored", **ON_JAX)
+    expected = cf.train(recipe, stays, **options)
+    output = outcome(process)
+    for part in ("2 x CPU", "Resuming from step 1 of 4", "warning: At momentum", "cnnfam export"):
+        assert part in output
+    assert_same_weights(stays, moves, atol=1e-4)
+    found = json.loads((moves / "metrics.json").read_text())
+    assert found["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    assert main(["export", str(moves), "--out", str(moves / "saved_model")]) == 0
+    test = np.load(small_npz)
+    served = tf.saved_model.load(str(moves / "saved_model")).signatures["serving_default"]
+    scores = served(images=test["x_test"].astype("float32"))["probabilities"].numpy()
+    loss = -np.log(scores[np.arange(33), test["y_test"]]).mean()
+    assert loss == pytest.approx(found["loss"], rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(small_npz, tmp_path):
+    settings = {"model": "densenet_bc_40_12", "model_args.depth": 10, "model_args.dropout": 0.2}
+    settings |= {"data.mixup": 0.2, "optimizer.averaging": 0.5, "accumulation": 2, "epochs": 40}
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    outcome(start_training(small_npz, whole, settings, **ON_JAX))
+    for number, status, step in ((signal.SIGTERM, 143, 12), (signal.SIGKILL, -9, 83)):
+        process = start_training(small_npz, broken, settings, "--checkpoint_minutes", 0, **ON_JAX)
+        wait_until(lambda: max(checkpoint_steps(broken), default=0) >= step, process)  # noqa: B023
+        process.send_signal(number)
+        outcome(process, status)
+    outcome(start_training(small_npz, broken, settings, **ON_JAX))
+    assert untimed(whole) == untimed(broken)
+    assert_same_weights(whole, broken)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("none", (8, 8)), ("none", (20, 13)), ("lenet", (7, 7))]
+)
+def test_framing_is_tensorflows(name, shape):
+    images, view = pixels(2, *shape, 3), cf.data.view_for(name, 8)
+    expected = [views.one_crop(tf.constant(image), view) for image in images]
+    np.testing.assert_allclose(augmenting.frame(images, view), expected, atol=0.51)
+
+
+def augment(images, mean=0.0, **settings):
+    keys = jax.random.split(jax.random.key(0), len(images))
+    targets = np.eye(4, dtype="float32")[np.arange(len(images)) % 4]
+    mean = np.float32(mean)
+    compiled = jax.jit(lambda *given: augmenting.augment(*given, replace(PLAIN, **settings), mean))
+    return jax.device_get(compiled(images, targets, keys))
+
+
+def test_pad_crop_draws_every_shift_and_flip_and_pads_with_the_mean():
+    image = pixels(8, 8, 1)
+    padded = np.pad(image, [(1, 1), (1, 1), (0, 0)], constant_values=50)
+    crops = [padded[y : y + 8, x : x + 8] for y in range(3) for x in range(3)]
+    found, _ = augment(np.stack([image] * 400), 50, augmentation="pad_crop", padding=1)
+    expected = {each.tobytes() for crop in crops for each in (crop, crop[:, ::-1])}
+    assert {each.tobytes() for each in found} == expected
+
+
+def test_cutout_fills_a_square_that_may_overhang():
+    found, _ = augment(np.ones((200, 8, 8, 1), "float32"), 7, cutout=4)
+    assert set((found == 7).sum((1, 2, 3))) == {4, 6, 8, 9, 12, 16}
+
+
+@pytest.mark.parametrize("kind", ["mixup", "cutmix"])
+def test_labels_are_mixed_as_the_pixels_are(kind):
+    images = np.tile(np.eye(4, dtype="float32")[:, None, None], (50, 8, 8, 1))
+    found, targets = augment(images, **{kind: 1.0})
+    np.testing.assert_allclose(found.mean((1, 2)), targets, atol=1e-5)
+    assert 0.5 < targets[np.arange(200), np.arange(200) % 4].mean() + 0.1 < 0.9
+    assert np.isin(found, (0, 1)).all() == (kind == "cutmix")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("resnet18_imagenet", "KERAS_BACKEND=tensorflow"), ("resnet20_cifar10", r"\.npz file")],
+)
+def test_what_jax_cannot_run_is_refused(name, message):
+    engine = JaxEngine.__new__(JaxEngine)  # its set-up needs Keras on JAX
+    engine.options, engine.replicas = Options(), 1
+    with pytest.raises(cf.UsageError, match=message):
+        engine.check(cf.get_recipe(name))
