@@ -13,11 +13,14 @@ from keras_cnnfam.registry import create_model, list_models
 from keras_cnnfam.weights.catalogue import list_weights
 
 if TYPE_CHECKING:
-    from keras_cnnfam import applications, data, layers, training
+    from keras_cnnfam import applications, data, layers, studies, training
     from keras_cnnfam.analysis.convolutional import dense_to_conv
     from keras_cnnfam.analysis.cost import cost
     from keras_cnnfam.analysis.features import features
     from keras_cnnfam.analysis.gradcam import explain
+    from keras_cnnfam.experiments.compression.compressing import compress
+    from keras_cnnfam.experiments.distillation.distilling import distill
+    from keras_cnnfam.experiments.sweeps.sweeping import sweep
     from keras_cnnfam.exporting.export import export
     from keras_cnnfam.prediction import predict
     from keras_cnnfam.reporting.evaluating import evaluate
@@ -31,10 +34,12 @@ __version__ = "0.1.0"
 __all__ = [
     "UsageError",
     "applications",
+    "compress",
     "cost",
     "create_model",
     "data",
     "dense_to_conv",
+    "distill",
     "evaluate",
     "explain",
     "export",
@@ -49,13 +54,18 @@ __all__ = [
     "load",
     "predict",
     "save",
+    "studies",
+    "sweep",
     "train",
     "training",
 ]
 
 _HOMES = {
-    **{package: package for package in ("applications", "data", "layers", "training")},
+    **{package: package for package in ("applications", "data", "layers", "studies", "training")},
+    "compress": "experiments.compression.compressing",
     "cost": "analysis.cost",
+    "distill": "experiments.distillation.distilling",
+    "sweep": "experiments.sweeps.sweeping",
     "dense_to_conv": "analysis.convolutional",
     "evaluate": "reporting.evaluating",
     "explain": "analysis.gradcam",

@@ -23,6 +23,10 @@ class WorkerLost(ConnectionError):
     """A worker never arrived, died, or cannot be reached."""
 
 
+class ExperimentFailed(RuntimeError):
+    """None of an experiment's points could be run."""
+
+
 class ExportFailed(RuntimeError):
     """The model did not convert, or the result was not faithful to it. Nothing was written."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import keras
 
+from keras_cnnfam import cnnz
 from keras_cnnfam.card import Card, attach_card, card_of
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.files import Location, PathLike, local_copy, locate, replacing
@@ -39,17 +40,21 @@ def save(model: keras.Model, path: PathLike | Location) -> None:
 
 
 def load(path: PathLike | Location) -> keras.Model:
-    """Open a `.keras` file or a finished run folder, in safe mode, with the fast layers."""
-    # Registers the optimisers and schedules that a file from `model.save` may name.
+    """Open a `.keras` or `.cnnz` file, or the folder that a command wrote one in.
+
+    In Keras's safe mode, with the fast layers.
+    """
+    # Registers the model class, optimisers and schedules that a file may name.
+    import keras_cnnfam.applications.flat_weights
     import keras_cnnfam.optimization  # noqa: F401
 
     path = locate(path)
     if path.is_dir():
-        path = path / MODEL_FILE
+        path = path / (cnnz.MODEL_FILE if (path / cnnz.MODEL_FILE).exists() else MODEL_FILE)
     if not path.is_file():
         raise UsageError(f"{path} does not exist.")
     with local_copy(path) as file:
-        return _read(file, path)
+        return cnnz.read(file, path) if cnnz.is_meant_as_one(file) else _read(file, path)
 
 
 def _read(file: Path, path: Location) -> keras.Model:

@@ -76,6 +76,8 @@ def assert_same_run(found, expected):
 
 
 def test_signals_and_damage_within_epochs_change_nothing(recipe, whole, tmp_path, capsys):
+    # A shell starts a background job with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for number, error, steps in (
         (signal.SIGTERM, SystemExit, 8),
         (signal.SIGINT, KeyboardInterrupt, 14),
@@ -143,6 +145,7 @@ def test_a_full_disk_keeps_what_was_there(recipe, whole, tmp_path, monkeypatch):
     assert untimed(tmp_path) == untimed(whole)[: len(history(tmp_path))]
 
 
+@pytest.mark.filterwarnings("ignore:TensorFlow reads")
 def test_a_run_resumes_on_other_devices_at_a_url(recipe, whole, tmp_path, monkeypatch, capsys):
     """`file://` goes through `tf.io.gfile`, as `gs://` does."""
     monkeypatch.setattr(locking, "_RENEWAL_SECONDS", 0.1)

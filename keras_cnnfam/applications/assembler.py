@@ -82,7 +82,7 @@ def assemble(
     else:
         outputs = [parts.spatial(_POOLINGS[pooling], f"{pooling}_pool")(x) if pooling else x]
 
-    model = keras.Model(
+    model = network.model_class()(
         _lone_or_list(keras.tree.flatten(sources)),
         _lone_or_list(outputs),
         name=name or _unique_name(network.name),

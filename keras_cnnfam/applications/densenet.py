@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import keras
 from keras import KerasTensor
 
 from keras_cnnfam.applications.constructors import Constructor, application, named
+from keras_cnnfam.applications.flat_weights import FlatWeightsModel
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
@@ -12,6 +14,7 @@ from keras_cnnfam.applications.network import (
     NormalizedNetwork,
     apply_block,
     imagenet_stem,
+    is_flat,
     mark_level,
 )
 from keras_cnnfam.errors import UsageError, require_bool, require_int, require_number
@@ -38,12 +41,21 @@ class DenseNetConfig(NormalizedNetwork):
     compression: float
     dropout: float
     has_imagenet_stem: bool
+    memory_efficient: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_int("growth_rate", self.growth_rate)
         require_bool("bottleneck", self.bottleneck)
         require_number("compression", self.compression, above=0, at_most=1)
+
+    def model_class(self) -> type[keras.Model]:
+        is_flat_otherwise = is_flat(self._longest_path())
+        return FlatWeightsModel if self.memory_efficient and is_flat_otherwise else keras.Model
+
+    def _longest_path(self) -> int:
+        convolutions = 2 if self.bottleneck else 1
+        return sum(self.blocks) * (convolutions * (4 if self.dropout else 3) + 1) + 25
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
         if self.has_imagenet_stem:
@@ -54,8 +66,6 @@ class DenseNetConfig(NormalizedNetwork):
             x = chain(parts.conv("stem", 2 * self.growth_rate if is_bc else 16, 3), x)
 
         first_level = 2 if self.has_imagenet_stem else 0
-        convolutions = 2 if self.bottleneck else 1
-        longest_path = sum(self.blocks) * (convolutions * (4 if self.dropout else 3) + 1) + 25
         for index, num_layers in enumerate(self.blocks):
             if index:
                 options = self.block_options(f"transition{index}", parts)
@@ -65,9 +75,10 @@ class DenseNetConfig(NormalizedNetwork):
                 self.growth_rate,
                 bottleneck=self.bottleneck,
                 dropout=self.dropout,
+                memory_efficient=self.memory_efficient,
                 **self.block_options(f"block{index + 1}", parts),
             )
-            x = apply_block(block, x, longest_path)
+            x = block(x) if self.memory_efficient else apply_block(block, x, self._longest_path())
             if index == len(self.blocks) - 1:
                 x = chain(parts.bn_relu("final"), x)
             x = mark_level(first_level + index, x, parts)
@@ -84,6 +95,7 @@ def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32)
         dropout: float = 0.0,
         bn_momentum: float = TORCH_BN_MOMENTUM,
         bn_epsilon: float = TORCH_BN_EPSILON,
+        memory_efficient: bool = False,
     ) -> DenseNetConfig:
         """An ImageNet DenseNet (Huang et al. 2017). The published ones are all -BC.
 
@@ -94,6 +106,7 @@ def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32)
             dropout: Rate after every convolution but the stem.
             bn_momentum: Momentum of the moving statistics.
             bn_epsilon: Added to the variance.
+            memory_efficient: Recompute activations in training, on TensorFlow.
         """
         return DenseNetConfig(
             name=f"densenet{depth}",
@@ -106,6 +119,7 @@ def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32)
             dropout=dropout,
             bn_momentum=bn_momentum,
             bn_epsilon=bn_epsilon,
+            memory_efficient=memory_efficient,
         )
 
     return named(f"DenseNet{depth}", construct)
@@ -127,6 +141,7 @@ def DenseNetCIFAR(
     compression: float = 1.0,
     dropout: float = 0.0,
     bn_momentum: float = TORCH_BN_MOMENTUM,
+    memory_efficient: bool = False,
 ) -> DenseNetConfig:
     """A DenseNet for 32x32 images (Huang et al. 2017). -BC is `bottleneck=True, compression=0.5`.
 
@@ -138,6 +153,7 @@ def DenseNetCIFAR(
         dropout: Rate after every convolution but the stem; the paper uses 0.2 without
             augmentation.
         bn_momentum: Momentum of the moving statistics.
+        memory_efficient: Recompute activations in training, on TensorFlow.
     """
     require_int("depth", depth)
     step = 6 if bottleneck else 3
@@ -159,4 +175,5 @@ def DenseNetCIFAR(
         compression=compression,
         dropout=dropout,
         bn_momentum=bn_momentum,
+        memory_efficient=memory_efficient,
     )

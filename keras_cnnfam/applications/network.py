@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
+import keras
 from keras import KerasTensor, layers
 
 from keras_cnnfam.applications.heads import pooled_head
@@ -73,6 +74,9 @@ class Network(ABC):
         """From a map that `body` put in `parts.taps` to logits that only training uses."""
         raise NotImplementedError
 
+    def model_class(self) -> type[keras.Model]:
+        return keras.Model
+
     def top_needs_size(self) -> bool:
         return self.aux_heads
 
@@ -103,9 +107,13 @@ class NormalizedNetwork(Network):
         }
 
 
+def is_flat(longest_path: int) -> bool:
+    return longest_path <= _LONGEST_FLAT_PATH
+
+
 def apply_block(block: Block, x: KerasTensor, longest_path: int) -> KerasTensor:
     """Lay the block out flat, unless the whole network would then be too deep for Keras."""
-    return block.inline(x) if longest_path <= _LONGEST_FLAT_PATH else block(x)
+    return block.inline(x) if is_flat(longest_path) else block(x)
 
 
 def mark_level(level: int, x: KerasTensor, parts: Parts) -> KerasTensor:

@@ -4,8 +4,6 @@ Usage: cnnfam finetune FOLDER|LABELS.csv --out DIR [--model NAME] [--weights TAG
 Example: cnnfam finetune photos/ --out run
 """
 
-from pathlib import Path
-
 from absl import flags
 
 import keras_cnnfam as cf
@@ -20,7 +18,6 @@ def define_flags(values: flags.FlagValues) -> None:
         ("out", "runs/finetune", "The run folder; by default runs/finetune."),
         ("model", "resnet18", "A name from `cnnfam list`; by default resnet18."),
         ("weights", "imagenet", "A tag, file or folder, or none; by default the model's best."),
-        ("precision", "auto", "auto, float32, mixed_bfloat16 or mixed_float16."),
     ):
         flags.DEFINE_string(name, default, meaning, flag_values=values)
     for name, number, meaning in (
@@ -31,16 +28,14 @@ def define_flags(values: flags.FlagValues) -> None:
         flags.DEFINE_integer(name, number, meaning, flag_values=values)
     flags.DEFINE_bool("class_weights", False, "Make every class count alike.", flag_values=values)
     shared_flags.define_skip_unreadable(values)
+    shared_flags.define_precision(values)
     shared_flags.define_set(values)
 
 
 def run(arguments: list[str], values: flags.FlagValues) -> None:
-    # `--set a=1 b=2` leaves b=2 among the arguments.
-    assignments = [each for each in arguments if "=" in each and not Path(each).exists()]
-    sources = [each for each in arguments if each not in assignments]
+    sources, overrides = shared_flags.names_and_overrides(arguments, values)
     if len(sources) != 1:
         raise UsageError(f"finetune takes one folder of class folders, or a CSV; got {sources}.")
-    overrides = shared_flags.parse_assignments([*values.set, *assignments])
     finetuning_recipe(sources[0], values.model, values.weights)  # refuses before the slow start
     start_tensorflow()
     cf.finetune(

@@ -9,9 +9,23 @@ from types import ModuleType
 from absl import flags
 
 from keras_cnnfam import __version__
-from keras_cnnfam.cli import evaluate, explain, export, finetune, listing, predict, summary, train
+from keras_cnnfam.cli import (
+    compress,
+    distill,
+    evaluate,
+    explain,
+    export,
+    finetune,
+    listing,
+    predict,
+    study,
+    summary,
+    sweep,
+    train,
+)
 from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.errors import (
+    ExperimentFailed,
     ExportFailed,
     TrainingDiverged,
     UsageError,
@@ -29,6 +43,10 @@ _COMMANDS = {
     "predict": predict,
     "explain": explain,
     "export": export,
+    "compress": compress,
+    "distill": distill,
+    "sweep": sweep,
+    "study": study,
 }
 _HELP_FLAGS = ("-h", "--help")
 
@@ -42,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             # As in `cnnfam list | head`. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (TrainingDiverged, ExportFailed, WorkerLost, MemoryError) as error:
+        except (TrainingDiverged, ExportFailed, ExperimentFailed, WorkerLost, MemoryError) as error:
             _report("error", str(error) or "Out of memory.")
             return 1
         except (UsageError, flags.Error, OSError) as error:

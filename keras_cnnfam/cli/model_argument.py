@@ -13,6 +13,8 @@ from keras_cnnfam.weights.catalogue import records
 if TYPE_CHECKING:
     import keras
 
+_SUFFIXES = (".keras", ".cnnz")
+
 
 def define_weights_flag(values: flags.FlagValues) -> None:
     meaning = "For a NAME: a tag, file or folder; by default its best."
@@ -24,8 +26,8 @@ def is_path(model: str, weights: str | None = None) -> bool:
     path = Path(model)
     if model in VARIANTS or model in records():
         # A run folder may be named after its model, and then the user means their own.
-        is_saved = (path / "model.keras").is_file()
-    elif not (is_saved := path.exists() or path.suffix == ".keras" or "/" in model):
+        is_saved = any((path / f"model{suffix}").is_file() for suffix in _SUFFIXES)
+    elif not (is_saved := path.exists() or path.suffix in _SUFFIXES or "/" in model):
         get_variant(model.partition(".")[0])
     if is_saved and weights:
         raise UsageError(f"--weights is for a model's name, and {model} has its own.")
@@ -36,6 +38,11 @@ def open_trained(model: str, weights: str | None) -> "keras.Model":
     if is_path(model, weights):
         return cf.load(model)
     return cf.create_model(model, weights=weights or (model if "." in model else "imagenet"))
+
+
+def path_or_model(model: str, weights: str | None) -> "str | keras.Model":
+    """A path stays one, so that a run folder's own data can be found."""
+    return model if is_path(model, weights) else open_trained(model, weights)
 
 
 def data_of_run(model: str) -> tuple[str, bool]:

@@ -24,7 +24,6 @@ def define_flags(values: flags.FlagValues) -> None:
             "auto (TF_CONFIG's workers, or all GPUs), mirrored, multi_worker or tpu.",
         ),
         ("tpu", None, "The TPU's name or address; by default the local one."),
-        ("precision", "auto", "auto, float32, mixed_bfloat16 or mixed_float16."),
     ):
         flags.DEFINE_string(name, default, meaning, flag_values=values)
     for define, name, value, meaning in (
@@ -45,16 +44,14 @@ def define_flags(values: flags.FlagValues) -> None:
         (flags.DEFINE_bool, "tensorboard", False, "Also log the history for TensorBoard."),
     ):
         define(name, value, meaning, flag_values=values)
+    shared_flags.define_precision(values)
     shared_flags.define_set(values)
     shared_flags.define_skip_unreadable(values)
     flags.DEFINE_bool("show", False, "Print the recipe's values, and stop.", flag_values=values)
 
 
 def run(arguments: list[str], values: flags.FlagValues) -> None:
-    # `--set a=1 b=2` leaves b=2 among the arguments.
-    names = [argument for argument in arguments if "=" not in argument]
-    assignments = [*values.set, *(argument for argument in arguments if "=" in argument)]
-    overrides = shared_flags.parse_assignments(assignments)
+    names, overrides = shared_flags.names_and_overrides(arguments, values)
     if len(names) != 1:
         raise UsageError(
             f"train takes one recipe, such as quickstart; got {names}. See `cnnfam list recipes`."

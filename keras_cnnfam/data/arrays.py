@@ -51,10 +51,10 @@ class ArraySplit(IndexedSplit):
 
 
 def load_arrays(path: Location, classes: int | None) -> Source:
-    arrays = _read(path)
+    arrays = read_arrays(path)
     names = arrays.pop("class_names", None)
     keys = _match_keys(list(arrays), path)
-    images = {role: _as_images(arrays[x], f"{x} in {path}") for role, (x, _) in keys.items()}
+    images = {role: as_images(arrays[x], f"{x} in {path}") for role, (x, _) in keys.items()}
     labels = {role: _as_labels(arrays[y], f"{y} in {path}") for role, (_, y) in keys.items()}
     class_names = _class_names(names, labels["train"], classes, path)
 
@@ -76,7 +76,7 @@ def load_arrays(path: Location, classes: int | None) -> Source:
     return assemble_source(class_names, splits, path)
 
 
-def _read(path: Location) -> dict[str, np.ndarray]:
+def read_arrays(path: Location) -> dict[str, np.ndarray]:
     with local_copy(path) as file:
         if not zipfile.is_zipfile(file):
             raise UsageError(f"{path} is not a whole .npz file. Expected one with {_EXPECTED}.")
@@ -87,8 +87,8 @@ def _read(path: Location) -> dict[str, np.ndarray]:
             raise UsageError(f"Cannot read {path} as plain arrays: {error}") from error
 
 
-def _match_keys(keys: list[str], path: Location) -> dict[str, tuple[str, str]]:
-    """The images' and labels' key for each split, from names like x_train, trainX or images."""
+def find_keys(keys: list[str], path: Location) -> dict[str, dict[str, str]]:
+    """The "images" and "labels" keys of each split, from names like x_train, trainX or images."""
     roles, contents = "|".join(SPLIT_NAMES), "|".join(_CONTENTS)
     found: dict[str, dict[str, str]] = {}
     for key in keys:
@@ -97,12 +97,17 @@ def _match_keys(keys: list[str], path: Location) -> dict[str, tuple[str, str]]:
             pair = found.setdefault(SPLIT_NAMES[match[1] or match[3] or "train"], {})
             if (other := pair.setdefault(_CONTENTS[match[2]], key)) != key:
                 raise UsageError(f"{path} has both {other} and {key}. Keep one.")
+    return found
+
+
+def _match_keys(keys: list[str], path: Location) -> dict[str, tuple[str, str]]:
+    found = find_keys(keys, path)
     if "train" not in found or any(len(pair) < 2 for pair in found.values()):
         raise UsageError(f"{path} holds {', '.join(keys) or 'nothing'}. Expected {_EXPECTED}.")
     return {role: (pair["images"], pair["labels"]) for role, pair in found.items()}
 
 
-def _as_images(array: np.ndarray, where: str) -> np.ndarray:
+def as_images(array: np.ndarray, where: str) -> np.ndarray:
     if array.ndim not in (3, 4) or array.dtype.kind not in "uif" or not array.size:
         raise UsageError(
             f"{where} must be numbers of shape (images, height, width[, channels]); "

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from keras_cnnfam.data.file_source import check_files
 from keras_cnnfam.data.file_split import FileSplit
 from keras_cnnfam.data.listing import Labelled
 from keras_cnnfam.data.sources import open_source
-from keras_cnnfam.data.split import TEST_FRACTION, Source, Split
+from keras_cnnfam.data.split import TEST_FRACTION, IndexedSplit, Source, Split
 from keras_cnnfam.errors import UsageError, describe_unknown
 from keras_cnnfam.files import PathLike
 from keras_cnnfam.weights.catalogue import imagenet_classes
@@ -52,7 +52,7 @@ def open_held_out(
     else:
         role = next((role for role in ("test", "validation") if role in opened), "train")
         split, names = check(role, opened.get(role, []))
-    to_model = _match_classes(names, model_classes, data)
+    to_model = match_classes(names, model_classes, data)
 
     def training_images() -> Split:
         if isinstance(opened, Source):
@@ -68,7 +68,22 @@ def open_held_out(
     return HeldOut(split, to_model, f"all of {data}", lambda: split)
 
 
-def _match_classes(names: Sequence[str], model_classes: Sequence[str], data: object) -> np.ndarray:
+def with_classes(source: Source, model_classes: Sequence[str], data: object) -> Source:
+    """The same images, labelled with a model's numbers for their classes."""
+    to_model = match_classes(source.class_names, model_classes, data)
+    if np.array_equal(to_model, np.arange(len(model_classes))):
+        return replace(source, class_names=tuple(model_classes))
+
+    def relabel(split: Split) -> Split:
+        if not isinstance(split, IndexedSplit):
+            raise UsageError(f"{data} must have all of the model's classes, in its order.")
+        return replace(split, labels=to_model[split.labels], classes=len(model_classes))
+
+    validation = None if source.validation is None else relabel(source.validation)
+    return Source(tuple(model_classes), relabel(source.train), relabel(source.test), validation)
+
+
+def match_classes(names: Sequence[str], model_classes: Sequence[str], data: object) -> np.ndarray:
     number_of = {name: number for number, name in enumerate(model_classes)}
     numerals = [str(number) for number in range(len(model_classes))]
     if list(model_classes) == [label for _, label in imagenet_classes()]:

@@ -51,4 +51,5 @@ def count_and_list(items: list[str], noun: str = "file(s)") -> str:
 
 
 def _is_run_folder(folder: Path) -> bool:
-    return (folder / "recipe.json").is_file() and (folder / "checkpoints").is_dir()
+    is_run = (folder / "recipe.json").is_file() and (folder / "checkpoints").is_dir()
+    return is_run or (folder / "cnnfam-experiment.json").is_file()

@@ -1,12 +1,18 @@
 """DenseNet's dense block and transition (Huang et al. 2017)."""
 
+import functools
 from typing import Any
 
+import keras
 from keras import KerasTensor, layers
 
 from keras_cnnfam.errors import require_bool, require_int, require_number
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
+from keras_cnnfam.layers.recomputing import recomputed
+
+# A layer's BN, ReLU and first convolution, which read all the channels before it.
+_WIDE_STEPS = 3
 
 
 @serializable
@@ -20,6 +26,8 @@ class DenseBlock(Block):
         dropout: Rate after every convolution.
         bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
+        memory_efficient: In training on TensorFlow, recompute each layer's concatenation, BN and
+            ReLU for the gradient, rather than keep them. For the nested form only.
     """
 
     def __init__(
@@ -31,8 +39,10 @@ class DenseBlock(Block):
         dropout: float = 0.0,
         bn_momentum: float = TORCH_BN_MOMENTUM,
         bn_epsilon: float = TORCH_BN_EPSILON,
+        memory_efficient: bool = False,
         **kwargs: Any,
     ) -> None:
+        require_bool("memory_efficient", memory_efficient)
         require_int("num_layers", num_layers)
         require_int("growth_rate", growth_rate)
         require_bool("bottleneck", bottleneck)
@@ -41,6 +51,7 @@ class DenseBlock(Block):
             "num_layers": num_layers,
             "growth_rate": growth_rate,
             "bottleneck": bottleneck,
+            "memory_efficient": memory_efficient,
             "dropout": dropout,
             "bn_momentum": bn_momentum,
             "bn_epsilon": bn_epsilon,
@@ -49,6 +60,7 @@ class DenseBlock(Block):
         self._use_batch_norm(bn_momentum, bn_epsilon)
         self.num_layers, self.growth_rate = num_layers, growth_rate
         self.bottleneck, self.dropout = bottleneck, dropout
+        self.memory_efficient = memory_efficient
 
     def _create(self, parts: Parts, channels: int) -> None:
         branches, joins = [], []
@@ -66,6 +78,20 @@ class DenseBlock(Block):
     def _wire(self, x: KerasTensor) -> KerasTensor:
         for branch, join in zip(self.branches, self.joins, strict=True):
             x = join([x, chain(branch, x)])
+        return x
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        if not (self.memory_efficient and training and keras.config.backend() == "tensorflow"):
+            return self._wire(inputs)
+
+        # Each layer's input is the first channels of the block's output, which is kept anyway.
+        def first_channels(count: int) -> Any:
+            return x[..., :count]
+
+        x = inputs
+        for branch, join in zip(self.branches, self.joins, strict=True):
+            fetch = functools.partial(first_channels, x.shape[-1])
+            x = join([x, chain(branch[_WIDE_STEPS:], recomputed(branch[:_WIDE_STEPS], x, fetch))])
         return x
 
 

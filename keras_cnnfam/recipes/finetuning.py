@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.files import PathLike
-from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule, Transfer
+from keras_cnnfam.recipes.general import general_recipe
+from keras_cnnfam.recipes.schema import Recipe, Transfer
 from keras_cnnfam.registry import get_variant
 from keras_cnnfam.weights.catalogue import records
 
@@ -33,18 +34,7 @@ def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) ->
             f"{variant.name} has no pretrained weights. To train it from scratch, set weights to "
             "none; or see `cnnfam list weights`."
         )
-    from_scratch = Recipe(
-        name="finetune",
-        source="keras_cnnfam",
-        model=variant.name,
-        model_args={"bn_momentum": 0.9} if variant.statistics else {},
-        data=Data(os.fspath(source), 2, variant.input_size, "photos", holdout=0.15),
-        optimizer=Optimizer(1e-3, 0.05, ("conv", "dense"), name="adamw", clip_norm=5.0),
-        schedule=Schedule("cosine", warmup_fraction=0.15),
-        batch_size=16,
-        epochs=30,
-        keep="best",
-    )
+    from_scratch = general_recipe("finetune", variant.name, source, variant.input_size, "photos")
     if weights is None or str(weights).lower() == "none":
         return from_scratch
     size = _LARGER_SIZES.get(variant.input_size, variant.input_size)

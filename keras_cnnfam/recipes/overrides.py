@@ -24,7 +24,7 @@ def apply_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
     for key, value in _with_alternatives_cleared(overrides).items():
         section, _, name = key.rpartition(".")
         if section == "model_args":
-            parsed = _parse_model_argument(value)
+            parsed = parse_model_argument(value)
         elif key in known:
             owner = getattr(recipe, section) if section else recipe
             parsed = _convert(key, value, typing.get_type_hints(type(owner))[name])
@@ -97,7 +97,7 @@ def _convert_scalar(key: str, given: Any, hint: type) -> Any:
     raise UsageError(f"{key} takes {wanted.get(hint, 'text')}; got {given!r}.")
 
 
-def _parse_model_argument(value: Any) -> Any:
+def parse_model_argument(value: Any) -> Any:
     """A Python literal, true, false or null; anything else is text, as is the shortcut "none"."""
     if hasattr(value, "tolist"):
         return value.tolist()  # a recipe is stored as JSON

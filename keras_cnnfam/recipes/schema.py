@@ -15,6 +15,8 @@ AUGMENTATIONS = (
 NORMALIZATIONS = ("model", "channel", "pixel", "zca")
 PROTOCOLS = ("1-crop", "10-crop", "144-crop", "dense")
 WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
+# In a recipe's `model`, for a task that brings a model of the user's.
+GIVEN_MODEL = "(given)"
 
 _SET_BY_THE_TRAINER = {
     "input_shape": "Set data.image_size.",
@@ -202,7 +204,8 @@ class Recipe:
     open_choices: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        get_variant(self.model)
+        if self.model != GIVEN_MODEL:
+            get_variant(self.model)
         for key in self.model_args.keys() & _SET_BY_THE_TRAINER.keys():
             raise UsageError(f"A recipe cannot set model_args.{key}. {_SET_BY_THE_TRAINER[key]}")
         if self.data.normalization != "model" and self.model_args.keys() & {"mean", "std"}:

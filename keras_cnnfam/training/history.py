@@ -20,13 +20,13 @@ def write_table(history: History, path: Location) -> None:
         writer.writerows(history)
 
 
-def draw_curves(history: History, title: str, path: Location) -> None:
+def draw_curves(history: History, title: str, path: Location, measure: str = "accuracy") -> None:
     # A bare Figure needs no display and leaves pyplot's state alone.
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     figure.suptitle(title, parse_math=False)
     epochs = [row["epoch"] for row in history]
     panels = figure.subplots(1, 3)
-    for axes, quantity in zip(panels, ("loss", "accuracy", "learning_rate"), strict=True):
+    for axes, quantity in zip(panels, ("loss", measure, "learning_rate"), strict=True):
         for prefix, label in _SPLITS.items():
             if prefix + quantity in history[0]:
                 axes.plot(epochs, [row[prefix + quantity] for row in history], ".-", label=label)

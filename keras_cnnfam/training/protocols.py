@@ -48,6 +48,12 @@ def make_predictor(
     return lambda: _predict_densely(classifier, split.for_resizing_to(max(scales)), scales, mirror)
 
 
+def make_output_reader(classifier: Classifier, split: Split, batch_size: int) -> Predictor:
+    """The single crop's outputs as they are, for a model whose outputs are not classes."""
+    strategy = classifier.model.distribute_strategy
+    return _crop_predictor(classifier, split, "1-crop", batch_size, strategy, is_raw=True)
+
+
 def _resized(model: keras.Model, size: tuple[Any, ...], slides: bool = False) -> keras.Model:
     shape = image_shape(model)
     if shape[:2] == size and not slides:
@@ -72,6 +78,7 @@ def _crop_predictor(
     protocol: str,
     batch_size: int,
     strategy: tf.distribute.Strategy,
+    is_raw: bool = False,
 ) -> Predictor:
     crops, view = int(protocol.removesuffix("-crop")), classifier.view
     shape = classifier.shape if crops == 1 else (view.size, view.size, classifier.shape[2])
@@ -102,7 +109,8 @@ def _crop_predictor(
     distributed = strategy.distribute_datasets_from_function(for_worker)
 
     def on_replica(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        each = classifier.probabilities(model(tf.reshape(images, (-1, *shape)), training=False))
+        outputs = model(tf.reshape(images, (-1, *shape)), training=False)
+        each = tf.cast(outputs, tf.float32) if is_raw else classifier.probabilities(outputs)
         return tf.reduce_mean(tf.reshape(each, (-1, crops, each.shape[-1])), 1), labels
 
     @tf.function(autograph=False)

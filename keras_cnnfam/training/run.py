@@ -119,9 +119,16 @@ def make_engine(options: Options) -> Engine:
 
 
 class Run:
-    def __init__(self, recipe: Recipe, out: PathLike, engine: Engine, verbose: bool) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        out: PathLike,
+        engine: Engine,
+        verbose: bool,
+        make_task: Callable[[Recipe, Engine, Source | None], Task] = Task,
+    ) -> None:
         self._recipe, self._engine, self._verbose = recipe, engine, verbose
-        self._folder = RunFolder(out)
+        self._folder, self._make_task = RunFolder(out), make_task
 
     def carry_out(self, source: Source | None, callbacks: Callbacks = ()) -> dict[str, Any]:
         """`source` is the recipe's data, where the caller has opened it already."""
@@ -133,7 +140,7 @@ class Run:
                 # Early, so that a second process on a live run is refused before it reads data.
                 if engine.is_chief and folder.recipe.exists() and not folder.metrics.exists():
                     folder.claim()
-                task = Task(recipe, engine, source)
+                task = self._make_task(recipe, engine, source)
                 data_record = task.describe_data()
                 folder.check_data(data_record)
                 # Each machine may keep the data in another place.
@@ -141,7 +148,8 @@ class Run:
                 self._require_same("recipe or data", [shared, data_record])
                 self._require_same("run folder", folder.metrics.exists())
                 if metrics := folder.finished_metrics():
-                    self._say(f"This run is already finished. {self._describe_result(metrics)}")
+                    result = self._describe_result(task, metrics)
+                    self._say(f"This run is already finished. {result}")
                     return metrics
                 metrics = self._train(task, data_record, callbacks)
         except OSError as error:
@@ -152,7 +160,7 @@ class Run:
                 f"There is no room to write {folder.path}. Its checkpoints so far are whole; free "
                 "some space, and the same command resumes",
             ) from error
-        self._say(self._describe_result(metrics))
+        self._say(self._describe_result(task, metrics))
         return metrics
 
     def _train(
@@ -203,7 +211,8 @@ class Run:
         _compute_plainly(model)
         if engine.is_chief:
             save(model, folder.model)
-            engine.export(model, folder.saved_model)
+            if task.ends_in_export:
+                engine.export(model, folder.saved_model)
         metrics = RunFolder.versioned(
             {
                 **test(),
@@ -221,18 +230,18 @@ class Run:
         return metrics
 
     def _make_final_test(self, task: Task, model: keras.Model) -> Callable[[], dict[str, Any]]:
-        settings, batch_size = task.recipe.test, task.recipe.batch_size // task.recipe.accumulation
+        settings, batch_size = task.recipe.test, task.part_size
         size = settings.crop_size
         view = View(size, interpolation=task.view.interpolation) if size else None
         framing = {"view": view, "scales": settings.scales, "mirror": settings.mirror}
-        served = self._engine.make_predictor(model, task.test, batch_size)
+        served = task.make_scorer(model, task.test, self._engine)
         others = {
             name: self._engine.make_predictor(
                 model, task.test, batch_size, protocol=name, **framing
             )
             for name in settings.protocols
         }
-        return lambda: {**score(served), "protocols": {k: score(v) for k, v in others.items()}}
+        return lambda: {**served(), "protocols": {k: score(v) for k, v in others.items()}}
 
     def _require_same(self, subject: str, value: Any) -> None:
         checksums = self._engine.gather(zlib.crc32(json.dumps(value, sort_keys=True).encode()))
@@ -244,15 +253,15 @@ class Run:
             tqdm.write(line)
             sys.stdout.flush()
 
-    def _describe_result(self, metrics: dict[str, Any]) -> str:
+    def _describe_result(self, task: Task, metrics: dict[str, Any]) -> str:
         folder, protocols = self._folder, metrics["protocols"].items()
         others = "".join(f", {name} {each['top1']:.2%}" for name, each in protocols)
         serving = f"SavedModel: {folder.saved_model}"
         if not folder.saved_model.exists():
             serving = f"To serve it: cnnfam export {folder.path} --out {folder.saved_model}"
-        return (
-            f"Test top-1 {metrics['top1']:.2%}{others} (epoch {metrics['kept_epoch']}). {serving}"
-        )
+        key = "top1" if "top1" in metrics else task.measure
+        result = f"Test {key.replace('top1', 'top-1').replace('_', ' ')} {metrics[key]:.2%}{others}"
+        return f"{result} (epoch {metrics['kept_epoch']}).{f' {serving}' * task.ends_in_export}"
 
 
 def _compute_plainly(model: keras.Model) -> None:
@@ -272,9 +281,10 @@ def _describe_start(task: Task, model: keras.Model, machine: dict[str, Any]) -> 
     devices = f"{machine['replicas']} x {machine['device']}"
     if machine["workers"] > 1:
         devices += f" on {machine['workers']} workers"
+    outputs = "classes" if task.class_names else "outputs"
     kernels = "XLA" if machine["xla"] else f"oneDNN {machine['onednn']}"
     return (
-        f"Model: {model.name}, {len(task.class_names)} classes, "
+        f"Model: {model.name}, {model.outputs[0].shape[-1]} {outputs}, "
         f"input {'x'.join(map(str, model.input_shape[1:]))}\n"
         f"Images: {len(task.train):,} training, {held_out:,} validation, {len(task.test):,} test\n"
         f"Device: {devices}, {machine['precision']}, {kernels}"

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any, Self
@@ -68,17 +68,13 @@ class RunFolder:
         before = _ONCE_IMPLIED | flatten_settings(stored["recipe"])
         now = json.loads(json.dumps(recipe.settings()))
         keys = {*before, *(key for key in now if key.startswith("model_args."))} - _FREE_TO_CHANGE
-        changes = [
-            f"{key} was {before.get(key)!r}, is {now.get(key)!r}"
-            for key in sorted(keys)
-            if before.get(key) != now.get(key)
-        ]
-        if changes:
-            raise UsageError(f"{self.path} holds a different run: {'; '.join(changes)}. {_ADVICE}")
+        refuse_changes(self.path, before, now, keys)
 
     def check_data(self, data: Mapping[str, Any]) -> None:
         stored = self.stored_record()
         if stored is not None and stored["data"] != data:
+            before, now = stored["data"].get("task", {}), data.get("task", {})
+            refuse_changes(self.path, before, now, {*before, *now})
             source = stored["recipe"]["data"]["source"]
             raise UsageError(f"{self.path} holds a run on other data ({source}). {_ADVICE}")
 
@@ -121,12 +117,12 @@ class RunFolder:
         return {"format_version": FORMAT_VERSION, **content}
 
     def finished_metrics(self) -> dict[str, Any] | None:
-        return _read_json(self.metrics) if self.metrics.exists() else None
+        return read_record(self.metrics) if self.metrics.exists() else None
 
     def stored_record(self) -> dict[str, Any] | None:
         """What `recipe.json` holds, or None for a new folder. Refuses one that is not a run."""
         if self.recipe.is_file():
-            return _read_json(self.recipe)
+            return read_record(self.recipe)
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file. {_ADVICE}")
         if self.path.exists() and any(not e.name.startswith(".") for e in self.path.iterdir()):
@@ -134,7 +130,19 @@ class RunFolder:
         return None
 
 
-def _read_json(path: Location) -> dict[str, Any]:
+def refuse_changes(
+    folder: Location, before: Mapping[str, Any], now: Mapping[str, Any], keys: Iterable[str]
+) -> None:
+    changes = [
+        f"{key} was {before.get(key)!r}, is {now.get(key)!r}"
+        for key in sorted(keys)
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise UsageError(f"{folder} holds a different run: {'; '.join(changes)}. {_ADVICE}")
+
+
+def read_record(path: Location) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
         version = content["format_version"]

@@ -1,7 +1,7 @@
 """A recipe bound to its data: the splits, their statistics, and a model that fits them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_cnnfam import data
-from keras_cnnfam.card import Card, attach_card, card_of
+from keras_cnnfam.card import Card, View, attach_card, card_of
 from keras_cnnfam.data.split import Source, Split, steps_per_epoch
 from keras_cnnfam.data.statistics import CONTRAST_EPSILON, measure_pixels, measure_whitening
 from keras_cnnfam.errors import UsageError
@@ -17,6 +17,7 @@ from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.registry import create_model
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.replicas import batch_norms
+from keras_cnnfam.training.scores import Scores, score
 from keras_cnnfam.training.selection import Row, last_clear_gain, most_accurate
 
 
@@ -28,6 +29,15 @@ def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
 
 
 class Task:
+    """Classifying. A subclass may bring its own model, step and scores."""
+
+    # The step's figures that the history keeps, and the score that it shows beside the loss.
+    training_figures: tuple[str, ...] = ("loss", "accuracy")
+    measure = "accuracy"
+    ends_in_export = True
+    # On TensorFlow, what to call in place of `TrainStep`.
+    make_step: Callable[..., Any] | None = None
+
     def __init__(self, recipe: Recipe, engine: Engine, source: Source | None = None) -> None:
         self.recipe, settings = recipe, recipe.data
         source = source or data.load(
@@ -37,7 +47,7 @@ class Task:
             skip_unreadable=settings.skip_unreadable,
         )
         self.class_names, self.test = source.class_names, source.test
-        self.view = data.view_for(settings.augmentation, settings.image_size)
+        self.view, self.fed_size = self._choose_view(), settings.image_size
         train, self.validation = hold_out(source, settings.holdout)
         # The user's own validation set is never learnt from.
         self.held_out = self.validation if source.validation is None else None
@@ -58,6 +68,20 @@ class Task:
         if settings.normalization == "zca":
             length = self.view.size**2 * self.train.channels
             self._whitening = measure_whitening(engine.sample(self.train, self.view), length)
+
+    def _choose_view(self) -> View:
+        return data.view_for(self.recipe.data.augmentation, self.recipe.data.image_size)
+
+    def make_scorer(
+        self, model: keras.Model, split: Split, engine: Engine, is_weighted: bool = False
+    ) -> Callable[[], Scores]:
+        """Wired once, to be run whenever the weights have changed."""
+        predict = engine.make_predictor(model, split, self.part_size)
+        return lambda: score(predict, self.class_weights(split) if is_weighted else None)
+
+    @property
+    def part_size(self) -> int:
+        return self.recipe.batch_size // self.recipe.accumulation
 
     def describe_data(self) -> dict[str, Any]:
         splits = {"train": self.train, "validation": self.validation, "test": self.test}
@@ -88,13 +112,11 @@ class Task:
         if self._whitening:
             whitened = _whiten(keras.Input(shape), *self._whitening)
             entry = {"input_tensor": whitened, "include_preprocessing": False}
-        model = create_model(
-            self.recipe.model, classes=len(self.class_names), **entry, **self.recipe.model_args
-        )
+        model = self._create_model(entry)
         card = replace(
             card_of(model) or Card(self.view),
             view=self.view,
-            class_names=self.class_names,
+            class_names=self.class_names or None,
             recipe=self.recipe.name,
             test_set=self.test.fingerprint(),
         )
@@ -108,11 +130,19 @@ class Task:
             self._warn_of_stale_statistics(norms)
         return model
 
+    def _create_model(self, entry: dict[str, Any]) -> keras.Model:
+        """`entry` holds the constructor arguments that describe the input."""
+        recipe = self.recipe
+        return create_model(
+            recipe.model, classes=len(self.class_names), **entry, **recipe.model_args
+        )
+
     def pixel_mean(self, model: keras.Model) -> np.ndarray:
         """What the model subtracts, and so what augmentation fills with."""
         if "mean" in self._statistics:
             return self._statistics["mean"]
-        return np.asarray(model.get_layer("normalization").get_config()["mean"])
+        ours = [layer for layer in model.layers if layer.name == "normalization"]
+        return np.asarray((ours[0].get_config().get("mean") if ours else None) or 0.0)
 
     def _warn_of_stale_statistics(self, norms: list[keras.Layer]) -> None:
         momentum = max((layer.momentum for layer in norms), default=0.0)

@@ -10,7 +10,6 @@ from keras_cnnfam.training.engine import Engine, Step
 from keras_cnnfam.training.from_recipe import make_callbacks, make_optimizer
 from keras_cnnfam.training.history import draw_curves, write_table
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.scores import Scores, score
 from keras_cnnfam.training.selection import Row
 from keras_cnnfam.training.stopping import StopRequest, stop_as
 from keras_cnnfam.training.task import Task
@@ -27,15 +26,12 @@ class Trainer:
         folder: RunFolder,
         say: Callable[[str], None],
     ) -> None:
-        recipe = task.recipe
         self._task, self._model, self._engine = task, model, engine
         self._folder, self._say = folder, say
         # Without a validation set the curves show the test set, and nothing is chosen by it.
         self._prefix = "test_" if task.validation is None else "val_"
-        self._scored = task.test if task.validation is None else task.validation
-        self._predict = engine.make_predictor(
-            model, self._scored, recipe.batch_size // recipe.accumulation
-        )
+        scored = task.test if task.validation is None else task.validation
+        self._score = task.make_scorer(model, scored, engine, is_weighted=True)
         self.transfer = stages = TransferStages(task, model, engine, self._score)
         with engine.scope():
             optimizer = make_optimizer(stages.body_recipe(), model, task.steps_per_epoch)
@@ -94,7 +90,7 @@ class Trainer:
             self._model.optimizer = None  # or its slots would be saved with the model
             self._write_history()
             if state.history and self._engine.is_chief:
-                draw_curves(state.history, task.recipe.name, self._folder.curves)
+                draw_curves(state.history, task.recipe.name, self._folder.curves, task.measure)
 
         keeps_best = task.recipe.keep == "best"
         best = self._checkpoints.restore_best(state.history) if keeps_best else None
@@ -116,7 +112,9 @@ class Trainer:
         logs = {
             **self._running_means(steps),
             f"{self._prefix}loss": scores["loss"],
-            f"{self._prefix}accuracy": scores["top1"],
+            self._prefix + task.measure: scores[
+                {"accuracy": "top1"}.get(task.measure, task.measure)
+            ],
             "learning_rate": sums["learning_rate"],
             "images_per_second": steps * task.recipe.batch_size / sums["seconds"],
         }
@@ -142,7 +140,7 @@ class Trainer:
             count = min(per_call - done % per_call, steps - done)
             callbacks.on_train_batch_begin(done)
             for figures in step(feed, count):
-                for name in ("loss", "accuracy"):
+                for name in self._task.training_figures:
                     sums[name] = sums.get(name, 0.0) + figures[name]
                 sums["learning_rate"] = figures["learning_rate"]
             done, state.step = done + count, state.step + count
@@ -152,10 +150,8 @@ class Trainer:
             started = time.perf_counter()
 
     def _running_means(self, steps: int) -> Row:
-        return {name: self.state.partial_epoch[name] / steps for name in ("loss", "accuracy")}
-
-    def _score(self) -> Scores:
-        return score(self._predict, self._task.class_weights(self._scored))
+        sums = self.state.partial_epoch
+        return {name: sums[name] / steps for name in self._task.training_figures}
 
     def _pause(self) -> None:
         """Save if it is time, and stop if asked to. One worker's signal or clock counts for all."""

@@ -15,17 +15,17 @@ from keras_cnnfam.saving import load
 
 def is_keras_file(weights: object) -> bool:
     is_path = isinstance(weights, str | os.PathLike)
-    return is_path and str(weights).endswith((".keras", ".weights.h5"))
+    return is_path and str(weights).endswith((".keras", ".cnnz", ".weights.h5"))
 
 
 class WeightFile:
-    """A `.keras` file, matched by layer name, or a `.weights.h5` file, matched by position."""
+    """A `.keras` or `.cnnz` file, matched by layer name, or a `.weights.h5` one, by position."""
 
     def __init__(self, weights: PathLike) -> None:
         self.path = Path(weights).expanduser()
         if not self.path.is_file():
             raise UsageError(f"The weights file {self.path} does not exist.")
-        stored = leaf_layers(load(self.path)) if self.path.suffix == ".keras" else []
+        stored = [] if self.path.suffix == ".h5" else leaf_layers(load(self.path))
         self._layers = {layer.name: layer for layer in stored}
         if "whitening" in self._layers:
             raise UsageError(

@@ -141,7 +141,7 @@ class TensorFlowEngine(Engine):
         optimizer: keras.Optimizer,
         trained: Sequence[keras.Variable],
     ) -> TrainStep:
-        return TrainStep(
+        return (task.make_step or TrainStep)(
             model,
             optimizer,
             accumulation=task.recipe.accumulation,
@@ -154,11 +154,12 @@ class TensorFlowEngine(Engine):
         self, step: TrainStep, task: Task, model: keras.Model, epoch: int, first_step: int
     ) -> Iterator[Any]:
         settings, mean = task.recipe.data, task.pixel_mean(model)
+        scale = task.fed_size / settings.image_size
         ops = data.augmentation(
-            settings.augmentation, settings.image_size, padding=settings.padding, mean=mean
+            settings.augmentation, task.fed_size, padding=round(scale * settings.padding), mean=mean
         )
         if settings.cutout:
-            ops.append(data.ops.cutout(settings.cutout, fill=mean))
+            ops.append(data.ops.cutout(round(scale * settings.cutout), fill=mean))
         batches = functools.partial(
             data.training_batches,
             task.train,

@@ -201,23 +201,27 @@ class TrainStep:
     ) -> tuple[list[Any], tf.Tensor]:
         """These images' share of the gradient, loss and accuracy of a batch of `size`."""
         with tf.GradientTape() as tape:
-            outputs = tf.nest.flatten(self._scores(images, training=True))
-            logits = [tf.cast(output, tf.float32) for output in outputs]
-            if not self._gives_logits:
-                logits = [tf.math.log(tf.maximum(each, 1e-30)) for each in logits]
-            targets = tf.ensure_shape(tf.cast(targets, tf.float32), logits[0].shape)
-            each = sum(
-                weight * tf.nn.softmax_cross_entropy_with_logits(targets, head)
-                for weight, head in zip(self._loss_weights, logits, strict=True)
-            )
-            if self._class_weights is not None:
-                each *= tf.linalg.matvec(targets, self._class_weights)
+            losses, hits = self._judge(images, tf.cast(targets, tf.float32))
             penalty = sum(tf.cast(loss, tf.float32) for loss in self._scores.losses)
-            loss = tf.reduce_sum(each + penalty) / size
+            loss = tf.reduce_sum(losses + penalty) / size
             scaled = self._applier.scale_loss(loss)
-        hits = tf.cast(tf.argmax(logits[0], -1) == tf.argmax(targets, -1), tf.float32)
         figures = tf.stack([loss, tf.reduce_sum(hits) / size])
         return tape.gradient(scaled, [weight.value for weight in self._weights]), figures
+
+    def _judge(self, images: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each image's loss, and whether its top class is right."""
+        outputs = tf.nest.flatten(self._scores(images, training=True))
+        logits = [tf.cast(output, tf.float32) for output in outputs]
+        if not self._gives_logits:
+            logits = [tf.math.log(tf.maximum(each, 1e-30)) for each in logits]
+        targets = tf.ensure_shape(targets, logits[0].shape)
+        losses = sum(
+            weight * tf.nn.softmax_cross_entropy_with_logits(targets, head)
+            for weight, head in zip(self._loss_weights, logits, strict=True)
+        )
+        if self._class_weights is not None:
+            losses *= tf.linalg.matvec(targets, self._class_weights)
+        return losses, tf.cast(tf.argmax(logits[0], -1) == tf.argmax(targets, -1), tf.float32)
 
     def _replica_descend(self, gradients: list[tf.Tensor]) -> None:
         sums_itself = isinstance(self.optimizer, SGD | RMSprop)

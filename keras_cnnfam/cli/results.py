@@ -1,0 +1,33 @@
+"""An experiment's rows as a table on the terminal."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from keras_cnnfam.cli.terminal import printable
+from keras_cnnfam.tables import format_table
+
+_FORMATS = {
+    **dict.fromkeys(("top1", "top5", "top1_std", "sparsity"), "{:.2%}"),
+    **dict.fromkeys(("training_error", "test_error", "published_error"), "{:.2%}"),
+    **dict.fromkeys(("bytes", "params", "macs"), "{:,}"),
+    **dict.fromkeys(("ratio", "megabytes", "milliseconds"), "{:.2f}"),
+}
+
+
+def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    cells = ([_cell(key, row[key]) if key in row else "" for key in columns] for row in rows)
+    print(format_table(columns, cells, range(1, len(columns) - ("error" in columns))))
+
+
+def print_files(out: str) -> None:
+    print(printable(f"Table and plot: {Path(out, 'results.csv')}, {Path(out, 'results.png')}"))
+
+
+def _cell(key: str, value: Any) -> str:
+    if value is None:
+        return "-"
+    if key in _FORMATS:
+        return _FORMATS[key].format(value)
+    return printable(f"{value:.4g}" if isinstance(value, float) else str(value))

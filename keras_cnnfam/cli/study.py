@@ -1,0 +1,96 @@
+"""Run one of the papers' analyses.
+
+Usage: cnnfam study degradation --data PATH [--depths 20,56]
+       cnnfam study shortcuts|orderings --data PATH [--depths 110]
+       cnnfam study responses MODEL... [--data PATH]
+       cnnfam study reuse DENSENET
+Example: cnnfam study degradation --data cifar10.npz --set epochs=10
+"""
+
+from absl import flags
+
+import keras_cnnfam as cf
+from keras_cnnfam.cli import model_argument, results, shared_flags
+from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.errors import UsageError, require_choice
+
+_TRAINING = {"data", "depths", "recipe", "precision", "set", "skip_unreadable"}
+_FLAGS_OF = {
+    "degradation": _TRAINING,
+    **{kind: _TRAINING | {"seeds", "share"} for kind in ("shortcuts", "orderings")},
+    "responses": {"data", "weights", "skip_unreadable"},
+    "reuse": {"weights"},
+}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    for name, default, meaning in (
+        ("out", None, "The folder for the results; by default runs/study_KIND."),
+        ("data", None, "The images; for responses, by default the first run's."),
+        ("recipe", "resnet20_cifar10_short", "The recipe to train by."),
+    ):
+        flags.DEFINE_string(name, default, meaning, flag_values=values)
+    flags.DEFINE_list("depths", [], "By default 20,56, or 110 for ablations.", flag_values=values)
+    flags.DEFINE_integer("seeds", 1, "Runs of each ablation.", flag_values=values)
+    shared_flags.define_share(values)
+    shared_flags.define_precision(values)
+    shared_flags.define_set(values)
+    shared_flags.define_skip_unreadable(values)
+    model_argument.define_weights_flag(values)
+
+
+def run(arguments: list[str], values: flags.FlagValues) -> None:
+    names, overrides = shared_flags.names_and_overrides(arguments, values)
+    kind, *models = names or [""]
+    require_choice("The study", kind, _FLAGS_OF)
+    if unused := {name for name in values if values[name].present} - _FLAGS_OF[kind] - {"out"}:
+        raise UsageError(f"study {kind} takes no --{min(unused)}.")
+    out = values.out or f"runs/study_{kind}"
+    if "recipe" in _FLAGS_OF[kind]:
+        if models or not values.data:
+            raise UsageError(f"study {kind} takes --data, and no model.")
+        _train(kind, out, overrides, values)
+    else:
+        _inspect(kind, out, models, values)
+    results.print_files(out)
+
+
+def _train(kind: str, out: str, overrides: dict[str, str], values: flags.FlagValues) -> None:
+    if not all(depth.isdecimal() for depth in values.depths):
+        raise UsageError(f"--depths takes whole numbers, as 20,56; got {values.depths}.")
+    depths, share = list(map(int, values.depths)), shared_flags.parse_share(values.share)
+    if kind != "degradation" and len(depths) > 1:
+        raise UsageError(f"study {kind} takes one depth.")
+    if values.skip_unreadable:
+        overrides["data.skip_unreadable"] = "true"
+    options = {"recipe": values.recipe, "overrides": overrides, "precision": values.precision}
+    start_tensorflow()
+    if kind == "degradation":
+        done = cf.studies.degradation(values.data, out, depths=depths or (20, 56), **options)
+    else:
+        options |= {"depth": (depths or [110])[0], "seeds": values.seeds, "share": share}
+        done = cf.studies.ablations(kind, values.data, out, **options)
+    results.print_rows(done["rows"])
+    for twin, verdict in done.get("verdicts", {}).items():
+        print(f"The {twin} networks show: {verdict}")
+
+
+def _inspect(kind: str, out: str, names: list[str], values: flags.FlagValues) -> None:
+    if not names or (kind == "reuse" and len(names) > 1):
+        raise UsageError(f"study {kind} takes {'a DenseNet' if kind == 'reuse' else 'models'}.")
+    for name in names:
+        model_argument.is_path(name, values.weights)
+    start_tensorflow()
+    models = {name: model_argument.path_or_model(name, values.weights) for name in names}
+    if kind == "reuse":
+        cf.studies.feature_reuse(models[names[0]], out)
+        return
+    data, run_skipped = (
+        (values.data, False) if values.data else model_argument.data_of_run(names[0])
+    )
+    skips = values.skip_unreadable or run_skipped
+    rows = cf.studies.responses(models, data, out, skip_unreadable=skips)["rows"]
+    spreads = {name: [row["std"] for row in rows if row["model"] == name] for name in names}
+    results.print_rows(
+        [{"model": n, "layers": len(s), "mean_std": sum(s) / len(s)} for n, s in spreads.items()]
+    )

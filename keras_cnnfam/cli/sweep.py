@@ -1,0 +1,92 @@
+"""Measure, and with --data train, each point of a grid.
+
+Usage: cnnfam sweep PRESET|MODEL|RECIPE [--grid KEY=A,B,C ...] [--data PATH] [--budget LIMIT]
+Example: cnnfam sweep mobilenet --grid alpha=0.25,0.5,1 --grid resolution=128,224 --budget 20ms
+
+Presets: squeezenet_squeeze_ratio, squeezenet_pct_3x3, squeezenet_bypass,
+mobilenet_width_resolution, mobilenet_thin_shallow, densenet_growth_compression,
+resnext_cardinality, senet_reduction
+"""
+
+import re
+from typing import Any
+
+from absl import flags
+
+import keras_cnnfam as cf
+from keras_cnnfam.cli import results, shared_flags
+from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.cli.terminal import printable
+from keras_cnnfam.errors import ExperimentFailed, UsageError
+from keras_cnnfam.experiments.quantities import parse_budget
+from keras_cnnfam.recipes.overrides import parse_model_argument
+
+# A comma outside brackets.
+_SEPARATOR = re.compile(r",(?![^()\[\]]*[)\]])")
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    meaning = "A constructor argument or recipe key, and its values; may repeat."
+    flags.DEFINE_multi_string("grid", [], meaning, flag_values=values)
+    for name, meaning in (
+        ("out", "The folder for the results; by default runs/sweep_NAME."),
+        ("data", "Labelled images to train each point on."),
+        ("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
+        ("budget", "List what fits 1.5Mparams, 2MB, 300Mmacs or 20ms."),
+        ("cost", "Plot against params, megabytes, macs or milliseconds."),
+    ):
+        flags.DEFINE_string(name, None, meaning, flag_values=values)
+    flags.DEFINE_integer("seeds", 1, "Runs of each point.", flag_values=values)
+    shared_flags.define_share(values)
+    shared_flags.define_precision(values)
+    shared_flags.define_set(values)
+    shared_flags.define_skip_unreadable(values)
+
+
+def run(arguments: list[str], values: flags.FlagValues) -> None:
+    names, overrides = shared_flags.names_and_overrides(arguments, values)
+    if len(names) != 1:
+        raise UsageError("sweep takes a preset, model or recipe. See `cnnfam sweep --help`.")
+    if len(overrides) > len(values.set) and (values.grid or not values.set):
+        raise UsageError("Put --grid or --set before each KEY=VALUE.")
+    if values.skip_unreadable:
+        overrides["data.skip_unreadable"] = "true"
+    grid, share = parse_grid(values.grid), shared_flags.parse_share(values.share)
+    budget = None if values.budget is None else parse_budget(values.budget)
+    out = values.out or f"runs/sweep_{names[0]}"
+    start_tensorflow(smallest_batch=2 if values.data else 1)
+    done = cf.sweep(
+        names[0],
+        out,
+        grid=grid,
+        data=values.data,
+        recipe=values.recipe,
+        seeds=values.seeds,
+        budget=values.budget,
+        cost=values.cost,
+        share=share,
+        overrides=overrides,
+        precision=values.precision,
+    )
+    results.print_rows(done["rows"])
+    if budget:
+        verdict = "These fit {}, largest first:" if done["fit"] else "None fits {}."
+        print(f"\n{printable(verdict.format(values.budget))}")
+        if done["fit"]:
+            results.print_rows(
+                [{k: r.get(k) for k in (*done["keys"], budget.measure)} for r in done["fit"]]
+            )
+    results.print_files(out)
+    if all(row["status"] == "failed" for row in done["rows"]):
+        raise ExperimentFailed(f"Every point failed, the first with: {done['rows'][0]['error']}")
+
+
+def parse_grid(texts: list[str]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for text in texts:
+        key, _, listed = (part.strip() for part in text.partition("="))
+        items = [item for item in _SEPARATOR.split(listed) if item.strip()]
+        if not items:
+            raise UsageError(f"--grid takes KEY=A,B,C, such as alpha=0.5,1; got {text!r}.")
+        grid.setdefault(key, []).extend(map(parse_model_argument, items))
+    return grid

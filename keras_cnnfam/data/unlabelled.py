@@ -1,0 +1,93 @@
+"""Images for a task that does not need their labels."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from keras_cnnfam.data import sources
+from keras_cnnfam.data.arrays import ArraySplit, Pixels, as_images, find_keys, read_arrays
+from keras_cnnfam.data.file_source import check_files
+from keras_cnnfam.data.file_split import FileSplit
+from keras_cnnfam.data.listing import Labelled, entries, files_under
+from keras_cnnfam.data.pillow_decoding import has_image_suffix
+from keras_cnnfam.data.split import TEST_FRACTION, Source, Split
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import Location, PathLike, locate
+
+_NO_CLASS = ("unlabelled",)
+
+
+@dataclass(frozen=True)
+class Images:
+    """`test_attributes` has a row of zeros and ones for each image in the test set's store."""
+
+    source: Source
+    has_classes: bool = False
+    test_attributes: np.ndarray | None = None
+
+
+def load_images(data: PathLike, skip_unreadable: bool) -> Images:
+    """What `load` takes, a folder of images, or a `.npz` file with attributes or no labels."""
+    path = locate(data)
+    if path.suffix.lower() == ".npz" and path.is_file() and (images := _from_arrays(path)):
+        return images
+    if isinstance(path, Path) and path.is_dir() and _is_unsorted(path):
+        listed = [Labelled(file, *_NO_CLASS) for file in files_under(path)]
+        examples = check_files({"train": listed}, path, skip_unreadable)["train"]
+        return Images(_source({"train": FileSplit.of(examples, _NO_CLASS)}))
+    return Images(sources.load(data, skip_unreadable=skip_unreadable), has_classes=True)
+
+
+def _is_unsorted(folder: Path) -> bool:
+    """Fewer than two folders are not classes, and nor are those that loose images outnumber."""
+    if any(folder.glob("dataset_info.json")) or any(folder.glob("*/dataset_info.json")):
+        return False
+    inside = entries(folder)
+    folders = [entry for entry in inside if entry.is_dir()]
+    if len(folders) == 1 and folders[0].name.lower() in ("train", "training"):
+        return _is_unsorted(folders[0])
+    return len(folders) < max(2, sum(map(has_image_suffix, inside)))
+
+
+def _from_arrays(path: Location) -> Images | None:
+    """None for a file with a class for every image."""
+    arrays = read_arrays(path)
+    keys = find_keys(list(arrays), path)
+    if set(arrays) == {"arr_0"}:  # from np.savez(path, images)
+        keys = {"train": {"images": "arr_0"}}
+    if "images" not in keys.get("train", {}):
+        return None
+    labels = {role: arrays.get(pair.get("labels", "")) for role, pair in keys.items()}
+    if all(each is not None and not _are_attributes(each) for each in labels.values()):
+        return None
+    splits: dict[str, Split] = {}
+    for role, pair in keys.items():
+        if "images" in pair:
+            pixels = as_images(arrays[pair["images"]], f"{pair['images']} in {path}")
+            rows = np.arange(len(pixels))
+            shared = {"classes": 1, "channels": pixels.shape[-1], "labels": 0 * rows}
+            splits[role] = ArraySplit(pixels=Pixels(pixels), rows=rows, **shared)
+    tested = next(role for role in ("test", "validation", "train") if role in splits)
+    truth = labels[tested]
+    if truth is None or not _are_attributes(truth):
+        return Images(_source(splits))
+    if len(truth) != len(splits[tested]):
+        raise UsageError(
+            f"{path} has {len(splits[tested])} {tested} images but {len(truth)} labels."
+        )
+    return Images(_source(splits), test_attributes=truth > 0)
+
+
+def _are_attributes(labels: np.ndarray) -> bool:
+    """Rows of yes and no, as 1 and 0 or 1 and -1, that are not one-hot."""
+    is_table = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "buif"
+    return is_table and bool(np.isin(labels, (-1, 0, 1)).all() and ((labels > 0).sum(1) != 1).any())
+
+
+def _source(splits: dict[str, Split]) -> Source:
+    if "test" in splits:
+        return Source(_NO_CLASS, splits["train"], splits["test"], splits.get("validation"))
+    if "validation" in splits:
+        return Source(_NO_CLASS, splits["train"], splits["validation"])
+    return Source(_NO_CLASS, *splits["train"].divide(TEST_FRACTION))

@@ -1,0 +1,1 @@
+"""The papers' methods, each a task for the one trainer that ends in a table and a plot."""

@@ -1,0 +1,1 @@
+"""Deep Compression (Han et al. 2016): prune, share, then code."""

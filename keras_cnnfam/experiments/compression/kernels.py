@@ -1,0 +1,102 @@
+"""Pruning and weight sharing, on arrays by layer name."""
+
+import fnmatch
+from collections.abc import Mapping
+from typing import TypeVar
+
+import keras
+import numpy as np
+
+from keras_cnnfam.errors import UsageError, describe_unknown
+from keras_cnnfam.graphs import leaf_layers
+
+Kernels = dict[str, np.ndarray]
+Setting = TypeVar("Setting")
+
+_KMEANS_ROUNDS = 100
+
+
+def kernel_variables(model: keras.Model) -> dict[str, keras.Variable]:
+    """By layer name, with `/weight` for a layer that has several. Preprocessing is left out."""
+    found: dict[str, keras.Variable] = {}
+    for layer in leaf_layers(model):
+        if isinstance(layer, keras.layers.Normalization) or layer.name == "whitening":
+            continue
+        kernels = [weight for weight in layer.weights if len(weight.shape) > 1]
+        for kernel in kernels:
+            name = layer.name if len(kernels) == 1 else f"{layer.name}/{kernel.name}"
+            # Nested models may repeat a name.
+            found[f"{name}#{len(found)}" if name in found else name] = kernel
+    return found
+
+
+def by_layer(patterns: Mapping[str, Setting], names: list[str]) -> dict[str, Setting]:
+    """The value of the last pattern that matches each name, where one does. `*` is not counted."""
+    values: dict[str, Setting] = {}
+    for pattern, value in patterns.items():
+        if pattern != "*":
+            matches = [n for n in names if n == pattern or fnmatch.fnmatchcase(n, pattern)]
+            if not matches:
+                raise UsageError(describe_unknown("layer with a kernel", pattern, names))
+            values |= dict.fromkeys(matches, value)
+    return values
+
+
+def prune(kernels: Kernels, sparsity: Mapping[str, float]) -> Kernels:
+    """Zero the smallest weights: a named layer's own share, and `sparsity["*"]` of the others'."""
+    own = by_layer(sparsity, list(kernels))
+    pruned = {name: _zero_lowest([kernels[name]], share)[0] for name, share in own.items()}
+    others = [name for name in kernels if name not in own]
+    if others:
+        together = _zero_lowest([kernels[name] for name in others], sparsity.get("*", 0.0))
+        pruned |= dict(zip(others, together, strict=True))
+    return {name: pruned[name] for name in kernels}
+
+
+def _zero_lowest(kernels: list[np.ndarray], share: float) -> list[np.ndarray]:
+    if not share:
+        return kernels
+    scores = np.concatenate([_relative_magnitudes(kernel) for kernel in kernels])
+    count = round(share * scores.size)
+    # Every layer keeps its largest weight, whose score is 1.
+    is_kept = scores >= 1
+    is_kept[np.argsort(scores, kind="stable")[count:]] = True
+    masks = np.split(is_kept, np.cumsum([kernel.size for kernel in kernels])[:-1])
+    return [np.where(mask.reshape(k.shape), k, 0) for k, mask in zip(kernels, masks, strict=True)]
+
+
+def _relative_magnitudes(kernel: np.ndarray) -> np.ndarray:
+    """A weight's square over the sum of those no smaller (Lee et al. 2021).
+
+    BN makes a layer's scale arbitrary, so plain magnitudes cannot be compared between layers.
+    """
+    squares = np.square(kernel.ravel(), dtype=np.float64)
+    order = np.argsort(-squares, kind="stable")
+    scores = np.empty(kernel.size, np.float32)
+    scores[order] = squares[order] / np.maximum(np.cumsum(squares[order]), 1e-300)
+    return scores
+
+
+def share(kernel: np.ndarray, bits: int) -> np.ndarray:
+    """At most `2 ** bits` values, by k-means from evenly spaced ones. Zeros stay, and count."""
+    if len(np.unique(kernel)) <= 2**bits:
+        return kernel
+    values = np.sort(kernel[kernel != 0]).astype(np.float64)
+    sums = np.concatenate([[0], np.cumsum(values)])
+    centroids = np.linspace(values[0], values[-1], 2**bits - (values.size < kernel.size))
+    for _ in range(_KMEANS_ROUNDS):
+        ends = np.concatenate([[0], np.searchsorted(values, _midpoints(centroids)), [values.size]])
+        counts = np.diff(ends)
+        centroids = np.where(counts, np.diff(sums[ends]) / np.maximum(counts, 1), centroids)
+    nearest = centroids[np.searchsorted(_midpoints(centroids), kernel, side="right")]
+    return np.where(kernel != 0, nearest, 0).astype(kernel.dtype)
+
+
+def share_all(kernels: Kernels, bits: Mapping[str, int | None]) -> Kernels:
+    own = by_layer(bits, list(kernels))
+    chosen = {name: own.get(name, bits.get("*")) for name in kernels}
+    return {n: kernels[n] if b is None else share(kernels[n], b) for n, b in chosen.items()}
+
+
+def _midpoints(centroids: np.ndarray) -> np.ndarray:
+    return (centroids[1:] + centroids[:-1]) / 2

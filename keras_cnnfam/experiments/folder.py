@@ -1,0 +1,57 @@
+"""The folder of an experiment that has several runs, and its table of results."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import PathLike, locate, replacing, write_json
+from keras_cnnfam.reporting.spreadsheets import row_writer
+from keras_cnnfam.training.run_folder import RunFolder, read_record, refuse_changes
+
+Results = dict[str, Any]
+
+
+class ExperimentFolder:
+    def __init__(self, out: PathLike, kind: str) -> None:
+        """Refuses a folder that holds anything else. Nothing is written before `begin`."""
+        path = locate(out)
+        if not isinstance(path, Path):
+            raise UsageError(f"{kind} needs a folder on a local or mounted disk; got {out}.")
+        self.path, self._kind, self._record = path, kind, path / "cnnfam-experiment.json"
+        if self._record.exists():
+            refuse_changes(path, read_record(self._record), {"kind": kind}, ["kind"])
+        elif path.is_file() or any(not entry.name.startswith(".") for entry in path.glob("*")):
+            raise UsageError(f"{path} is not empty, and is not from {kind}. Choose another folder.")
+
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        """Record what all its runs share, or refuse if that has changed."""
+        now = json.loads(json.dumps(settings))
+        if self._record.exists():
+            before = read_record(self._record)["settings"]
+            refuse_changes(self.path, before, now, {*before, *now})
+        else:
+            write_json(self._record, RunFolder.versioned({"kind": self._kind, "settings": now}))
+
+    def finished_results(self) -> Results | None:
+        path = self.path / "results.json"
+        return read_record(path) if path.exists() else None
+
+    def finish(self, results: Results, figure: Figure) -> Results:
+        """`results["rows"]` is the table."""
+        write_rows(results["rows"], self.path / "results.csv")
+        with replacing(self.path / "results.png") as draft:
+            figure.savefig(draft, dpi=110)
+        write_json(self.path / "results.json", results := RunFolder.versioned(results))
+        return json.loads(json.dumps(results))
+
+
+def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    with replacing(path) as draft, row_writer(draft) as write:
+        write(columns)
+        for row in rows:
+            write(row.get(column) for column in columns)

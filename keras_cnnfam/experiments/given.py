@@ -1,0 +1,101 @@
+"""A model of the user's, as an experiment takes it and the trainer trains it."""
+
+import hashlib
+import os
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import keras
+
+from keras_cnnfam.card import Card, View, attach_card, card_of
+from keras_cnnfam.classifier import Classifier
+from keras_cnnfam.data.split import Source
+from keras_cnnfam.errors import UsageError
+from keras_cnnfam.files import PathLike
+from keras_cnnfam.graphs import float32_copy, without_auxiliary_heads
+from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.saving import load
+from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.replicas import batch_norms
+from keras_cnnfam.training.task import Task, hold_out
+
+ModelLike: TypeAlias = keras.Model | PathLike
+
+_SHORT_RUN_MOMENTUM = 0.9
+
+
+def open_model(model: ModelLike) -> keras.Model:
+    if isinstance(model, str | os.PathLike):
+        return load(model)
+    if not isinstance(model, keras.Model):
+        raise UsageError(f"Expected a keras.Model or its path; got {type(model).__name__}.")
+    return model
+
+
+def plain_copy(model: keras.Model) -> keras.Model:
+    """In float32, uncompiled and without auxiliary heads, with its card."""
+    classifier = Classifier.of(model)
+    copy = float32_copy(without_auxiliary_heads(model))
+    attach_card(copy, replace(card_of(model) or Card(classifier.view), auxiliary_weights=()))
+    return copy
+
+
+def fingerprint(model: keras.Model) -> str:
+    digest = hashlib.sha256()
+    for weight in model.weights:
+        digest.update(weight.numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+def absolute(data: PathLike) -> str:
+    """So that later commands find a run's data from anywhere."""
+    text = os.path.expanduser(data)  # noqa: PTH111 (Path would spoil a URL)
+    return os.path.abspath(text) if text and os.path.exists(text) else text  # noqa: PTH100, PTH110
+
+
+def fitted_to(recipe: Recipe, source: Source) -> Recipe:
+    """With the data's classes, and a batch that it can fill."""
+    images = len(hold_out(source, recipe.data.holdout)[0])
+    fitted = {"data.classes": max(2, len(source.class_names))}
+    return apply_overrides(recipe, fitted | {"batch_size": min(recipe.batch_size, images)})
+
+
+class GivenModelTask(Task):
+    """Trains a copy of `model`, framed as it is."""
+
+    ends_in_export = False
+
+    def __init__(
+        self, model: keras.Model, recipe: Recipe, engine: Engine, source: Source | None
+    ) -> None:
+        self._given = model
+        super().__init__(recipe, engine, source)
+        require_fit(model, recipe.data.image_size, self.train.channels)
+
+    def _choose_view(self) -> View:
+        return Classifier.of(self._given).view
+
+    def _create_model(self, entry: dict[str, Any]) -> keras.Model:
+        return copy_for_training(self._given)
+
+
+def require_fit(model: keras.Model, size: int, channels: int) -> None:
+    if (shape := Classifier.of(model).shape) != (size, size, channels):
+        raise UsageError(
+            f"{model.name} takes images of shape {shape}, and training would give it "
+            f"{(size, size, channels)}. It needs a square input with the data's channels."
+        )
+
+
+def copy_for_training(model: keras.Model) -> keras.Model:
+    copy = plain_copy(model)
+    for layer in batch_norms(copy):
+        layer.momentum = min(layer.momentum, _SHORT_RUN_MOMENTUM)
+    return copy
+
+
+class UnexportedTask(Task):
+    """For one of many runs, few of which will be served."""
+
+    ends_in_export = False

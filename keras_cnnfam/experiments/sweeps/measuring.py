@@ -1,0 +1,40 @@
+"""What one configuration costs."""
+
+import statistics
+import time
+
+import keras
+import tensorflow as tf
+
+from keras_cnnfam import hardware
+from keras_cnnfam.analysis.cost import cost
+from keras_cnnfam.exporting.folding import fold
+from keras_cnnfam.graphs import without_auxiliary_heads
+from keras_cnnfam.tracing import trace
+
+_LEAST_CALLS, _LEAST_SECONDS = 5, 0.3
+
+
+def measure(model: keras.Model) -> dict[str, float]:
+    """Megabytes are 4 bytes a parameter. Milliseconds are the median for one image, BN folded."""
+    counted = cost(model)
+    statistics_count = sum(w.numpy().size for w in model.weights if w.name.startswith("moving_"))
+    params = model.count_params() - statistics_count
+    return {
+        "params": params,
+        "megabytes": 4 * params / 1e6,
+        "macs": counted.macs,
+        "milliseconds": _latency(without_auxiliary_heads(model), counted.input_shape),
+    }
+
+
+def _latency(model: keras.Model, shape: tuple[int | None, ...]) -> float:
+    copies = 2 if hardware.batch_of_one_is_slow() else 1
+    forward = tf.function(fold(trace(model)).run, autograph=False)
+    images, times = tf.fill((copies, *shape), 128.0), list[float]()
+    forward(images)
+    while len(times) < _LEAST_CALLS or sum(times) < _LEAST_SECONDS:
+        started = time.perf_counter()
+        tf.nest.flatten(forward(images))[0].numpy()
+        times.append(time.perf_counter() - started)
+    return 1000 * statistics.median(times) / copies

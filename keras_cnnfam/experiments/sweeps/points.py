@@ -1,0 +1,114 @@
+"""Working through a sweep's points. Each has a folder, which any machine may fill."""
+
+import hashlib
+import json
+import re
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_cnnfam import data as sources
+from keras_cnnfam.errors import UsageError, require_int
+from keras_cnnfam.experiments.folder import ExperimentFolder
+from keras_cnnfam.experiments.given import absolute
+from keras_cnnfam.experiments.sweeps.grids import Point
+from keras_cnnfam.experiments.sweeps.measuring import measure
+from keras_cnnfam.experiments.sweeps.space import Space
+from keras_cnnfam.files import PathLike, remove, write_json
+from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.run import Run, make_engine
+from keras_cnnfam.training.run_folder import RunFolder, read_record
+
+Row = dict[str, Any]
+
+_LONGEST_NAME = 60
+
+
+class Points:
+    def __init__(
+        self,
+        space: Space,
+        folder: ExperimentFolder,
+        data: PathLike | None,
+        seeds: int,
+        precision: str,
+        verbose: bool,
+    ) -> None:
+        require_int("seeds", seeds)
+        self._space, self._folder, self._verbose = space, folder, verbose
+        self._engine = make_engine(Options(precision=precision))
+        self._seeds = range(0 if data is None else seeds)
+        self._data, self.source = "", None
+        if data is not None:
+            skips = str(space.shared.get("data.skip_unreadable")).lower() == "true"
+            self._data, self.source = absolute(data), sources.load(data, skip_unreadable=skips)
+
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        images = None if self.source is None else self.source.train.fingerprint()[:16]
+        shared = {key: str(value) for key, value in self._space.shared.items()}
+        self._folder.begin({"sweep": self._space.name, "data": images, **settings, **shared})
+
+    def complete(self, share: tuple[int, int] = (1, 1)) -> list[Row]:
+        """Do what is left of one share of the points. Give a row for every point, done or not."""
+        index, count = share
+        for point in self._space.points[index - 1 :: count]:
+            if self._row(point)["status"] == "done":
+                continue
+            if self._verbose:
+                print(f"== {describe(point)}", flush=True)
+            failure = self.folder_of(point) / "error.json"
+            remove(failure)
+            try:
+                self._carry_out(point)
+            except OSError:
+                raise  # a full disk would fail the rest too
+            except Exception as error:
+                cause = " ".join(str(error).split())[:500] or type(error).__name__
+                write_json(failure, RunFolder.versioned({"error": cause}))
+        return [self._row(point) for point in self._space.points]
+
+    def folder_of(self, point: Point) -> Path:
+        digest = hashlib.sha256(json.dumps(point, sort_keys=True).encode()).hexdigest()[:8]
+        name = re.sub(r"[^\w.=-]+", "_", describe(dict(sorted(point.items()))), flags=re.ASCII)
+        return self._folder.path / "points" / f"{name[:_LONGEST_NAME]}-{digest}"
+
+    def _carry_out(self, point: Point) -> None:
+        space, folder = self._space, self.folder_of(point)
+        if not (folder / "cost.json").exists():
+            cost = measure(space.build(point, self.source))
+            write_json(folder / "cost.json", RunFolder.versioned({"point": point, "cost": cost}))
+        for seed in self._seeds:
+            recipe = apply_overrides(space.recipe(point, self._data, self.source), {"seed": seed})
+            keras.utils.set_random_seed(seed)
+            out, task = folder / f"seed-{seed}", space.task(point)
+            Run(recipe, out, self._engine, self._verbose, task).carry_out(self.source)
+
+    def _row(self, point: Point) -> Row:
+        folder, row = self.folder_of(point), dict(point)
+        is_measured = (folder / "cost.json").exists()
+        if is_measured:
+            row |= read_record(folder / "cost.json")["cost"]
+        results = [RunFolder(folder / f"seed-{seed}").finished_metrics() for seed in self._seeds]
+        if is_measured and all(results):
+            if scores := [each["top1"] for each in results if each]:
+                spread = statistics.stdev(scores) if len(scores) > 1 else None
+                row |= {"top1": statistics.fmean(scores), "top1_std": spread}
+            return row | {"status": "done"}
+        if (folder / "error.json").exists():
+            return row | {"status": "failed", "error": read_record(folder / "error.json")["error"]}
+        return row | {"status": "waiting"}
+
+
+def describe(point: Point) -> str:
+    return ", ".join(f"{key}={value}" for key, value in point.items()) or "as it is"
+
+
+def require_share(share: tuple[int, int]) -> None:
+    for number in share:
+        require_int("Each number of share", number)
+    if len(share) != 2 or share[0] > share[1]:
+        raise UsageError(f"share is (this machine's number from 1, the machines); got {share}.")

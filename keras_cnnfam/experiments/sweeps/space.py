@@ -1,0 +1,117 @@
+"""How a point of a sweep becomes a model and a recipe."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from keras_cnnfam import applications
+from keras_cnnfam.classifier import Classifier
+from keras_cnnfam.data.split import Source
+from keras_cnnfam.errors import UsageError, describe_unknown
+from keras_cnnfam.experiments.given import GivenModelTask, UnexportedTask, fitted_to
+from keras_cnnfam.experiments.sweeps.grids import PRESETS, Point, product
+from keras_cnnfam.recipes import get_recipe, list_recipes
+from keras_cnnfam.recipes.general import general_recipe
+from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
+from keras_cnnfam.registry import VARIANTS, create_model, get_variant
+
+Builder = Callable[..., keras.Model]
+
+
+class Space:
+    """A key of a point is a recipe's, or else an argument of the model's constructor."""
+
+    def __init__(
+        self,
+        target: str | Builder,
+        grid: Mapping[str, Sequence[Any]],
+        recipe: str | None,
+        overrides: Mapping[str, Any],
+        points: Sequence[Point] = ({},),
+    ) -> None:
+        self._builder = target if callable(target) else None
+        self.name = (
+            getattr(target, "__name__", "model") if callable(target) else str(target).lower()
+        )
+        self._model, self.cost, fixed = GIVEN_MODEL, "macs", dict[str, Any]()
+        if self._builder is None:
+            if preset := PRESETS.get(self.name):
+                self._model, self.cost, fixed = preset.model, preset.cost, preset.fixed
+                points = preset.points
+            elif self.name in VARIANTS:
+                self._model = self.name
+            elif self.name in list_recipes() and recipe is None:
+                self._model, recipe = get_recipe(self.name).model, self.name
+            else:
+                known = [*PRESETS, *VARIANTS, *(list_recipes() if recipe is None else ())]
+                raise UsageError(describe_unknown("preset, model or recipe", target, known))
+        self._recipe = None if recipe is None else get_recipe(recipe)
+        self._recipe_keys = general_recipe("", GIVEN_MODEL, "", 1).settings().keys()
+        self.shared, self.points = {**fixed, **overrides}, product(grid, points)
+        if "seed" in self.shared or "seed" in grid:
+            raise UsageError("A sweep sets the seed itself. Give the number of seeds.")
+        for point in self.points:
+            self._check_keys(point)
+
+    def build(self, point: Point, source: Source | None) -> keras.Model:
+        if self._builder is not None:
+            return self._builder(**self._divide(point)[0])
+        recipe = self.recipe(point, "", source)
+        variant, size = get_variant(recipe.model), recipe.data.image_size
+        channels = variant.channels if source is None else source.train.channels
+        top = {"classes": recipe.data.classes} if source or self._recipe else {}
+        return create_model(
+            variant.name, input_shape=(size, size, channels), **top, **recipe.model_args
+        )
+
+    def recipe(self, point: Point, data: str, source: Source | None) -> Recipe:
+        arguments, settings = self._divide(point)
+        model = settings.get("model", self._model)
+        if self._builder is None:
+            size = settings.get("data.image_size", get_variant(model).input_size)
+            settings |= {f"model_args.{key}": value for key, value in arguments.items()}
+        else:
+            size = Classifier.of(self._builder(**arguments)).view.size
+            settings |= {"data.image_size": size, "data.normalization": "model"}
+        recipe = replace(general_recipe("sweep", model, data, int(size)), batch_size=32)
+        if (chosen := self._recipe) is not None:
+            own = chosen.model_args if chosen.model == model else recipe.model_args
+            recipe = replace(chosen, model=model, model_args=own, test=Evaluation())
+        recipe = apply_overrides(recipe, {**settings, "data.source": data})
+        return recipe if source is None else fitted_to(recipe, source)
+
+    def task(self, point: Point) -> Callable[..., Any]:
+        if self._builder is None:
+            return UnexportedTask
+        return functools.partial(GivenModelTask, self._builder(**self._divide(point)[0]))
+
+    def _divide(self, point: Point) -> tuple[Point, Point]:
+        """The constructor's arguments and the recipe's settings."""
+        arguments, settings = {}, {}
+        for key, value in (self.shared | point).items():
+            if key == "resolution" and self._builder is None:
+                settings["data.image_size"] = value
+            elif key in self._recipe_keys:
+                settings[key] = value
+            else:
+                arguments[key.removeprefix("model_args.")] = value
+        return arguments, settings
+
+    def _check_keys(self, point: Point) -> None:
+        """A wrong name would fail every point. A wrong value fails only its own."""
+        arguments, settings = self._divide(point)
+        builder = self._builder
+        if builder is None:
+            builder = getattr(
+                applications, get_variant(settings.get("model", self._model)).constructor
+            )
+        parameters = inspect.signature(builder).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        if (unknown := arguments.keys() - parameters.keys()) and not takes_any:
+            known = [*parameters, *self._recipe_keys]
+            raise UsageError(describe_unknown("argument or recipe key", min(unknown), known))

@@ -1,0 +1,117 @@
+import csv
+import os
+
+import keras
+import pytest
+from runs import snapshot
+
+import keras_cnnfam as cf
+from keras_cnnfam.cli import sweep as command
+from keras_cnnfam.cli.main import main
+from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
+from keras_cnnfam.experiments.sweeps.grids import PRESETS
+from keras_cnnfam.experiments.sweeps.space import Space
+
+# Millions of multiply-adds, or parameters, from the papers' tables and released models.
+TABLES = {
+    "squeezenet_squeeze_ratio": ("params", [1_248_424, 1_967_080, 3_404_392, 4_841_704, 6_279_016]),
+    "squeezenet_bypass": ("params", [1_248_424, 1_248_424, 1_589_672]),
+    "mobilenet_thin_shallow": ("macs", [325.4, 307.3]),
+    "mobilenet_width_resolution": (
+        "macs",
+        [
+            *(568.7, 418.1, 290.7, 186.4, 325.4, 239.3, 166.4, 106.8),
+            *(149.5, 110.0, 76.5, 49.2, 41.0, 30.2, 21.1, 13.6),
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if "thin" in n else pytest.mark.slow) for n in TABLES]
+)
+def test_presets_give_the_papers_tables(name, tmp_path):
+    (measure, expected), rows = TABLES[name], cf.sweep(name, tmp_path)["rows"]
+    found = [row[measure] if measure == "params" else round(row[measure] / 1e6, 1) for row in rows]
+    assert found == expected
+    assert all(row["milliseconds"] > 0.1 for row in rows)
+
+
+@pytest.mark.slow
+def test_resnexts_cardinalities_cost_about_the_same(tmp_path):
+    macs = [row["macs"] for row in cf.sweep("resnext_cardinality", tmp_path)["rows"]]
+    assert macs == pytest.approx([4.2e9] * 5, rel=0.05)
+
+
+def test_every_preset_names_real_arguments_and_is_in_the_help():
+    for name in PRESETS:
+        assert len(Space(name, {}, None, {}).points) > 1
+        assert name in command.__doc__
+
+
+def test_the_front_and_its_knee(rng):
+    for _ in range(200):
+        pairs = [tuple(pair) for pair in rng.integers(0, 8, (rng.integers(1, 10), 2))]
+        unbeaten = {
+            (cost, score)
+            for cost, score in pairs
+            if not any(c <= cost and s >= score and (c, s) != (cost, score) for c, s in pairs)
+        }
+        assert [pairs[index] for index in pareto_front(pairs)] == sorted(unbeaten)
+        assert knee(pairs) in (None, *pareto_front(pairs)[1:-1])
+        assert knee(pairs) == knee([(8 * cost + 3, score / 4) for cost, score in pairs])
+    assert knee([(1, 80), (2, 84), (3, 86), (9, 86.1), (5, 70)]) == 2
+    assert knee([(1, 1), (2, 2), (3, 3)]) is knee([(1, 1), (2, 1.1), (3, 3)]) is None
+
+
+def test_grids_as_typed():
+    assert command.parse_grid(["a=1, 0.5,None", "b = (1,2),[3],x,", "a=true"]) == {
+        "a": [1, 0.5, None, True],
+        "b": [(1, 2), [3], "x"],
+    }
+
+
+def test_shares_failures_and_a_growing_grid_on_a_users_model(small_npz, tmp_path):
+    def build(width):
+        steps = [keras.layers.Rescaling(1 / 255), keras.layers.Flatten(), keras.layers.Dense(width)]
+        return keras.Sequential(
+            [keras.Input((14, 14, 1)), *steps, keras.layers.Dense(10, "softmax")]
+        )
+
+    options = {"data": small_npz, "seeds": 2, "precision": "float32", "verbose": False}
+    options["overrides"] = {"epochs": 4, "optimizer.lr": 0.02, "data.augmentation": "none"}
+    grid = {"width": ["=1", 1, 16]}
+    first = cf.sweep(build, tmp_path, grid=grid, share=(1, 2), **options)["rows"]
+    assert [row["status"] for row in first] == ["failed", "waiting", "done"]
+    (done,) = tmp_path.glob("points/width=16*")
+    before = snapshot(done)
+    results = cf.sweep(
+        build, tmp_path, grid={"width": ["=1", 1, 16]}, budget="4000 params", **options
+    )
+    _, narrow, wide = results["rows"]
+    assert snapshot(done) == before
+    scores = [
+        cf.training.evaluate(cf.load(run), cf.data.load(small_npz).test)["top1"]
+        for run in done.glob("seed-*")
+    ]
+    assert wide["top1"] == pytest.approx(sum(scores) / 2)
+    assert wide["top1"] > narrow["top1"] and wide["pareto"] and narrow["pareto"]
+    assert [row["params"] for row in results["fit"]] == [3322, 217]
+    with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
+        assert next(csv.DictReader(file))["width"] == "'=1"
+    with pytest.raises(cf.UsageError, match="epochs was '4', is '5'"):
+        cf.sweep(build, tmp_path, grid=grid, **options | {"overrides": {"epochs": 5}})
+
+
+def test_the_command_says_what_fits(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    start = ["sweep", "resnet8", "--out", str(tmp_path), "--grid"]
+    assert main([*start, "depth=8,9,14", "--budget", "0.5MB"]) == 0
+    table, fitting = capsys.readouterr().out.split("largest first:")
+    assert "6n+2" in table
+    assert [line.split() for line in fitting.splitlines()[2:-1]] == [["8", "0.30"]]
+    assert main([*start, "depth=8", "--budget", "1kB"]) == 0
+    assert "None fits 1kB" in capsys.readouterr().out
+    assert main([*start, "depth=9"]) == 1
+    assert main([*start, "dept=8"]) == 2
+    assert "Did you mean 'depth'" in capsys.readouterr().err
