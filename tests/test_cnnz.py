@@ -127,6 +127,14 @@ def with_header(contents, change):
     return body + hashlib.sha256(body).digest()
 
 
+def with_a_vast_mean(text):
+    header = json.loads(text)
+    layer = keras.layers.Normalization((1, 2), mean=0.0, variance=1.0)
+    model = keras.Sequential([keras.Input((123, 123, 1)), layer])
+    described = json.dumps(keras.saving.serialize_keras_object(model)).replace(" 123,", " 1230000,")
+    return json.dumps(header | {"model": json.loads(described)}).encode()
+
+
 def as_a_lambda(text):
     header = json.loads(text)
     layer = keras.saving.serialize_keras_object(keras.layers.Lambda(lambda x: x))
@@ -142,6 +150,7 @@ def as_a_lambda(text):
         (lambda text: text.replace(b'"units": 7', b'"units": 7000000000'), "more weights than"),
         (lambda text: text + b" " * 2**26, "header is incomplete, or past"),
         (lambda text: b"[" * 10**5, "Cannot load"),
+        (with_a_vast_mean, "larger than any"),
         (as_a_lambda, "Lambda"),
     ],
 )

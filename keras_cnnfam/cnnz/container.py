@@ -26,6 +26,7 @@ _START = struct.Struct("<8sII")  # the magic, the version, and the header's leng
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _MOST_HEADER_BYTES = 2**25
 _MOST_WEIGHTS = 2**29
+_LARGEST_CONSTANT = 2**22
 _MOST_FILE_BYTES = 4 * _MOST_WEIGHTS + _MOST_HEADER_BYTES
 
 
@@ -124,15 +125,19 @@ def _rehearse(config: dict[str, Any], layouts: list[Layout]) -> None:
     def count(create: Any, **options: Any) -> Any:
         nonlocal weights_left, arrays_left
         variable = create(**options)
-        if variable.dtype.is_floating:
+        if variable.dtype.is_floating or variable.shape != (2,):  # which is a random state
             weights_left -= variable.shape.num_elements()
             arrays_left -= 1
         if min(weights_left, arrays_left) < 0:
             raise ValueError("its model has more weights than it stores")
         return variable
 
-    with tf.Graph().as_default(), tf.variable_creator_scope(count):
+    with tf.Graph().as_default() as graph, tf.variable_creator_scope(count):
         _build(config)
+    # Layers also make constants, such as a mean for every pixel.
+    sizes = (x.shape.num_elements() or 0 for op in graph.get_operations() for x in op.outputs)
+    if max(sizes, default=0) > max(_LARGEST_CONSTANT, *(layout.size for layout in layouts)):
+        raise ValueError("its model makes an array larger than any that it stores")
 
 
 def _build(config: dict[str, Any]) -> keras.Model:

@@ -132,7 +132,8 @@ class _DistillingStep(TrainStep):
     def _judge(self, images: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         objective, weight = self._lesson.objective, self._lesson.label_weight
         wanted = tf.stop_gradient(objective.read(_fitted(images, objective.teacher)))
-        logits = tf.cast(self._scores(_fitted(images, self._student), training=True), tf.float32)
+        student = self._scores if objective.activation else self._model
+        logits = tf.cast(student(_fitted(images, self._student), training=True), tf.float32)
         if not self._gives_logits:
             rest = 1 - logits if objective.activation == "sigmoid" else 1.0
             logits = tf.math.log(tf.maximum(logits, 1e-30)) - tf.math.log(tf.maximum(rest, 1e-7))
