@@ -85,7 +85,7 @@ def test_shared_values_are_their_clusters_means(rng):
             rng.integers(2, 6),
         )
         shared = share(kernel, bits)
-        assert 2 < len(np.unique(shared)) <= 2**bits
+        assert len(np.unique(shared)) == 2**bits
         np.testing.assert_array_equal(shared == 0, kernel == 0)
         for value in np.unique(shared):
             assert kernel[shared == value].mean() == pytest.approx(value)

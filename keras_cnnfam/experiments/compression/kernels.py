@@ -13,7 +13,7 @@ from keras_cnnfam.graphs import leaf_layers
 Kernels = dict[str, np.ndarray]
 Setting = TypeVar("Setting")
 
-_KMEANS_ROUNDS = 100
+_KMEANS_ROUNDS = 1000
 
 
 def kernel_variables(model: keras.Model) -> dict[str, keras.Variable]:
@@ -82,12 +82,20 @@ def share(kernel: np.ndarray, bits: int) -> np.ndarray:
     if len(np.unique(kernel)) <= 2**bits:
         return kernel
     values = np.sort(kernel[kernel != 0]).astype(np.float64)
-    sums = np.concatenate([[0], np.cumsum(values)])
+    sums, squares = (np.concatenate([[0], np.cumsum(each)]) for each in (values, values**2))
     centroids = np.linspace(values[0], values[-1], 2**bits - (values.size < kernel.size))
     for _ in range(_KMEANS_ROUNDS):
         ends = np.concatenate([[0], np.searchsorted(values, _midpoints(centroids)), [values.size]])
         counts = np.diff(ends)
-        centroids = np.where(counts, np.diff(sums[ends]) / np.maximum(counts, 1), centroids)
+        means = np.where(counts, np.diff(sums[ends]) / np.maximum(counts, 1), centroids)
+        if not counts.all():
+            # Pruning leaves a hole around zero. A value stranded there splits the worst fit.
+            errors = np.diff(squares[ends]) - counts * means**2
+            worst = errors.argmax()
+            means[counts.argmin()] = (means[worst] + values[ends[worst + 1] - 1]) / 2
+        elif np.array_equal(means, centroids):
+            break
+        centroids = np.sort(means)
     nearest = centroids[np.searchsorted(_midpoints(centroids), kernel, side="right")]
     return np.where(kernel != 0, nearest, 0).astype(kernel.dtype)
 
