@@ -6,10 +6,11 @@ and fixes its oneDNN setting, none of which `import keras_cnnfam` may do.
 
 from typing import TYPE_CHECKING
 
+from keras_cnnfam.creating import create_model
 from keras_cnnfam.errors import UsageError
 from keras_cnnfam.lazy import lazy_names
 from keras_cnnfam.recipes import get_recipe, list_recipes
-from keras_cnnfam.registry import create_model, list_models
+from keras_cnnfam.registry import list_models
 from keras_cnnfam.weights.catalogue import list_weights
 
 if TYPE_CHECKING:
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
     from keras_cnnfam.experiments.distillation.distilling import distill
     from keras_cnnfam.experiments.sweeps.sweeping import sweep
     from keras_cnnfam.exporting.export import export
+    from keras_cnnfam.importing import import_weights
     from keras_cnnfam.prediction import predict
     from keras_cnnfam.reporting.evaluating import evaluate
     from keras_cnnfam.saving import load, save
     from keras_cnnfam.training.finetuning import finetune
     from keras_cnnfam.training.run import train
-    from keras_cnnfam.weights.importing import import_weights
 
 __version__ = "0.1.0"
 
@@ -72,7 +73,7 @@ _HOMES = {
     "export": "exporting.export",
     "features": "analysis.features",
     "finetune": "training.finetuning",
-    "import_weights": "weights.importing",
+    "import_weights": "importing",
     "load": "saving",
     "predict": "prediction",
     "save": "saving",

@@ -10,6 +10,7 @@ import keras
 
 from keras_cnnfam import applications
 from keras_cnnfam.classifier import Classifier
+from keras_cnnfam.creating import create_model
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.errors import UsageError, describe_unknown
 from keras_cnnfam.experiments.given import GivenModelTask, UnexportedTask, fitted_to
@@ -18,7 +19,7 @@ from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
-from keras_cnnfam.registry import VARIANTS, create_model, get_variant
+from keras_cnnfam.registry import VARIANTS, get_variant
 
 Builder = Callable[..., keras.Model]
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_cnnfam.analysis.convolutional import dense_to_conv
+from keras_cnnfam.creating import create_model
 from keras_cnnfam.errors import UsageError, describe_unknown
-from keras_cnnfam.registry import create_model
 from keras_cnnfam.weights.arrays import from_model, read_file, tidy
 from keras_cnnfam.weights.catalogue import HUB_PREFIX, records
 from keras_cnnfam.weights.peers import PEERS, Peer
