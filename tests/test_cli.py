@@ -1,6 +1,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 
@@ -107,6 +108,18 @@ def test_mistakes_are_one_line_and_status_2(command, message, capsys):
     assert main(command.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_each_commands_help_has_an_example_of_its_own_flags(capsys):
+    assert main(["--help"]) == 0
+    commands = re.findall(r"^  (\w+)", capsys.readouterr().out, re.M)
+    assert len(commands) == 12
+    for command in commands:
+        assert main([command, "--help"]) == 0
+        text = capsys.readouterr().out
+        (example,) = re.findall(rf"^Example: cnnfam {command}\b.*", text, re.M)
+        assert set(re.findall(r"--\w+", example)) <= set(re.findall(r"^  (--\w+)", text, re.M))
+        assert "--logtostderr" not in text
 
 
 def test_summary_and_show(capsys):

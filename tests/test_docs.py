@@ -1,4 +1,6 @@
+import importlib
 import re
+import tomllib
 
 import pytest
 from support import ROOT, run_python
@@ -23,8 +25,27 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
+@pytest.mark.parametrize(
+    "package", ["", ".applications", ".layers", ".data", ".data.ops", ".studies", ".training"]
+)
+def test_every_public_name_has_a_docstring(package):
+    module = importlib.import_module(f"keras_cnnfam{package}")
+    assert module.__all__
+    assert not [name for name in module.__all__ if not getattr(module, name).__doc__]
+
+
 def test_the_model_table_is_current():
     assert (ROOT / "docs/model_table.md").read_text() == run_python(ROOT / "tools/model_table.py")
+
+
+def test_the_jax_install_names_every_dependency_but_tensorflows():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (named,) = re.findall(r"^pip install jax (.*)", (ROOT / "docs/devices.md").read_text(), re.M)
+    with_keras = {"numpy", "rich"}
+    for_tensorflow = {"tensorflow", "tensorflow-datasets", "importlib-resources"}
+    assert {each.partition(">")[0] for each in declared} - set(named.split()) == (
+        with_keras | for_tensorflow
+    )
 
 
 def test_ci_runs_the_readmes_test_command():
