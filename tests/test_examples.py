@@ -29,6 +29,7 @@ def test_own_fit_then_serving_with_tensorflow_alone(tmp_path):
     assert figure("Top-1", served) > 0.4
 
 
+@pytest.mark.slow
 def test_a_recipes_pieces_in_fit():
     output = run_python(ROOT / "applications/recipe_in_fit.py", 1)
     assert figure("learning_rate", output) == 0.1

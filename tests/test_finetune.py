@@ -180,6 +180,7 @@ def test_three_photos_a_class_from_scratch(tmp_path, monkeypatch):
 
 
 @needs_flowers
+@pytest.mark.slow
 def test_squeezenets_convolutional_head_learns_flowers(tmp_path):
     weights = SHARED_DATA / "squeezenet_weights"
     options = {"model": "squeezenet", "weights": weights, "epochs": 1, "image_size": 128}

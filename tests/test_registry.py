@@ -8,10 +8,16 @@ from keras_cnnfam.registry import VARIANTS
 DEEPEST = ("resnet1202", "resnet1001v2", "densenet264")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=pytest.mark.slow if n in DEEPEST else ()) for n in cf.list_models()],
-)
+def marks(variant):
+    """Quick are the variants that build in about a second, and the cheapest of each paper."""
+    siblings = [other for other in VARIANTS.values() if other.paper == variant.paper]
+    depth = variant.arguments.get("depth", 0)
+    is_small = variant.params < 3e7 and variant.statistics < 6e4 and depth < 100
+    is_cheapest = variant is min(siblings, key=lambda other: other.mmacs)
+    return () if is_small or is_cheapest else pytest.mark.slow
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=marks(v)) for n, v in VARIANTS.items()])
 def test_counts_equal_the_published_tables(name):
     variant, model = VARIANTS[name], cf.create_model(name)
     cost = cf.cost(model)

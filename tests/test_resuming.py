@@ -146,6 +146,7 @@ def test_a_full_disk_keeps_what_was_there(recipe, whole, tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:TensorFlow reads")
+@pytest.mark.slow
 def test_a_run_resumes_on_other_devices_at_a_url(recipe, whole, tmp_path, monkeypatch, capsys):
     """`file://` goes through `tf.io.gfile`, as `gs://` does."""
     monkeypatch.setattr(locking, "_RENEWAL_SECONDS", 0.1)

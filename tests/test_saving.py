@@ -33,14 +33,15 @@ for path in folder.glob("*.export"):
     loaded = tf.saved_model.load(str(path))
     np.save(f"{path}.npy", loaded.signatures["serving_default"](images=images)["probabilities"])
 """
-LARGE = ("vgg", "alexnet", "googlenet", "nasnet")
+QUICK = ("resnet", "squeezenet", "mobilenet", "resnext")
+OTHERS = [family for family in FAMILIES if family not in (*QUICK, *INCEPTIONS)]
 
 
 @pytest.mark.parametrize(
     ("members", "size"),
     [
-        pytest.param([f for f in FAMILIES if f not in (*INCEPTIONS, *LARGE)], (39, 42), id="small"),
-        pytest.param(LARGE, (39, 42), id="large", marks=pytest.mark.slow),
+        pytest.param(QUICK, (39, 42), id="quick"),
+        pytest.param(OTHERS, (39, 42), id="others", marks=pytest.mark.slow),
         pytest.param(INCEPTIONS, (75, 80), id="inception", marks=pytest.mark.slow),
     ],
 )

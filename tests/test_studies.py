@@ -45,7 +45,8 @@ def test_twins_at_two_depths(small_npz, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "count"), [("shortcuts", 7), ("orderings", 5)])
 def test_every_ablation_trains(kind, count, small_npz, tmp_path):
-    rows = cf.studies.ablations(kind, small_npz, tmp_path, depth=8, overrides=TINY)["rows"]
+    # With one unit a stage, every pre-activation feeds both paths, and so equals an ending.
+    rows = cf.studies.ablations(kind, small_npz, tmp_path, depth=14, overrides=TINY)["rows"]
     assert [row["status"] for row in rows] == ["done"] * count
     assert rows[0]["published_error"] == pytest.approx(0.0661)
     losses = {json.loads(path.read_text())["loss"] for path in tmp_path.rglob("metrics.json")}

@@ -73,6 +73,7 @@ def test_a_run_that_loses_the_race_for_an_empty_folder_is_refused(small_npz, tmp
         slow.begin(tiny_recipe(small_npz, seed=1), {}, {})
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_ends_as_an_unbroken_one(small_npz, tmp_path, capsys):
     recipe = tiny_recipe(
         small_npz,
@@ -181,7 +182,7 @@ def one_recipe_of_each_kind():
     for recipe in map(cf.get_recipe, cf.list_recipes()):
         settings = {k: v for k, v in recipe.settings().items() if k not in ("model", "data.source")}
         kinds.setdefault(repr(settings | {"data.classes": 0}), recipe.name)
-    quick = ("resnet18_imagenet", "squeezenet_imagenet", "mobilenet_imagenet")
+    quick = ("squeezenet_imagenet",)
     return [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in kinds.values()]
 
 
@@ -191,6 +192,8 @@ def test_recipes_run_from_class_folders(name, photos, tmp_path):
     side = min(paper.data.image_size, 128 if paper.model_args.get("aux_heads") else 40)
     overrides = {"steps": 2, "batch_size": 4, "data.image_size": side, "test.scales": (40, 48)}
     overrides["accumulation"] = min(2, paper.accumulation)
+    # SENet-154's rate of 1, for 2,048 images, overflows on four.
+    overrides["optimizer.lr"] = paper.optimizer.lr * min(1, 4 / paper.batch_size)
     recipe = cf.get_recipe(name, overrides)
     metrics = cf.train(recipe, tmp_path, data=photos, verbose=False)
     assert tuple(metrics["protocols"]) == recipe.test.protocols
