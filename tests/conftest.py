@@ -1,5 +1,3 @@
-import gc
-
 import keras
 import numpy as np
 import pytest
@@ -10,10 +8,6 @@ from support import fashion
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
-
-# The collector otherwise spends a tenth of the suite's time walking the libraries' own objects.
-gc.freeze()
-gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

@@ -47,7 +47,7 @@ CALIBRATION_IMAGES = 24
 _LEAST_SIDES = {"alexnet": 39, **dict.fromkeys(INCEPTIONS, 75)}
 
 
-def families(slow=INCEPTIONS):
+def families(slow=(*INCEPTIONS, "nasnet")):
     marked = [pytest.param(f, marks=[pytest.mark.slow] if f in slow else []) for f in FAMILIES]
     return pytest.mark.parametrize("family", marked)
 

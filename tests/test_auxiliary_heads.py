@@ -28,6 +28,7 @@ def test_heads_have_their_papers_places_and_weights(name, weights, tapped):
     assert [pool.input.shape[1:] for pool in pools] == tapped
 
 
+@pytest.mark.slow
 def test_the_trainers_step_is_that_of_fit_with_the_loss_weights():
     model = with_a_head()
     start, weights = model.get_weights(), cf.training.loss_weights(model)

@@ -125,6 +125,7 @@ def test_an_embedding_student_is_served_as_vectors(colours, tmp_path):
     assert card_of(cf.load(out)).class_names is None
 
 
+@pytest.mark.slow
 def test_labels_alone_outvote_a_wrong_teacher(tmp_path):
     photos = write_colours(tmp_path / "photos", dict.fromkeys("rgb", 14))
     options = {"label_weight": 1, "overrides": SETTINGS | {"batch_size": 8}, **QUICK}

@@ -165,6 +165,7 @@ def test_the_commands_on_a_run(start, run, tmp_path, capsys, monkeypatch):
     assert (tmp_path / "0_gradcam.png").is_file()
 
 
+@pytest.mark.slow
 def test_three_photos_a_class_from_scratch(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(os.environ))
     photos = write_colours(tmp_path / "photos", {"a": 3, "b": 6})

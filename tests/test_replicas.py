@@ -156,6 +156,7 @@ def test_float16_scales_the_loss_and_all_replicas_skip_an_overflow(mirrored):
         np.testing.assert_array_equal(on_each_replica(weight, mirrored), [expected] * 2)
 
 
+@pytest.mark.slow
 def test_a_run_on_two_replicas_equals_one(small_npz, tmp_path):
     recipe = tiny_recipe(
         small_npz, steps=8, synchronized_bn=True, accumulation=2, optimizer__lr=0.02, keep="last"

@@ -47,6 +47,7 @@ def test_the_oldest_gpu_decides_the_precision(generations, precision, monkeypatc
     assert model.get_layer("stem_conv").dtype_policy.name == precision
 
 
+@pytest.mark.slow
 def test_out_of_memory_names_an_accumulation_that_then_resumes(small_npz, tmp_path, capsys):
     class Exhausted(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):

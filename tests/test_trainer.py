@@ -202,6 +202,7 @@ def test_recipes_run_from_class_folders(name, photos, tmp_path):
     assert card["class_names"] == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_averaged_weights_are_validated_kept_and_resumed(small_npz, tmp_path):
     class Averager(keras.callbacks.Callback):
         mean = None
