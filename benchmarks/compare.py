@@ -1,0 +1,107 @@
+"""Our speed beside stock Keras's and PyTorch's. It needs the `peers` extra and an idle machine.
+
+python benchmarks/compare.py --photos photos/
+python benchmarks/compare.py --work train --models resnet20 --nocompile
+"""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from absl import app, flags
+from side_by_side import loading, serving, training
+from side_by_side.racing import Contender, Result, race, run_apart
+
+from keras_cnnfam import hardware
+from keras_cnnfam.registry import get_variant
+
+_WORKS = ("train", "serve", "load")
+_PRECISIONS = ["float32", "mixed_bfloat16"] if hardware.cpu_has_fast_bfloat16() else ["float32"]
+# The backward pass is twice the forward one.
+_PASSES = 3
+
+WORK = flags.DEFINE_multi_enum("work", _WORKS, _WORKS, "What to time; may repeat.")
+MODELS = flags.DEFINE_list("models", list(training.CASES), "The networks.")
+PRECISIONS = flags.DEFINE_list("precisions", _PRECISIONS, "For train.")
+COMPILE = flags.DEFINE_bool("compile", True, "Time torch.compile too, which starts slowly.")
+PHOTOS = flags.DEFINE_string("photos", "", "Class folders of JPEGs, for serve and load.")
+ROUNDS = flags.DEFINE_integer("rounds", 5, "Turns for each contender.", lower_bound=1)
+SECONDS = flags.DEFINE_float("seconds", 2.0, "The least length of a turn.")
+
+
+def time_training() -> None:
+    for precision in PRECISIONS.value:
+        # PyTorch's float32 product reaches only part of what an AMD processor can do.
+        products = training.numpy_product, training.torch_product
+        timed = run({each.__name__: partial(each, precision) for each in products})
+        peak = max(max(result.rates) for result in timed.values()) * training.MATRIX_MACS
+        print(f"Matrix-multiply peak in {precision}: {2 * peak / 1e9:.0f} GFLOP/s\n")
+        for name in MODELS.value:
+            contenders = {
+                "ours": training.ours,
+                "stock Keras": training.stock_keras,
+                "PyTorch": training.pytorch,
+            }
+            if COMPILE.value:
+                contenders["torch.compile"] = partial(training.pytorch, compiled=True)
+            results = run({key: partial(each, name, precision) for key, each in contenders.items()})
+            share = _PASSES * get_variant(name).mmacs * 1e6 / peak
+            report(f"Training {name} in {precision}", results, share)
+
+
+def time_serving(photos: Path) -> None:
+    for name in (name for name in MODELS.value if name in serving.MODELS):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            run_apart(serving.write_exports, name, photos, folder)
+            contenders = {
+                "stock SavedModel": partial(serving.saved_model, folder / "stock"),
+                "our SavedModel": partial(serving.saved_model, folder / "ours"),
+                "our LiteRT": partial(serving.litert, folder / "float.tflite"),
+                "our LiteRT, int8": partial(serving.litert, folder / "int8.tflite"),
+            }
+            report(f"Serving {name}", run(contenders))
+
+
+def time_loading(photos: Path) -> None:
+    contenders = {"ours": loading.ours, "torchvision": loading.pytorch}
+    report("Loading", run({key: partial(each, photos) for key, each in contenders.items()}))
+
+
+def run(contenders: Mapping[str, Contender]) -> dict[str, Result]:
+    return race(contenders, ROUNDS.value, SECONDS.value)
+
+
+def report(title: str, results: Mapping[str, Result], share_of_peak: float | None = None) -> None:
+    """`share_of_peak` is that of one image a second."""
+    print(title)
+    for name, result in results.items():
+        print(
+            f"  {name:<17}{result.rate:7.1f} images/s "
+            f"({min(result.rates):.1f} to {max(result.rates):.1f}), {result.megabytes:.0f} MB, "
+            f"first step after {result.first_seconds:.0f} s"
+            + (f", {result.rate * share_of_peak:.0%} of peak" if share_of_peak else "")
+        )
+    print(flush=True)
+
+
+def main(arguments: list[str]) -> None:
+    if unknown := {*arguments[1:], *MODELS.value} - training.CASES.keys() or arguments[1:]:
+        raise app.UsageError(f"--models takes {', '.join(training.CASES)}; got {min(unknown)}.")
+    if {"serve", "load"} & set(WORK.value) and not PHOTOS.value:
+        raise app.UsageError("serve and load need --photos.")
+    # The contenders share a GPU, and TensorFlow would take all of its memory.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if "train" in WORK.value:
+        time_training()
+    if "serve" in WORK.value:
+        time_serving(Path(PHOTOS.value))
+    if "load" in WORK.value:
+        time_loading(Path(PHOTOS.value))
+
+
+if __name__ == "__main__":
+    app.run(main)

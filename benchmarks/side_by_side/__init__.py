@@ -1,0 +1,1 @@
+"""The parts of `compare.py`. A contender imports its library itself, in its own process."""
