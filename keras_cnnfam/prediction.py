@@ -19,6 +19,9 @@ from keras_cnnfam.data.listing import files_under
 from keras_cnnfam.data.pillow_decoding import may_be_image
 from keras_cnnfam.errors import UsageError, require_int
 from keras_cnnfam.files import PathLike
+from keras_cnnfam.folding import fold
+from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
+from keras_cnnfam.tracing import trace
 
 Row = dict[str, Any]
 
@@ -86,9 +89,11 @@ def _list_files(paths: Iterable[PathLike]) -> list[Path]:
 
 
 def _scorer(classifier: Classifier) -> Callable[[list[tf.Tensor]], np.ndarray]:
+    folded = fold(trace(classifier.model), bundle_groups=is_tensorflow_on_cpu())
+
     @tf.function(input_signature=[tf.TensorSpec((None, *classifier.shape))], autograph=False)
     def forward(images: tf.Tensor) -> tf.Tensor:
-        return classifier.probabilities(classifier.model(images, training=False))
+        return classifier.probabilities(folded.run(images))
 
     def score(images: list[tf.Tensor]) -> np.ndarray:
         copies = 2 if len(images) == 1 and hardware.batch_of_one_is_slow() else 1

@@ -24,7 +24,7 @@ from support import (
 )
 
 import keras_cnnfam as cf
-from keras_cnnfam.exporting import folding
+from keras_cnnfam import folding
 from keras_cnnfam.exporting.litert import open_runner
 from keras_cnnfam.tracing import trace
 
@@ -82,7 +82,8 @@ def test_folding_leaves_no_bn_and_the_same_outputs():
     graph = tf.function(folded.run).get_concrete_function(tf.constant(batch)).graph
     assert not graph.variables
     assert sum(op.type == "Mul" for op in graph.get_operations()) == 2
-    np.testing.assert_allclose(folded.run(tf.constant(batch)), infer(model, batch), atol=1e-5)
+    for each in (folded, folding.fold(trace(model), bundle_groups=True)):
+        np.testing.assert_allclose(each.run(tf.constant(batch)), infer(model, batch), atol=1e-5)
 
 
 @pytest.mark.parametrize("format", ["saved_model", "litert", "onnx"])

@@ -15,7 +15,7 @@ ORDER = [
     "weights.catalogue",
     "recipes graphs cnnz",
     "data optimization tracing",
-    "saving classifier",
+    "saving classifier folding",
     "weights prediction",
     "applications",
     "creating analysis exporting",

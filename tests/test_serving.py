@@ -2,14 +2,17 @@
 
 import csv
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import ROOT, build, calibrate, pixels, run_python
+from support import ROOT, build, calibrate, infer, pixels, run_python
 
 import keras_cnnfam as cf
 from keras_cnnfam.card import Card, View, attach_card
+from keras_cnnfam.classifier import Classifier
+from keras_cnnfam.prediction import framed_reader
 
 NAMES = ("a", "é", "<b>")
 GRAPH_MODE_LOADER = """
@@ -81,6 +84,21 @@ def test_evaluate_predict_and_serving_agree(shape, view, photos, tmp_path):
     for bad in (b"", b"GIF89a" + bytes(20), files[1].read_bytes()[:700]):
         with pytest.raises(tf.errors.InvalidArgumentError):
             loaded.signatures["classify_bytes"](image_bytes=[bad])
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+def test_predict_gives_the_scores_of_a_model_with_the_users_own_layers(policy, photos):
+    class Halved(keras.layers.BatchNormalization):
+        def call(self, inputs, training=None):
+            return super().call(inputs, training=training) / 2
+
+    body = calibrate(build("resnet", include_top=False, pooling="avg"), pixels(8, 24, 24, 3))
+    head = [keras.layers.Dense(3, dtype=policy), Halved(dtype=policy), keras.layers.Softmax()]
+    model = keras.Sequential([keras.Input((24, 24, 3)), body, *head])
+    (row,) = cf.predict(model, photos / "a/1.png")
+    image = framed_reader(Classifier.of(model))(photos / "a/1.png")
+    expected = np.sort(infer(model, image[None])[0])[::-1]
+    np.testing.assert_allclose(row["scores"], expected, atol=1e-5 if policy == "float32" else 1e-2)
 
 
 def test_the_graph_mode_loader_and_the_client(photos, tmp_path):

@@ -11,6 +11,7 @@ from keras_cnnfam.data import views
 from keras_cnnfam.data.mixing import draw_mix, mix
 from keras_cnnfam.data.ops import Op
 from keras_cnnfam.data.split import Split, steps_per_epoch
+from keras_cnnfam.data.windows import WindowOp
 from keras_cnnfam.errors import UsageError, require_int, require_number
 
 # An epoch has one stream of random numbers for each op, then these.
@@ -85,10 +86,10 @@ def training_batches(
 
     # With AutoGraph, which a user's ops may count on, as keras-cv's layers do.
     def augment(first_stream: tf.Tensor, index: tf.Tensor, record: Any) -> tuple[tf.Tensor, ...]:
-        image, label = _without_autograph(split.decode)(record)
-        image = tf.cast(image, tf.float32)
-        for stream, op in enumerate(ops):
-            image = op(image, tf.stack([first_stream + stream, index]))
+        seeds = [tf.stack([first_stream + stream, index]) for stream in range(len(ops))]
+        image, label, remaining = _read(split, record, list(zip(ops, seeds, strict=True)))
+        for op, op_seed in remaining:
+            image = op(image, op_seed)
         if not (mixup or cutmix):
             return image, label
         return image, label, draw_mix(tf.stack([first_stream + _MIX_STREAM, index]), mixup, cutmix)
@@ -141,6 +142,19 @@ def framed_examples(
 
     records = split.records() if records is None else records
     return records.map(read, num_parallel_calls=tf.data.AUTOTUNE)
+
+
+@_without_autograph
+def _read(
+    split: Split, record: Any, steps: list[tuple[Op, tf.Tensor]]
+) -> tuple[tf.Tensor, tf.Tensor, list[tuple[Op, tf.Tensor]]]:
+    """The float image, its label, and the steps left. A first one that crops is part of reading."""
+    op, seed = steps[0] if steps else (None, None)
+    if isinstance(op, WindowOp):
+        part, label = split.decode_window(record, lambda whole: op.window(whole, seed))
+        return op.finish(part), label, steps[1:]
+    image, label = split.decode(record)
+    return tf.cast(image, tf.float32), label, steps
 
 
 def _epoch_number(epoch: int | None, first_epoch: int) -> tf.data.Dataset:

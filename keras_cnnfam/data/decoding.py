@@ -1,16 +1,20 @@
 """Encoded images to RGB pixels as a viewer shows them, for training, testing and serving alike."""
 
+from collections.abc import Callable
 from functools import partial
 
 import tensorflow as tf
 
 from keras_cnnfam.data import headers
 from keras_cnnfam.data.pillow_decoding import MOST_PIXELS, PIXEL_LIMIT, decode_with_pillow
+from keras_cnnfam.data.windows import ChooseWindow, cut
 
 # In place of an orientation: the file is not one for TensorFlow.
 BY_PILLOW = 0
 FULL_SIZE = 2**16
 
+_UPRIGHT = 1
+_COLOUR_MARGIN = 4  # columns: a JPEG's colour is interpolated from its neighbours
 _JPEG_RATIOS = (1, 2, 4, 8)
 _MOST_JPEG_PIXELS = 2**27 - 1  # TensorFlow refuses to produce more
 
@@ -20,12 +24,26 @@ def decoded_side(resized_side: int) -> int:
     return max(512, 2 * resized_side)
 
 
-def decode_file(path: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
-    """`orientation` is what `inspect_file` found."""
+def decode_file(
+    path: tf.Tensor, orientation: tf.Tensor, least_side: int, choose: ChooseWindow | None = None
+) -> tf.Tensor:
+    """`orientation` is what `inspect_file` found. With `choose`, only that window."""
+    contents = tf.io.read_file(path)
+
+    def whole() -> tf.Tensor:
+        image = tf.cond(
+            orientation == BY_PILLOW,
+            lambda: tf.numpy_function(decode_with_pillow, [path], tf.uint8, stateful=False),
+            lambda: decode_bytes(contents, orientation, least_side),
+        )
+        return tf.ensure_shape(image, (None, None, 3))
+
+    if choose is None:
+        return whole()
     image = tf.cond(
-        orientation == BY_PILLOW,
-        lambda: tf.numpy_function(decode_with_pillow, [path], tf.uint8, stateful=False),
-        lambda: decode_bytes(tf.io.read_file(path), orientation, least_side),
+        headers.is_jpeg(contents) & (orientation == _UPRIGHT),
+        lambda: _decode_jpeg(contents, least_side, choose),
+        lambda: cut(whole(), choose),
     )
     return tf.ensure_shape(image, (None, None, 3))
 
@@ -65,15 +83,27 @@ def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -
     return tf.ensure_shape(headers.turn_upright(image, orientation), (None, None, 3))
 
 
-def _decode_jpeg(contents: tf.Tensor, least_side: int) -> tf.Tensor:
+def _decode_jpeg(
+    contents: tf.Tensor, least_side: int, choose: ChooseWindow | None = None
+) -> tf.Tensor:
     sides = tf.io.extract_jpeg_shape(contents, tf.int64)[:2]
     halvings = tf.math.count_nonzero(tf.reduce_min(sides) // _JPEG_RATIOS[1:] >= least_side)
     halvings = tf.maximum(halvings, tf.cast(tf.reduce_prod(sides) > _MOST_JPEG_PIXELS, tf.int64))
-    # The default transform is several levels off Pillow's.
-    decode = partial(tf.io.decode_jpeg, contents, channels=3, dct_method="INTEGER_ACCURATE")
-    return tf.switch_case(
-        tf.cast(halvings, tf.int32), [partial(decode, ratio=ratio) for ratio in _JPEG_RATIOS]
-    )
+
+    def run(decode: Callable[..., tf.Tensor]) -> tf.Tensor:
+        # The default transform is several levels off Pillow's.
+        decode = partial(decode, channels=3, dct_method="INTEGER_ACCURATE")
+        by_ratio = [partial(decode, ratio=ratio) for ratio in _JPEG_RATIOS]
+        return tf.switch_case(tf.cast(halvings, tf.int32), by_ratio)
+
+    if choose is None:
+        return run(partial(tf.io.decode_jpeg, contents))
+    reduced = tf.cast(-(-sides // 2**halvings), tf.int32)
+    top, left, height, width = tf.unstack(choose(reduced), 4)
+    start = tf.maximum(left - _COLOUR_MARGIN, 0)
+    end = tf.minimum(left + width + _COLOUR_MARGIN, reduced[1])
+    wider = run(partial(tf.io.decode_and_crop_jpeg, contents, [top, start, height, end - start]))
+    return tf.slice(wider, (0, left - start, 0), (-1, width, -1))
 
 
 def _on_white(image: tf.Tensor) -> tf.Tensor:

@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras_cnnfam.data.decoding import FULL_SIZE, decode_file, decoded_side
 from keras_cnnfam.data.inspection import ImageFile
 from keras_cnnfam.data.split import IndexedSplit
+from keras_cnnfam.data.windows import ChooseWindow
 
 Example = tuple[ImageFile, str]  # with its class's name
 
@@ -48,9 +49,12 @@ class FileSplit(IndexedSplit):
         contents = self.digests[self.rows].tobytes() + self.labels[self.rows].tobytes()
         return hashlib.sha256(contents).hexdigest()
 
-    def _image(self, row: tf.Tensor) -> tf.Tensor:
+    def decode_window(self, record: tf.Tensor, choose: ChooseWindow) -> tuple[tf.Tensor, tf.Tensor]:
+        return self._image(record, choose), tf.gather(self.labels, record)
+
+    def _image(self, row: tf.Tensor, choose: ChooseWindow | None = None) -> tf.Tensor:
         path, orientation = tf.gather(self.paths, row), tf.gather(self.orientations, row)
-        return decode_file(path, orientation, self.least_side)
+        return decode_file(path, orientation, self.least_side, choose)
 
     def _shuffled_originals(self) -> tuple[np.ndarray, np.ndarray]:
         # In the order of their contents' hashes, so that renaming files changes nothing.

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from keras_cnnfam.card import View
 from keras_cnnfam.data import views
+from keras_cnnfam.data.windows import WindowOp, resize_window
 
 __all__ = [
     "area_crop",
@@ -99,9 +100,8 @@ def area_crop(size: int, min_area: float = 0.08, interpolation: str = "bicubic")
     After ten draws that do not fit, take the central square.
     """
 
-    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def window(whole: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         draws = tf.random.stateless_uniform((5, _AREA_CROP_TRIES), seed)
-        whole = tf.shape(image)[:2]
         area = tf.cast(tf.reduce_prod(whole), tf.float32) * (min_area + (1 - min_area) * draws[0])
         aspect = 3 / 4 + (4 / 3 - 3 / 4) * draws[1]
         aspect = tf.where(draws[2] < 0.5, aspect, 1 / aspect)
@@ -109,13 +109,11 @@ def area_crop(size: int, min_area: float = 0.08, interpolation: str = "bicubic")
         sides = tf.maximum(tf.cast(tf.round(sides), tf.int32), 1)
         fits = tf.reduce_all(sides <= whole, axis=1)
         found = tf.reduce_any(fits)
-        window = tf.where(found, sides[tf.argmax(fits)], tf.reduce_min(whole))
-        anywhere = tf.cast(draws[3:, 0] * tf.cast(whole - window + 1, tf.float32), tf.int32)
-        corner = tf.where(found, anywhere, (whole - window) // 2)
-        part = image[corner[0] : corner[0] + window[0], corner[1] : corner[1] + window[1]]
-        return views.resize(part, size, size, interpolation)
+        part = tf.where(found, sides[tf.argmax(fits)], tf.reduce_min(whole))
+        anywhere = tf.cast(draws[3:, 0] * tf.cast(whole - part + 1, tf.float32), tf.int32)
+        return tf.concat([tf.where(found, anywhere, (whole - part) // 2), part], 0)
 
-    return op
+    return WindowOp(window, lambda part: resize_window(part, size, interpolation))
 
 
 def pca_color(std: float = 0.1) -> Op:

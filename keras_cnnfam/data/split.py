@@ -13,6 +13,8 @@ from keras_cnnfam.errors import UsageError, require_number
 if TYPE_CHECKING:
     import tensorflow as tf
 
+    from keras_cnnfam.data.windows import ChooseWindow
+
 TEST_FRACTION = 0.1
 
 
@@ -33,6 +35,13 @@ class Split(ABC):
     @abstractmethod
     def decode(self, record: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """A record's image (height, width, channels; 0..255) and label."""
+
+    def decode_window(self, record: Any, choose: ChooseWindow) -> tuple[tf.Tensor, tf.Tensor]:
+        """Like `decode`, for a part of the image."""
+        from keras_cnnfam.data.windows import cut
+
+        image, label = self.decode(record)
+        return cut(image, choose), label
 
     @abstractmethod
     def fingerprint(self) -> str:

@@ -28,8 +28,7 @@ def crop(image: tf.Tensor, corner: tf.Tensor, size: int) -> tf.Tensor:
 
 
 def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
-    side = view.resize
-    height, width = _with_shorter_side(image, side) if view.keep_aspect else (side, side)
+    height, width = _resized_sides(image, view)
     if view.interpolation == "bicubic":
         # It overshoots at edges. Pillow, which checkpoints were tested with, stores bytes after
         # each direction; doing so only at the end would be up to ten levels off.
@@ -42,6 +41,8 @@ def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
 
 
 def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
+    if view.interpolation == "bilinear" and view.resize > view.size and image.shape[0] is None:
+        return _resized_centre(image, view)
     image = resize_for(image, view)
     if image.shape[:2] == (view.size, view.size):
         return image
@@ -65,6 +66,24 @@ def googlenet_crops(image: tf.Tensor, view: View) -> tf.Tensor:
             whole = resize(square, view.size, view.size, view.interpolation)
             crops += [*_five_crops(square, view.size), whole]
     return _with_mirrors(crops)
+
+
+def _resized_centre(image: tf.Tensor, view: View) -> tf.Tensor:
+    """Computes only the pixels that the crop keeps, which is about half of the work."""
+    sides = tf.stack(_resized_sides(image, view))
+    centre = tf.raw_ops.ScaleAndTranslate(
+        images=image[None],
+        size=(view.size, view.size),
+        scale=tf.cast(sides, tf.float32) / tf.cast(tf.shape(image)[:2], tf.float32),
+        translation=-tf.cast(_half(sides - view.size), tf.float32),
+        kernel_type="triangle",
+    )
+    return tf.ensure_shape(centre[0], (view.size, view.size, image.shape[-1]))
+
+
+def _resized_sides(image: tf.Tensor, view: View) -> tuple[Size, Size]:
+    side = view.resize
+    return _with_shorter_side(image, side) if view.keep_aspect else (side, side)
 
 
 def _with_shorter_side(image: tf.Tensor, side: Size) -> tuple[Size, Size]:

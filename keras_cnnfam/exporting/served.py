@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras_cnnfam.card import Card, card_of
 from keras_cnnfam.classifier import Classifier, gives_probabilities, last_layer
 from keras_cnnfam.errors import ExportFailed, UsageError
-from keras_cnnfam.exporting.folding import fold
+from keras_cnnfam.folding import fold
 from keras_cnnfam.graphs import float32_copy, image_shape, without_auxiliary_heads
 from keras_cnnfam.tracing import trace
 

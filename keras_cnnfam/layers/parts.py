@@ -7,6 +7,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, initializers, layers
 
+from keras_cnnfam.layers import grouped_conv
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 
 TORCH_BN_MOMENTUM = 0.9
@@ -94,7 +95,7 @@ class Parts:
             if strides > 1 and isinstance(kernel_size, int) and kernel_size > 1:
                 pad = [self.spatial(layers.ZeroPadding2D, f"{name}_pad", kernel_size // 2)]
         conv = self.spatial(
-            layers.Conv2D,
+            grouped_conv.Conv2D if kwargs.get("groups", 1) > 1 else layers.Conv2D,
             f"{name}_conv",
             filters,
             kernel_size,

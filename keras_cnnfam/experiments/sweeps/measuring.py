@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from keras_cnnfam import hardware
 from keras_cnnfam.analysis.cost import cost
-from keras_cnnfam.exporting.folding import fold
+from keras_cnnfam.folding import fold
 from keras_cnnfam.graphs import without_auxiliary_heads
 from keras_cnnfam.tracing import trace
 

@@ -9,17 +9,22 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from keras_cnnfam.layers import batch_norm, grouped_conv
 from keras_cnnfam.tracing import Step, Trace
 
 Operation = Callable[[tf.Tensor], tf.Tensor]
 
 _CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
+# The exact classes, since a subclass may compute something else.
+_LINEAR_MAPS = (*_CONVOLUTIONS, grouped_conv.Conv2D, layers.Dense)
+_NORMS = (layers.BatchNormalization, batch_norm.BatchNormalization)
 
 
-def fold(trace: Trace) -> Trace:
+def fold(trace: Trace, bundle_groups: bool = False) -> Trace:
     """The same outputs with no BN. Every convolution becomes a plain op on constant weights.
 
     That also frees grouped ones of XLA, which Keras wraps them in and ONNX cannot hold.
+    `bundle_groups` turns them into a few ordinary ones, for TensorFlow on a CPU.
     """
     uses = Counter(value for step in trace.steps for value in step.inputs())
     uses.update(keras.tree.flatten(trace.output))
@@ -34,11 +39,12 @@ def fold(trace: Trace) -> Trace:
         elif _is_linear_map(layer):
             norm = norm_after.get(step.output)
             if norm and uses[step.output] == 1 and layer.activation is keras.activations.linear:
-                operation = _linear_map(layer, *_scale_and_shift(norm.operation))
+                operation = _linear_map(layer, *_scale_and_shift(norm.operation), bundle_groups)
                 step = replace(_with_operation(step, operation), output=norm.output)
                 folded.add(norm)
             elif isinstance(layer, _CONVOLUTIONS):
-                step = _with_operation(step, _linear_map(layer, np.ones(1), np.zeros(1)))
+                operation = _linear_map(layer, np.ones(1), np.zeros(1), bundle_groups)
+                step = _with_operation(step, operation)
         steps.append(step)
     return replace(trace, steps=tuple(steps))
 
@@ -49,13 +55,11 @@ def _with_operation(step: Step, operation: Operation) -> Step:
 
 def _is_norm(step: Step) -> bool:
     layer: keras.Layer = step.operation
-    is_norm = isinstance(layer, layers.BatchNormalization)
-    return is_norm and layer.axis in (-1, len(step.output.shape) - 1)
+    return type(layer) in _NORMS and layer.axis in (-1, len(step.output.shape) - 1)
 
 
 def _is_linear_map(layer: keras.Layer) -> bool:
-    # The exact classes, since a subclass may compute something else.
-    is_known = type(layer) in (*_CONVOLUTIONS, layers.Dense) and layer.quantization_mode is None
+    is_known = type(layer) in _LINEAR_MAPS and layer.quantization_mode is None
     return is_known and getattr(layer, "data_format", "channels_last") == "channels_last"
 
 
@@ -69,7 +73,9 @@ def _affine(scale: np.ndarray, shift: np.ndarray) -> Operation:
     return lambda x: tf.cast(x, tf.float32) * scale.astype(np.float32) + shift.astype(np.float32)
 
 
-def _linear_map(layer: keras.Layer, scale: np.ndarray, shift: np.ndarray) -> Operation:
+def _linear_map(
+    layer: keras.Layer, scale: np.ndarray, shift: np.ndarray, bundle_groups: bool
+) -> Operation:
     kernel, is_depthwise = np.asarray(layer.kernel), isinstance(layer, layers.DepthwiseConv2D)
     # A depthwise kernel's outputs run over its last two axes.
     by_output = kernel.reshape(*kernel.shape[:2], -1) if is_depthwise else kernel
@@ -77,16 +83,23 @@ def _linear_map(layer: keras.Layer, scale: np.ndarray, shift: np.ndarray) -> Ope
     bias = layer.bias.numpy() if layer.use_bias else np.zeros(by_output.shape[-1])
     bias = (bias * scale + shift).astype(np.float32)
 
+    def convolve(x: tf.Tensor, kernel: np.ndarray) -> tf.Tensor:
+        op = tf.nn.depthwise_conv2d if is_depthwise else tf.nn.conv2d
+        strides, padding = (1, *layer.strides, 1), layer.padding.upper()
+        return op(x, kernel, strides, padding, dilations=layer.dilation_rate)
+
     def apply(x: tf.Tensor) -> tf.Tensor:
         x = tf.cast(x, tf.float32)
         if isinstance(layer, layers.Dense):
             return layer.activation(tf.matmul(x, kernel) + bias)
-        convolve = tf.nn.depthwise_conv2d if is_depthwise else tf.nn.conv2d
-        strides, padding = (1, *layer.strides, 1), layer.padding.upper()
-        x = convolve(x, kernel, strides, padding, dilations=layer.dilation_rate)
-        if not is_depthwise and layer.groups > 1:
-            # Without oneDNN, TensorFlow fuses a BiasAdd into a kernel that refuses groups.
-            return layer.activation(x + bias)
-        return layer.activation(tf.nn.bias_add(x, bias) if bias.any() else x)
+        if is_depthwise or layer.groups == 1:
+            x = convolve(x, kernel)
+            return layer.activation(tf.nn.bias_add(x, bias) if bias.any() else x)
+        if bundle_groups:
+            x = grouped_conv.convolve_in_bundles(convolve, x, kernel, layer.groups)
+        else:
+            x = convolve(x, kernel)
+        # Without oneDNN, TensorFlow fuses a BiasAdd into a kernel that refuses groups.
+        return layer.activation(x + bias)
 
     return apply
