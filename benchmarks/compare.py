@@ -6,18 +6,20 @@ python benchmarks/compare.py --work train --models resnet20 --nocompile
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from absl import app, flags
-from side_by_side import loading, serving, training
+from side_by_side import loading, predicting, serving, training, whole_trainer
 from side_by_side.racing import Contender, Result, race, run_apart
 
 from keras_cnnfam import hardware
 from keras_cnnfam.registry import get_variant
 
-_WORKS = ("train", "serve", "load")
+_WORKS = ("train", "trainer", "serve", "load", "predict")
+_NEED_PHOTOS = {"serve", "load", "predict"}
 _PRECISIONS = ["float32", "mixed_bfloat16"] if hardware.cpu_has_fast_bfloat16() else ["float32"]
 # The backward pass is twice the forward one.
 _PASSES = 3
@@ -26,7 +28,10 @@ WORK = flags.DEFINE_multi_enum("work", _WORKS, _WORKS, "What to time; may repeat
 MODELS = flags.DEFINE_list("models", list(training.CASES), "The networks.")
 PRECISIONS = flags.DEFINE_list("precisions", _PRECISIONS, "For train.")
 COMPILE = flags.DEFINE_bool("compile", True, "Time torch.compile too, which starts slowly.")
-PHOTOS = flags.DEFINE_string("photos", "", "Class folders of JPEGs, for serve and load.")
+PHOTOS = flags.DEFINE_string("photos", "", "Class folders of JPEGs, for serve, load and predict.")
+COUNT = flags.DEFINE_integer(
+    "count", None, "Photos in a pass; by default 3,200 for load and 1,000 for predict.", 32
+)
 ROUNDS = flags.DEFINE_integer("rounds", 5, "Turns for each contender.", lower_bound=1)
 SECONDS = flags.DEFINE_float("seconds", 2.0, "The least length of a turn.")
 
@@ -51,6 +56,16 @@ def time_training() -> None:
             report(f"Training {name} in {precision}", results, share)
 
 
+def time_trainer() -> None:
+    precision = PRECISIONS.value[-1]
+    with tempfile.TemporaryDirectory() as scratch:
+        contenders = {
+            "whole trainer": partial(whole_trainer.trainer, precision, Path(scratch)),
+            "bare step": partial(whole_trainer.bare_step, precision),
+        }
+        report(f"The trainer on resnet20 in {precision}", run(contenders))
+
+
 def time_serving(photos: Path) -> None:
     for name in (name for name in MODELS.value if name in serving.MODELS):
         with tempfile.TemporaryDirectory() as scratch:
@@ -67,7 +82,31 @@ def time_serving(photos: Path) -> None:
 
 def time_loading(photos: Path) -> None:
     contenders = {"ours": loading.ours, "torchvision": loading.pytorch}
-    report("Loading", run({key: partial(each, photos) for key, each in contenders.items()}))
+    with repeated(photos, COUNT.value or loading.PHOTOS) as folder:
+        report("Loading", run({key: partial(each, folder) for key, each in contenders.items()}))
+
+
+def time_predicting(photos: Path) -> None:
+    contenders = {"ours": predicting.ours, "stock Keras": predicting.stock_keras}
+    with repeated(photos, COUNT.value or predicting.PHOTOS) as folder:
+        for name in (name for name in MODELS.value if name in serving.MODELS):
+            results = run({key: partial(each, name, folder) for key, each in contenders.items()})
+            report(f"Predicting with {name}", results)
+
+
+@contextmanager
+def repeated(photos: Path, count: int) -> Iterator[Path]:
+    """Class folders with exactly `count` links to the JPEGs under `photos`."""
+    files = sorted(photos.resolve().rglob("*.[jJ][pP]*[gG]"))
+    if not files:
+        raise app.UsageError(f"{photos} has no JPEGs.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for number in range(count):
+            file = files[number * len(files) // count]
+            link = Path(scratch, file.parent.name, f"{number}.jpg")
+            link.parent.mkdir(exist_ok=True)
+            link.symlink_to(file)
+        yield Path(scratch)
 
 
 def run(contenders: Mapping[str, Contender]) -> dict[str, Result]:
@@ -90,17 +129,21 @@ def report(title: str, results: Mapping[str, Result], share_of_peak: float | Non
 def main(arguments: list[str]) -> None:
     if unknown := {*arguments[1:], *MODELS.value} - training.CASES.keys() or arguments[1:]:
         raise app.UsageError(f"--models takes {', '.join(training.CASES)}; got {min(unknown)}.")
-    if {"serve", "load"} & set(WORK.value) and not PHOTOS.value:
-        raise app.UsageError("serve and load need --photos.")
+    if _NEED_PHOTOS & set(WORK.value) and not PHOTOS.value:
+        raise app.UsageError("serve, load and predict need --photos.")
     # The contenders share a GPU, and TensorFlow would take all of its memory.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if "train" in WORK.value:
         time_training()
+    if "trainer" in WORK.value:
+        time_trainer()
     if "serve" in WORK.value:
         time_serving(Path(PHOTOS.value))
     if "load" in WORK.value:
         time_loading(Path(PHOTOS.value))
+    if "predict" in WORK.value:
+        time_predicting(Path(PHOTOS.value))
 
 
 if __name__ == "__main__":

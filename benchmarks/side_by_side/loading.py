@@ -5,6 +5,7 @@ from pathlib import Path
 
 from side_by_side.racing import Step
 
+PHOTOS = 3200  # enough that the start of a pass counts for little
 _SIDE, _BATCH_SIZE = 224, 32
 
 
