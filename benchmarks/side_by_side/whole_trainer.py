@@ -35,8 +35,8 @@ def trainer(precision: str, folder: Path) -> Step:
     )
     allowed, finished = threading.Semaphore(0), queue.SimpleQueue[int]()
     gate = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=lambda *_: allowed.acquire(),
-        on_train_batch_end=lambda *_: finished.put(_BATCH_SIZE),
+        on_train_batch_begin=lambda batch, logs: allowed.acquire(),
+        on_train_batch_end=lambda batch, logs: finished.put(_BATCH_SIZE),
     )
 
     def run() -> None:
