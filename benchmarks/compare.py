@@ -49,6 +49,8 @@ def time_training() -> None:
                 "stock Keras": training.stock_keras,
                 "PyTorch": training.pytorch,
             }
+            if training.CASES[name].is_grouped:
+                del contenders["stock Keras"]  # minutes a step on a CPU
             if COMPILE.value:
                 contenders["torch.compile"] = partial(training.pytorch, compiled=True)
             results = run({key: partial(each, name, precision) for key, each in contenders.items()})

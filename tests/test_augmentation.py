@@ -43,7 +43,8 @@ def test_every_pipeline_gives_its_size_from_any_image(name, shape):
     results = np.stack(sample(cf.data.augmentation(name, 24), pixels(*shape), count=8))
     assert results.shape == (8, 24, 24, shape[-1])
     assert np.isfinite(results).all()
-    assert (np.ptp(results, axis=0).max() > 0) == (name not in ("none", "lenet"))
+    if min(shape[:2]) > 1:  # of a single row, a large area crop can only take the central pixel
+        assert (np.ptp(results, axis=0).max() > 1) == (name not in ("none", "lenet"))
 
 
 def test_pad_crop_shows_the_model_the_centred_image_padded_with_zeros(rng):

@@ -17,6 +17,7 @@ class Case(NamedTuple):
     side: int = 224
     classes: int = 1000
     stock: str | None = None  # its constructor in keras.applications
+    is_grouped: bool = False
 
 
 CASES = {
@@ -24,7 +25,7 @@ CASES = {
     "mobilenet": Case(stock="MobileNet"),
     "resnet50": Case(stock="ResNet50"),
     "densenet121": Case(stock="DenseNet121"),
-    "resnext50_32x4d": Case(),
+    "resnext50_32x4d": Case(is_grouped=True),
     "squeezenet": Case(side=227),
 }
 
