@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from keras_cnnfam.files import replacing
 from keras_cnnfam.weights.catalogue import HUB_PREFIX, Record
 
 CACHE_VARIABLE = "CNNFAM_WEIGHTS"
+_HUB_FILE = "model.safetensors"
 
 
 def cache_folder() -> Path:
@@ -70,20 +72,34 @@ def _download(record: Record, path: Path) -> None:
 
 def _transfer(location: str, target: Path) -> str:
     """Download to `target`, and return the checksum that the server declares, if any."""
-    if not location.startswith(HUB_PREFIX):
-        # Its progress bar would otherwise mix with a command's results.
-        with contextlib.redirect_stdout(sys.stderr):
-            keras.utils.get_file(target.name, location, cache_dir=target.parent, cache_subdir="")
+    if location.startswith(HUB_PREFIX):
+        return _copy_from_hub(location.removeprefix(HUB_PREFIX), target)
+    # Its progress bar would otherwise mix with a command's results.
+    with contextlib.redirect_stdout(sys.stderr):
+        keras.utils.get_file(target.name, location, cache_dir=target.parent, cache_subdir="")
+    return ""
+
+
+def _copy_from_hub(repository: str, target: Path) -> str:
+    """Go through the user's own Hugging Face cache, which also serves where the hub does not."""
+    import huggingface_hub as hub
+
+    try:
+        # A large file's ETag is its SHA-256.
+        etag = hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE)).etag or ""
+    except Exception:
+        if not isinstance(cached := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
+            raise
+        shutil.copyfile(cached, target)
         return ""
-
-    import huggingface_hub
-
-    repository = location.removeprefix(HUB_PREFIX)
-    link = huggingface_hub.hf_hub_download(repository, "model.safetensors", cache_dir=target.parent)
-    # The hub's client stores a large file under its SHA-256.
-    blob = Path(link).resolve()
-    blob.replace(target)
-    return f"sha256:{blob.name}" if re.fullmatch("[0-9a-f]{64}", blob.name) else ""
+    declared = f"sha256:{etag}" if re.fullmatch("[0-9a-f]{64}", etag) else ""
+    for is_retry in (False, True):
+        file = Path(hub.hf_hub_download(repository, _HUB_FILE, force_download=is_retry))
+        shutil.copyfile(file, target)
+        if not declared or matches_checksum(target, declared):
+            return declared
+    file.unlink()  # we have just downloaded it, and offline nothing could tell that it is bad
+    return declared
 
 
 def _checksum(path: Path, algorithm: str) -> str:
