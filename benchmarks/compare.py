@@ -15,12 +15,12 @@ from absl import app, flags
 from side_by_side import loading, predicting, serving, training, whole_trainer
 from side_by_side.racing import Contender, Result, race, run_apart
 
-from keras_cnnfam import hardware
-from keras_cnnfam.registry import get_variant
+from keras_cnnfam._support import onednn
+from keras_cnnfam.zoo.variants import get_variant
 
 _WORKS = ("train", "trainer", "serve", "load", "predict")
 _NEED_PHOTOS = {"serve", "load", "predict"}
-_PRECISIONS = ["float32", "mixed_bfloat16"] if hardware.cpu_has_fast_bfloat16() else ["float32"]
+_PRECISIONS = ["float32", "mixed_bfloat16"] if onednn.cpu_has_fast_bfloat16() else ["float32"]
 # The backward pass is twice the forward one.
 _PASSES = 3
 

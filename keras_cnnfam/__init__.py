@@ -6,27 +6,27 @@ and fixes its oneDNN setting, none of which `import keras_cnnfam` may do.
 
 from typing import TYPE_CHECKING
 
-from keras_cnnfam.creating import create_model
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.lazy import lazy_names
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.lazy import lazy_names
 from keras_cnnfam.recipes import get_recipe, list_recipes
-from keras_cnnfam.registry import list_models
-from keras_cnnfam.weights.catalogue import list_weights
+from keras_cnnfam.zoo.catalogue import list_weights
+from keras_cnnfam.zoo.variants import list_models
 
 if TYPE_CHECKING:
     from keras_cnnfam import applications, data, layers, studies, training
-    from keras_cnnfam.analysis.convolutional import dense_to_conv
-    from keras_cnnfam.analysis.cost import cost
-    from keras_cnnfam.analysis.features import features
-    from keras_cnnfam.analysis.gradcam import explain
+    from keras_cnnfam.applications.by_name import create_model
+    from keras_cnnfam.applications.from_peers import import_weights
     from keras_cnnfam.experiments.compression.compressing import compress
     from keras_cnnfam.experiments.distillation.distilling import distill
     from keras_cnnfam.experiments.sweeps.sweeping import sweep
-    from keras_cnnfam.exporting.export import export
-    from keras_cnnfam.importing import import_weights
-    from keras_cnnfam.prediction import predict
-    from keras_cnnfam.reporting.evaluating import evaluate
-    from keras_cnnfam.saving import load, save
+    from keras_cnnfam.formats.keras_file import load, save
+    from keras_cnnfam.graph.convolutional import dense_to_conv
+    from keras_cnnfam.graph.cost import cost
+    from keras_cnnfam.graph.features import features
+    from keras_cnnfam.serving.evaluation import evaluate
+    from keras_cnnfam.serving.exports.export import export
+    from keras_cnnfam.serving.gradcam import explain
+    from keras_cnnfam.serving.prediction import predict
     from keras_cnnfam.training.finetuning import finetune
     from keras_cnnfam.training.run import train
 
@@ -64,19 +64,20 @@ __all__ = [
 _HOMES = {
     **{package: package for package in ("applications", "data", "layers", "studies", "training")},
     "compress": "experiments.compression.compressing",
-    "cost": "analysis.cost",
+    "cost": "graph.cost",
     "distill": "experiments.distillation.distilling",
     "sweep": "experiments.sweeps.sweeping",
-    "dense_to_conv": "analysis.convolutional",
-    "evaluate": "reporting.evaluating",
-    "explain": "analysis.gradcam",
-    "export": "exporting.export",
-    "features": "analysis.features",
+    "dense_to_conv": "graph.convolutional",
+    "evaluate": "serving.evaluation",
+    "explain": "serving.gradcam",
+    "export": "serving.exports.export",
+    "features": "graph.features",
     "finetune": "training.finetuning",
-    "import_weights": "importing",
-    "load": "saving",
-    "predict": "prediction",
-    "save": "saving",
+    "import_weights": "applications.from_peers",
+    "create_model": "applications.by_name",
+    "load": "formats.keras_file",
+    "predict": "serving.prediction",
+    "save": "formats.keras_file",
     "train": "training.run",
 }
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)

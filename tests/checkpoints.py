@@ -8,9 +8,9 @@ import safetensors.numpy
 from support import calibrate, pixels
 
 import keras_cnnfam as cf
-from keras_cnnfam.weights.catalogue import records
-from keras_cnnfam.weights.naming import NAMINGS
-from keras_cnnfam.weights.peers import PEERS
+from keras_cnnfam.zoo.catalogue import records
+from keras_cnnfam.zoo.naming import NAMINGS
+from keras_cnnfam.zoo.peers import PEERS
 
 ROLES = {"kernel": "weight", "gamma": "weight", "beta": "bias", "bias": "bias"}
 ROLES |= {"moving_mean": "running_mean", "moving_variance": "running_var"}

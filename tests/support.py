@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import keras_cnnfam as cf
-from keras_cnnfam.card import Card, View, attach_card
-from keras_cnnfam.graphs import leaf_layers
+from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.graph.wiring import leaf_layers
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"

@@ -5,8 +5,8 @@ python tools/model_table.py > docs/model_table.md
 
 from collections.abc import Iterable, Sequence
 
-from keras_cnnfam.registry import VARIANTS
-from keras_cnnfam.weights.catalogue import records
+from keras_cnnfam.zoo.catalogue import records
+from keras_cnnfam.zoo.variants import VARIANTS
 
 _PAGE = """\
 # Model table

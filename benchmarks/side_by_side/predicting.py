@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from keras_cnnfam import hardware
+from keras_cnnfam._support import onednn
 from side_by_side.racing import Step
 from side_by_side.serving import our_model, stock_model
 
@@ -11,7 +11,7 @@ PHOTOS = 1000
 
 def ours(name: str, photos: Path) -> Step:
     """What `cnnfam predict` runs."""
-    hardware.choose_onednn(smallest_batch=2)
+    onednn.choose_onednn(smallest_batch=2)
     import keras_cnnfam as cf
 
     model = our_model(name)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from keras_cnnfam import hardware
+from keras_cnnfam._support import onednn
 from side_by_side.racing import Step
 from side_by_side.torch_networks import best_device, torch_network
 
@@ -33,7 +33,7 @@ CASES = {
 def ours(name: str, precision: str) -> Step:
     """The trainer's own step."""
     case = CASES[name]
-    hardware.choose_onednn(case.batch_size)
+    onednn.choose_onednn(case.batch_size)
     import keras
     import tensorflow as tf
 

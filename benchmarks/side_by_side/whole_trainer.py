@@ -4,7 +4,7 @@ import queue
 import threading
 from pathlib import Path
 
-from keras_cnnfam import hardware
+from keras_cnnfam._support import onednn
 from side_by_side import training
 from side_by_side.racing import Step
 
@@ -21,7 +21,7 @@ def bare_step(precision: str) -> Step:
 
 def trainer(precision: str, folder: Path) -> Step:
     """On noise of CIFAR-10's size. Only a turn in which an epoch ends includes scoring."""
-    hardware.choose_onednn(_BATCH_SIZE)
+    onednn.choose_onednn(_BATCH_SIZE)
     import keras
     import numpy as np
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from keras import KerasTensor, layers
 
+from keras_cnnfam._support.errors import require_choice, require_number
 from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.heads import hidden_dense
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CAFFE_INPUT, IMAGENET_INPUT, Network, mark_level
-from keras_cnnfam.card import View
-from keras_cnnfam.errors import require_choice, require_number
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.local_response import LocalResponseNormalization
 from keras_cnnfam.layers.parts import Parts, chain, small_normal
 

@@ -8,13 +8,13 @@ import keras
 from keras import KerasTensor, layers
 from numpy.typing import ArrayLike
 
+from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_int
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.inputs import full_precision, normalization, resolve_shape
 from keras_cnnfam.applications.network import Network
-from keras_cnnfam.card import Card, attach_card
-from keras_cnnfam.errors import UsageError, require_bool, require_choice, require_int
-from keras_cnnfam.files import PathLike
-from keras_cnnfam.graphs import name_prefix, own_layers
-from keras_cnnfam.weights.keras_files import WeightFile
+from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.formats.weight_file import WeightFile
+from keras_cnnfam.graph.wiring import name_prefix, own_layers
 
 _POOLINGS = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
 

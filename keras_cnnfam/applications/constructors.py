@@ -7,11 +7,11 @@ from typing import Any
 
 import keras
 
+from keras_cnnfam._support.errors import UnknownArgumentError, describe_unknown
 from keras_cnnfam.applications.assembler import assemble
 from keras_cnnfam.applications.network import Network
-from keras_cnnfam.errors import UnknownArgumentError, describe_unknown
-from keras_cnnfam.weights.keras_files import is_keras_file
-from keras_cnnfam.weights.pretrained import build_pretrained
+from keras_cnnfam.formats.weight_file import is_keras_file
+from keras_cnnfam.zoo.pretrained import build_pretrained
 
 Constructor = Callable[..., keras.Model]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import keras
 from keras import KerasTensor
 
+from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
 from keras_cnnfam.applications.constructors import Constructor, application, named
-from keras_cnnfam.applications.flat_weights import FlatWeightsModel
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
@@ -17,7 +17,7 @@ from keras_cnnfam.applications.network import (
     is_flat,
     mark_level,
 )
-from keras_cnnfam.errors import UsageError, require_bool, require_int, require_number
+from keras_cnnfam.formats.flat_weights import FlatWeightsModel
 from keras_cnnfam.layers.dense import DenseBlock, Transition
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
 

@@ -2,7 +2,7 @@
 
 from keras import KerasTensor, layers
 
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.layers.parts import Parts, chain
 
 _AUXILIARY_POOL = 5

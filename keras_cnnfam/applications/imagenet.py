@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import keras
 import numpy as np
 
-from keras_cnnfam.errors import UsageError, require_int
-from keras_cnnfam.weights.catalogue import imagenet_classes
+from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam.zoo.catalogue import imagenet_classes
 
 Images = TypeVar("Images")
 

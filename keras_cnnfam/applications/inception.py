@@ -5,13 +5,13 @@ from typing import Any
 
 from keras import KerasTensor
 
+from keras_cnnfam._support.errors import require_bool, require_number
 from keras_cnnfam.applications import inception_plans
 from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.heads import pooled_head, slim_auxiliary_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.inception_plans import Stage
 from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
-from keras_cnnfam.errors import require_bool, require_number
 from keras_cnnfam.layers.inception import (
     InceptionModule,
     InceptionResidual,

@@ -7,9 +7,9 @@ import numpy as np
 from keras import KerasTensor, layers
 from numpy.typing import ArrayLike
 
+from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.applications.network import InputSpec, Network
-from keras_cnnfam.errors import UsageError, require_int
-from keras_cnnfam.graphs import Shape
+from keras_cnnfam.graph.wiring import Shape
 from keras_cnnfam.layers.parts import Parts
 
 

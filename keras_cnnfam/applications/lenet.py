@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from keras import KerasTensor, initializers, layers, ops
 
+from keras_cnnfam._support.errors import require_bool
 from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
-from keras_cnnfam.card import View
-from keras_cnnfam.errors import require_bool
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.parts import Parts, chain
 
 __all__ = ["LeNet5", "decode_predictions", "preprocess_input"]

@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 from keras import KerasTensor
 
-from keras_cnnfam.applications.constructors import application
-from keras_cnnfam.applications.heads import pooled_head
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
-from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
-from keras_cnnfam.errors import (
+from keras_cnnfam._support.errors import (
     UsageError,
     require_bool,
     require_choice,
     require_int,
     require_number,
 )
+from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.heads import pooled_head
+from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
 from keras_cnnfam.layers.parts import (
     SLIM_BN_EPSILON,
     SLIM_BN_MOMENTUM,

@@ -6,6 +6,7 @@ from typing import Any
 
 from keras import KerasTensor
 
+from keras_cnnfam._support.errors import require_int, require_number
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.heads import pooled_head, slim_auxiliary_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
@@ -16,7 +17,6 @@ from keras_cnnfam.applications.network import (
     apply_block,
     mark_level,
 )
-from keras_cnnfam.errors import require_int, require_number
 from keras_cnnfam.layers.genotype import NASNET_A, OPERATIONS, read_genotype
 from keras_cnnfam.layers.nas_cell import NASCell
 from keras_cnnfam.layers.parts import (

@@ -7,9 +7,9 @@ from typing import Any
 import keras
 from keras import KerasTensor, layers
 
+from keras_cnnfam._support.errors import require_bool, require_number
 from keras_cnnfam.applications.heads import pooled_head
-from keras_cnnfam.card import View
-from keras_cnnfam.errors import require_bool, require_number
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.block import Block
 from keras_cnnfam.layers.parts import (
     TORCH_BN_EPSILON,

@@ -5,6 +5,13 @@ from typing import Any
 
 from keras import KerasTensor, layers
 
+from keras_cnnfam._support.errors import (
+    UsageError,
+    require_bool,
+    require_choice,
+    require_int,
+    require_number,
+)
 from keras_cnnfam.applications.heads import pooled_head
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
@@ -13,13 +20,6 @@ from keras_cnnfam.applications.network import (
     apply_block,
     imagenet_stem,
     mark_level,
-)
-from keras_cnnfam.errors import (
-    UsageError,
-    require_bool,
-    require_choice,
-    require_int,
-    require_number,
 )
 from keras_cnnfam.layers.block import Block
 from keras_cnnfam.layers.parts import Parts, chain, torch_linear

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.resnet_config import (
@@ -10,7 +11,6 @@ from keras_cnnfam.applications.resnet_config import (
     imagenet_config,
     resnet_name,
 )
-from keras_cnnfam.errors import UsageError, require_choice, require_int
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM
 from keras_cnnfam.layers.unit_options import UnitOptions
 

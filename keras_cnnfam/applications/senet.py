@@ -1,12 +1,12 @@
 """SENet: Hu, Shen and Sun, "Squeeze-and-Excitation Networks" (2018)."""
 
+from keras_cnnfam._support.errors import require_int
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.resnet_config import (
     ResNetConfig,
     imagenet_config,
 )
-from keras_cnnfam.errors import require_int
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM
 
 __all__ = [

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from keras import KerasTensor, layers
 
+from keras_cnnfam._support.errors import require_bool, require_choice, require_int, require_number
 from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
-from keras_cnnfam.card import View
-from keras_cnnfam.errors import require_bool, require_choice, require_int, require_number
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers import reviving_relu
 from keras_cnnfam.layers.fire import BYPASSES, Fire
 from keras_cnnfam.layers.parts import Parts, caffe_xavier, chain, small_normal

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from keras import KerasTensor, initializers, layers
 
+from keras_cnnfam._support.errors import require_bool, require_choice, require_number
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.heads import hidden_dense
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CAFFE_INPUT, NormalizedNetwork, mark_level
-from keras_cnnfam.errors import require_bool, require_choice, require_number
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM, Parts, chain
 
 __all__ = ["VGG11", "VGG13", "VGG16", "VGG19", "decode_predictions", "preprocess_input"]

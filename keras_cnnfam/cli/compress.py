@@ -10,10 +10,10 @@ from typing import Any
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli import model_argument, results, shared_flags
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import UsageError
 from keras_cnnfam.recipes.overrides import parse_model_argument
 
 

@@ -7,9 +7,9 @@ Example: cnnfam distill run --student mobilenet_025 --data photos/ --out student
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli import model_argument, shared_flags
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.errors import UsageError
 
 
 def define_flags(values: flags.FlagValues) -> None:

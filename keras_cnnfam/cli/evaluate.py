@@ -11,12 +11,12 @@ from typing import Any
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError, require_choice
+from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.cli import model_argument, shared_flags
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import UsageError, require_choice
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
-from keras_cnnfam.tables import format_table
 
 _MOST_CLASSES_SHOWN = 20
 

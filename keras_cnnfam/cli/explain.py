@@ -9,11 +9,11 @@ from pathlib import Path
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import replacing
 from keras_cnnfam.cli import model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import replacing
 
 
 def define_flags(values: flags.FlagValues) -> None:

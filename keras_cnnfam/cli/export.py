@@ -9,10 +9,10 @@ from pathlib import Path
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam.cli import model_argument, shared_flags
 from keras_cnnfam.cli.startup import silenced_native_output, start_tensorflow
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import UsageError, require_choice
 
 _FORMATS = {"": "saved_model", ".tflite": "litert", ".onnx": "onnx"}
 

@@ -7,9 +7,9 @@ Example: cnnfam finetune photos/ --out run
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli import shared_flags
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.errors import UsageError
 from keras_cnnfam.recipes.finetuning import finetuning_recipe
 
 

@@ -6,11 +6,11 @@ Example: cnnfam list recipes
 
 from absl import flags
 
-from keras_cnnfam.errors import UsageError, describe_unknown
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.recipes import get_recipe, list_recipes
-from keras_cnnfam.registry import VARIANTS
-from keras_cnnfam.tables import format_table
-from keras_cnnfam.weights.catalogue import records
+from keras_cnnfam.zoo.catalogue import records
+from keras_cnnfam.zoo.variants import VARIANTS
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -9,6 +9,14 @@ from types import ModuleType
 from absl import flags
 
 from keras_cnnfam import __version__
+from keras_cnnfam._support.errors import (
+    ExperimentFailed,
+    ExportFailed,
+    TrainingDiverged,
+    UsageError,
+    WorkerLost,
+    describe_unknown,
+)
 from keras_cnnfam.cli import (
     compress,
     distill,
@@ -24,14 +32,6 @@ from keras_cnnfam.cli import (
     train,
 )
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import (
-    ExperimentFailed,
-    ExportFailed,
-    TrainingDiverged,
-    UsageError,
-    WorkerLost,
-    describe_unknown,
-)
 
 # Each has a docstring (its help), `define_flags(values)` and `run(arguments, values)`.
 _COMMANDS = {

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from absl import flags
 
 import keras_cnnfam as cf
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.registry import VARIANTS, get_variant
-from keras_cnnfam.weights.catalogue import records
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.zoo.catalogue import records
+from keras_cnnfam.zoo.variants import VARIANTS, get_variant
 
 if TYPE_CHECKING:
     import keras

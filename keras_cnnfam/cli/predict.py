@@ -12,10 +12,10 @@ from absl import flags
 from tqdm import tqdm
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.cli import model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import UsageError, require_int
 
 
 def define_flags(values: flags.FlagValues) -> None:

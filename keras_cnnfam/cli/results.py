@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.tables import format_table
 
 _FORMATS = {
     **dict.fromkeys(("top1", "top5", "top1_std", "sparsity"), "{:.2%}"),

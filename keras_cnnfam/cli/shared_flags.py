@@ -5,7 +5,7 @@ from pathlib import Path
 
 from absl import flags
 
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support.errors import UsageError
 
 
 def define_set(values: flags.FlagValues) -> None:

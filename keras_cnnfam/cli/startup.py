@@ -7,8 +7,8 @@ import os
 import sys
 from collections.abc import Iterator
 
-from keras_cnnfam import hardware
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support import onednn
+from keras_cnnfam._support.errors import UsageError
 
 _LOG_LEVEL, _QUIET = "TF_CPP_MIN_LOG_LEVEL", "3"
 _BACKEND = "KERAS_BACKEND"
@@ -34,7 +34,7 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
             f"TensorFlow is not installed. Only train and summary can do with {_BACKEND}=jax."
         )
     os.environ[_BACKEND] = "tensorflow"
-    hardware.choose_onednn(smallest_batch)
+    onednn.choose_onednn(smallest_batch)
     if os.environ.setdefault(_LOG_LEVEL, _QUIET) != _QUIET:
         return
     with silenced_native_output():

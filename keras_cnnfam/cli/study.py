@@ -10,9 +10,9 @@ Example: cnnfam study degradation --data cifar10.npz --set epochs=10
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam.cli import model_argument, results, shared_flags
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.errors import UsageError, require_choice
 
 _TRAINING = {"data", "depths", "recipe", "precision", "set", "skip_unreadable"}
 _FLAGS_OF = {

@@ -7,9 +7,9 @@ Example: cnnfam summary squeezenet_simple_bypass
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli.model_argument import is_path
 from keras_cnnfam.cli.startup import start_backend
-from keras_cnnfam.errors import UsageError
 
 
 def define_flags(values: flags.FlagValues) -> None:

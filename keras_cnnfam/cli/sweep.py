@@ -14,10 +14,10 @@ from typing import Any
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import ExperimentFailed, UsageError
 from keras_cnnfam.cli import results, shared_flags
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
-from keras_cnnfam.errors import ExperimentFailed, UsageError
 from keras_cnnfam.experiments.quantities import parse_budget
 from keras_cnnfam.recipes.overrides import parse_model_argument
 

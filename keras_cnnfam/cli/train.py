@@ -9,9 +9,9 @@ from pathlib import Path
 from absl import flags
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli import shared_flags
 from keras_cnnfam.cli.startup import start_backend
-from keras_cnnfam.errors import UsageError
 
 
 def define_flags(values: flags.FlagValues) -> None:

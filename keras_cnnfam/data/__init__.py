@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from keras_cnnfam.card import View
+from keras_cnnfam._support.lazy import lazy_names
 from keras_cnnfam.data.framings import view_for
 from keras_cnnfam.data.sources import load
-from keras_cnnfam.lazy import lazy_names
+from keras_cnnfam.formats.card import View
 
 if TYPE_CHECKING:
     from keras_cnnfam.data import ops
+    from keras_cnnfam.data.augmentations import augmentation
     from keras_cnnfam.data.batches import evaluation_batches, training_batches
-    from keras_cnnfam.data.pipelines import augmentation
 
 __all__ = [
     "View",
@@ -25,7 +25,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "augmentation": "pipelines",
+        "augmentation": "augmentations",
         "evaluation_batches": "batches",
         "ops": "ops",
         "training_batches": "batches",

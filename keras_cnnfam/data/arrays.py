@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location, local_copy
 from keras_cnnfam.data.split import SPLIT_NAMES, IndexedSplit, Source, Split, assemble_source
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import Location, local_copy
 
 _CONTENTS = {
     **dict.fromkeys(("x", "image", "images", "data"), "images"),

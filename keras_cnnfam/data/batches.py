@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_cnnfam.card import View
+from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data import views
 from keras_cnnfam.data.mixing import draw_mix, mix
 from keras_cnnfam.data.ops import Op
 from keras_cnnfam.data.split import Split, steps_per_epoch
 from keras_cnnfam.data.windows import WindowOp
-from keras_cnnfam.errors import UsageError, require_int, require_number
+from keras_cnnfam.formats.card import View
 
 # An epoch has one stream of random numbers for each op, then these.
 _MIX_STREAM, _SHUFFLE_STREAM, _STREAMS = 1022, 1023, 1024

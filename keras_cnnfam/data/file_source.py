@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.file_split import Example, FileSplit
 from keras_cnnfam.data.inspection import Unreadable, inspect_file, read_each
 from keras_cnnfam.data.listing import Listing, count_and_list
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.split import Source, Split, assemble_source
-from keras_cnnfam.errors import UsageError
 
 _TINY_CLASS = 10
 _OUTNUMBERED_BY = 10

@@ -3,6 +3,7 @@
 import warnings
 from pathlib import Path
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.listing import (
     Labelled,
     Listing,
@@ -13,7 +14,6 @@ from keras_cnnfam.data.listing import (
 )
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.split import SPLIT_NAMES
-from keras_cnnfam.errors import UsageError
 
 
 def list_folders(root: Path) -> Listing:

@@ -1,7 +1,7 @@
 """The test framing that suits each paper's augmentation."""
 
-from keras_cnnfam.card import View
-from keras_cnnfam.errors import require_choice
+from keras_cnnfam._support.errors import require_choice
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import AUGMENTATIONS
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.file_source import check_files
 from keras_cnnfam.data.file_split import FileSplit
 from keras_cnnfam.data.listing import Labelled
 from keras_cnnfam.data.sources import open_source
 from keras_cnnfam.data.split import TEST_FRACTION, IndexedSplit, Source, Split
-from keras_cnnfam.errors import UsageError, describe_unknown
-from keras_cnnfam.files import PathLike
-from keras_cnnfam.weights.catalogue import imagenet_classes
+from keras_cnnfam.zoo.catalogue import imagenet_classes
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import charset_normalizer
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.listing import Labelled, Listing, normal_name
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.split import SPLIT_NAMES
-from keras_cnnfam.errors import UsageError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 

@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from keras_cnnfam.card import View
 from keras_cnnfam.data import views
 from keras_cnnfam.data.windows import WindowOp, resize_window
+from keras_cnnfam.formats.card import View
 
 __all__ = [
     "area_crop",

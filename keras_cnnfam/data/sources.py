@@ -5,13 +5,13 @@ import warnings
 from importlib import resources
 from pathlib import Path
 
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location, PathLike, locate
 from keras_cnnfam.data.arrays import load_arrays
 from keras_cnnfam.data.folders import list_folders
 from keras_cnnfam.data.label_table import TABLE_SUFFIXES, list_table
 from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import Location, PathLike, locate
 
 _TFDS_PREFIX = "tfds:"
 _TFDS_MARK = "dataset_info.json"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from keras_cnnfam.errors import UsageError, require_number
+from keras_cnnfam._support.errors import UsageError, require_number
 
 if TYPE_CHECKING:
     import tensorflow as tf

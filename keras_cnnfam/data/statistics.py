@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support.errors import UsageError
 
 # Added to an image's variance, and to the covariance's eigenvalues, before the roots are taken.
 CONTRAST_EPSILON = 10.0

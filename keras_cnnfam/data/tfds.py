@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam._support.files import Location
 from keras_cnnfam.data.split import SPLIT_NAMES, Source, Split, assemble_source, shuffle_together
-from keras_cnnfam.errors import UsageError, describe_unknown
-from keras_cnnfam.files import Location
 
 _SHUFFLE_BYTES = 2**28
 _SHARDS_READ_AT_ONCE = 16

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location, PathLike, locate
 from keras_cnnfam.data import sources
 from keras_cnnfam.data.arrays import ArraySplit, Pixels, as_images, find_keys, read_arrays
 from keras_cnnfam.data.file_source import check_files
@@ -12,8 +14,6 @@ from keras_cnnfam.data.file_split import FileSplit
 from keras_cnnfam.data.listing import Labelled, entries, files_under
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.split import TEST_FRACTION, Source, Split
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import Location, PathLike, locate
 
 _NO_CLASS = ("unlabelled",)
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from keras_cnnfam.card import View
+from keras_cnnfam.formats.card import View
 
 Size: TypeAlias = int | tf.Tensor
 

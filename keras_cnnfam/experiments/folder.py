@@ -7,9 +7,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import PathLike, locate, replacing, write_json
-from keras_cnnfam.reporting.spreadsheets import row_writer
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike, locate, replacing, write_json
+from keras_cnnfam._support.spreadsheets import row_writer
 from keras_cnnfam.training.run_folder import RunFolder, read_record, refuse_changes
 
 Results = dict[str, Any]

@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 
 import keras
 
-from keras_cnnfam.card import Card, View, attach_card, card_of
-from keras_cnnfam.classifier import Classifier
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import PathLike
-from keras_cnnfam.graphs import float32_copy, without_auxiliary_heads
+from keras_cnnfam.formats.card import Card, View, attach_card, card_of
+from keras_cnnfam.formats.keras_file import load
+from keras_cnnfam.graph.wiring import float32_copy, without_auxiliary_heads
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.saving import load
+from keras_cnnfam.tasks.framed_model import Classifier
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.replicas import batch_norms
 from keras_cnnfam.training.task import Task, hold_out

@@ -4,7 +4,7 @@ import numbers
 import re
 from typing import NamedTuple
 
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support.errors import UsageError
 
 MEASURES = ("params", "megabytes", "macs", "milliseconds")
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import KerasTensor
 
-from keras_cnnfam.errors import UsageError, require_number
+from keras_cnnfam._support.errors import UsageError, require_number
 from keras_cnnfam.layers.parts import Parts
 
 serializable = keras.saving.register_keras_serializable(package="keras_cnnfam")

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, layers
 
-from keras_cnnfam.errors import require_bool, require_int, require_number
+from keras_cnnfam._support.errors import require_bool, require_int, require_number
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
 from keras_cnnfam.layers.recomputing import recomputed

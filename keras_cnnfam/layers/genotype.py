@@ -9,7 +9,7 @@ before) and "b1", "b2" and so on for earlier blocks. The cell's output concatena
 from collections.abc import Mapping
 from typing import Any
 
-from keras_cnnfam.errors import UsageError, describe_unknown, require_choice
+from keras_cnnfam._support.errors import UsageError, describe_unknown, require_choice
 
 OPERATIONS = (
     *("identity", "conv_1x1", "conv_3x3", "dilated_3x3", "conv_1x3_3x1", "conv_1x7_7x1"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import KerasTensor, initializers, layers
 
-from keras_cnnfam.errors import UsageError, require_bool, require_choice, require_number
+from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_number
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, caffe_xavier, chain
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras import KerasTensor, layers, ops
 
-from keras_cnnfam.errors import UsageError, require_int, require_number
+from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import Parts
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import KerasTensor, layers
 
-from keras_cnnfam.errors import require_choice, require_int, require_number
+from keras_cnnfam._support.errors import require_choice, require_int, require_number
 from keras_cnnfam.layers import drop_path
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.genotype import read_cell

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from keras import KerasTensor, initializers, layers
 
-from keras_cnnfam.errors import UsageError, require_bool, require_choice, require_int
+from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_int
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
 from keras_cnnfam.layers.squeeze_excite import excitation_layers, excite

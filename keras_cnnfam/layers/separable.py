@@ -4,7 +4,7 @@ from typing import Any
 
 from keras import KerasTensor, layers
 
-from keras_cnnfam.errors import require_choice, require_int
+from keras_cnnfam._support.errors import require_choice, require_int
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import (
     SLIM_BN_EPSILON,

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras import KerasTensor, initializers, layers
 
-from keras_cnnfam.errors import require_int
+from keras_cnnfam._support.errors import require_int
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import Parts, chain
 

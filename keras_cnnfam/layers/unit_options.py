@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from keras_cnnfam.errors import require_bool, require_choice, require_number
+from keras_cnnfam._support.errors import require_bool, require_choice, require_number
 
 
 @dataclass(frozen=True)

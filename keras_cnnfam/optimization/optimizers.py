@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_cnnfam.errors import UsageError, require_choice, require_number
-from keras_cnnfam.graphs import leaf_layers
+from keras_cnnfam._support.errors import UsageError, require_choice, require_number
+from keras_cnnfam.graph.wiring import leaf_layers
 from keras_cnnfam.layers.block import serializable
 from keras_cnnfam.recipes.schema import WEIGHT_KINDS
 

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 from keras.optimizers.schedules import LearningRateSchedule
 
-from keras_cnnfam.errors import UsageError, require_int, require_number
+from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.layers.block import serializable
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from keras_cnnfam.errors import UsageError, describe_unknown
+from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.recipes import (
     densenet,
     early,

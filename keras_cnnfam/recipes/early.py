@@ -6,7 +6,7 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, IMAGENET, MNIST
 from keras_cnnfam.recipes.resnet import for_models
 from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
-from keras_cnnfam.registry.variant import ALEXNET_PAPER, ALLCNN_PAPER, LENET_PAPER, VGG_PAPER
+from keras_cnnfam.zoo.variants.variant import ALEXNET_PAPER, ALLCNN_PAPER, LENET_PAPER, VGG_PAPER
 
 _PLATEAU_CHOICES = {
     "schedule.patience": "The paper does not say what a plateau is.",

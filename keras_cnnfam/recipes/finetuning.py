@@ -3,12 +3,12 @@
 import os
 from dataclasses import replace
 
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import PathLike
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import Recipe, Transfer
-from keras_cnnfam.registry import get_variant
-from keras_cnnfam.weights.catalogue import records
+from keras_cnnfam.zoo.catalogue import records
+from keras_cnnfam.zoo.variants import get_variant
 
 # Trained on crops of the photo, ImageNet models do better on a whole one that is a little larger.
 _LARGER_SIZES = {224: 256}

@@ -2,9 +2,9 @@
 
 import os
 
-from keras_cnnfam.files import PathLike
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data, Optimizer, Recipe, Schedule
-from keras_cnnfam.registry import get_variant
+from keras_cnnfam.zoo.variants import get_variant
 
 # Up to this size an image is too small to crop a part from.
 _THUMBNAIL_SIDE = 64

@@ -6,7 +6,7 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10, IMAGENET
 from keras_cnnfam.recipes.resnet import for_models
 from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
-from keras_cnnfam.registry.variant import (
+from keras_cnnfam.zoo.variants.variant import (
     GOOGLENET_PAPER,
     INCEPTION_V3_PAPER,
     INCEPTION_V4_PAPER,

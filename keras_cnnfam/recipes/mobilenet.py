@@ -6,7 +6,7 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import IMAGENET
 from keras_cnnfam.recipes.resnet import for_models
 from keras_cnnfam.recipes.schema import Optimizer, Recipe, Schedule
-from keras_cnnfam.registry.variant import MOBILENET_PAPER
+from keras_cnnfam.zoo.variants.variant import MOBILENET_PAPER
 
 _SLIM = "Not in the paper; the default of TF-slim's trainer."
 

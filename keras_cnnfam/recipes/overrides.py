@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from keras_cnnfam.errors import UsageError, describe_unknown
+from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.recipes.schema import Recipe
 
 _BOOLEANS = {"true": True, "false": False}

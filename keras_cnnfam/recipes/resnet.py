@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, IMAGENET
 from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
-from keras_cnnfam.registry import VARIANTS
-from keras_cnnfam.registry.variant import IDENTITY_PAPER, RESNET_PAPER
+from keras_cnnfam.zoo.variants import VARIANTS
+from keras_cnnfam.zoo.variants.variant import IDENTITY_PAPER, RESNET_PAPER
 
 _SGD = Optimizer(lr=0.1, weight_decay=1e-4, decay_on=("conv",))
 _DECAY_CHOICE = {

@@ -6,7 +6,7 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, IMAGENET
 from keras_cnnfam.recipes.resnet import FB_IMAGENET, for_models
 from keras_cnnfam.recipes.schema import Optimizer, Recipe, Schedule
-from keras_cnnfam.registry.variant import RESNEXT_PAPER, SENET_PAPER
+from keras_cnnfam.zoo.variants.variant import RESNEXT_PAPER, SENET_PAPER
 
 _IMAGENET = replace(
     FB_IMAGENET,

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from keras_cnnfam.errors import UsageError, require_choice, require_int, require_number
-from keras_cnnfam.registry import get_variant
+from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.zoo.variants import get_variant
 
 AUGMENTATIONS = (
     *("none", "pad_crop", "scale_jitter", "fb", "squeezenet", "mobilenet"),

@@ -10,8 +10,8 @@ import keras
 import numpy as np
 from tqdm.auto import tqdm
 
-from keras_cnnfam.errors import TrainingDiverged, require_int
-from keras_cnnfam.graphs import leaf_layers
+from keras_cnnfam._support.errors import TrainingDiverged, require_int
+from keras_cnnfam.graph.wiring import leaf_layers
 from keras_cnnfam.layers import drop_path
 
 Logs = dict[str, Any]

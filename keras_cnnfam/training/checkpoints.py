@@ -11,9 +11,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_cnnfam.card import require_readable_version
-from keras_cnnfam.errors import TrainingDiverged, UsageError
-from keras_cnnfam.files import Location, remove, replacing
+from keras_cnnfam._support.errors import TrainingDiverged, UsageError
+from keras_cnnfam._support.files import Location, remove, replacing
+from keras_cnnfam.formats.card import require_readable_version
 from keras_cnnfam.training.selection import Row
 
 FORMAT_VERSION = 2

@@ -9,13 +9,13 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_cnnfam.card import View
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location
 from keras_cnnfam.data.split import Split
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import Location
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.classification.scores import Predictor
 from keras_cnnfam.training.options import Options
-from keras_cnnfam.training.scores import Predictor
 
 if TYPE_CHECKING:
     from keras_cnnfam.training.task import Task

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_cnnfam import data as sources
-from keras_cnnfam.files import PathLike
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.recipes.finetuning import EARLIER_DEFAULTS, finetuning_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.training.options import Options

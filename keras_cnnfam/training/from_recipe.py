@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras.optimizers import schedules
 
-from keras_cnnfam.card import card_of
-from keras_cnnfam.errors import UsageError, require_int
+from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam.formats.card import card_of
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop, select_weights
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
 from keras_cnnfam.recipes.schema import Recipe

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from keras_cnnfam.files import Location, replacing
+from keras_cnnfam._support.files import Location, replacing
 
 History = Sequence[Mapping[str, float]]
 

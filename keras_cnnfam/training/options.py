@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_cnnfam.errors import (
+from keras_cnnfam._support.errors import (
     UsageError,
     require_bool,
     require_choice,

@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.graphs import leaf_layers
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.graph.wiring import leaf_layers
 
 # How far apart the replicas' counts of random draws start. No run gets this far.
 _DRAWS_APART = 10**12

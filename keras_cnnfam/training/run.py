@@ -12,21 +12,21 @@ from typing import Any
 import keras
 from tqdm.auto import tqdm
 
-from keras_cnnfam.card import View
+from keras_cnnfam._support.errors import TrainingDiverged, UsageError
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.errors import TrainingDiverged, UsageError
-from keras_cnnfam.files import PathLike
+from keras_cnnfam.formats.card import View
+from keras_cnnfam.formats.keras_file import save
+from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.recipes import get_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.saving import save
+from keras_cnnfam.tasks.classification.scores import score
 from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.options import Options
-from keras_cnnfam.training.precision import set_precision
 from keras_cnnfam.training.replicas import synchronize_batch_norm
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.scores import score
 from keras_cnnfam.training.task import Task
 from keras_cnnfam.training.tensorboard_log import require_tensorboard
 from keras_cnnfam.training.trainer import Trainer

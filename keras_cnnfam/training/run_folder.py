@@ -7,12 +7,19 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any, Self
 
-from keras_cnnfam.card import require_readable_version
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import Location, PathLike, locate, remove, remove_drafts, write_json
+from keras_cnnfam._support import locking
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import (
+    Location,
+    PathLike,
+    locate,
+    remove,
+    remove_drafts,
+    write_json,
+)
+from keras_cnnfam.formats.card import require_readable_version
+from keras_cnnfam.formats.keras_file import MODEL_FILE
 from keras_cnnfam.recipes.schema import Recipe, flatten_settings
-from keras_cnnfam.saving import MODEL_FILE
-from keras_cnnfam.training import locking
 
 FORMAT_VERSION = 1
 _ADVICE = "Choose another folder."

@@ -9,15 +9,15 @@ import keras
 import numpy as np
 
 from keras_cnnfam import data
-from keras_cnnfam.card import Card, View, attach_card, card_of
-from keras_cnnfam.creating import create_model
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.split import Source, Split, steps_per_epoch
 from keras_cnnfam.data.statistics import CONTRAST_EPSILON, measure_pixels, measure_whitening
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam.formats.card import Card, View, attach_card, card_of
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.classification.scores import Scores, score
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.replicas import batch_norms
-from keras_cnnfam.training.scores import Scores, score
 from keras_cnnfam.training.selection import Row, last_clear_gain, most_accurate
 
 

@@ -1,7 +1,7 @@
 """A run's history as TensorBoard events."""
 
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import Location, remove
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location, remove
 from keras_cnnfam.training.history import History
 
 

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import keras
 import numpy as np
 
-from keras_cnnfam.analysis.features import features
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.graphs import without_auxiliary_heads
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.graph.features import features
+from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.classification.scores import Scores
 from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.scores import Scores
 from keras_cnnfam.training.selection import Row, standard_error
 from keras_cnnfam.training.task import Task
 
 if TYPE_CHECKING:
-    from keras_cnnfam.training.head import HeadFit
+    from keras_cnnfam.tasks.classification.discriminant_head import HeadFit
 
 
 class TransferStages:
@@ -68,7 +68,7 @@ class TransferStages:
         return True
 
     def _solve_head(self, label_smoothing: float = 0.0) -> "HeadFit":
-        from keras_cnnfam.training.head import HeadFit  # which needs TensorFlow
+        from keras_cnnfam.tasks.classification.discriminant_head import HeadFit
 
         task = self._task
         fit = HeadFit(

@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Callable
 
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.experiments.compression.kernels import Kernels, prune, share_all
 
 # From large to small. Sharing costs little down to 5 bits; from there pruning is the cheaper.

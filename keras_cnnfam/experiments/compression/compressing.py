@@ -9,8 +9,8 @@ import keras
 import numpy as np
 from matplotlib.figure import Figure
 
-from keras_cnnfam import cnnz
-from keras_cnnfam.errors import UsageError, require_bool, require_int, require_number
+from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
+from keras_cnnfam._support.files import PathLike, replacing
 from keras_cnnfam.experiments.compression import budget as budgets
 from keras_cnnfam.experiments.compression.images import Images
 from keras_cnnfam.experiments.compression.kernels import (
@@ -37,10 +37,10 @@ from keras_cnnfam.experiments.given import (
     require_fit,
 )
 from keras_cnnfam.experiments.quantities import parse_bytes
-from keras_cnnfam.files import PathLike, replacing
+from keras_cnnfam.formats import cnnz
+from keras_cnnfam.formats.keras_file import load
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.saving import load
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder

@@ -4,12 +4,12 @@ import keras
 import numpy as np
 
 from keras_cnnfam import data as sources
-from keras_cnnfam.card import card_of
-from keras_cnnfam.classifier import Classifier
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.held_out import open_held_out, with_classes
-from keras_cnnfam.files import PathLike
-from keras_cnnfam.training.protocols import make_predictor
-from keras_cnnfam.training.scores import Scores, score
+from keras_cnnfam.formats.card import card_of
+from keras_cnnfam.tasks.classification.protocols import make_predictor
+from keras_cnnfam.tasks.classification.scores import Scores, score
+from keras_cnnfam.tasks.framed_model import Classifier
 
 
 class Images:

@@ -7,8 +7,8 @@ from typing import TypeVar
 import keras
 import numpy as np
 
-from keras_cnnfam.errors import UsageError, describe_unknown
-from keras_cnnfam.graphs import leaf_layers
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam.graph.wiring import leaf_layers
 
 Kernels = dict[str, np.ndarray]
 Setting = TypeVar("Setting")

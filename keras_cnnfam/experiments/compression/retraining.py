@@ -9,14 +9,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.card import card_of
-from keras_cnnfam.classifier import Classifier
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.experiments.compression.kernels import Kernels, kernel_variables
 from keras_cnnfam.experiments.given import GivenModelTask
+from keras_cnnfam.formats.card import card_of
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Recipe, Schedule, Transfer
+from keras_cnnfam.tasks.framed_model import Classifier
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.on_tensorflow.step import TrainStep
 

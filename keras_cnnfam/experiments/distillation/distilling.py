@@ -7,11 +7,10 @@ from typing import Any
 
 import keras
 
-from keras_cnnfam.card import Card, View, attach_card, card_of
-from keras_cnnfam.classifier import Classifier, gives_probabilities, last_layer
+from keras_cnnfam._support.errors import UsageError, require_choice, require_number
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.held_out import with_classes
 from keras_cnnfam.data.unlabelled import load_images
-from keras_cnnfam.errors import UsageError, require_choice, require_number
 from keras_cnnfam.experiments.distillation.objectives import (
     Attributes,
     ClassScores,
@@ -27,16 +26,17 @@ from keras_cnnfam.experiments.given import (
     fitted_to,
     open_model,
 )
-from keras_cnnfam.files import PathLike
-from keras_cnnfam.graphs import float32_copy, image_shape, without_auxiliary_heads
+from keras_cnnfam.formats.card import Card, View, attach_card, card_of
+from keras_cnnfam.graph.wiring import float32_copy, image_shape, without_auxiliary_heads
 from keras_cnnfam.recipes import get_recipe
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
-from keras_cnnfam.registry import get_variant
+from keras_cnnfam.tasks.framed_model import Classifier, gives_probabilities, last_layer
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.zoo.variants import get_variant
 
 OBJECTIVES = ("scores", "attributes", "embeddings")
 

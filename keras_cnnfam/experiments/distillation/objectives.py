@@ -8,11 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.classifier import Classifier, gives_probabilities, last_layer
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.graphs import leaf_layers
-from keras_cnnfam.tracing import Value, trace
-from keras_cnnfam.training.scores import Scores, score_each
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.graph.tracing import Value, trace
+from keras_cnnfam.graph.wiring import leaf_layers
+from keras_cnnfam.tasks.classification.scores import Scores, score_each
+from keras_cnnfam.tasks.framed_model import Classifier, gives_probabilities, last_layer
 
 _LEAST_PROBABILITY = 1e-30
 

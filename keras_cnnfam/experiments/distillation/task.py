@@ -9,20 +9,20 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.card import Card, View, attach_card, card_of
-from keras_cnnfam.classifier import Classifier
-from keras_cnnfam.creating import create_model
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.split import IndexedSplit, Source, Split
-from keras_cnnfam.errors import UsageError
 from keras_cnnfam.experiments.distillation.objectives import Objective
 from keras_cnnfam.experiments.given import copy_for_training, require_fit
+from keras_cnnfam.formats.card import Card, View, attach_card, card_of
+from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.classification.protocols import make_output_reader
+from keras_cnnfam.tasks.classification.scores import Scores
+from keras_cnnfam.tasks.framed_model import Classifier
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.on_tensorflow.step import TrainStep
-from keras_cnnfam.training.precision import set_precision
-from keras_cnnfam.training.protocols import make_output_reader
-from keras_cnnfam.training.scores import Scores
 from keras_cnnfam.training.selection import Row
 from keras_cnnfam.training.task import Task
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support.errors import UsageError
 
 Point = dict[str, Any]
 

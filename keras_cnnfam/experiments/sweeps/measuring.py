@@ -6,11 +6,11 @@ import time
 import keras
 import tensorflow as tf
 
-from keras_cnnfam import hardware
-from keras_cnnfam.analysis.cost import cost
-from keras_cnnfam.folding import fold
-from keras_cnnfam.graphs import without_auxiliary_heads
-from keras_cnnfam.tracing import trace
+from keras_cnnfam._support import onednn
+from keras_cnnfam.graph.cost import cost
+from keras_cnnfam.graph.folding import fold
+from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.graph.wiring import without_auxiliary_heads
 
 _LEAST_CALLS, _LEAST_SECONDS = 5, 0.3
 
@@ -29,7 +29,7 @@ def measure(model: keras.Model) -> dict[str, float]:
 
 
 def _latency(model: keras.Model, shape: tuple[int | None, ...]) -> float:
-    copies = 2 if hardware.batch_of_one_is_slow() else 1
+    copies = 2 if onednn.batch_of_one_is_slow() else 1
     forward = tf.function(fold(trace(model)).run, autograph=False)
     images, times = tf.fill((copies, *shape), 128.0), list[float]()
     forward(images)

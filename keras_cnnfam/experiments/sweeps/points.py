@@ -11,13 +11,13 @@ from typing import Any
 import keras
 
 from keras_cnnfam import data as sources
-from keras_cnnfam.errors import UsageError, require_int
+from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.files import PathLike, remove, write_json
 from keras_cnnfam.experiments.folder import ExperimentFolder
 from keras_cnnfam.experiments.given import absolute
 from keras_cnnfam.experiments.sweeps.grids import Point
 from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.experiments.sweeps.space import Space
-from keras_cnnfam.files import PathLike, remove, write_json
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine

@@ -9,17 +9,17 @@ from typing import Any
 import keras
 
 from keras_cnnfam import applications
-from keras_cnnfam.classifier import Classifier
-from keras_cnnfam.creating import create_model
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.errors import UsageError, describe_unknown
 from keras_cnnfam.experiments.given import GivenModelTask, UnexportedTask, fitted_to
 from keras_cnnfam.experiments.sweeps.grids import PRESETS, Point, product
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
-from keras_cnnfam.registry import VARIANTS, get_variant
+from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.zoo.variants import VARIANTS, get_variant
 
 Builder = Callable[..., keras.Model]
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from keras_cnnfam.errors import require_choice
+from keras_cnnfam._support.errors import require_choice
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.quantities import MEASURES, Budget, parse_budget
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
 from keras_cnnfam.experiments.sweeps.points import Points, Row, describe, require_share
 from keras_cnnfam.experiments.sweeps.space import Builder, Space
-from keras_cnnfam.files import PathLike
 
 _AXES = {
     "params": ("parameters, millions", 1e6),

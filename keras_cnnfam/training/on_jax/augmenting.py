@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from keras_cnnfam.card import View
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Data
 
 AUGMENTATIONS = ("none", "pad_crop", "lenet")

@@ -9,21 +9,21 @@ import keras
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from keras_cnnfam.card import View, card_of
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location
 from keras_cnnfam.data.arrays import ArraySplit
 from keras_cnnfam.data.sources import names_arrays
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
-from keras_cnnfam.errors import UsageError
-from keras_cnnfam.files import Location
-from keras_cnnfam.graphs import without_auxiliary_heads
+from keras_cnnfam.formats.card import View, card_of
+from keras_cnnfam.graph.precision import set_precision
+from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.classification.scores import Predictor
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.on_jax.augmenting import AUGMENTATIONS, frame
 from keras_cnnfam.training.on_jax.step import Draw, JaxStep
 from keras_cnnfam.training.options import Options
-from keras_cnnfam.training.precision import set_precision
-from keras_cnnfam.training.scores import Predictor
 from keras_cnnfam.training.task import Task
 
 _ACCELERATOR_STEPS_PER_CALL = 64

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import keras
 import numpy as np
 
-from keras_cnnfam.graphs import logits_model
+from keras_cnnfam.graph.wiring import logits_model
 from keras_cnnfam.training.from_recipe import loss_weights
 from keras_cnnfam.training.on_jax.augmenting import augment, frame
 from keras_cnnfam.training.task import Task

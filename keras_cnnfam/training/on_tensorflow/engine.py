@@ -10,25 +10,26 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from keras_cnnfam import data, hardware
-from keras_cnnfam.card import View
+from keras_cnnfam import data
+from keras_cnnfam._support import onednn
+from keras_cnnfam._support.errors import UsageError, WorkerLost
+from keras_cnnfam._support.files import Location
 from keras_cnnfam.data import views
 from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
-from keras_cnnfam.errors import UsageError, WorkerLost
-from keras_cnnfam.exporting.export import export
-from keras_cnnfam.files import Location
-from keras_cnnfam.graphs import all_layers
+from keras_cnnfam.formats.card import View
+from keras_cnnfam.graph.precision import set_precision
+from keras_cnnfam.graph.wiring import all_layers
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.serving.exports.export import export
+from keras_cnnfam.tasks.classification.protocols import make_predictor
+from keras_cnnfam.tasks.classification.scores import Predictor
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.on_tensorflow.step import TrainStep
 from keras_cnnfam.training.on_tensorflow.strategies import device_kind, make_strategy
 from keras_cnnfam.training.options import Options
-from keras_cnnfam.training.precision import set_precision
-from keras_cnnfam.training.protocols import make_predictor
 from keras_cnnfam.training.replicas import synchronize_batch_norm
-from keras_cnnfam.training.scores import Predictor
 from keras_cnnfam.training.task import Task
 
 _BROKEN_CONNECTION = (
@@ -55,12 +56,12 @@ class TensorFlowEngine(Engine):
 
     def check(self, recipe: Recipe) -> None:
         super().check(recipe)
-        is_trapped = hardware.onednn_setting() == "on" and hardware.batch_of_one_is_slow()
+        is_trapped = onednn.onednn_setting() == "on" and onednn.batch_of_one_is_slow()
         is_single = recipe.batch_size == recipe.accumulation * self.replicas
         if is_single and is_trapped and self.device == "CPU":
             raise UsageError(
                 "On this processor oneDNN is hundreds of times slower on one image at a time. "
-                f"Set {hardware.ONEDNN_VARIABLE}=0, or a larger batch_size."
+                f"Set {onednn.ONEDNN_VARIABLE}=0, or a larger batch_size."
             )
 
     def gather(self, values: ArrayLike) -> np.ndarray:
@@ -114,7 +115,7 @@ class TensorFlowEngine(Engine):
         return {
             "precision": precision,
             "xla": self._xla or self.device == "TPU",
-            "onednn": hardware.onednn_setting(),
+            "onednn": onednn.onednn_setting(),
         }
 
     def _best_precision(self, model: keras.Model) -> str:
@@ -131,7 +132,7 @@ class TensorFlowEngine(Engine):
             )
         # TensorFlow's depthwise gradients are slower in bfloat16 than in float32.
         has_depthwise = any(isinstance(x, keras.layers.DepthwiseConv2D) for x in all_layers(model))
-        is_fast = self.gather(float(hardware.cpu_has_fast_bfloat16())).all()
+        is_fast = self.gather(float(onednn.cpu_has_fast_bfloat16())).all()
         return "mixed_bfloat16" if is_fast and not has_depthwise else "float32"
 
     def make_step(

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from keras_cnnfam.classifier import gives_probabilities, last_layer
+from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.data.batches import Shard
-from keras_cnnfam.errors import UsageError, require_int
-from keras_cnnfam.graphs import all_layers, logits_model
+from keras_cnnfam.graph.wiring import all_layers, logits_model
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop, clips, sum_on_first_replica
+from keras_cnnfam.tasks.framed_model import gives_probabilities, last_layer
 from keras_cnnfam.training.from_recipe import loss_weights
 from keras_cnnfam.training.replicas import batch_norms, separate_random_draws
 

@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from keras_cnnfam.errors import UsageError
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.training.on_tensorflow import workers
 from keras_cnnfam.training.options import Options
 

@@ -8,7 +8,7 @@ import time
 
 import tensorflow as tf
 
-from keras_cnnfam.errors import UsageError, WorkerLost
+from keras_cnnfam._support.errors import UsageError, WorkerLost
 
 _EXAMPLE = (
     '{"cluster": {"worker": ["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}'

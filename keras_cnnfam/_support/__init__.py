@@ -1,0 +1,1 @@
+"""Errors, files, tables and the processor. Nothing here knows about networks."""

@@ -1,1 +1,0 @@
-"""Questions about a model that need no data."""

@@ -1,0 +1,1 @@
+"""The papers' analyses. Users reach them through `keras_cnnfam.studies`."""

@@ -1,0 +1,91 @@
+"""The shortcuts and orderings of "Identity Mappings" (He et al. 2016, tables 1 and 2)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from keras_cnnfam._support.errors import UsageError, require_choice, require_int
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.experiments.folder import ExperimentFolder, Results
+from keras_cnnfam.experiments.studies.depth import AS_THE_PAPERS
+from keras_cnnfam.experiments.sweeps.points import Points, require_share
+from keras_cnnfam.experiments.sweeps.space import Space
+from keras_cnnfam.zoo.variants import get_variant
+
+_SHORTCUTS = ("scaled_shortcut", "scaled_sum", "exclusive_gate", "shortcut_gate")
+_ORDERINGS = ("bn_after_add", "relu_before_add", "relu_preactivation")
+_MODELS = {
+    "shortcuts": {
+        "identity": "resnet110",
+        **{
+            name: f"resnet110_{name}" for name in (*_SHORTCUTS, "conv_shortcut", "dropout_shortcut")
+        },
+    },
+    "orderings": {
+        "original": "resnet110",
+        **{name: f"resnet110_{name}" for name in _ORDERINGS},
+        "full_preactivation": "resnet110v2",
+    },
+}
+
+
+def ablations(
+    kind: str,
+    data: PathLike,
+    out: PathLike,
+    *,
+    depth: int = 110,
+    recipe: str = "resnet20_cifar10_short",
+    seeds: int = 1,
+    share: tuple[int, int] = (1, 1),
+    overrides: Mapping[str, Any] | None = None,
+    precision: str = "auto",
+    verbose: bool = True,
+) -> Results:
+    """Train each variant of the residual unit, and list its error beside the published one.
+
+    The published errors are for depth 110 on CIFAR-10, and None where training failed.
+
+    Args:
+        kind: "shortcuts" or "orderings".
+        depth: Of the form 6n+2. The other arguments are those of `sweep`.
+    """
+    require_choice("kind", kind, _MODELS)
+    require_share(share)
+    require_int("depth", depth, minimum=8)
+    if (depth - 2) % 6:
+        raise UsageError(f"depth must be of the form 6n+2, as 20 or 110; got {depth}.")
+    shared: dict[str, Any] = {
+        **AS_THE_PAPERS,
+        "depth": depth,
+        "bottleneck": False,
+        **(overrides or {}),
+    }
+    space = Space("resnet110", {"model": list(_MODELS[kind].values())}, recipe, shared)
+    folder = ExperimentFolder(out, f"study {kind}")
+    points = Points(space, folder, data, seeds, precision, verbose)
+    points.begin({"recipe": recipe})
+    rows: list[dict[str, Any]] = []
+    for name, done in zip(_MODELS[kind], points.complete(share), strict=True):
+        published = get_variant(done["model"]).published_error
+        rows.append(
+            {
+                "variant": name,
+                "test_error": 1 - done["top1"] if "top1" in done else None,
+                "published_error": None if published is None else published / 100,
+                **{key: done[key] for key in ("top1_std", "status", "error") if key in done},
+            }
+        )
+
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    axes, names = figure.subplots(), [row["variant"] for row in rows]
+    bars = axes.barh(
+        names, [100 * (row["test_error"] or 0) for row in rows], color="lightsteelblue"
+    )
+    errors = [row["test_error"] for row in rows]
+    labels = [r["status"] if e is None else f"{e:.1%}" for r, e in zip(rows, errors, strict=True)]
+    axes.bar_label(bars, labels)
+    axes.invert_yaxis()
+    axes.set(title=f"{kind} at depth {depth}", xlabel="test error, %")
+    return folder.finish({"rows": rows}, figure)

@@ -1,0 +1,109 @@
+"""How strongly each layer responds (He et al. 2015, figure 7)."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+from matplotlib.figure import Figure
+
+from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.batches import framed_examples
+from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.unlabelled import load_images
+from keras_cnnfam.experiments.folder import ExperimentFolder, Results
+from keras_cnnfam.experiments.given import ModelLike, open_model
+from keras_cnnfam.graph.tracing import Trace, Value, trace
+from keras_cnnfam.tasks.framed_model import Classifier
+
+_CONVOLUTIONS = (keras.layers.Conv2D, keras.layers.DepthwiseConv2D, keras.layers.SeparableConv2D)
+_BATCH_SIZE = 16
+
+
+def responses(
+    models: ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike],
+    data: PathLike,
+    out: PathLike,
+    *,
+    images: int = 256,
+    skip_unreadable: bool = False,
+) -> Results:
+    """The standard deviation of each 3x3 convolution's output, after its BN if one follows.
+
+    The results' `rows` have each layer's `position`, `std` and `rank`.
+
+    Args:
+        models: Trained models or their paths; or these by the names to show.
+        data: Images, with labels or without. Its test set is used.
+        out: The folder for the results.
+        images: How many to use at most.
+        skip_unreadable: Warn of each image that cannot be read, rather than stop.
+    """
+    require_int("images", images)
+    if isinstance(models, str | os.PathLike | keras.Model):
+        models = [models]
+    if not isinstance(models, Mapping):
+        names = [each.name if isinstance(each, keras.Model) else str(each) for each in models]
+        if len(set(names)) < max(1, len(names)):
+            raise UsageError(f"Give one or more models with different names; got {names}.")
+        models = dict(zip(names, models, strict=True))
+    folder, split = ExperimentFolder(out, "study responses"), load_images(data, skip_unreadable)
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    (ordered, ranked), rows = figure.subplots(2, sharey=True), []
+    for name, model in models.items():
+        spreads = _measure(Classifier.of(open_model(model)), split.source.test, images)
+        values = np.array([spread for _, spread in spreads])
+        ranks = np.argsort(np.argsort(-values, kind="stable")) + 1
+        for position, ((layer, spread), rank) in enumerate(zip(spreads, ranks, strict=True), 1):
+            rows.append(
+                {
+                    "model": name,
+                    "layer": layer,
+                    "position": position,
+                    "std": spread,
+                    "rank": int(rank),
+                }
+            )
+        places = np.arange(1, len(values) + 1)
+        ordered.plot(places, values, ".-")
+        ranked.plot(places, np.sort(values)[::-1], ".-")
+    ordered.legend(ordered.lines, [name.replace("$", r"\$") for name in models])
+    ordered.set(xlabel="layer, in order", ylabel="standard deviation")
+    ranked.set(xlabel="layer, by size", ylabel="standard deviation")
+    folder.begin({})
+    return folder.finish({"rows": rows}, figure)
+
+
+def _measure(classifier: Classifier, split: Split, count: int) -> list[tuple[str, float]]:
+    traced = trace(classifier.model)
+    watched = _watched_values(traced)
+    if not watched:
+        raise UsageError(f"{classifier.model.name} has no 3x3 convolutions.")
+
+    @tf.function(autograph=False, reduce_retracing=True)
+    def moments(batch: tf.Tensor) -> tf.Tensor:
+        tensors: dict[Value, tf.Tensor] = {}
+        traced.run(batch, tensors.__setitem__)
+        outputs = [tf.cast(tensors[value], tf.float64) for value in watched]
+        return tf.stack([[tf.reduce_mean(x), tf.reduce_mean(x * x)] for x in outputs])
+
+    # Shuffled, since files come class by class.
+    records = split.records(tf.constant([0, 0], tf.int64)).take(count)
+    source = split.for_resizing_to(classifier.resized_side)
+    batches = framed_examples(source, classifier.frame, records).batch(_BATCH_SIZE)
+    sizes, each = zip(*((len(batch), moments(batch)) for batch, _ in batches), strict=True)
+    means, squares = np.average(each, axis=0, weights=sizes).T
+    spreads = np.sqrt(np.maximum(squares - means**2, 0))
+    return list(zip(watched.values(), spreads.tolist(), strict=True))
+
+
+def _watched_values(traced: Trace) -> dict[Value, str]:
+    norms = [s for s in traced.steps if isinstance(s.operation, keras.layers.BatchNormalization)]
+    normalized = {step.inputs()[0]: step.output for step in norms}
+    return {
+        normalized.get(step.output, step.output): step.operation.name
+        for step in traced.steps
+        if isinstance(step.operation, _CONVOLUTIONS) and step.operation.kernel_size == (3, 3)
+    }

@@ -1,0 +1,1 @@
+"""What we store: the card, `.keras` and `.cnnz` files, and versioned records."""

@@ -1,0 +1,38 @@
+"""A model with nested blocks that reads and writes the weight files of its flat twin."""
+
+from typing import Any
+
+import keras
+
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.formats.weight_file import WeightFile
+from keras_cnnfam.graph.wiring import image_shape, own_layers, replay
+from keras_cnnfam.layers.block import Block, serializable
+
+
+@serializable
+class FlatWeightsModel(keras.Model):
+    """Keras keys a `.weights.h5` file by each layer's place, which nesting changes."""
+
+    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
+
+    def save_weights(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
+        self._flat_twin().save_weights(filepath, *args, **kwargs)
+
+    def load_weights(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
+        if str(filepath).endswith(".keras"):
+            WeightFile(filepath).load_into(self, own_layers(self, None, None))
+        else:
+            self._flat_twin().load_weights(filepath, *args, **kwargs)
+
+    def _flat_twin(self) -> keras.Model:
+        """It has the same layers and optimiser, not copies."""
+
+        def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+            return layer.inline(args[0]) if isinstance(layer, Block) else layer(*args, **kwargs)
+
+        twin = replay(self, [image_shape(self)], call)
+        if getattr(self, "optimizer", None) is not None:
+            twin.optimizer = self.optimizer
+        return twin

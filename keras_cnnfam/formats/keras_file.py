@@ -1,0 +1,89 @@
+"""`.keras` files that plain Keras opens, with our card as one more entry in the archive."""
+
+import json
+import shutil
+import textwrap
+import zipfile
+from pathlib import Path
+
+import keras
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location, PathLike, local_copy, locate, replacing
+from keras_cnnfam.formats import cnnz
+from keras_cnnfam.formats.card import Card, attach_card, card_of
+from keras_cnnfam.layers.stand_in import STAND_INS
+
+MODEL_FILE = "model.keras"
+_CARD_ENTRY = "cnnfam.json"
+_CONFIG_ENTRY = "config.json"
+
+
+def save(model: keras.Model, path: PathLike | Location) -> None:
+    """Write `model` to a `.keras` file, atomically, with its class names and test framing.
+
+    A flat model opens in plain Keras, in safe mode, without this package. For that reason the
+    `compile()` settings are left out if they name one of this package's optimisers or schedules.
+    """
+    path = locate(path)
+    if not isinstance(model, keras.Model):
+        raise UsageError(f"save takes a keras.Model, then a path; got {type(model).__name__}.")
+    if path.suffix != ".keras" or path.is_dir():
+        raise UsageError(f"{path} must be a file name that ends in .keras.")
+    with replacing(path) as draft:
+        model.save(draft)
+        if model.compiled and "keras_cnnfam" in json.dumps(model.get_compile_config(), default=str):
+            _drop_compile_config(draft)
+        if card := card_of(model):
+            with zipfile.ZipFile(draft, "a") as archive:
+                archive.writestr(_CARD_ENTRY, json.dumps(card.to_json()))
+
+
+def load(path: PathLike | Location) -> keras.Model:
+    """Open a `.keras` or `.cnnz` file, or the folder that a command wrote one in.
+
+    In Keras's safe mode, with the fast layers.
+    """
+    # Registers the model class, optimisers and schedules that a file may name.
+    import keras_cnnfam.formats.flat_weights
+    import keras_cnnfam.optimization  # noqa: F401
+
+    path = locate(path)
+    if path.is_dir():
+        path = path / (cnnz.MODEL_FILE if (path / cnnz.MODEL_FILE).exists() else MODEL_FILE)
+    if not path.is_file():
+        raise UsageError(f"{path} does not exist.")
+    with local_copy(path) as file:
+        return cnnz.read(file, path) if cnnz.is_meant_as_one(file) else _read(file, path)
+
+
+def _read(file: Path, path: Location) -> keras.Model:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            archive.getinfo(_CONFIG_ENTRY)
+            has_card = _CARD_ENTRY in archive.namelist()
+            card_json = json.loads(archive.read(_CARD_ENTRY)) if has_card else None
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise UsageError(f"{path} is not a whole .keras file: {error}") from error
+    card = Card.from_json(card_json) if card_json else None
+    try:
+        model = keras.saving.load_model(file, custom_objects=STAND_INS, safe_mode=True)
+    except (TypeError, ValueError, zipfile.BadZipFile) as error:
+        # Keras goes on to print the whole config.
+        cause = textwrap.shorten(str(error).split("Exception encountered:")[-1], 300)
+        raise UsageError(f"Cannot load {path}: {cause}") from error
+    attach_card(model, card)
+    return model
+
+
+def _drop_compile_config(path: Path) -> None:
+    original = path.replace(path.with_suffix(".compiled"))
+    with zipfile.ZipFile(original) as source, zipfile.ZipFile(path, "w") as target:
+        for name in source.namelist():
+            if name == _CONFIG_ENTRY:
+                config = json.loads(source.read(name))
+                del config["compile_config"]
+                target.writestr(name, json.dumps(config))
+            else:
+                with source.open(name) as old, target.open(name, "w", force_zip64=True) as new:
+                    shutil.copyfileobj(old, new)

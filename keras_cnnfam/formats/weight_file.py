@@ -1,0 +1,54 @@
+"""Weights from a Keras file of the user's own."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.formats.keras_file import load
+from keras_cnnfam.graph.wiring import leaf_layers
+
+
+def is_keras_file(weights: object) -> bool:
+    is_path = isinstance(weights, str | os.PathLike)
+    return is_path and str(weights).endswith((".keras", ".cnnz", ".weights.h5"))
+
+
+class WeightFile:
+    """A `.keras` or `.cnnz` file, matched by layer name, or a `.weights.h5` one, by position."""
+
+    def __init__(self, weights: PathLike) -> None:
+        self.path = Path(weights).expanduser()
+        if not self.path.is_file():
+            raise UsageError(f"The weights file {self.path} does not exist.")
+        stored = [] if self.path.suffix == ".h5" else leaf_layers(load(self.path))
+        self._layers = {layer.name: layer for layer in stored}
+        if "whitening" in self._layers:
+            raise UsageError(
+                f"{self.path} whitens its input, which no constructor does. Use `load`."
+            )
+
+    def statistics(self) -> tuple[Any, Any]:
+        """The mean and standard deviation that the weights were trained with, where known."""
+        if "normalization" not in self._layers:
+            return None, None
+        config = self._layers["normalization"].get_config()
+        return config["mean"], np.sqrt(config["variance"])
+
+    def load_into(self, model: keras.Model, layers: dict[str, keras.Layer]) -> None:
+        """Fill `layers`, which are the model's by their unprefixed names."""
+        if not self._layers:
+            model.load_weights(self.path)
+            return
+        for name, layer in layers.items():
+            source = self._layers.get(layer.name, self._layers.get(name))
+            if source is None:
+                raise UsageError(f"{self.path} has no layer named {layer.name!r}.")
+            wanted, found = ([tuple(w.shape) for w in each.weights] for each in (layer, source))
+            if wanted != found:
+                raise UsageError(f"{layer.name!r} needs {wanted}, and {self.path} has {found}.")
+            layer.set_weights(source.get_weights())

@@ -1,0 +1,1 @@
+"""Walks over any Keras model, whatever its family: cost, features, tracing, folding."""

@@ -1,0 +1,15 @@
+"""The number format that a model computes in."""
+
+import keras
+
+from keras_cnnfam.graph.wiring import all_layers, output_layers
+
+
+def set_precision(model: keras.Model, precision: str) -> None:
+    """Change how a built model computes, leaving Keras's global policy alone."""
+    full_precision = (keras.layers.InputLayer, keras.layers.Normalization)
+    ends = output_layers(model)
+    for outer in model.layers:
+        if not isinstance(outer, full_precision) and outer not in ends:
+            for layer in all_layers(outer):
+                layer.dtype_policy = precision

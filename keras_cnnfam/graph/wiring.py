@@ -1,0 +1,141 @@
+"""Walking and re-wiring models through Keras's public API, blind to family."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.layers.block import Block
+
+Shape = tuple[int | None, ...]
+
+_AUXILIARY_OUTPUT = re.compile(r"(.+_)?aux\d+_predictions")
+
+
+def all_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
+    """`layer` and everything in it, through nested models and blocks."""
+    yield layer
+    for child in _children(layer):
+        yield from all_layers(child)
+
+
+def leaf_layers(model: keras.Model) -> list[keras.Layer]:
+    """The layers that hold no others, each once."""
+    return list(dict.fromkeys(layer for layer in all_layers(model) if not _children(layer)))
+
+
+def image_shape(model: keras.Model) -> Shape:
+    """(height, width, channels) of a model's only input."""
+    inputs = getattr(model, "inputs", None) or []
+    if len(inputs) != 1 or len(inputs[0].shape) != 4:
+        raise UsageError(
+            "Expected a functional or built Sequential model with one input of shape "
+            "(batch, height, width, channels)."
+        )
+    return tuple(inputs[0].shape[1:])
+
+
+def functional_view(model: keras.Model) -> keras.Model:
+    """The same layers as an uncompiled functional model, which `clone_model` treats uniformly."""
+    if isinstance(model, keras.Sequential):
+        return keras.Model(model.inputs[0], model.outputs[0], name=model.name)
+    return keras.Model(model.input, model.output, name=model.name)
+
+
+def replay(
+    model: keras.Model, shapes: Sequence[Shape], call: Callable[..., Any] | None = None
+) -> keras.Model:
+    """Wire the model's own layers onto new inputs, through `call(layer, *args, **kwargs)`."""
+    view = functional_view(model)
+    inputs = [
+        keras.Input(shape, dtype=old.dtype) for shape, old in zip(shapes, view.inputs, strict=True)
+    ]
+    return keras.models.clone_model(
+        view,
+        input_tensors=keras.tree.pack_sequence_as(view.input, inputs),
+        clone_function=lambda layer: layer,
+        call_function=call,
+    )
+
+
+def flattened_shape(model: keras.Model, layer: keras.Layer) -> tuple[int, ...] | None:
+    """(height, width, channels) of the map that a dense layer reads flattened, if it does."""
+    if isinstance(layer, keras.layers.Dense):
+        for other in model.layers:
+            if isinstance(other, keras.layers.Flatten) and other.output is layer.input:
+                return tuple(other.input.shape[1:])
+    return None
+
+
+def has_fixed_preprocessing(model: keras.Model) -> bool:
+    """Whether a per-pixel mean or whitening ties the model to one image size."""
+    return any(
+        layer.name == "whitening"
+        or (isinstance(layer, keras.layers.Normalization) and len(layer.axis) > 1)
+        for layer in model.layers
+    )
+
+
+def name_prefix(name: str | None, input_tensor: Any) -> str:
+    """What a constructor puts before its layers' names, so that copies can share a graph."""
+    return f"{name}_" if name and input_tensor is not None else ""
+
+
+def own_layers(model: keras.Model, name: str | None, input_tensor: Any) -> dict[str, keras.Layer]:
+    """The layers with weights that a constructor made from these arguments, by unprefixed name."""
+    earlier = []
+    if input_tensor is not None and not any(input_tensor is each for each in model.inputs):
+        earlier = leaf_layers(keras.Model(model.inputs, input_tensor))
+    prefix = name_prefix(name, input_tensor)
+    layers = (layer for layer in leaf_layers(model) if layer.weights and layer not in earlier)
+    return {layer.name.removeprefix(prefix): layer for layer in layers}
+
+
+def output_layers(model: keras.Model) -> list[keras.Layer]:
+    """The layer that makes each output, where that is a layer's first use or the last layer."""
+    if len(model.outputs) == 1:
+        return model.layers[-1:]
+    made = {id(layer.output): layer for layer in model.layers}
+    return [made[id(output)] for output in model.outputs if id(output) in made]
+
+
+def without_auxiliary_heads(model: keras.Model) -> keras.Model:
+    """The same layers, less the heads that only training uses. Their names mark them."""
+    if len(getattr(model, "outputs", None) or ()) < 2:
+        return model
+    ends = [layer for layer in model.layers if _AUXILIARY_OUTPUT.fullmatch(layer.name)]
+    if len(ends) != len(model.outputs) - 1:
+        return model
+    return keras.Model(model.input, model.outputs[0], name=model.name)
+
+
+def logits_model(model: keras.Model) -> keras.Model | None:
+    """The model without its last layers, where those are only activations, as in ours."""
+    ends = output_layers(model)
+    if sum(isinstance(layer, keras.layers.Activation) for layer in ends) != len(model.outputs):
+        return None
+    logits = [layer.input for layer in ends]
+    return keras.Model(model.inputs[0], logits if len(logits) > 1 else logits[0])
+
+
+def float32_copy(model: keras.Model) -> keras.Model:
+    """An independent copy that computes in float32, made in the current distribution scope."""
+
+    def copy_layer(layer: keras.Layer) -> keras.Layer:
+        if not isinstance(layer, keras.Layer):
+            return layer
+        return type(layer).from_config(layer.get_config() | {"dtype": "float32"})
+
+    copy = keras.models.clone_model(
+        functional_view(model), clone_function=copy_layer, recursive=True
+    )
+    copy.set_weights(model.get_weights())
+    return copy
+
+
+def _children(layer: keras.Layer) -> list[keras.Layer]:
+    if isinstance(layer, Block):
+        return layer.sublayers()
+    return layer.layers if isinstance(layer, keras.Model) else []

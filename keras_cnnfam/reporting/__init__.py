@@ -1,1 +1,0 @@
-"""How well a model does on labelled images: the figures, and the files that show them."""

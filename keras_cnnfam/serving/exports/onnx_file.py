@@ -1,0 +1,64 @@
+"""An ONNX file. Needs the `onnx` extra."""
+
+import json
+import os
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from keras_cnnfam._support.errors import ExportFailed, UsageError
+from keras_cnnfam._support.files import Location
+from keras_cnnfam.serving.exports.served import Served, require_agreement
+
+_OPSET = 17
+
+
+def write(served: Served, path: Path) -> float:
+    """Write, load and run it. Returns its largest difference from the model."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnx
+        import onnxruntime
+        import tf2onnx
+    except ImportError as error:
+        raise UsageError(
+            f"ONNX needs {error.name}. Install this package with its onnx extra: "
+            "pip install '.[onnx]'."
+        ) from error
+
+    forward = tf.function(lambda images: served.forward(images), autograph=False)
+    images, metadata = served.sample(), {}
+    if served.card:
+        metadata["card"] = json.dumps(served.card.to_json())
+    if served.classifier:
+        metadata["class_names"] = json.dumps(served.classifier.class_names)
+    try:
+        converted, _ = tf2onnx.convert.from_function(forward, [served.spec], opset=_OPSET)
+        _embed_captured_constants(converted.graph, forward.get_concrete_function(served.spec))
+        onnx.helper.set_model_props(converted, metadata)
+        onnx.checker.check_model(converted)
+        onnx.save(converted, path)
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    except Exception as error:  # three libraries, with no common class
+        cause = textwrap.shorten(str(error), 400)
+        raise ExportFailed(f"The model does not convert to valid ONNX: {cause}") from error
+    expected = served.source_outputs(images)
+    found = session.run(list(expected), {"images": images})
+    return require_agreement(dict(zip(expected, found, strict=True)), expected)
+
+
+def _embed_captured_constants(graph: Any, function: Any) -> None:
+    """tf2onnx makes inputs of the tensors that a layer holds, such as `Normalization`'s mean."""
+    from onnx.numpy_helper import from_array
+
+    names = (placeholder.name for placeholder in function.inputs[1:])
+    captured = dict(zip(names, function.captured_inputs, strict=True))
+    for entry in [each for each in graph.input if each.name in captured]:
+        graph.initializer.append(from_array(captured[entry.name].numpy(), entry.name))
+        graph.input.remove(entry)
+
+
+def is_replaceable(path: Location) -> bool:
+    return path.is_file() and path.suffix == ".onnx"

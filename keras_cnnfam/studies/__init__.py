@@ -1,8 +1,0 @@
-"""The papers' analyses. Each writes a table and a plot into a folder, and returns the table."""
-
-from keras_cnnfam.studies.ablating import ablations
-from keras_cnnfam.studies.depth import degradation
-from keras_cnnfam.studies.layer_responses import responses
-from keras_cnnfam.studies.reuse import feature_reuse
-
-__all__ = ["ablations", "degradation", "feature_reuse", "responses"]

@@ -1,1 +1,0 @@
-"""Pretrained weights: the catalogue, verified downloads, and other libraries' arrays."""

@@ -1,0 +1,1 @@
+"""The named variants and pretrained checkpoints, and readers of other libraries' weights."""

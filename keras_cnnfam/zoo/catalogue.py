@@ -1,0 +1,100 @@
+"""The public ImageNet checkpoints that we can load. This module imports no Keras."""
+
+import csv
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib import resources
+
+from keras_cnnfam.zoo.peers import PEERS, STATISTICS, Peer
+
+HUB_PREFIX = "hf:"
+
+
+@dataclass(frozen=True)
+class Record:
+    """One checkpoint.
+
+    Attributes:
+        name: `model.tag`, where `model` is a registered variant.
+        peer: The network that it was trained as, with its graph details and preprocessing.
+        location: A URL, or "hf:" and a Hugging Face repository.
+        checksum: "sha256:" or "md5:" and the digest or its start. Empty where none is known.
+        licence: As its publisher states it.
+        published: The publisher's ImageNet top-1 in percent, by test size; never our measurement.
+        was_loaded: We have loaded the real file. For the rest, only the importer is tested.
+    """
+
+    name: str
+    peer: Peer
+    location: str
+    checksum: str
+    licence: str
+    published: Mapping[int, float]
+    was_loaded: bool
+
+    @property
+    def model(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def tag(self) -> str:
+        return self.name.partition(".")[2]
+
+    @property
+    def filename(self) -> str:
+        if self.location.startswith(HUB_PREFIX):
+            return f"{self.name}.safetensors"
+        return self.location.rpartition("/")[2]
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """The authors' own weights come first, then the most accurate."""
+        return self.tag.startswith("authors"), max(self.published.values(), default=0.0)
+
+    def describe_published(self) -> str:
+        return ", ".join(f"{top1:g}% at {size}" for size, top1 in self.published.items())
+
+
+@functools.cache
+def records() -> Mapping[str, Record]:
+    rows = csv.DictReader(_lines("catalogue.tsv"), delimiter="\t")
+    return {row["name"]: _record(row) for row in rows}
+
+
+def list_weights() -> list[str]:
+    """The names of the pretrained weights, each `model.tag`, for `create_model` or `weights=`."""
+    return list(records())
+
+
+@functools.cache
+def imagenet_classes() -> tuple[list[str], ...]:
+    """The WordNet id and name of each class."""
+    return tuple(line.split("\t") for line in _lines("imagenet_classes.tsv"))
+
+
+def _record(row: Mapping[str, str]) -> Record:
+    peer, size = PEERS[row["peer"]], int(row["size"])
+    view = replace(
+        peer.view,
+        size=size,
+        crop_fraction=size / int(row["resize"]),
+        interpolation=row["interpolation"],
+    )
+    peer = replace(
+        peer, model=row["name"].partition(".")[0], view=view, statistics=STATISTICS[row["input"]]
+    )
+    figures = (figure.split("@") for figure in row["top1"].split(",") if figure)
+    return Record(
+        name=row["name"],
+        peer=peer,
+        location=row["location"],
+        checksum=row["checksum"],
+        licence=row["licence"],
+        published={int(side): float(top1) for top1, side in figures},
+        was_loaded=row["tested"] == "file",
+    )
+
+
+def _lines(filename: str) -> list[str]:
+    return resources.files(__package__).joinpath(filename).read_text("utf-8").splitlines()

@@ -1,0 +1,119 @@
+"""Getting a record's file into the cache, verified, or not at all."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import keras
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import replacing
+from keras_cnnfam.zoo.catalogue import HUB_PREFIX, Record
+
+CACHE_VARIABLE = "CNNFAM_WEIGHTS"
+_HUB_FILE = "model.safetensors"
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("KERAS_HOME", "~/.keras"), "cnnfam")
+    return Path(os.environ.get(CACHE_VARIABLE) or default).expanduser()
+
+
+def fetch(record: Record, path: Path | None = None) -> Path:
+    """The record's file: `path`, or the cache's copy, which is downloaded if there is none."""
+    if path is None:
+        path = cache_folder() / record.filename
+        if not path.exists():
+            _download(record, path)
+            return path
+    noted = _checksum_note(path)
+    checksum = record.checksum or (noted.read_text().strip() if noted.exists() else "")
+    if checksum and not matches_checksum(path, checksum):
+        raise damaged(path, _describe_mismatch(path, checksum))
+    return path
+
+
+def damaged(path: Path, cause: object) -> UsageError:
+    return UsageError(
+        f"{path} is damaged: {cause}. Replace it, or delete it from the cache folder "
+        f"{cache_folder()} to download it again."
+    )
+
+
+def matches_checksum(path: Path, checksum: str) -> bool:
+    return _checksum(path, checksum.partition(":")[0]).startswith(checksum)
+
+
+def _download(record: Record, path: Path) -> None:
+    try:
+        with replacing(path) as draft:
+            declared = _transfer(record.location, draft)
+            checksum = record.checksum or declared
+            if checksum and not matches_checksum(draft, checksum):
+                raise UsageError(_describe_mismatch(draft, checksum))
+            if not record.checksum:
+                # So that later damage to the copy is found too.
+                with replacing(_checksum_note(path)) as note:
+                    note.write_text(_checksum(draft, "sha256"))
+    # `get_file` raises a bare Exception, and the hub's client those of its HTTP library.
+    except Exception as error:
+        cause = error.__cause__ or error  # the hub's own text hides the reason
+        raise UsageError(
+            f"Cannot download {record.filename} from {record.location}: "
+            f"{str(cause).rstrip('.') or type(cause).__name__}. Nothing was kept. To work offline, "
+            f"put the file in the cache folder {path.parent}, or name its folder in "
+            f"{CACHE_VARIABLE}."
+        ) from error
+
+
+def _transfer(location: str, target: Path) -> str:
+    """Download to `target`, and return the checksum that the server declares, if any."""
+    if location.startswith(HUB_PREFIX):
+        return _copy_from_hub(location.removeprefix(HUB_PREFIX), target)
+    # Its progress bar would otherwise mix with a command's results.
+    with contextlib.redirect_stdout(sys.stderr):
+        keras.utils.get_file(target.name, location, cache_dir=target.parent, cache_subdir="")
+    return ""
+
+
+def _copy_from_hub(repository: str, target: Path) -> str:
+    """Go through the user's own Hugging Face cache, which also serves where the hub does not."""
+    import huggingface_hub as hub
+
+    try:
+        # A large file's ETag is its SHA-256.
+        etag = hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE)).etag or ""
+    except Exception:
+        if not isinstance(cached := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
+            raise
+        shutil.copyfile(cached, target)
+        return ""
+    declared = f"sha256:{etag}" if re.fullmatch("[0-9a-f]{64}", etag) else ""
+    for is_retry in (False, True):
+        file = Path(hub.hf_hub_download(repository, _HUB_FILE, force_download=is_retry))
+        shutil.copyfile(file, target)
+        if not declared or matches_checksum(target, declared):
+            return declared
+    file.unlink()  # we have just downloaded it, and offline nothing could tell that it is bad
+    return declared
+
+
+def _checksum(path: Path, algorithm: str) -> str:
+    with path.open("rb") as file:
+        return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
+
+
+def _checksum_note(path: Path) -> Path:
+    return path.with_name(f"{path.name}.sha256")
+
+
+def _describe_mismatch(path: Path, checksum: str) -> str:
+    found = _checksum(path, checksum.partition(":")[0])
+    return (
+        f"its {path.stat().st_size:,} bytes have the hash {found}, not {checksum}, so it is "
+        "truncated or altered"
+    )

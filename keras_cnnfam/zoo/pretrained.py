@@ -1,0 +1,117 @@
+"""Building a model around a checkpoint."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.formats.card import Card, attach_card, card_of
+from keras_cnnfam.zoo.adapting import channel_statistics, transfer
+from keras_cnnfam.zoo.arrays import Arrays, read_file, tidy
+from keras_cnnfam.zoo.catalogue import Record, imagenet_classes
+from keras_cnnfam.zoo.fetching import damaged, fetch
+from keras_cnnfam.zoo.peers import Peer
+from keras_cnnfam.zoo.porting import MismatchError, Target, fill
+from keras_cnnfam.zoo.selection import choose_record, settle_graph
+
+IMAGENET_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A peer's arrays. They are read last, so that a wrong argument costs no download."""
+
+    name: str
+    peer: Peer
+    read: Callable[[], Arrays]
+    classes: int = IMAGENET_CLASSES
+    has_top: bool = True
+
+
+def build_pretrained(
+    constructor: str,
+    build: Callable[..., keras.Model],
+    defaults: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+) -> keras.Model:
+    """Call `build` with the arguments that `arguments["weights"]` needs, and load them."""
+    checkpoint = arguments["weights"]
+    if not isinstance(checkpoint, Checkpoint):
+        record, path = choose_record(constructor, defaults, arguments)
+        checkpoint = Checkpoint(record.name, record.peer, lambda: _read_record(record, path))
+    peer = checkpoint.peer
+    graph = settle_graph(checkpoint.name, peer, defaults, arguments)
+    wanted = {"classes": checkpoint.classes, **arguments, **graph, "weights": None}
+    name, input_tensor = wanted.get("name"), wanted.get("input_tensor")
+    has_top = wanted.get("include_top", True)
+    size = wanted.get("resolution", peer.view.size)
+    if has_top and input_tensor is None and wanted.get("input_shape") is None:
+        wanted["input_shape"] = (size, size, 3)
+    shape = getattr(input_tensor, "shape", wanted.get("input_shape"))
+    if wanted.get("include_preprocessing", True):
+        wanted |= _settle_statistics(checkpoint, shape, arguments)
+
+    target = Target.of(build(**wanted), name, input_tensor)
+    arrays = checkpoint.read()
+    try:
+        fill(target, peer, arrays)
+    except MismatchError:
+        native = {
+            "input_shape": (peer.view.size, peer.view.size, 3),
+            "include_top": checkpoint.has_top or has_top,
+            "classes": checkpoint.classes,
+        }
+        if all(wanted.get(key, True) == value for key, value in native.items()):
+            raise
+        source = Target.of(build(name="native", **native, **graph), None, None)
+        fill(source, peer, arrays)
+        transfer(source, target, peer.statistics)
+
+    card = card_of(target.model) or Card(peer.view)
+    is_square = shape is not None and shape[-3] is not None and shape[-3] == shape[-2]
+    is_imagenet = has_top and wanted["classes"] == checkpoint.classes == IMAGENET_CLASSES
+    card = replace(
+        card,
+        view=replace(peer.view, size=int(shape[-2]) if shape and is_square else size),
+        class_names=tuple(label for _, label in imagenet_classes()) if is_imagenet else None,
+        weights=checkpoint.name,
+    )
+    attach_card(target.model, card)
+    return target.model
+
+
+def _settle_statistics(
+    checkpoint: Checkpoint, shape: Any, arguments: Mapping[str, Any]
+) -> dict[str, tuple[float, ...]]:
+    try:
+        channels = max(1, int(shape[-1]))
+    except (TypeError, ValueError, LookupError):
+        channels = 3  # the default; the constructor reports a malformed shape
+    needed = {}
+    for key, rgb in zip(("mean", "std"), checkpoint.peer.statistics, strict=True):
+        needed[key], given = channel_statistics(rgb, channels), arguments.get(key)
+        if given is not None and not _is_close(given, needed[key]):
+            raise UsageError(
+                f"{key} contradicts the weights {checkpoint.name}, which need {key}={needed[key]}. "
+                "Leave it out; in a recipe, set data.normalization=model."
+            )
+    return needed
+
+
+def _is_close(given: Any, needed: tuple[float, ...]) -> bool:
+    try:
+        return np.allclose(given, needed)
+    except (TypeError, ValueError):
+        return False
+
+
+def _read_record(record: Record, path: Path | None) -> Arrays:
+    path = fetch(record, path)
+    try:
+        return tidy(read_file(path, record.peer), record.peer)
+    except (ValueError, OSError) as error:
+        raise damaged(path, error) from error

@@ -1,0 +1,55 @@
+"""Files written in each released format must keep opening. Never regenerate them."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from runs import untimed
+from support import ROOT, infer
+
+import keras_cnnfam as cf
+from keras_cnnfam.formats.card import card_of
+from keras_cnnfam.recipes.schema import flatten_settings
+
+V1, V2 = ROOT / "tests/stored/v1", ROOT / "tests/stored/v2"
+
+
+@pytest.mark.parametrize(("name", "path"), [("run", "run"), ("blocks", "blocks.keras")])
+def test_models_give_their_outputs(name, path):
+    outputs = infer(cf.load(V1 / path), np.load(V1 / "data.npz")["x_test"])
+    np.testing.assert_allclose(outputs, np.load(V1 / "outputs.npz")[name], rtol=1e-3, atol=1e-4)
+
+
+def test_the_card_is_read():
+    assert card_of(cf.load(V1 / "run")).class_names == ("even", "odd")
+
+
+def test_a_compressed_model_gives_its_outputs(tmp_path):
+    outputs = infer(cf.load(V1 / "compressed"), np.load(V1 / "data.npz")["x_test"])
+    np.testing.assert_allclose(
+        outputs, np.load(V1 / "compressed_outputs.npy"), rtol=1e-3, atol=1e-4
+    )
+    folder = shutil.copytree(V1 / "compressed", tmp_path / "compressed")
+    results = cf.compress(cf.load(V1 / "run"), folder, sparsity=0.6, bits=4)
+    assert results["bytes"] == (V1 / "compressed/model.cnnz").stat().st_size
+
+
+def test_a_run_resumes_within_an_epoch_from_a_second_version_checkpoint(tmp_path, capsys):
+    run = shutil.copytree(V2 / "run", tmp_path / "run")
+    settings = flatten_settings(json.loads((run / "recipe.json").read_text())["recipe"])
+    cf.train(cf.get_recipe("quickstart", settings), run, data=V1 / "data.npz", precision="float32")
+    assert "Resuming from step 4 of 6" in capsys.readouterr().out
+    assert untimed(run) == [pytest.approx(row, rel=1e-3) for row in untimed(V2)]
+
+
+def test_a_run_resumes_from_its_checkpoint(tmp_path, capsys):
+    run = shutil.copytree(V1 / "run", tmp_path / "run")
+    expected = json.loads((run / "metrics.json").read_text())
+    for path in (run / "metrics.json", run / "model.keras", max((run / "checkpoints").iterdir())):
+        path.unlink()
+    settings = flatten_settings(json.loads((run / "recipe.json").read_text())["recipe"])
+    recipe = cf.get_recipe("quickstart", settings)
+    metrics = cf.train(recipe, run, data=V1 / "data.npz", precision="float32")
+    assert "Resuming from step 3 of 6" in capsys.readouterr().out
+    assert metrics["loss"] == pytest.approx(expected["loss"], rel=1e-3)

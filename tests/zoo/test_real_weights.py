@@ -1,0 +1,49 @@
+"""The real checkpoints, on 300 ImageNet validation images that are not part of the project.
+
+The sample is easier than the whole set. The references were measured in PyTorch.
+"""
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import SHARED_DATA
+
+import keras_cnnfam as cf
+from keras_cnnfam.zoo.catalogue import imagenet_classes
+
+SAMPLE = SHARED_DATA / "imagenet_sample"
+pytestmark = pytest.mark.skipif(not SAMPLE.is_dir(), reason="the ImageNet sample is absent")
+
+
+def sample():
+    rows = [line.split("\t") for line in (SAMPLE / "labels.tsv").read_text().splitlines()]
+    return [SAMPLE / path for path, _ in rows], [int(label) for _, label in rows]
+
+
+def agreement(model, indices):
+    found = [row["labels"][0] for row in cf.predict(model, sample()[0], top=1)]
+    share = np.mean(np.array(found) == [imagenet_classes()[index][1] for index in indices])
+    print(f"{model.name}: {share:.2%}")
+    return share
+
+
+def test_the_authors_squeezenet():
+    model = cf.applications.SqueezeNet(weights=SHARED_DATA / "squeezenet_weights")
+    assert agreement(model, sample()[1]) == pytest.approx(0.710, abs=0.0101)
+
+
+@pytest.mark.slow
+def test_resnet18():
+    model = cf.applications.ResNet18(weights="imagenet")
+    assert agreement(model, sample()[1]) == pytest.approx(0.803, abs=0.0101)
+
+
+@pytest.mark.slow
+def test_resnet50_gives_timms_labels():
+    timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
+    peer = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(peer))
+    images = torch.stack([transform(Image.open(path).convert("RGB")) for path in sample()[0]])
+    with torch.no_grad():
+        expected = torch.cat([peer(batch) for batch in images.split(20)]).argmax(1).tolist()
+    assert agreement(cf.applications.ResNet50(weights="imagenet"), expected) >= 0.99
