@@ -20,7 +20,7 @@ from keras_cnnfam.zoo.variants import get_variant
 
 _WORKS = ("train", "trainer", "serve", "load", "predict")
 _NEED_PHOTOS = {"serve", "load", "predict"}
-_PRECISIONS = ["float32", "mixed_bfloat16"] if onednn.cpu_has_fast_bfloat16() else ["float32"]
+_PRECISIONS = ["float32", "mixed_bfloat16"] if onednn.has_fast_bfloat16() else ["float32"]
 # The backward pass is twice the forward one.
 _PASSES = 3
 

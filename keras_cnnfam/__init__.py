@@ -6,20 +6,29 @@ and fixes its oneDNN setting, none of which `import keras_cnnfam` may do.
 
 from typing import TYPE_CHECKING
 
-from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam import recipes
+from keras_cnnfam._support.errors import (
+    ExperimentFailed,
+    ExportFailed,
+    TrainingDiverged,
+    UsageError,
+    WorkerLost,
+)
 from keras_cnnfam._support.lazy import lazy_names
-from keras_cnnfam.recipes import get_recipe, list_recipes
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.recipes import Recipe, get_recipe, list_recipes
 from keras_cnnfam.zoo.catalogue import list_weights
-from keras_cnnfam.zoo.variants import list_models
+from keras_cnnfam.zoo.variants import list_models, register_model
 
 if TYPE_CHECKING:
-    from keras_cnnfam import applications, data, layers, studies, training
+    from keras_cnnfam import applications, data, layers, studies, tasks, training
     from keras_cnnfam.applications.by_name import create_model
     from keras_cnnfam.applications.from_peers import import_weights
     from keras_cnnfam.experiments.compression.compressing import compress
     from keras_cnnfam.experiments.distillation.distilling import distill
     from keras_cnnfam.experiments.sweeps.sweeping import sweep
-    from keras_cnnfam.formats.keras_file import load, save
+    from keras_cnnfam.formats.keras_file import save
+    from keras_cnnfam.formats.loading import load
     from keras_cnnfam.graph.convolutional import dense_to_conv
     from keras_cnnfam.graph.cost import cost
     from keras_cnnfam.graph.features import features
@@ -32,37 +41,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "UsageError",
-    "applications",
-    "compress",
-    "cost",
-    "create_model",
-    "data",
-    "dense_to_conv",
-    "distill",
-    "evaluate",
-    "explain",
-    "export",
-    "features",
-    "finetune",
-    "get_recipe",
-    "import_weights",
-    "layers",
-    "list_models",
-    "list_recipes",
-    "list_weights",
-    "load",
-    "predict",
-    "save",
-    "studies",
-    "sweep",
-    "train",
-    "training",
-]
+__all__ = ["applications", "data", "layers", "recipes", "studies", "tasks", "training"]
+__all__ += ["Card", "Recipe", "cost", "dense_to_conv", "features"]
+__all__ += ["ExperimentFailed", "ExportFailed", "TrainingDiverged", "UsageError", "WorkerLost"]
+__all__ += ["create_model", "import_weights", "list_models", "list_weights", "register_model"]
+__all__ += ["compress", "distill", "finetune", "get_recipe", "list_recipes", "sweep", "train"]
+__all__ += ["evaluate", "explain", "export", "load", "predict", "save"]
 
 _HOMES = {
-    **{package: package for package in ("applications", "data", "layers", "studies", "training")},
+    **{name: name for name in ("applications", "data", "layers", "studies", "tasks", "training")},
     "compress": "experiments.compression.compressing",
     "cost": "graph.cost",
     "distill": "experiments.distillation.distilling",
@@ -75,7 +62,7 @@ _HOMES = {
     "finetune": "training.finetuning",
     "import_weights": "applications.from_peers",
     "create_model": "applications.by_name",
-    "load": "formats.keras_file",
+    "load": "formats.loading",
     "predict": "serving.prediction",
     "save": "formats.keras_file",
     "train": "training.run",

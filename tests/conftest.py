@@ -1,3 +1,5 @@
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -35,3 +37,23 @@ def small_npz(tmp_path_factory):
         path, x_train=images[:100], y_train=labels[:100], x_test=images[100:], y_test=labels[100:]
     )
     return path
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """Makes the URL that it returns stand for `tmp_path`, where `epath` calls TensorFlow."""
+
+    def localized(function):
+        def call(*arguments, **options):
+            local = [str(x).replace("gs://b", str(tmp_path)) for x in arguments[:2]]
+            assert not any("://" in each for each in local)
+            return function(*local, *arguments[2:], **options)
+
+        return call
+
+    names = "GFile copy exists glob isdir listdir makedirs mkdir remove rename rmtree stat walk"
+    for name in names.split():
+        monkeypatch.setattr(tf.io.gfile, name, localized(getattr(tf.io.gfile, name)))
+    monkeypatch.delenv("EPATH_USE_TF", raising=False)
+    monkeypatch.setitem(sys.modules, "google.cloud", None)  # or `epath` would ask about the bucket
+    return "gs://b"

@@ -12,7 +12,7 @@ from PIL import Image
 
 import keras_cnnfam as cf
 from keras_cnnfam.formats.card import Card, View, attach_card
-from keras_cnnfam.graph.wiring import leaf_layers
+from keras_cnnfam.layers.nesting import leaf_layers
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -125,7 +125,7 @@ def randomize_statistics(model):
     return model
 
 
-def calibrate(model, images):
+def calibrate(model, images, shift=0.5):
     """Give BN real statistics, without which an untrained net's signal fades or explodes."""
     norms = [x for x in leaf_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
     momenta = [layer.momentum for layer in norms]
@@ -134,7 +134,7 @@ def calibrate(model, images):
     randomize_statistics(model)
     for layer in norms:
         # With half of each ReLU off, a deep untrained net is chaotic, and amplifies rounding.
-        layer.beta.assign(layer.beta + 0.5)
+        layer.beta.assign(layer.beta + shift)
     model(images, training=True)
     for layer, momentum in zip(norms, momenta, strict=True):
         layer.momentum = momentum

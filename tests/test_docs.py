@@ -1,5 +1,6 @@
 import importlib
 import re
+import shlex
 import tomllib
 
 import pytest
@@ -26,7 +27,18 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    "package", ["", ".applications", ".layers", ".data", ".data.ops", ".studies", ".training"]
+    "package",
+    [
+        "",
+        ".applications",
+        ".layers",
+        ".data",
+        ".data.ops",
+        ".studies",
+        ".training",
+        ".tasks",
+        ".recipes",
+    ],
 )
 def test_every_public_name_has_a_docstring(package):
     module = importlib.import_module(f"keras_cnnfam{package}")
@@ -43,7 +55,7 @@ def test_the_jax_install_names_every_dependency_but_tensorflows():
     (named,) = re.findall(r"^pip install jax (.*)", (ROOT / "docs/devices.md").read_text(), re.M)
     with_keras = {"numpy", "rich"}
     for_tensorflow = {"tensorflow", "tensorflow-datasets", "importlib-resources"}
-    assert {each.partition(">")[0] for each in declared} - set(named.split()) == (
+    assert {each.partition(">")[0] for each in declared} - set(shlex.split(named)) == (
         with_keras | for_tensorflow
     )
 

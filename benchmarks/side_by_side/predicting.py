@@ -11,7 +11,7 @@ PHOTOS = 1000
 
 def ours(name: str, photos: Path) -> Step:
     """What `cnnfam predict` runs."""
-    onednn.choose_onednn(smallest_batch=2)
+    onednn.choose(smallest_batch=2)
     import keras_cnnfam as cf
 
     model = our_model(name)

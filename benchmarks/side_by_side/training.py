@@ -33,7 +33,7 @@ CASES = {
 def ours(name: str, precision: str) -> Step:
     """The trainer's own step."""
     case = CASES[name]
-    onednn.choose_onednn(case.batch_size)
+    onednn.choose(case.batch_size)
     import keras
     import tensorflow as tf
 

@@ -21,7 +21,7 @@ def bare_step(precision: str) -> Step:
 
 def trainer(precision: str, folder: Path) -> Step:
     """On noise of CIFAR-10's size. Only a turn in which an epoch ends includes scoring."""
-    onednn.choose_onednn(_BATCH_SIZE)
+    onednn.choose(_BATCH_SIZE)
     import keras
     import numpy as np
 

@@ -31,6 +31,10 @@ class ExportFailed(RuntimeError):
     """The model did not convert, or the result was not faithful to it. Nothing was written."""
 
 
+# What can go wrong through no mistake of the user's.
+FAILURES = (TrainingDiverged, WorkerLost, ExperimentFailed, ExportFailed, MemoryError)
+
+
 def describe_unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is not a `kind`, and suggest the nearest of `known`."""
     by_folded = {candidate.lower(): candidate for candidate in known}

@@ -1,39 +1,67 @@
-"""Writing files so that an interruption leaves the old contents or the new, never a part."""
+"""Paths, local or in a bucket, and writes that leave the old contents or the new, never a part."""
 
+import fnmatch
 import json
 import os
 import re
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from keras_cnnfam._support.remote import DRAFT_PREFIX, RemotePath
+from keras_cnnfam._support.errors import UsageError
+
+if TYPE_CHECKING:
+    from etils import epath
 
 PathLike = str | os.PathLike[str]
-Location = Path | RemotePath
+Location: TypeAlias = "Path | epath.Path"
 
-_URL = re.compile(r"[a-z][a-z0-9]+://")
+DRAFT_PREFIX = ".partial-"
+_URL = re.compile(r"([a-z][a-z0-9]+)://")
 
 
-def locate(path: PathLike | Location) -> Location:
-    """A local path with `~` expanded, or a URL such as `gs://bucket/run`."""
-    if isinstance(path, RemotePath):
-        return path
-    if isinstance(path, str) and _URL.match(path):
-        return RemotePath(path.rstrip("/"))
-    return Path(path).expanduser()
+def locate(path: PathLike) -> Location:
+    """Return a local path with `~` expanded, or an `epath.Path` for a URL such as `gs://b/run`."""
+    text = os.fspath(path).removeprefix("file://")
+    if not (url := _URL.match(text)):
+        return Path(text).expanduser()
+    from etils import epath  # which is slow to import
+
+    remote = epath.Path(text)
+    if not str(remote).startswith(url[0]):
+        raise UsageError(f"Cannot reach {text}. Give a local path, or a gs:// URL.")
+    return remote
+
+
+@contextmanager
+def reaching(path: Location) -> Iterator[None]:
+    """Turn a bucket's failures, which come in its library's own types, into `OSError`s."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(path, Path) or isinstance(error, OSError | UsageError):
+            raise
+        raise OSError(f"{path}: {error}") from error
+
+
+def matching(folder: Location, pattern: str) -> list[Location]:
+    """List a folder's entries by pattern. A bucket's `glob` trips on brackets in its own name."""
+    entries: list[Location] = [*folder.iterdir()] if folder.is_dir() else []
+    return [entry for entry in entries if fnmatch.fnmatchcase(entry.name, pattern)]
 
 
 @contextmanager
 def replacing(path: Location) -> Iterator[Path]:
     """Yield a local scratch path for a file or folder that replaces `path` on success."""
-    if isinstance(path, RemotePath):
+    if not isinstance(path, Path):
         with tempfile.TemporaryDirectory() as scratch:
             yield Path(scratch, path.name)
-            path.replace_with(Path(scratch, path.name))
+            with reaching(path):
+                _upload(Path(scratch, path.name), path)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as scratch:
@@ -48,12 +76,13 @@ def replacing(path: Location) -> Iterator[Path]:
 
 @contextmanager
 def local_copy(path: Location) -> Iterator[Path]:
-    """A file where any library can read it."""
+    """Yield the file where any library can read it."""
     if isinstance(path, Path):
         yield path
         return
     with tempfile.TemporaryDirectory() as scratch:
-        path.download(Path(scratch, path.name))
+        with reaching(path):
+            path.copy(Path(scratch, path.name))
         yield Path(scratch, path.name)
 
 
@@ -64,18 +93,31 @@ def write_json(path: Location, content: Any) -> None:
 
 def remove(path: Location) -> None:
     """Delete a file or folder, if it is there."""
-    if isinstance(path, RemotePath):
-        path.remove()
-    elif path.is_dir():
+    if not path.is_dir():
+        path.unlink(missing_ok=True)
+    elif isinstance(path, Path):
         shutil.rmtree(path)
     else:
-        path.unlink(missing_ok=True)
+        path.rmtree()
 
 
 def remove_drafts(folder: Location) -> None:
     """Clear what a killed writer left."""
-    drafts: list[Location] = [*folder.glob(f"{DRAFT_PREFIX}*")]
-    for draft in drafts:
+    for draft in matching(folder, f"{DRAFT_PREFIX}*"):
+        remove(draft)
+
+
+def _upload(local: Path, path: "epath.Path") -> None:
+    draft = path.parent / f"{DRAFT_PREFIX}{uuid.uuid4().hex}"
+    try:
+        for file in filter(Path.is_file, [local, *local.rglob("*")]):
+            target = draft / file.relative_to(local).as_posix()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            type(path)(file).copy(target)
+        if local.is_dir():
+            remove(path)
+        draft.replace(path)
+    finally:
         remove(draft)
 
 

@@ -10,8 +10,7 @@ from pathlib import Path
 import filelock
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import Location, replacing
-from keras_cnnfam._support.remote import RemotePath
+from keras_cnnfam._support.files import Location, remove, replacing
 
 _RENEWAL_SECONDS = 10.0
 _RENEWALS_TO_LAPSE = 3
@@ -42,7 +41,7 @@ def _lock(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _lease(path: RemotePath) -> Iterator[None]:
+def _lease(path: Location) -> Iterator[None]:
     """Buckets have no locks, so the owner keeps changing a file. No two clocks need agree."""
 
     def read() -> bytes | None:
@@ -77,4 +76,4 @@ def _lease(path: RemotePath) -> Iterator[None]:
     finally:
         is_released.set()
         renewer.join()
-        path.remove()
+        remove(path)

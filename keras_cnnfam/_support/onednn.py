@@ -1,11 +1,19 @@
-"""What the processor offers, and the oneDNN setting. Usable before TensorFlow is imported."""
+"""oneDNN, TensorFlow's CPU kernels: when to turn them on, and how to avoid their one trap.
+
+Without AVX-512, oneDNN convolves a batch of exactly one image hundreds of times more slowly than
+a batch of two. All that we do about that is here. Usable before TensorFlow is imported.
+"""
 
 import functools
 import os
 import platform
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-ONEDNN_VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
+from keras_cnnfam._support.errors import UsageError
+
+VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
 
 
 @functools.cache
@@ -16,28 +24,53 @@ def cpu_flags() -> frozenset[str]:
     return frozenset(next((line for line in lines if line.startswith("flags")), "").split()[2:])
 
 
-def choose_onednn(smallest_batch: int) -> None:
+def choose(smallest_batch: int) -> None:
     """Set oneDNN for a command, unless the user has. TensorFlow reads it once, on import."""
     if _is_x86():
         is_trapped = smallest_batch == 1 and not _may_use("avx512f")
-        os.environ.setdefault(ONEDNN_VARIABLE, "0" if is_trapped else "1")
+        os.environ.setdefault(VARIABLE, "0" if is_trapped else "1")
 
 
-def onednn_setting() -> str:
-    """ "on", "off", or "default" where TensorFlow decides."""
-    value = os.environ.get(ONEDNN_VARIABLE)
+def setting() -> str:
+    """Return "on", "off", or "default" where TensorFlow decides."""
+    value = os.environ.get(VARIABLE)
     if value is None:
         return "default"
     return "off" if value.lower() in ("0", "false") else "on"
 
 
-def batch_of_one_is_slow() -> bool:
-    """Without AVX-512, oneDNN convolves a single image on a path hundreds of times slower."""
-    return _is_x86() and onednn_setting() != "off" and not _may_use("avx512f")
+def has_fast_bfloat16() -> bool:
+    return setting() != "off" and (_may_use("avx512_bf16") or _may_use("amx_bf16"))
 
 
-def cpu_has_fast_bfloat16() -> bool:
-    return onednn_setting() != "off" and (_may_use("avx512_bf16") or _may_use("amx_bf16"))
+def fewest_images() -> int:
+    """Return the size of the smallest batch that runs at full speed."""
+    return 2 if _is_x86() and setting() != "off" and not _may_use("avx512f") else 1
+
+
+def run_padded(function: Callable[[Any], Any], images: Any) -> Any:
+    """Return `function(images)`. A lone image is doubled where that is faster."""
+    import keras
+
+    if images.shape[0] is None or images.shape[0] >= fewest_images():
+        return function(images)
+    results = function(keras.ops.concatenate([images, images]))
+    return keras.tree.map_structure(lambda each: each[:1], results)
+
+
+def batch_size_without_lone_image(images: int, batch_size: int) -> int:
+    """Raise a batch size until the last batch has more than one image."""
+    while images > batch_size and images % batch_size == 1:
+        batch_size += 1
+    return batch_size
+
+
+def check_training_batch(images: int) -> None:
+    if setting() == "on" and images < fewest_images():
+        raise UsageError(
+            "On this processor oneDNN is hundreds of times slower on one image at a time. "
+            f"Set {VARIABLE}=0, or a larger batch_size."
+        )
 
 
 def _is_x86() -> bool:

@@ -1,7 +1,11 @@
-"""Plain-text tables."""
+"""Tables for a terminal, and for a spreadsheet."""
 
+import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -20,3 +24,21 @@ def format_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric:
     text = io.StringIO()
     Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def describe_score(key: str) -> str:
+    return re.sub(r"^top(?=\d)", "top-", key).replace("_", " ")
+
+
+def write_csv(path: Path, header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:
+    """Write a CSV file whose text a spreadsheet will not run as a formula."""
+    # Excel reads UTF-8 only after a byte-order mark.
+    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_as_text, header))
+        writer.writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell

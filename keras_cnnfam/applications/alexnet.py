@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from keras import KerasTensor, layers
 
 from keras_cnnfam._support.errors import require_choice, require_number
-from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import hidden_dense
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CAFFE_INPUT, IMAGENET_INPUT, Network, mark_level
@@ -26,15 +26,26 @@ _SPLIT = (2, 4, 5)
 _LEVEL_AFTER = {1: 2, 2: 3, 5: 4}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class AlexNetConfig(Network):
-    layout: str
-    dropout: float
-    initial_bias: float
+    """AlexNet (Krizhevsky et al. 2012), for 227x227 images by default.
+
+    Args:
+        layout: "paper", with two groups and local response normalisation, or "torchvision": a
+            later net with neither, other widths, and a 224 input.
+        dropout: Rate after the two hidden dense layers.
+        initial_bias: Of convolutions 2, 4 and 5 and the hidden dense layers. The paper's 1
+            stalled the Caffe replica, which uses 0.1.
+    """
+
+    layout: str = "paper"
+    dropout: float = 0.5
+    initial_bias: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_number("dropout", self.dropout, at_least=0, below=1)
+        require_choice("layout", self.layout, _WIDTHS)
+        self.name, self.input = "alexnet", _INPUTS[self.layout]
         require_number("initial_bias", self.initial_bias, at_least=0)
 
     def parts(self, prefix: str) -> Parts:
@@ -53,7 +64,7 @@ class AlexNetConfig(Network):
             own = replace(parts, initial_bias=self.initial_bias) if number in _SPLIT else parts
             geometry = (4, "valid") if number == 1 else (1, "same")
             groups = 2 if is_paper and number in _SPLIT else 1
-            x = chain(own.conv_bn_relu(f"conv{number}", filters, size, *geometry, groups=groups), x)
+            x = chain(own.conv_bn_act(f"conv{number}", filters, size, *geometry, groups=groups), x)
             if is_paper and number <= 2:
                 x = LocalResponseNormalization(name=f"{parts.prefix}norm{number}").inline(x)
             if number in _LEVEL_AFTER:
@@ -76,24 +87,4 @@ class AlexNetConfig(Network):
         return [parts.spatial(layers.MaxPooling2D, f"pool{number}", 3, 2)]
 
 
-@application()
-def AlexNet(
-    *, layout: str = "paper", dropout: float = 0.5, initial_bias: float = 1.0
-) -> AlexNetConfig:
-    """AlexNet (Krizhevsky et al. 2012), for 227x227 images by default.
-
-    Args:
-        layout: "paper", with two groups and local response normalisation, or "torchvision": a
-            later net with neither, other widths, and a 224 input.
-        dropout: Rate after the two hidden dense layers.
-        initial_bias: Of convolutions 2, 4 and 5 and the hidden dense layers. The paper's 1
-            stalled the Caffe replica, which uses 0.1.
-    """
-    require_choice("layout", layout, _WIDTHS)
-    return AlexNetConfig(
-        name="alexnet",
-        input=_INPUTS[layout],
-        layout=layout,
-        dropout=dropout,
-        initial_bias=initial_bias,
-    )
+AlexNet = named("AlexNet", application(training_only="initial_bias")(AlexNetConfig))

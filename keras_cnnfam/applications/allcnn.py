@@ -1,13 +1,13 @@
 """All-CNN: Springenberg et al., "Striving for Simplicity" (2015)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from keras import KerasTensor, layers
 
 from keras_cnnfam._support.errors import require_bool, require_choice, require_number
-from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
-from keras_cnnfam.applications.network import CIFAR_INPUT, InputSpec, Network, mark_level
+from keras_cnnfam.applications.network import CIFAR_INPUT, Network, mark_level
 from keras_cnnfam.layers import reviving_relu
 from keras_cnnfam.layers.parts import Parts, chain
 
@@ -22,19 +22,32 @@ _VARIANTS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class AllCNNConfig(Network):
-    variant: str
-    input_dropout: float
-    dropout: float
-    pad_last: bool
-    revive_classes: bool
+    """All-CNN-C and its controls (Springenberg et al. 2015), for 32x32 images.
+
+    Args:
+        variant: "all" downsamples with a strided convolution. "strided" drops that and strides
+            the one before; "base" has a max pool in its place; "convpool" keeps it unstrided
+            and adds the pool.
+        input_dropout: Rate on the image.
+        dropout: Rate after each downsampling.
+        pad_last: Pad the last 3x3 convolution, for a final map of 8x8 rather than 6x6.
+        revive_classes: As for `SqueezeNet`, whose scores also pass through a ReLU.
+    """
+
+    variant: str = "all"
+    input_dropout: float = 0.2
+    dropout: float = 0.5
+    pad_last: bool = False
+    revive_classes: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.name = "allcnn" if self.variant == "all" else f"allcnn_{self.variant}"
+        self.input = replace(CIFAR_INPUT, min_size=12)
         require_choice("variant", self.variant, _VARIANTS)
         require_number("input_dropout", self.input_dropout, at_least=0, below=1)
-        require_number("dropout", self.dropout, at_least=0, below=1)
         require_bool("pad_last", self.pad_last)
         require_bool("revive_classes", self.revive_classes)
 
@@ -48,13 +61,13 @@ class AllCNNConfig(Network):
             stage = f"block{level + 1}"
             for number, stride in enumerate(strides, 1):
                 x = mark_level(level, x, parts) if stride > 1 else x
-                x = chain(parts.conv_bn_relu(f"{stage}_{number}", width, 3, stride), x)
+                x = chain(parts.conv_bn_act(f"{stage}_{number}", width, 3, stride), x)
             if has_pool:
                 x = chain(parts.max_pool(f"{stage}_pool", "caffe"), mark_level(level, x, parts))
             x = chain(parts.dropout(stage, self.dropout), x)
         padding = "same" if self.pad_last else "valid"
-        x = chain(parts.conv_bn_relu("block3_1", 192, 3, padding=padding), x)
-        return mark_level(2, chain(parts.conv_bn_relu("block3_2", 192, 1), x), parts)
+        x = chain(parts.conv_bn_act("block3_1", 192, 3, padding=padding), x)
+        return mark_level(2, chain(parts.conv_bn_act("block3_2", 192, 1), x), parts)
 
     def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
         steps = [
@@ -66,32 +79,4 @@ class AllCNNConfig(Network):
         return chain(steps, x)
 
 
-@application(classes=10)
-def AllCNN(
-    *,
-    variant: str = "all",
-    input_dropout: float = 0.2,
-    dropout: float = 0.5,
-    pad_last: bool = False,
-    revive_classes: bool = True,
-) -> AllCNNConfig:
-    """All-CNN-C and its controls (Springenberg et al. 2015), for 32x32 images.
-
-    Args:
-        variant: "all" downsamples with a strided convolution. "strided" drops that and strides
-            the one before; "base" has a max pool in its place; "convpool" keeps it unstrided
-            and adds the pool.
-        input_dropout: Rate on the image.
-        dropout: Rate after each downsampling.
-        pad_last: Pad the last 3x3 convolution, for a final map of 8x8 rather than 6x6.
-        revive_classes: As for `SqueezeNet`, whose scores also pass through a ReLU.
-    """
-    return AllCNNConfig(
-        name="allcnn" if variant == "all" else f"allcnn_{variant}",
-        input=InputSpec(CIFAR_INPUT.view, CIFAR_INPUT.mean, CIFAR_INPUT.std, min_size=12),
-        variant=variant,
-        input_dropout=input_dropout,
-        dropout=dropout,
-        pad_last=pad_last,
-        revive_classes=revive_classes,
-    )
+AllCNN = named("AllCNN", application(classes=10)(AllCNNConfig))

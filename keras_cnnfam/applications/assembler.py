@@ -15,8 +15,14 @@ from keras_cnnfam.applications.network import Network
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.weight_file import WeightFile
 from keras_cnnfam.graph.wiring import name_prefix, own_layers
+from keras_cnnfam.layers.parts import read_activation
 
 _POOLINGS = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
+_MEANINGS = {
+    keras.activations.softmax: "probabilities",
+    keras.activations.sigmoid: "probabilities",
+    keras.activations.linear: "logits",
+}
 
 
 def assemble(
@@ -90,7 +96,13 @@ def assemble(
     view = network.input.view
     if shape[0] is not None and shape[0] == shape[1]:
         view = replace(view, size=shape[0])
-    attach_card(model, Card(view, auxiliary_weights=(network.aux_weight,) * (len(outputs) - 1)))
+    card = Card(view, outputs="features")
+    if include_top:
+        meaning = _MEANINGS.get(keras.activations.get(classifier_activation))
+        weighing = (network.aux_weight,) * (len(outputs) - 1)
+        task = meaning and "classification"
+        card = Card(view, auxiliary_weights=weighing, task=task, outputs=meaning)
+    attach_card(model, card)
     if weight_file:
         weight_file.load_into(model, own_layers(model, name, input_tensor))
     return model
@@ -107,10 +119,7 @@ def _unique_name(name: str) -> str:
 
 
 def _check_activation(activation: Any, classes: int) -> None:
-    try:
-        function = keras.activations.get(activation)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"classifier_activation {activation!r} is not a Keras one.") from error
+    function = keras.activations.get(read_activation(activation))
     if classes == 1 and function is keras.activations.softmax:
         raise UsageError(
             "A softmax over one class is always 1. Use classes=2, or "

@@ -1,15 +1,17 @@
-"""A model from its name. Keras is imported only once the name is known to be right."""
+"""A model from its name."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
+import keras
+
+from keras_cnnfam import applications
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.applications.users_models import build_users_model
 from keras_cnnfam.zoo.variants import get_variant
 
-if TYPE_CHECKING:
-    import keras
 
-
-def create_model(name: str, /, **arguments: Any) -> "keras.Model":
+def create_model(name: str, /, **arguments: Any) -> keras.Model:
     """Build a registered variant. `arguments` go to its constructor and win over the variant's.
 
     A name from `list_weights`, such as "resnet50.a1_in1k", also loads those weights.
@@ -18,6 +20,11 @@ def create_model(name: str, /, **arguments: Any) -> "keras.Model":
     variant = get_variant(model)
     if tag and arguments.setdefault("weights", name) != name:
         raise UsageError(f"{name!r} names its weights already; got {arguments['weights']!r} too.")
-    from keras_cnnfam import applications
+    if variant.builder:
+        return build_users_model(variant, variant.builder, arguments)
+    return constructor_of(model)(**{**variant.arguments, **arguments})
 
-    return getattr(applications, variant.constructor)(**{**variant.arguments, **arguments})
+
+def constructor_of(name: str) -> Callable[..., keras.Model]:
+    variant = get_variant(name)
+    return variant.builder or getattr(applications, variant.constructor)

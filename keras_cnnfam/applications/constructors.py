@@ -17,11 +17,12 @@ Constructor = Callable[..., keras.Model]
 
 
 def application(
-    classes: int = 1000, options: type | None = None
+    classes: int = 1000, options: type | None = None, training_only: str | None = None
 ) -> Callable[[Callable[..., Network]], Constructor]:
-    """Decorate a function of a family's own keyword arguments that returns its `Network`.
+    """Decorate a family's `Network`, or a function of its own keyword arguments that returns one.
 
-    If it takes `**` arguments, they are the fields of the dataclass `options`.
+    If it takes `**` arguments, they are the fields of the dataclass `options`. `training_only`
+    names an argument of its own that pretrained weights leave free.
     """
 
     def decorate(describe: Callable[..., Network]) -> Constructor:
@@ -41,7 +42,7 @@ def application(
             arguments.setdefault("classes", classes)
             return assemble(network, **arguments)
 
-        @functools.wraps(describe)
+        @functools.wraps(describe, updated=())
         def construct(*args: Any, **kwargs: Any) -> keras.Model:
             if unknown := kwargs.keys() - signature.parameters.keys():
                 kind = f"{construct.__name__} argument"
@@ -51,7 +52,7 @@ def application(
             arguments = signature.bind(*args, **kwargs).arguments
             if arguments.get("weights") is None or is_keras_file(arguments["weights"]):
                 return build(**arguments)
-            defaults = {name: parameter.default for name, parameter in own.items()}
+            defaults = {name: each.default for name, each in own.items() if name != training_only}
             return build_pretrained(construct.__name__, build, defaults, arguments)
 
         construct.__signature__ = signature  # type: ignore[attr-defined]

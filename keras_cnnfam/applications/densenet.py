@@ -1,45 +1,42 @@
 """DenseNet: Huang et al., "Densely Connected Convolutional Networks" (2017)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import keras
 from keras import KerasTensor
 
-from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
+from keras_cnnfam._support.errors import require_bool, require_int, require_number
 from keras_cnnfam.applications.constructors import Constructor, application, named
+from keras_cnnfam.applications.heads import pooled_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
     IMAGENET_INPUT,
     NormalizedNetwork,
     apply_block,
-    imagenet_stem,
     is_flat,
     mark_level,
+    units_a_stage,
 )
 from keras_cnnfam.formats.flat_weights import FlatWeightsModel
 from keras_cnnfam.layers.dense import DenseBlock, Transition
-from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
+from keras_cnnfam.layers.parts import (
+    TORCH_BN_EPSILON,
+    TORCH_BN_MOMENTUM,
+    Parts,
+    chain,
+    torch_linear,
+)
 
-__all__ = [
-    "DenseNet121",
-    "DenseNet161",
-    "DenseNet169",
-    "DenseNet201",
-    "DenseNet264",
-    "DenseNetCIFAR",
-    "decode_predictions",
-    "preprocess_input",
-]
+__all__ = ["DenseNet121", "DenseNet161", "DenseNet169", "DenseNet201", "DenseNet264"]
+__all__ += ["DenseNetCIFAR", "decode_predictions", "preprocess_input"]
 
 
-@dataclass(frozen=True, kw_only=True)
 class DenseNetConfig(NormalizedNetwork):
     blocks: tuple[int, ...]
     growth_rate: int
     bottleneck: bool
     compression: float
-    dropout: float
     has_imagenet_stem: bool
     memory_efficient: bool
 
@@ -48,6 +45,9 @@ class DenseNetConfig(NormalizedNetwork):
         require_int("growth_rate", self.growth_rate)
         require_bool("bottleneck", self.bottleneck)
         require_number("compression", self.compression, above=0, at_most=1)
+
+    def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
+        return pooled_head(x, classes, 0.0, replace(parts, initializer=torch_linear))
 
     def model_class(self) -> type[keras.Model]:
         is_flat_otherwise = is_flat(self._longest_path())
@@ -59,7 +59,8 @@ class DenseNetConfig(NormalizedNetwork):
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
         if self.has_imagenet_stem:
-            x = imagenet_stem(x, 2 * self.growth_rate, "torch", parts)
+            x = chain(parts.conv_bn_act("stem", 2 * self.growth_rate, 7, strides=2), x)
+            x = chain(parts.max_pool("stem_pool", "torch"), mark_level(1, x, parts))
         else:
             # The released code always takes 2k; the paper's 16 gives the paper's counts.
             is_bc = self.bottleneck and self.compression < 1
@@ -80,23 +81,14 @@ class DenseNetConfig(NormalizedNetwork):
             )
             x = block(x) if self.memory_efficient else apply_block(block, x, self._longest_path())
             if index == len(self.blocks) - 1:
-                x = chain(parts.bn_relu("final"), x)
+                x = chain(parts.bn_act("final"), x)
             x = mark_level(first_level + index, x, parts)
         return x
 
 
-def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32) -> Constructor:
-    @application()
-    def construct(
-        *,
-        growth_rate: int = growth,
-        bottleneck: bool = True,
-        compression: float = 0.5,
-        dropout: float = 0.0,
-        bn_momentum: float = TORCH_BN_MOMENTUM,
-        bn_epsilon: float = TORCH_BN_EPSILON,
-        memory_efficient: bool = False,
-    ) -> DenseNetConfig:
+def _imagenet_constructor(depth: int, sizes: tuple[int, ...], growth: int = 32) -> Constructor:
+    @dataclass(kw_only=True)
+    class ForImageNet(DenseNetConfig):
         """An ImageNet DenseNet (Huang et al. 2017). The published ones are all -BC.
 
         Args:
@@ -108,21 +100,17 @@ def _imagenet_constructor(depth: int, blocks: tuple[int, ...], growth: int = 32)
             bn_epsilon: Added to the variance.
             memory_efficient: Recompute activations in training, on TensorFlow.
         """
-        return DenseNetConfig(
-            name=f"densenet{depth}",
-            input=IMAGENET_INPUT,
-            has_imagenet_stem=True,
-            blocks=blocks,
-            growth_rate=growth_rate,
-            bottleneck=bottleneck,
-            compression=compression,
-            dropout=dropout,
-            bn_momentum=bn_momentum,
-            bn_epsilon=bn_epsilon,
-            memory_efficient=memory_efficient,
-        )
 
-    return named(f"DenseNet{depth}", construct)
+        growth_rate: int = growth
+        bottleneck: bool = True
+        compression: float = 0.5
+        dropout: float = 0.0
+        bn_momentum: float = TORCH_BN_MOMENTUM
+        bn_epsilon: float = TORCH_BN_EPSILON
+        memory_efficient: bool = False
+        name, input, has_imagenet_stem, blocks = f"densenet{depth}", IMAGENET_INPUT, True, sizes
+
+    return named(f"DenseNet{depth}", application()(ForImageNet))
 
 
 DenseNet121 = _imagenet_constructor(121, (6, 12, 24, 16))
@@ -132,17 +120,8 @@ DenseNet201 = _imagenet_constructor(201, (6, 12, 48, 32))
 DenseNet264 = _imagenet_constructor(264, (6, 12, 64, 48))
 
 
-@application(classes=10)
-def DenseNetCIFAR(
-    *,
-    depth: int = 40,
-    growth_rate: int = 12,
-    bottleneck: bool = False,
-    compression: float = 1.0,
-    dropout: float = 0.0,
-    bn_momentum: float = TORCH_BN_MOMENTUM,
-    memory_efficient: bool = False,
-) -> DenseNetConfig:
+@dataclass(kw_only=True)
+class _ForCIFAR(DenseNetConfig):
     """A DenseNet for 32x32 images (Huang et al. 2017). -BC is `bottleneck=True, compression=0.5`.
 
     Args:
@@ -155,25 +134,22 @@ def DenseNetCIFAR(
         bn_momentum: Momentum of the moving statistics.
         memory_efficient: Recompute activations in training, on TensorFlow.
     """
-    require_int("depth", depth)
-    step = 6 if bottleneck else 3
-    num_layers, remainder = divmod(depth - 4, step)
-    if remainder or num_layers < 1:
-        lower = max(num_layers, 1) * step + 4
-        raise UsageError(
-            f"A CIFAR DenseNet with bottleneck={bottleneck} has depth {step}n+4, such as {lower} "
-            f"or {lower + step}; got {depth}."
-        )
-    kind = ("b" if bottleneck else "") + ("" if compression == 1 else "c")
-    return DenseNetConfig(
-        name="_".join(filter(None, ("densenet", kind, str(depth), str(growth_rate)))),
-        input=CIFAR_INPUT,
-        has_imagenet_stem=False,
-        blocks=(num_layers,) * 3,
-        growth_rate=growth_rate,
-        bottleneck=bottleneck,
-        compression=compression,
-        dropout=dropout,
-        bn_momentum=bn_momentum,
-        memory_efficient=memory_efficient,
-    )
+
+    depth: int = 40
+    growth_rate: int = 12
+    bottleneck: bool = False
+    compression: float = 1.0
+    dropout: float = 0.0
+    bn_momentum: float = TORCH_BN_MOMENTUM
+    memory_efficient: bool = False
+    input, has_imagenet_stem = CIFAR_INPUT, False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        step = 6 if self.bottleneck else 3
+        self.blocks = (units_a_stage("DenseNet", self.depth, self.bottleneck, step, 4),) * 3
+        kind = "b" * self.bottleneck + "c" * (self.compression != 1)
+        self.name = f"densenet{'_' * bool(kind)}{kind}_{self.depth}_{self.growth_rate}"
+
+
+DenseNetCIFAR = named("DenseNetCIFAR", application(classes=10)(_ForCIFAR))

@@ -55,8 +55,8 @@ def import_weights(
         ),
     )
     arrays = tidy(_as_mapping(state_dict, peer), peer)
-    if peer.name == "keras/MobileNet":
-        peer = replace(peer, graph={**peer.graph, **_keras_mobilenet_widths(arrays, arguments)})
+    if peer.read_graph:
+        peer = replace(peer, graph={**peer.graph, **peer.read_graph(arrays, arguments)})
     classes = classifier_size(peer, arrays)
     checkpoint = Checkpoint(
         peer.name, peer, lambda: arrays, classes or IMAGENET_CLASSES, has_top=classes is not None
@@ -113,12 +113,3 @@ def _as_mapping(source: Any, peer: Peer) -> Mapping[str, Any]:
         return read_file(path, peer)
     except (ValueError, OSError) as error:
         raise UsageError(f"Cannot read {path}: {error}.") from error
-
-
-def _keras_mobilenet_widths(
-    arrays: Mapping[str, np.ndarray], arguments: Mapping[str, Any]
-) -> dict[str, Any]:
-    """One name there covers every width, which the last convolution gives away."""
-    widths = {key: arguments[key] for key in ("alpha", "depth_multiplier") if key in arguments}
-    last = arrays.get("conv_pw_13_bn/beta")
-    return widths if last is None else {"alpha": last.size / 1024} | widths

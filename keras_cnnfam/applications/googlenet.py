@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from keras import KerasTensor, layers
 
-from keras_cnnfam._support.errors import require_choice, require_number
-from keras_cnnfam.applications.constructors import application
+from keras_cnnfam._support.errors import require_choice
+from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import auxiliary_entry, hidden_dense, pooled_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CAFFE_INPUT, NormalizedNetwork, mark_level
@@ -30,22 +30,38 @@ _STAGES = {
 _TAPPED = ("inception4a", "inception4d")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class GoogLeNetConfig(NormalizedNetwork):
-    is_paper: bool
-    dropout: float
+    """GoogLeNet, the first Inception network (Szegedy et al. 2015).
+
+    Args:
+        aux_heads: Add the two auxiliary classifiers as further outputs, for training.
+        aux_weight: The weight of each in the loss.
+        dropout: Rate before the classifier.
+        layout: "paper", or "torchvision": BN, no local response normalisation, 3x3 kernels in
+            place of the 5x5, and a 2x2 last pool.
+        bn_momentum: Momentum of the moving statistics, in torchvision's layout.
+    """
+
+    aux_heads: bool = False
+    aux_weight: float = 0.3
+    dropout: float = 0.4
+    layout: str = "paper"
+    bn_momentum: float = TORCH_BN_MOMENTUM
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_number("dropout", self.dropout, at_least=0, below=1)
+        require_choice("layout", self.layout, ("paper", "torchvision"))
+        self.name, self.input, self.bn_epsilon = "googlenet", CAFFE_INPUT, SLIM_BN_EPSILON
+        self.is_paper = self.layout == "paper"
 
     def parts(self, prefix: str) -> Parts:
         return style_parts(super().parts(prefix), batch_norm=not self.is_paper)
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
-        x = mark_level(1, chain(parts.conv_bn_relu("conv1", 64, 7, 2), x), parts)
+        x = mark_level(1, chain(parts.conv_bn_act("conv1", 64, 7, 2), x), parts)
         x = self._normalize("norm1", chain(parts.max_pool("pool1", "caffe"), x), parts)
-        x = chain([*parts.conv_bn_relu("conv2", 64, 1), *parts.conv_bn_relu("conv3", 192, 3)], x)
+        x = chain([*parts.conv_bn_act("conv2", 64, 1), *parts.conv_bn_act("conv3", 192, 3)], x)
         x = mark_level(2, self._normalize("norm2", x, parts), parts)
         for stage, modules in _STAGES.items():
             if stage == 5 and not self.is_paper:
@@ -87,33 +103,4 @@ class GoogLeNetConfig(NormalizedNetwork):
         return InceptionModule(branches, batch_norm=not self.is_paper, bn_scale=True, **options)
 
 
-@application()
-def GoogLeNet(
-    *,
-    aux_heads: bool = False,
-    aux_weight: float = 0.3,
-    dropout: float = 0.4,
-    layout: str = "paper",
-    bn_momentum: float = TORCH_BN_MOMENTUM,
-) -> GoogLeNetConfig:
-    """GoogLeNet, the first Inception network (Szegedy et al. 2015).
-
-    Args:
-        aux_heads: Add the two auxiliary classifiers as further outputs, for training.
-        aux_weight: The weight of each in the loss.
-        dropout: Rate before the classifier.
-        layout: "paper", or "torchvision": BN, no local response normalisation, 3x3 kernels in
-            place of the 5x5, and a 2x2 last pool.
-        bn_momentum: Momentum of the moving statistics, in torchvision's layout.
-    """
-    require_choice("layout", layout, ("paper", "torchvision"))
-    return GoogLeNetConfig(
-        name="googlenet",
-        input=CAFFE_INPUT,
-        aux_heads=aux_heads,
-        aux_weight=aux_weight,
-        dropout=dropout,
-        is_paper=layout == "paper",
-        bn_momentum=bn_momentum,
-        bn_epsilon=SLIM_BN_EPSILON,
-    )
+GoogLeNet = named("GoogLeNet", application()(GoogLeNetConfig))

@@ -14,7 +14,7 @@ def pooled_head(x: KerasTensor, classes: int, dropout: float, parts: Parts) -> K
 
 
 def hidden_dense(name: str, units: int, dropout: float, parts: Parts) -> list[layers.Layer]:
-    return [parts.dense(name, units), parts.relu(name), *parts.dropout(name, dropout)]
+    return [parts.dense(name, units), parts.act(name), *parts.dropout(name, dropout)]
 
 
 def auxiliary_entry(x: KerasTensor, parts: Parts) -> KerasTensor:
@@ -26,14 +26,14 @@ def auxiliary_entry(x: KerasTensor, parts: Parts) -> KerasTensor:
             "aux_heads=False."
         )
     pool = parts.spatial(layers.AveragePooling2D, "pool", _AUXILIARY_POOL, 3)
-    return chain([pool, *parts.conv_bn_relu("1", 128, 1)], x)
+    return chain([pool, *parts.conv_bn_act("1", 128, 1)], x)
 
 
 def slim_auxiliary_head(x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
     """That of Inception v3 and its successors, whose second convolution covers the whole map."""
     x = auxiliary_entry(x, parts)
     steps = [
-        *parts.conv_bn_relu("2", 768, tuple(x.shape[1:3]), padding="valid"),
+        *parts.conv_bn_act("2", 768, tuple(x.shape[1:3]), padding="valid"),
         parts.spatial(layers.Flatten, "flatten"),
         parts.dense("logits", classes),
     ]

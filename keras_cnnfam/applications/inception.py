@@ -11,7 +11,7 @@ from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.heads import pooled_head, slim_auxiliary_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.inception_plans import Stage
-from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
+from keras_cnnfam.applications.network import SLIM_INPUT, DescribedNetwork, mark_level
 from keras_cnnfam.layers.inception import (
     InceptionModule,
     InceptionResidual,
@@ -20,13 +20,8 @@ from keras_cnnfam.layers.inception import (
 )
 from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, chain
 
-__all__ = [
-    "InceptionResNetV2",
-    "InceptionV3",
-    "InceptionV4",
-    "decode_predictions",
-    "preprocess_input",
-]
+__all__ = ["InceptionResNetV2", "InceptionV3", "InceptionV4"]
+__all__ += ["decode_predictions", "preprocess_input"]
 
 _TAPPED_LEVEL = 4
 
@@ -51,17 +46,18 @@ class InceptionOptions:
     bn_momentum: float = SLIM_BN_MOMENTUM
 
 
-@dataclass(frozen=True, kw_only=True)
-class InceptionConfig(NormalizedNetwork):
+@dataclass(kw_only=True)
+class InceptionConfig(DescribedNetwork):
     plan: tuple[Stage, ...]
     bn_scale: bool
+    aux_heads: bool
+    aux_weight: float
     dropout: float
     pool_padding: str
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_bool("bn_scale", self.bn_scale)
-        require_number("dropout", self.dropout, at_least=0, below=1)
 
     def parts(self, prefix: str) -> Parts:
         return replace(style_parts(super().parts(prefix), True), bn_scale=self.bn_scale)

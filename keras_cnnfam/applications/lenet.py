@@ -6,7 +6,7 @@ import numpy as np
 from keras import KerasTensor, initializers, layers, ops
 
 from keras_cnnfam._support.errors import require_bool
-from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
 from keras_cnnfam.formats.card import View
@@ -37,9 +37,23 @@ _DIGITS = """
 _CODE_LENGTH = 7 * 12
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class LeNetConfig(Network):
-    simplified: bool
+    """LeNet-5 (LeCun et al. 1998), for 28x28 grey digits padded to 32x32.
+
+    Args:
+        simplified: The textbook form, with a fully connected C3, plain average pooling and a
+            dense classifier. The paper's has a sparse C3, learned subsampling, and distances to
+            fixed codes for its scores.
+    """
+
+    simplified: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_bool("simplified", self.simplified)
+        # Background at -0.1, ink at 1.175.
+        self.name, self.input = "lenet5", InputSpec(View(32, 32 / 28), (20.0,), (200.0,), 32)
 
     def top_needs_size(self) -> bool:
         return True
@@ -108,19 +122,4 @@ def _codes(classes: int) -> np.ndarray:
     return np.where(np.concatenate([digits, others])[:classes], 1.0, -1.0)
 
 
-@application(classes=10)
-def LeNet5(*, simplified: bool = False) -> LeNetConfig:
-    """LeNet-5 (LeCun et al. 1998), for 28x28 grey digits padded to 32x32.
-
-    Args:
-        simplified: The textbook form, with a fully connected C3, plain average pooling and a
-            dense classifier. The paper's has a sparse C3, learned subsampling, and distances to
-            fixed codes for its scores.
-    """
-    require_bool("simplified", simplified)
-    return LeNetConfig(
-        name="lenet5",
-        # Background at -0.1, ink at 1.175.
-        input=InputSpec(View(32, 32 / 28), mean=(20.0,), std=(200.0,), min_size=32),
-        simplified=simplified,
-    )
+LeNet5 = named("LeNet5", application(classes=10)(LeNetConfig))

@@ -11,18 +11,20 @@ from keras_cnnfam._support.errors import (
     require_int,
     require_number,
 )
-from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import pooled_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
 from keras_cnnfam.layers.parts import (
     SLIM_BN_EPSILON,
     SLIM_BN_MOMENTUM,
+    Activation,
     Parts,
     chain,
+    read_activation,
     slim_truncated_normal,
 )
-from keras_cnnfam.layers.separable import PADDINGS, RELU_CEILINGS, SeparableBlock
+from keras_cnnfam.layers.separable import PADDINGS, SeparableBlock
 
 __all__ = ["MobileNet", "decode_predictions", "preprocess_input"]
 
@@ -35,29 +37,52 @@ _BLOCKS = (
 _ABSENT_WHEN_SHALLOW = range(7, 12)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class MobileNetConfig(NormalizedNetwork):
-    alpha: float
-    depth_multiplier: int
-    dropout: float
-    shallow: bool
-    separable: bool
-    activation: str
-    padding: str
+    """MobileNet v1 (Howard et al. 2017).
+
+    Args:
+        alpha: The width multiplier.
+        resolution: The input size where `input_shape` gives none: the resolution multiplier
+            times 224.
+        depth_multiplier: Depthwise filters per input channel.
+        dropout: Rate before the classifier.
+        shallow: Leave out the five 512-channel blocks.
+        separable: False gives the paper's baseline, with a full 3x3 convolution in each block.
+        activation: "relu6" (the released code), "relu" (the paper), or any Keras activation.
+        padding: TensorFlow's "same"; "symmetric", as in PyTorch; or "keras", as in
+            keras.applications, which differs from "same" on maps of odd size.
+        bn_momentum: Momentum of the moving statistics. The released 0.9997 needs some 15,000
+            steps to forget their starting values, and until then the model predicts poorly.
+            Use 0.9 for shorter runs.
+        bn_epsilon: Added to the variance.
+    """
+
+    alpha: float = 1.0
+    resolution: int = 224
+    depth_multiplier: int = 1
+    dropout: float = 1e-3
+    shallow: bool = False
+    separable: bool = True
+    activation: Activation = "relu6"
+    padding: str = "same"
+    bn_momentum: float = SLIM_BN_MOMENTUM
+    bn_epsilon: float = SLIM_BN_EPSILON
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_int("resolution", self.resolution, minimum=32)
+        self.name, self.input = "mobilenet", SLIM_INPUT.sized(self.resolution)
         require_number("alpha", self.alpha, above=0)
-        require_number("dropout", self.dropout, at_least=0, below=1)
         require_bool("shallow", self.shallow)
         require_bool("separable", self.separable)
-        require_choice("activation", self.activation, RELU_CEILINGS)
         require_choice("padding", self.padding, PADDINGS)
         if not self.separable and self.depth_multiplier != 1:
             raise UsageError("depth_multiplier needs depthwise convolutions: separable=True.")
 
     def parts(self, prefix: str) -> Parts:
-        return replace(super().parts(prefix), initializer=slim_truncated_normal)
+        own, activation = super().parts(prefix), read_activation(self.activation)
+        return replace(own, initializer=slim_truncated_normal, activation=activation)
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
         x = self._full_conv("stem", x, 32, 2, parts)
@@ -92,52 +117,7 @@ class MobileNetConfig(NormalizedNetwork):
     ) -> KerasTensor:
         padding = "symmetric" if self.padding == "symmetric" else "same"
         conv = parts.conv(name, self._thinned(filters), 3, strides, padding)
-        return chain([*conv, *parts.bn_relu(name, RELU_CEILINGS[self.activation])], x)
+        return chain([*conv, *parts.bn_act(name)], x)
 
 
-@application()
-def MobileNet(
-    *,
-    alpha: float = 1.0,
-    resolution: int = 224,
-    depth_multiplier: int = 1,
-    dropout: float = 1e-3,
-    shallow: bool = False,
-    separable: bool = True,
-    activation: str = "relu6",
-    padding: str = "same",
-    bn_momentum: float = SLIM_BN_MOMENTUM,
-    bn_epsilon: float = SLIM_BN_EPSILON,
-) -> MobileNetConfig:
-    """MobileNet v1 (Howard et al. 2017).
-
-    Args:
-        alpha: The width multiplier.
-        resolution: The input size where `input_shape` gives none: the resolution multiplier
-            times 224.
-        depth_multiplier: Depthwise filters per input channel.
-        dropout: Rate before the classifier.
-        shallow: Leave out the five 512-channel blocks.
-        separable: False gives the paper's baseline, with a full 3x3 convolution in each block.
-        activation: "relu6" (the released code) or "relu" (the paper).
-        padding: TensorFlow's "same"; "symmetric", as in PyTorch; or "keras", as in
-            keras.applications, which differs from "same" on maps of odd size.
-        bn_momentum: Momentum of the moving statistics. The released 0.9997 needs some 15,000
-            steps to forget their starting values, and until then the model predicts poorly.
-            Use 0.9 for shorter runs.
-        bn_epsilon: Added to the variance.
-    """
-    require_int("resolution", resolution, minimum=32)
-    return MobileNetConfig(
-        name="mobilenet",
-        input=SLIM_INPUT.sized(resolution),
-        alpha=alpha,
-        depth_multiplier=depth_multiplier,
-        dropout=dropout,
-        shallow=shallow,
-        separable=separable,
-        activation=activation,
-        padding=padding,
-        bn_momentum=bn_momentum,
-        bn_epsilon=bn_epsilon,
-    )
+MobileNet = named("MobileNet", application()(MobileNetConfig))

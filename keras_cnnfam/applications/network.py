@@ -7,17 +7,11 @@ from typing import Any
 import keras
 from keras import KerasTensor, layers
 
-from keras_cnnfam._support.errors import require_bool, require_number
+from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
 from keras_cnnfam.applications.heads import pooled_head
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.block import Block
-from keras_cnnfam.layers.parts import (
-    TORCH_BN_EPSILON,
-    TORCH_BN_MOMENTUM,
-    Parts,
-    chain,
-    torch_linear,
-)
+from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, torch_linear
 
 # Keras recurses once per layer on a graph's longest path, to build it and to load it. This
 # leaves the caller some of Python's 1,000 frames.
@@ -49,18 +43,20 @@ SLIM_INPUT = InputSpec(
 CIFAR_INPUT = InputSpec(View(32), (125.3, 123.0, 113.9), (63.0, 62.1, 66.7), min_size=4)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Network(ABC):
-    """One variant of a family, as plain values. `parts` arguments carry the model's name prefix."""
+    """One variant of a family. A subclass is a dataclass, whose fields are its settings.
+
+    `parts` arguments carry the model's name prefix.
+    """
 
     name: str
     input: InputSpec
-    aux_heads: bool = False
-    aux_weight: float = 0.0
+    aux_heads, aux_weight, dropout = False, 0.0, 0.0
 
     def __post_init__(self) -> None:
         require_bool("aux_heads", self.aux_heads)
         require_number("aux_weight", self.aux_weight, at_least=0)
+        require_number("dropout", self.dropout, at_least=0, below=1)
 
     @abstractmethod
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
@@ -68,7 +64,7 @@ class Network(ABC):
 
     def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
         """From the last feature map to the logits."""
-        return pooled_head(x, classes, 0.0, replace(parts, initializer=torch_linear))
+        return pooled_head(x, classes, self.dropout, replace(parts, initializer=torch_linear))
 
     def auxiliary_head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
         """From a map that `body` put in `parts.taps` to logits that only training uses."""
@@ -84,7 +80,6 @@ class Network(ABC):
         return Parts(prefix)
 
 
-@dataclass(frozen=True, kw_only=True)
 class NormalizedNetwork(Network):
     """A network with batch normalisation."""
 
@@ -107,6 +102,29 @@ class NormalizedNetwork(Network):
         }
 
 
+@dataclass(kw_only=True)
+class DescribedNetwork(NormalizedNetwork):
+    """One that several constructors share, and so is told its name and input."""
+
+    name: str
+    input: InputSpec
+    bn_momentum: float = TORCH_BN_MOMENTUM
+    bn_epsilon: float = TORCH_BN_EPSILON
+
+
+def units_a_stage(family: str, depth: int, bottleneck: bool, step: int, rest: int) -> int:
+    """Return n, for a CIFAR network whose depth is `step * n + rest`."""
+    require_int("depth", depth)
+    require_bool("bottleneck", bottleneck)
+    if (depth - rest) % step or depth < step + rest:
+        lower = max((depth - rest) // step, 1) * step + rest
+        raise UsageError(
+            f"A CIFAR {family} with bottleneck={bottleneck} has depth {step}n+{rest}, such as "
+            f"{lower} or {lower + step}; got {depth}."
+        )
+    return (depth - rest) // step
+
+
 def is_flat(longest_path: int) -> bool:
     return longest_path <= _LONGEST_FLAT_PATH
 
@@ -119,8 +137,3 @@ def apply_block(block: Block, x: KerasTensor, longest_path: int) -> KerasTensor:
 def mark_level(level: int, x: KerasTensor, parts: Parts) -> KerasTensor:
     """Name `x` as the feature map at stride `2 ** level`. A layer's name survives any save."""
     return parts.make(layers.Identity, f"C{level}")(x)
-
-
-def imagenet_stem(x: KerasTensor, filters: int, pool_style: str, parts: Parts) -> KerasTensor:
-    x = chain(parts.conv_bn_relu("stem", filters, 7, strides=2), x)
-    return chain(parts.max_pool("stem_pool", pool_style), mark_level(1, x, parts))

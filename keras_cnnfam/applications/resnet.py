@@ -13,16 +13,8 @@ from keras_cnnfam.applications.resnet_config import (
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM
 from keras_cnnfam.layers.unit_options import UnitOptions
 
-__all__ = [
-    "ResNet18",
-    "ResNet34",
-    "ResNet50",
-    "ResNet101",
-    "ResNet152",
-    "ResNetCIFAR",
-    "decode_predictions",
-    "preprocess_input",
-]
+__all__ = ["ResNet18", "ResNet34", "ResNet50", "ResNet101", "ResNet152", "ResNetCIFAR"]
+__all__ += ["decode_predictions", "preprocess_input"]
 
 
 def _imagenet_constructor(depth: int) -> Constructor:

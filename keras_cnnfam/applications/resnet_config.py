@@ -1,28 +1,21 @@
 """The one description that ResNet, its pre-activation form, ResNeXt and SENet are values of."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from keras import KerasTensor, layers
 
-from keras_cnnfam._support.errors import (
-    UsageError,
-    require_bool,
-    require_choice,
-    require_int,
-    require_number,
-)
-from keras_cnnfam.applications.heads import pooled_head
+from keras_cnnfam._support.errors import require_choice
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
     IMAGENET_INPUT,
-    NormalizedNetwork,
+    DescribedNetwork,
     apply_block,
-    imagenet_stem,
     mark_level,
+    units_a_stage,
 )
 from keras_cnnfam.layers.block import Block
-from keras_cnnfam.layers.parts import Parts, chain, torch_linear
+from keras_cnnfam.layers.parts import Parts, chain, read_activation
 from keras_cnnfam.layers.residual import (
     ORDERINGS,
     STRIDE_POSITIONS,
@@ -44,15 +37,29 @@ _IMAGENET_STAGES = {
 _AFTER_STEM = {"relu_preactivation": "B", "preactivation": ""}
 
 
-@dataclass(frozen=True, kw_only=True)
-class ResNetConfig(NormalizedNetwork):
-    """`stem` is "cifar", "imagenet", SENet-154's "deep", or a peer's: "timm" or "keras"."""
+@dataclass(kw_only=True)
+class ResNetConfig(DescribedNetwork):
+    """A residual network, as plain values.
+
+    Attributes:
+        stem_convs: The filters, kernel size and stride of each convolution of the stem.
+        stem_ending: What follows each of them: BN ("B"), the activation ("R"), both or neither.
+        stem_pool: Where the stem's pool has a border of zeros, as for `Parts.max_pool`; "unpadded"
+            for one whose border never counts; or None for no pool.
+        use_bias: Give the stem, each unit's last convolution and the projections a bias.
+        strides_last_unit: A stage ends with its stride, rather than begins with it.
+    """
 
     stages: tuple[int, ...]
     width: int
     bottleneck: bool
-    stem: str
-    stem_pool: str = "torch"
+    stem_convs: tuple[tuple[int, int, int], ...] = ((64, 7, 2),)
+    stem_ending: str = "BR"
+    stem_pool: str | None = "torch"
+    use_bias: bool = False
+    strides_last_unit: bool = False
+    halve_first: bool = False
+    projection_size: int = 1
     shortcut: str = "B"
     stride_in: str = "1x1"
     ordering: str = "original"
@@ -60,21 +67,20 @@ class ResNetConfig(NormalizedNetwork):
     bottleneck_width: int = 64
     form: str = "grouped"
     reduction: int | None = None
-    head_dropout: float = 0.0
+    dropout: float = 0.0  # before the classifier
     unit: UnitOptions = field(default_factory=UnitOptions)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("stride_in", self.stride_in, STRIDE_POSITIONS)
-        require_choice("stem_pool", self.stem_pool, ("caffe", "torch"))
         require_choice("ordering", self.ordering, ORDERINGS)
-        require_number("dropout", self.head_dropout, at_least=0, below=1)
 
     def parts(self, prefix: str) -> Parts:
-        return replace(super().parts(prefix), batch_norm=self.unit.batch_norm)
+        own, activation = super().parts(prefix), read_activation(self.unit.activation)
+        return replace(own, batch_norm=self.unit.batch_norm, activation=activation)
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
-        x, level = self._stem(x, parts), 0 if self.stem == "cifar" else 2
+        x, level = self._stem(x, parts), 2 if self.stem_pool else 0
         longest_path = sum(self.stages) * self._layers_in_a_unit()
         for stage, blocks in enumerate(self.stages):
             for index in range(blocks):
@@ -85,29 +91,21 @@ class ResNetConfig(NormalizedNetwork):
         x = chain(activation(parts, "final", ORDERINGS[self.ordering].before_branch), x)
         return mark_level(level, x, parts)
 
-    def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
-        return pooled_head(x, classes, self.head_dropout, replace(parts, initializer=torch_linear))
-
     def _stem(self, x: KerasTensor, parts: Parts) -> KerasTensor:
-        if self.stem == "imagenet":
-            return imagenet_stem(x, self.width, self.stem_pool, parts)
-        if self.stem == "cifar":
-            after = activation(parts, "stem", _AFTER_STEM.get(self.ordering, "BR"))
-            return chain([*parts.conv("stem", self.width, 3), *after], x)
-        if self.stem == "deep":
-            for number, (filters, strides) in enumerate(((64, 2), (64, 1), (128, 1)), 1):
-                x = chain(parts.conv_bn_relu(f"stem{number}", filters, 3, strides), x)
-        else:
-            x = chain(parts.conv("stem", self.width, 7, 2, use_bias=self.stem == "keras"), x)
+        for number, shape in enumerate(self.stem_convs, 1):
+            name = f"stem{number}" if len(self.stem_convs) > 1 else "stem"
+            conv = parts.conv(name, *shape, use_bias=self.use_bias)
+            x = chain([*conv, *activation(parts, name, self.stem_ending)], x)
+        if self.stem_pool is None:
+            return x
         x = mark_level(1, x, parts)
-        if self.stem == "timm":
-            # These maps have negative values, so a border of zeros would win some maxima.
+        if self.stem_pool == "unpadded":
             pool = parts.spatial(layers.MaxPooling2D, "stem_pool", 3, 1, "same")
             return chain([pool, *parts.subsample("stem_subsample", 2)], x)
         return chain(parts.max_pool("stem_pool", self.stem_pool), x)
 
     def _strides(self, stage: int, index: int) -> int:
-        if self.stem == "keras":
+        if self.strides_last_unit:
             return 2 if stage < len(self.stages) - 1 and index == self.stages[stage] - 1 else 1
         return 2 if stage and not index else 1
 
@@ -118,12 +116,12 @@ class ResNetConfig(NormalizedNetwork):
 
     def _block(self, stage: int, index: int, strides: int, parts: Parts) -> Block:
         options = self.block_options(f"stage{stage + 1}_block{index + 1}", parts)
-        options |= asdict(self.unit)
+        options |= vars(self.unit)
         options |= {"shortcut": self.shortcut, "ordering": self.ordering}
-        options |= {"reduction": self.reduction, "use_bias": self.stem == "keras"}
+        options |= {"reduction": self.reduction, "use_bias": self.use_bias}
         if stage == index == 0:
-            options["entry"] = "activated" if self.stem == "imagenet" else "shared"
-        elif self.stem == "keras" and strides > 1:
+            options["entry"] = "activated" if "R" in self.stem_ending else "shared"
+        elif self.strides_last_unit and strides > 1:
             options |= {"entry": "branch", "shortcut": "A"}
         filters = self.width * 2**stage
         if not self.bottleneck:
@@ -135,43 +133,30 @@ class ResNetConfig(NormalizedNetwork):
             cardinality=self.cardinality,
             bottleneck_width=self.bottleneck_width,
             form=self.form,
-            halve_first=self.stem == "deep",
-            projection_size=3 if self.stem == "deep" else 1,
+            halve_first=self.halve_first,
+            projection_size=self.projection_size,
             **options,
         )
 
 
-def imagenet_config(name: str, depth: int, stem: str = "imagenet", **values: Any) -> ResNetConfig:
-    return ResNetConfig(
-        name=name,
-        input=IMAGENET_INPUT,
-        stages=_IMAGENET_STAGES[depth],
-        width=64,
-        bottleneck=depth >= 50,
-        stem=stem,
-        **values,
-    )
+def imagenet_config(name: str, depth: int, stem_pool: str = "torch", **values: Any) -> ResNetConfig:
+    require_choice("stem_pool", stem_pool, ("caffe", "torch"))
+    values |= {"stages": _IMAGENET_STAGES[depth], "width": 64, "bottleneck": depth >= 50}
+    return ResNetConfig(name=name, input=IMAGENET_INPUT, stem_pool=stem_pool, **values)
 
 
 def cifar_config(
     name: str, depth: int, bottleneck: bool, shortcut: str | None, width: int = 16, **values: Any
 ) -> ResNetConfig:
-    require_int("depth", depth)
-    require_bool("bottleneck", bottleneck)
-    step = 9 if bottleneck else 6
-    blocks, remainder = divmod(depth - 2, step)
-    if remainder or blocks < 1:
-        lower = max(blocks, 1) * step + 2
-        raise UsageError(
-            f"A CIFAR ResNet with bottleneck={bottleneck} has depth {step}n+2, such as {lower} or "
-            f"{lower + step}; got {depth}."
-        )
+    blocks = units_a_stage("ResNet", depth, bottleneck, 9 if bottleneck else 6, 2)
     if shortcut is None:
         shortcut = "B" if bottleneck else "A"
     return ResNetConfig(
         name=name,
         input=CIFAR_INPUT,
-        stem="cifar",
+        stem_convs=((width, 3, 1),),
+        stem_ending=_AFTER_STEM.get(str(values.get("ordering")), "BR"),
+        stem_pool=None,
         stages=(blocks,) * 3,
         bottleneck=bottleneck,
         shortcut=shortcut,

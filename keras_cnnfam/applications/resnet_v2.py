@@ -1,5 +1,6 @@
 """Pre-activation ResNet: He et al., "Identity Mappings in Deep Residual Networks" (2016)."""
 
+from dataclasses import replace
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int
@@ -14,15 +15,15 @@ from keras_cnnfam.applications.resnet_config import (
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM
 from keras_cnnfam.layers.unit_options import UnitOptions
 
-__all__ = [
-    "ResNet50V2",
-    "ResNet101V2",
-    "ResNet152V2",
-    "ResNet200V2",
-    "ResNetCIFARV2",
-    "decode_predictions",
-    "preprocess_input",
-]
+__all__ = ["ResNet50V2", "ResNet101V2", "ResNet152V2", "ResNet200V2", "ResNetCIFARV2"]
+__all__ += ["decode_predictions", "preprocess_input"]
+
+_LAYOUTS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    # Without a ReLU the maps have negative values, so a border of zeros would win some maxima.
+    "timm": {"stem_ending": "", "stem_pool": "unpadded"},
+    "keras": {"stem_ending": "", "use_bias": True, "strides_last_unit": True},
+}
 
 
 def _imagenet_constructor(depth: int) -> Constructor:
@@ -49,14 +50,13 @@ def _imagenet_constructor(depth: int) -> Constructor:
             bn_momentum: Momentum of the moving statistics.
             bn_epsilon: Added to the variance.
         """
-        require_choice("layout", layout, ("paper", "timm", "keras"))
+        require_choice("layout", layout, _LAYOUTS)
         if layout != "paper" and (stem_pool, shortcut) != ("torch", "B"):
             raise UsageError(f"layout={layout!r} needs stem_pool='torch' and shortcut='B'.")
-        return imagenet_config(
+        config = imagenet_config(
             resnet_name(depth, "preactivation", shortcut),
             depth,
             ordering="preactivation",
-            stem="imagenet" if layout == "paper" else layout,
             shortcut=shortcut,
             stride_in=stride_in,
             stem_pool=stem_pool,
@@ -64,6 +64,7 @@ def _imagenet_constructor(depth: int) -> Constructor:
             bn_epsilon=bn_epsilon,
             unit=UnitOptions(**unit),
         )
+        return replace(config, **_LAYOUTS[layout])
 
     return named(f"ResNet{depth}V2", construct)
 

@@ -2,11 +2,7 @@
 
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
-from keras_cnnfam.applications.resnet_config import (
-    ResNetConfig,
-    cifar_config,
-    imagenet_config,
-)
+from keras_cnnfam.applications.resnet_config import ResNetConfig, cifar_config, imagenet_config
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM
 
 __all__ = ["ResNeXt50", "ResNeXt101", "ResNeXtCIFAR", "decode_predictions", "preprocess_input"]

@@ -3,22 +3,11 @@
 from keras_cnnfam._support.errors import require_int
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
-from keras_cnnfam.applications.resnet_config import (
-    ResNetConfig,
-    imagenet_config,
-)
+from keras_cnnfam.applications.resnet_config import ResNetConfig, imagenet_config
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM
 
-__all__ = [
-    "SENet154",
-    "SEResNeXt50",
-    "SEResNeXt101",
-    "SEResNet50",
-    "SEResNet101",
-    "SEResNet152",
-    "decode_predictions",
-    "preprocess_input",
-]
+__all__ = ["SENet154", "SEResNeXt50", "SEResNeXt101", "SEResNet50", "SEResNet101", "SEResNet152"]
+__all__ += ["decode_predictions", "preprocess_input"]
 
 
 def _resnet_constructor(depth: int) -> Constructor:
@@ -110,11 +99,13 @@ def SENet154(
     return imagenet_config(
         "senet154",
         152,
-        stem="deep",
+        stem_convs=((64, 3, 2), (64, 3, 1), (128, 3, 1)),
+        halve_first=True,
+        projection_size=3,
         cardinality=cardinality,
         bottleneck_width=bottleneck_width,
         reduction=reduction,
-        head_dropout=dropout,
+        dropout=dropout,
         stride_in="3x3",
         stem_pool=stem_pool,
         bn_momentum=bn_momentum,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from keras import KerasTensor, layers
 
 from keras_cnnfam._support.errors import require_bool, require_choice, require_int, require_number
-from keras_cnnfam.applications.constructors import application
+from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
 from keras_cnnfam.formats.card import View
@@ -29,28 +29,54 @@ _LAYOUTS = {"1.0": _Layout(96, 7, (2, 5, 9), 21), "1.1": _Layout(64, 3, (2, 4, 6
 _FIRE_NUMBERS = range(2, 10)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class SqueezeNetConfig(Network):
-    layout: _Layout
-    bypass: str | None
-    base_e: int
-    incr_e: int
-    freq: int
-    pct_3x3: float
-    squeeze_ratio: float
-    dropout: float
-    pad_conv10: bool
-    revive_classes: bool
+    """SqueezeNet (Iandola et al. 2016), for 227x227 images by default.
+
+    Args:
+        version: "1.0", or "1.1" with its smaller stem and earlier pools.
+        bypass: "simple" adds the input around fire 3, 5, 7 and 9. "complex" also puts a 1x1
+            convolution around the others.
+        base_e: Expand filters of the first Fire module.
+        incr_e: Expand filters added every `freq` modules.
+        freq: See `incr_e`.
+        pct_3x3: Share of the expand filters that are 3x3, from 0 to 1.
+        squeeze_ratio: Squeeze filters over expand filters. Counts are rounded half up.
+        dropout: Rate before the classifier.
+        pad_conv10: Pad the classifier's input by one pixel. By default as released: 1.0 does,
+            1.1 does not.
+        revive_classes: The paper's classifier ends in a ReLU, behind which a class can die and
+            never be predicted again. True lets the gradient lift such a class; outputs are the
+            same. False is the paper's gradient, which its recipe uses.
+    """
+
+    version: str = "1.0"
+    bypass: str | None = None
+    base_e: int = 128
+    incr_e: int = 128
+    freq: int = 2
+    pct_3x3: float = 0.5
+    squeeze_ratio: float = 0.125
+    dropout: float = 0.5
+    pad_conv10: bool | None = None
+    revive_classes: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        # The command line reads 1.1 as a number.
+        version = str(self.version) if isinstance(self.version, float) else self.version
+        require_choice("version", version, _LAYOUTS)
+        self.layout, name = _LAYOUTS[version], "squeezenet" if version == "1.0" else "squeezenet1_1"
+        self.name = f"{name}_{self.bypass}_bypass" if self.bypass else name
+        view = View(227, crop_fraction=227 / 256, keep_aspect=False)
+        self.input = InputSpec(view, (123.0, 117.0, 104.0), (1.0,) * 3, self.layout.min_size)
+        self.pad_conv10 = version == "1.0" if self.pad_conv10 is None else self.pad_conv10
         require_choice("bypass", self.bypass, BYPASSES)
         require_int("base_e", self.base_e)
         require_int("incr_e", self.incr_e, minimum=0)
         require_int("freq", self.freq)
         require_number("pct_3x3", self.pct_3x3, at_least=0, at_most=1)
         require_number("squeeze_ratio", self.squeeze_ratio, above=0, at_most=1)
-        require_number("dropout", self.dropout, at_least=0, below=1)
         require_bool("pad_conv10", self.pad_conv10)
         require_bool("revive_classes", self.revive_classes)
 
@@ -60,7 +86,7 @@ class SqueezeNetConfig(Network):
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
         filters, kernel_size = self.layout.stem_filters, self.layout.stem_kernel
         stem = parts.conv("conv1", filters, kernel_size, 2, padding="valid", use_bias=True)
-        x = chain([*stem, parts.relu("conv1")], x)
+        x = chain([*stem, parts.act("conv1")], x)
         level = 1
         for number in _FIRE_NUMBERS:
             if number in self.layout.pools_before:
@@ -98,59 +124,4 @@ def _round_half_up(value: float) -> int:
     return math.floor(value + 0.5)
 
 
-@application()
-def SqueezeNet(
-    *,
-    version: str = "1.0",
-    bypass: str | None = None,
-    base_e: int = 128,
-    incr_e: int = 128,
-    freq: int = 2,
-    pct_3x3: float = 0.5,
-    squeeze_ratio: float = 0.125,
-    dropout: float = 0.5,
-    pad_conv10: bool | None = None,
-    revive_classes: bool = True,
-) -> SqueezeNetConfig:
-    """SqueezeNet (Iandola et al. 2016), for 227x227 images by default.
-
-    Args:
-        version: "1.0", or "1.1" with its smaller stem and earlier pools.
-        bypass: "simple" adds the input around fire 3, 5, 7 and 9. "complex" also puts a 1x1
-            convolution around the others.
-        base_e: Expand filters of the first Fire module.
-        incr_e: Expand filters added every `freq` modules.
-        freq: See `incr_e`.
-        pct_3x3: Share of the expand filters that are 3x3, from 0 to 1.
-        squeeze_ratio: Squeeze filters over expand filters. Counts are rounded half up.
-        dropout: Rate before the classifier.
-        pad_conv10: Pad the classifier's input by one pixel. By default as released: 1.0 does,
-            1.1 does not.
-        revive_classes: The paper's classifier ends in a ReLU, behind which a class can die and
-            never be predicted again. True lets the gradient lift such a class; outputs are the
-            same. False is the paper's gradient, which its recipe uses.
-    """
-    # The command line reads 1.1 as a number.
-    version = str(version) if isinstance(version, float) else version
-    require_choice("version", version, _LAYOUTS)
-    layout = _LAYOUTS[version]
-    name = "squeezenet" if version == "1.0" else "squeezenet1_1"
-    return SqueezeNetConfig(
-        name=f"{name}_{bypass}_bypass" if bypass else name,
-        input=InputSpec(
-            View(227, crop_fraction=227 / 256, keep_aspect=False),
-            mean=(123.0, 117.0, 104.0),
-            std=(1.0, 1.0, 1.0),
-            min_size=layout.min_size,
-        ),
-        layout=layout,
-        bypass=bypass,
-        base_e=base_e,
-        incr_e=incr_e,
-        freq=freq,
-        pct_3x3=pct_3x3,
-        squeeze_ratio=squeeze_ratio,
-        dropout=dropout,
-        pad_conv10=version == "1.0" if pad_conv10 is None else pad_conv10,
-        revive_classes=revive_classes,
-    )
+SqueezeNet = named("SqueezeNet", application(training_only="revive_classes")(SqueezeNetConfig))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from keras import KerasTensor, initializers, layers
 
-from keras_cnnfam._support.errors import require_bool, require_choice, require_number
+from keras_cnnfam._support.errors import require_bool, require_choice
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.heads import hidden_dense
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
-from keras_cnnfam.applications.network import CAFFE_INPUT, NormalizedNetwork, mark_level
+from keras_cnnfam.applications.network import CAFFE_INPUT, DescribedNetwork, mark_level
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM, Parts, chain
 
 __all__ = ["VGG11", "VGG13", "VGG16", "VGG19", "decode_predictions", "preprocess_input"]
@@ -24,8 +24,8 @@ _CONFIGS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class VGGConfig(NormalizedNetwork):
+@dataclass(kw_only=True)
+class VGGConfig(DescribedNetwork):
     kernels: tuple[tuple[int, ...], ...]
     batch_norm: bool
     dropout: float
@@ -33,7 +33,6 @@ class VGGConfig(NormalizedNetwork):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_bool("batch_norm", self.batch_norm)
-        require_number("dropout", self.dropout, at_least=0, below=1)
 
     def parts(self, prefix: str) -> Parts:
         glorot = initializers.GlorotUniform
@@ -46,7 +45,7 @@ class VGGConfig(NormalizedNetwork):
         for level, (width, kernels) in enumerate(zip(_WIDTHS, self.kernels, strict=True)):
             for number, size in enumerate(kernels, 1):
                 name = f"block{level + 1}_{number}"
-                x = chain(parts.conv_bn_relu(name, width, size), x)
+                x = chain(parts.conv_bn_act(name, width, size), x)
             pool = parts.spatial(layers.MaxPooling2D, f"block{level + 1}_pool", 2)
             x = pool(mark_level(level, x, parts))
         return mark_level(len(_WIDTHS), x, parts)

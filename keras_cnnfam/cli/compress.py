@@ -7,49 +7,32 @@ Example: cnnfam compress run --out small --sparsity 0.6 --sparsity 'stem*=0' --b
 from pathlib import Path
 from typing import Any
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.cli import model_argument, results, shared_flags
+from keras_cnnfam.cli import flags, model_argument, results
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.recipes.overrides import parse_model_argument
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    text, several, number, switch = (
-        flags.DEFINE_string,
-        flags.DEFINE_multi_string,
-        flags.DEFINE_integer,
-        flags.DEFINE_bool,
-    )
-    declared: list[tuple[Any, str, Any, str]] = [
-        (text, "out", None, "The folder for model.cnnz and the results."),
-        (text, "data", None, "Labelled images to retrain and test on; by default the run's."),
-        (
-            several,
-            "sparsity",
-            [],
-            "The share to prune, or LAYER=SHARE; may repeat. 0.5 by default.",
-        ),
-        (several, "bits", [], "2 to 8, or 32 for no sharing; or LAYER=BITS. 5 by default."),
-        (text, "budget", None, "A size such as 0.5MB, in place of --sparsity and --bits."),
-        (number, "prune_epochs", 3, "Of retraining after pruning; by default 3."),
-        (number, "share_epochs", 1, "Of tuning the shared values; by default 1."),
-        (switch, "gaps", True, "--nogaps stores the zeros too."),
-        (switch, "huffman", True, "--nohuffman stores codes of a fixed width."),
-    ]
-    for define, name, default, meaning in declared:
-        define(name, default, meaning, flag_values=values)
-    shared_flags.define_precision(values)
-    shared_flags.define_set(values)
-    shared_flags.define_skip_unreadable(values)
-    model_argument.define_weights_flag(values)
+FLAGS = (
+    flags.text("out", "The folder for model.cnnz and the results."),
+    flags.text("data", "Labelled images to retrain and test on; by default the run's."),
+    flags.several(
+        "sparsity", "The share to prune, or LAYER=SHARE; may repeat. 0.5 by default.", []
+    ),
+    flags.several("bits", "2 to 8, or 32 for no sharing; or LAYER=BITS. 5 by default.", []),
+    flags.text("budget", "A size such as 0.5MB, in place of --sparsity and --bits."),
+    flags.whole("prune_epochs", "Of retraining after pruning; by default 3.", 3),
+    flags.whole("share_epochs", "Of tuning the shared values; by default 1.", 1),
+    flags.switch("gaps", "--nogaps stores the zeros too.", True),
+    flags.switch("huffman", "--nohuffman stores codes of a fixed width.", True),
+    *flags.TRAINING,
+    flags.WEIGHTS,
+)
 
 
-def run(arguments: list[str], values: flags.FlagValues) -> None:
-    names, overrides = shared_flags.names_and_overrides(arguments, values)
+def run(arguments: list[str], values: flags.Values) -> None:
+    names, overrides = flags.names_and_overrides(arguments, values)
     if len(names) != 1 or not values.out:
         raise UsageError("compress takes a model and --out, such as `run --out small`.")
     if len(overrides) > len(values.set) and not values.set:
@@ -59,17 +42,11 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     done = cf.compress(
         model_argument.path_or_model(names[0], values.weights),
         values.out,
-        data=values.data,
         sparsity=_by_pattern(values.sparsity),
         bits=_by_pattern(values.bits),
-        budget=values.budget,
-        prune_epochs=values.prune_epochs,
-        share_epochs=values.share_epochs,
-        gaps=values.gaps,
-        huffman=values.huffman,
-        skip_unreadable=values.skip_unreadable,
         overrides=overrides,
-        precision=values.precision,
+        **flags.picked(values, "data budget prune_epochs share_epochs gaps huffman"),
+        **flags.picked(values, "skip_unreadable precision"),
     )
     results.print_rows(done["rows"])
     tested = f"Tested on {done['tested_on']}" if done["tested_on"] else "Not tested: give --data"

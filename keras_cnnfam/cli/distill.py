@@ -4,62 +4,46 @@ Usage: cnnfam distill NAME|FILE.keras|RUN_FOLDER --student NAME --data PATH --ou
 Example: cnnfam distill run --student mobilenet_025 --data photos/ --out student
 """
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.cli import model_argument, shared_flags
-from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam._support.tables import describe_score
+from keras_cnnfam.cli import flags, model_argument
+from keras_cnnfam.cli.startup import start_backend
+
+_FRACTIONS = ("teacher_top1", "teacher_mean_average_precision")
+
+FLAGS = (
+    flags.text("student", "A name from `cnnfam list`, or a saved model to train a copy of."),
+    flags.text("data", "A folder of images, a .npz file or labelled data; by default the run's."),
+    flags.text("out", "The run folder; by default runs/distill.", "runs/distill"),
+    flags.text("objective", "scores, attributes or embeddings.", "scores"),
+    flags.text("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
+    flags.number("temperature", "Softens the scores; by default 2.", 2.0),
+    flags.number("label_weight", "The share of the loss that true labels have; by default 0.", 0.0),
+    *flags.TRAINING,
+    flags.WEIGHTS,
+)
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    for name, default, meaning in (
-        ("student", None, "A name from `cnnfam list`, or a saved model to train a copy of."),
-        (
-            "data",
-            None,
-            "A folder of images, a .npz file or any labelled data; by default the run's.",
-        ),
-        ("out", "runs/distill", "The run folder; by default runs/distill."),
-        ("objective", "scores", "scores, attributes or embeddings."),
-        ("recipe", None, "A recipe to train by; by default 30 epochs of AdamW."),
-    ):
-        flags.DEFINE_string(name, default, meaning, flag_values=values)
-    for name, number, meaning in (
-        ("temperature", 2.0, "Softens the scores; by default 2."),
-        ("label_weight", 0.0, "The share of the loss that true labels have; by default 0."),
-    ):
-        flags.DEFINE_float(name, number, meaning, flag_values=values)
-    shared_flags.define_precision(values)
-    shared_flags.define_set(values)
-    shared_flags.define_skip_unreadable(values)
-    model_argument.define_weights_flag(values)
-
-
-def run(arguments: list[str], values: flags.FlagValues) -> None:
-    names, overrides = shared_flags.names_and_overrides(arguments, values)
+def run(arguments: list[str], values: flags.Values) -> None:
+    names, overrides = flags.names_and_overrides(arguments, values)
     if len(names) != 1 or not values.student:
         raise UsageError("distill takes a teacher and --student, such as `run --student resnet8`.")
     model_argument.is_path(names[0], values.weights)
     is_saved = model_argument.is_path(values.student)
-    start_tensorflow()
-    data, run_skipped = (
-        (values.data, False) if values.data else model_argument.data_of_run(names[0])
-    )
-    if values.skip_unreadable or run_skipped:
+    start_backend()
+    data, skips = model_argument.data_for(names[0], values)
+    if skips:
         overrides["data.skip_unreadable"] = "true"
     metrics = cf.distill(
         model_argument.path_or_model(names[0], values.weights),
         cf.load(values.student) if is_saved else values.student,
         data,
         values.out,
-        objective=values.objective,
-        temperature=values.temperature,
-        label_weight=values.label_weight,
-        recipe=values.recipe,
         overrides=overrides,
-        precision=values.precision,
+        **flags.picked(values, "objective temperature label_weight recipe precision"),
     )
     for key, value in metrics.items():
         if key.startswith("teacher_"):
-            print(f"The teacher's {key.removeprefix('teacher_').replace('_', ' ')}: {value:.2%}")
+            shown = f"{value:.2%}" if key in _FRACTIONS else f"{value:.4g}"
+            print(f"The teacher's {describe_score(key.removeprefix('teacher_'))}: {shown}")

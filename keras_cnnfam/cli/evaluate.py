@@ -8,35 +8,29 @@ import json
 from pathlib import Path
 from typing import Any
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_choice
-from keras_cnnfam._support.tables import format_table
-from keras_cnnfam.cli import model_argument, shared_flags
+from keras_cnnfam._support.tables import describe_score, format_table
+from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
 
 _MOST_CLASSES_SHOWN = 20
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    for name, default, meaning in (
-        ("data", None, "Class folders, a CSV, a .npz file or TFDS; by default the run's data."),
-        ("out", None, "The report's folder; by default RUN_FOLDER/evaluation, or evaluation."),
-        ("protocol", "1-crop", "1-crop, 10-crop, 144-crop or dense."),
-    ):
-        flags.DEFINE_string(name, default, meaning, flag_values=values)
-    scales = list(map(str, Evaluation.scales))
-    flags.DEFINE_list("scales", scales, "For dense: shorter sides, as 224,256.", flag_values=values)
-    flags.DEFINE_bool("mirror", False, "For dense: add the mirrored image.", flag_values=values)
-    flags.DEFINE_bool("json", False, "Print the figures as JSON.", flag_values=values)
-    shared_flags.define_skip_unreadable(values)
-    model_argument.define_weights_flag(values)
+FLAGS = (
+    flags.text("data", "Class folders, a CSV, a .npz file or TFDS; by default the run's data."),
+    flags.text("out", "The report's folder; by default RUN_FOLDER/evaluation, or evaluation."),
+    flags.text("protocol", "1-crop, 10-crop, 144-crop or dense.", "1-crop"),
+    flags.listed("scales", "For dense: shorter sides, as 224,256.", [*map(str, Evaluation.scales)]),
+    flags.switch("mirror", "For dense: add the mirrored image.", False),
+    flags.switch("json", "Print the figures as JSON.", False),
+    flags.SKIP,
+    flags.WEIGHTS,
+)
 
 
-def run(arguments: list[str], values: flags.FlagValues) -> None:
+def run(arguments: list[str], values: flags.Values) -> None:
     if not arguments:
         raise UsageError("evaluate takes a model or several, such as `run --data photos/`.")
     require_choice("--protocol", values.protocol, PROTOCOLS)
@@ -46,9 +40,7 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     is_one_run = len(arguments) == 1 and saved and Path(saved[0]).is_dir()
     out = Path(values.out or Path(saved[0] if is_one_run else ".", "evaluation"))
     start_tensorflow()
-    data, run_skipped = values.data, False
-    if not data:
-        data, run_skipped = model_argument.data_of_run(arguments[0])
+    data, skips = model_argument.data_for(arguments[0], values)
     figures = cf.evaluate(
         [n if n in saved else model_argument.open_trained(n, values.weights) for n in arguments],
         data,
@@ -56,12 +48,19 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
         protocol=values.protocol,
         scales=list(map(int, values.scales)),
         mirror=values.mirror,
-        skip_unreadable=values.skip_unreadable or run_skipped,
+        skip_unreadable=skips,
     )
     print(json.dumps(figures) if values.json else _describe(figures, out))
 
 
 def _describe(figures: dict[str, Any], out: Path) -> str:
+    images = printable(f"{figures['images']:,} images: {figures['data']}, {figures['protocol']}")
+    report = printable(f"Report: {out / 'report.html'}")
+    if "calibration_error" not in figures:
+        scores = [
+            f"{describe_score(k)} {v:.4g}" for k, v in figures.items() if isinstance(v, float)
+        ]
+        return "\n".join([images, ", ".join(scores).capitalize(), report])
     present = [row for row in figures["classes"] if row["images"]]
     if is_cut := len(present) > _MOST_CLASSES_SHOWN:
         present = sorted(present, key=lambda row: row["f1"])[:_MOST_CLASSES_SHOWN]
@@ -74,8 +73,6 @@ def _describe(figures: dict[str, Any], out: Path) -> str:
     headers = ("Weakest classes" if is_cut else "Class", "Images", "Precision", "Recall", "F1")
     return (
         f"{format_table(headers, rows, range(1, 5))}\n\n"
-        f"{figures['images']:,} images: {printable(figures['data'])}, {figures['protocol']}\n"
-        f"Top-1 {figures['top1']:.2%}, top-5 {figures['top5']:.2%}, "
-        f"calibration error {figures['calibration_error']:.2%}\n"
-        f"Report: {printable(str(out / 'report.html'))}"
+        f"{images}\nTop-1 {figures['top1']:.2%}, top-5 {figures['top5']:.2%}, "
+        f"calibration error {figures['calibration_error']:.2%}\n{report}"
     )

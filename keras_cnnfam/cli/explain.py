@@ -6,26 +6,21 @@ Example: cnnfam explain run cat.jpg
 
 from pathlib import Path
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import replacing
-from keras_cnnfam.cli import model_argument
+from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    for name, meaning in (
-        ("label", "The class to explain; by default the predicted one."),
-        ("out", "A .png or .jpg file, or a folder; by default IMAGE_gradcam.png, here."),
-    ):
-        flags.DEFINE_string(name, None, meaning, flag_values=values)
-    model_argument.define_weights_flag(values)
+FLAGS = (
+    flags.text("label", "The class to explain; by default the predicted one."),
+    flags.text("out", "A .png or .jpg file, or a folder; by default IMAGE_gradcam.png, here."),
+    flags.WEIGHTS,
+)
 
 
-def run(arguments: list[str], values: flags.FlagValues) -> None:
+def run(arguments: list[str], values: flags.Values) -> None:
     if len(arguments) != 2:
         raise UsageError("explain takes a model and one image, such as `resnet18 cat.jpg`.")
     name, image = arguments[0], Path(arguments[1]).expanduser()

@@ -1,5 +1,6 @@
 """Finds the command, parses its flags, and turns a user's mistake into one line."""
 
+import importlib
 import os
 import sys
 import warnings
@@ -9,45 +10,15 @@ from types import ModuleType
 from absl import flags
 
 from keras_cnnfam import __version__
-from keras_cnnfam._support.errors import (
-    ExperimentFailed,
-    ExportFailed,
-    TrainingDiverged,
-    UsageError,
-    WorkerLost,
-    describe_unknown,
-)
-from keras_cnnfam.cli import (
-    compress,
-    distill,
-    evaluate,
-    explain,
-    export,
-    finetune,
-    listing,
-    predict,
-    study,
-    summary,
-    sweep,
-    train,
-)
+from keras_cnnfam._support.errors import FAILURES, UsageError, describe_unknown
+from keras_cnnfam.cli.flags import MODULE
+from keras_cnnfam.cli.startup import import_users_module, start_backend, start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
-# Each has a docstring (its help), `define_flags(values)` and `run(arguments, values)`.
-_COMMANDS = {
-    "list": listing,
-    "summary": summary,
-    "train": train,
-    "finetune": finetune,
-    "evaluate": evaluate,
-    "predict": predict,
-    "explain": explain,
-    "export": export,
-    "compress": compress,
-    "distill": distill,
-    "sweep": sweep,
-    "study": study,
-}
+# A module for each: a docstring (its help), its `FLAGS` if any, and `run(arguments, values)`.
+_NAMES = "list summary train finetune evaluate predict explain export compress distill sweep study"
+_COMMANDS = {name: importlib.import_module(f"{__package__}.{name}") for name in _NAMES.split()}
+_ALSO_ON_JAX = [_COMMANDS[name] for name in ("list", "summary", "train", "distill")]
 _HELP_FLAGS = ("-h", "--help")
 
 
@@ -60,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             # As in `cnnfam list | head`. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (TrainingDiverged, ExportFailed, ExperimentFailed, WorkerLost, MemoryError) as error:
+        except FAILURES as error:
             _report("error", str(error) or "Out of memory.")
             return 1
         except (UsageError, flags.Error, OSError) as error:
@@ -86,7 +57,8 @@ def _dispatch(argv: list[str]) -> None:
 
 def _run(command: ModuleType, argv: list[str]) -> None:
     values = flags.FlagValues()
-    command.define_flags(values)
+    for flag in (*getattr(command, "FLAGS", ()), MODULE):
+        flag.define(flag.name, flag.default, flag.meaning, flag_values=values)
     if any(argument in _HELP_FLAGS for argument in argv):
         options = [f"  --{name:<19} {values[name].help}" for name in values]
         print("\n".join([command.__doc__ or "", *options]))
@@ -96,6 +68,10 @@ def _run(command: ModuleType, argv: list[str]) -> None:
     except flags.UnrecognizedFlagError as error:
         known = [f"--{name}" for name in (*values, "help")]
         raise UsageError(describe_unknown("flag", f"--{error.flagname}", known)) from error
+    if values.module:
+        (start_backend if command in _ALSO_ON_JAX else start_tensorflow)()
+    for module in values.module:
+        import_users_module(module)
     command.run(arguments, values)
 
 

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.cli.flags import Values
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.variants import VARIANTS, get_variant
 
@@ -14,11 +13,6 @@ if TYPE_CHECKING:
     import keras
 
 _SUFFIXES = (".keras", ".cnnz")
-
-
-def define_weights_flag(values: flags.FlagValues) -> None:
-    meaning = "For a NAME: a tag, file or folder; by default its best."
-    flags.DEFINE_string("weights", None, meaning, flag_values=values)
 
 
 def is_path(model: str, weights: str | None = None) -> bool:
@@ -37,6 +31,8 @@ def is_path(model: str, weights: str | None = None) -> bool:
 def open_trained(model: str, weights: str | None) -> "keras.Model":
     if is_path(model, weights):
         return cf.load(model)
+    if not weights and get_variant(model.partition(".")[0]).builder:
+        return cf.create_model(model)  # the user's builder loads any weights itself
     return cf.create_model(model, weights=weights or (model if "." in model else "imagenet"))
 
 
@@ -45,12 +41,14 @@ def path_or_model(model: str, weights: str | None) -> "str | keras.Model":
     return model if is_path(model, weights) else open_trained(model, weights)
 
 
-def data_of_run(model: str) -> tuple[str, bool]:
-    """For a command that was given no --data: the source, and whether the run skipped files."""
+def data_for(model: str, values: Values) -> tuple[str, bool]:
+    """Return --data, or else the data of the model's run; and whether to skip unreadable files."""
     from keras_cnnfam.training.run_folder import RunFolder
 
+    if values.data:
+        return values.data, values.skip_unreadable
     folder = RunFolder(model)
     if not folder.recipe.is_file() or not (record := folder.stored_record()):
         raise UsageError(f"{model} is not a run folder, so name labelled images with --data.")
     settings = record["recipe"]["data"]
-    return settings["source"], settings["skip_unreadable"]
+    return settings["source"], values.skip_unreadable or settings["skip_unreadable"]

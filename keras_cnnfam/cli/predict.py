@@ -8,23 +8,24 @@ import json
 from pathlib import Path
 from typing import Any
 
-from absl import flags
 from tqdm import tqdm
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_int
-from keras_cnnfam.cli import model_argument
+from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
+_MOST_NUMBERS = 6
 
-def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_bool("json", False, "Print one JSON object a line.", flag_values=values)
-    flags.DEFINE_integer("top", 5, "Labels for each image.", flag_values=values)
-    model_argument.define_weights_flag(values)
+FLAGS = (
+    flags.switch("json", "Print one JSON object a line.", False),
+    flags.whole("top", "Labels for each image.", 5),
+    flags.WEIGHTS,
+)
 
 
-def run(arguments: list[str], values: flags.FlagValues) -> None:
+def run(arguments: list[str], values: flags.Values) -> None:
     if len(arguments) < 2:
         raise UsageError("predict takes a model and images, such as `resnet18 cat.jpg`.")
     name, *images = arguments
@@ -44,9 +45,19 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
 
 
 def _describe(row: dict[str, Any]) -> str:
-    if "error" in row:
-        line = f"{row['path']}: error: {row['error']}"
-    else:
+    if "labels" in row:
         pairs = zip(row["labels"], row["scores"], strict=True)
-        line = f"{row['path']}: {', '.join(f'{label} {score:.1%}' for label, score in pairs)}"
-    return printable(line)
+        parts = [f"{label} {score:.1%}" for label, score in pairs]
+    elif "error" in row:
+        parts = [f"error: {row['error']}"]
+    else:
+        parts = [f"{name} {_numbers(values)}" for name, values in row.items() if name != "path"]
+    return printable(f"{row['path']}: {', '.join(parts)}")
+
+
+def _numbers(values: Any) -> str:
+    import numpy as np  # which is slow to import
+
+    flat = np.ravel(values)
+    shown = " ".join(f"{value:.4g}" for value in flat[:_MOST_NUMBERS])
+    return shown + f" ... (--json gives all {len(flat):,})" * (len(flat) > _MOST_NUMBERS)

@@ -1,4 +1,4 @@
-"""Starting Keras's backend for a command."""
+"""Starting Keras's backend for a command, and importing the user's own code."""
 
 import contextlib
 import importlib.util
@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError
@@ -31,10 +32,10 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
     """Choose oneDNN, then import TensorFlow quietly. TF_CPP_MIN_LOG_LEVEL=0 brings its log back."""
     if importlib.util.find_spec("tensorflow") is None:
         raise UsageError(
-            f"TensorFlow is not installed. Only train and summary can do with {_BACKEND}=jax."
+            f"TensorFlow is not installed. {_BACKEND}=jax serves train, distill and summary."
         )
     os.environ[_BACKEND] = "tensorflow"
-    onednn.choose_onednn(smallest_batch)
+    onednn.choose(smallest_batch)
     if os.environ.setdefault(_LOG_LEVEL, _QUIET) != _QUIET:
         return
     with silenced_native_output():
@@ -42,6 +43,24 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
     tf.get_logger().setLevel(logging.ERROR)
     for name in ("absl", "tf2onnx"):
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def import_users_module(name: str) -> None:
+    """Run a file or module that the command line names. No stored file can name one."""
+    file = Path(name).expanduser()
+    sys.path.append(str(file.absolute().parent))
+    if file.suffix != ".py" and all(part.isidentifier() for part in name.split(".")):
+        try:
+            importlib.import_module(name)
+            return
+        except ModuleNotFoundError as error:
+            raise UsageError(f"--module {name}: {error}.") from error
+    spec = importlib.util.spec_from_file_location(file.stem, file)
+    if not (file.is_file() and spec and spec.loader):
+        raise UsageError(f"--module {name} is not a .py file.")
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(file.stem, module)
+    spec.loader.exec_module(module)
 
 
 @contextlib.contextmanager

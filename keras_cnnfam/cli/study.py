@@ -7,11 +7,9 @@ Usage: cnnfam study degradation --data PATH [--depths 20,56]
 Example: cnnfam study degradation --data cifar10.npz --set epochs=10
 """
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_choice
-from keras_cnnfam.cli import model_argument, results, shared_flags
+from keras_cnnfam.cli import flags, model_argument, results
 from keras_cnnfam.cli.startup import start_tensorflow
 
 _TRAINING = {"data", "depths", "recipe", "precision", "set", "skip_unreadable"}
@@ -22,28 +20,27 @@ _FLAGS_OF = {
     "reuse": {"weights"},
 }
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    for name, default, meaning in (
-        ("out", None, "The folder for the results; by default runs/study_KIND."),
-        ("data", None, "The images; for responses, by default the first run's."),
-        ("recipe", "resnet20_cifar10_short", "The recipe to train by."),
-    ):
-        flags.DEFINE_string(name, default, meaning, flag_values=values)
-    flags.DEFINE_list("depths", [], "By default 20,56, or 110 for ablations.", flag_values=values)
-    flags.DEFINE_integer("seeds", 1, "Runs of each ablation.", flag_values=values)
-    shared_flags.define_share(values)
-    shared_flags.define_precision(values)
-    shared_flags.define_set(values)
-    shared_flags.define_skip_unreadable(values)
-    model_argument.define_weights_flag(values)
+FLAGS = (
+    flags.text("out", "The folder for the results; by default runs/study_KIND."),
+    flags.text("data", "The images; for responses, by default the first run's."),
+    flags.text("recipe", "The recipe to train by.", "resnet20_cifar10_short"),
+    flags.listed("depths", "By default 20,56, or 110 for ablations.", []),
+    flags.whole("seeds", "Runs of each ablation.", 1),
+    flags.SHARE,
+    *flags.TRAINING,
+    flags.WEIGHTS,
+)
 
 
-def run(arguments: list[str], values: flags.FlagValues) -> None:
-    names, overrides = shared_flags.names_and_overrides(arguments, values)
+def run(arguments: list[str], values: flags.Values) -> None:
+    names, overrides = flags.names_and_overrides(arguments, values)
     kind, *models = names or [""]
     require_choice("The study", kind, _FLAGS_OF)
-    if unused := {name for name in values if values[name].present} - _FLAGS_OF[kind] - {"out"}:
+    if (
+        unused := {name for name in values if values[name].present}
+        - _FLAGS_OF[kind]
+        - {"out", "module"}
+    ):
         raise UsageError(f"study {kind} takes no --{min(unused)}.")
     out = values.out or f"runs/study_{kind}"
     if "recipe" in _FLAGS_OF[kind]:
@@ -55,10 +52,10 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     results.print_files(out)
 
 
-def _train(kind: str, out: str, overrides: dict[str, str], values: flags.FlagValues) -> None:
+def _train(kind: str, out: str, overrides: dict[str, str], values: flags.Values) -> None:
     if not all(depth.isdecimal() for depth in values.depths):
         raise UsageError(f"--depths takes whole numbers, as 20,56; got {values.depths}.")
-    depths, share = list(map(int, values.depths)), shared_flags.parse_share(values.share)
+    depths, share = list(map(int, values.depths)), flags.parse_share(values.share)
     if kind != "degradation" and len(depths) > 1:
         raise UsageError(f"study {kind} takes one depth.")
     if values.skip_unreadable:
@@ -75,7 +72,7 @@ def _train(kind: str, out: str, overrides: dict[str, str], values: flags.FlagVal
         print(f"The {twin} networks show: {verdict}")
 
 
-def _inspect(kind: str, out: str, names: list[str], values: flags.FlagValues) -> None:
+def _inspect(kind: str, out: str, names: list[str], values: flags.Values) -> None:
     if not names or (kind == "reuse" and len(names) > 1):
         raise UsageError(f"study {kind} takes {'a DenseNet' if kind == 'reuse' else 'models'}.")
     for name in names:
@@ -85,10 +82,7 @@ def _inspect(kind: str, out: str, names: list[str], values: flags.FlagValues) ->
     if kind == "reuse":
         cf.studies.feature_reuse(models[names[0]], out)
         return
-    data, run_skipped = (
-        (values.data, False) if values.data else model_argument.data_of_run(names[0])
-    )
-    skips = values.skip_unreadable or run_skipped
+    data, skips = model_argument.data_for(names[0], values)
     rows = cf.studies.responses(models, data, out, skip_unreadable=skips)["rows"]
     spreads = {name: [row["std"] for row in rows if row["model"] == name] for name in names}
     results.print_rows(

@@ -11,11 +11,9 @@ resnext_cardinality, senet_reduction
 import re
 from typing import Any
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import ExperimentFailed, UsageError
-from keras_cnnfam.cli import results, shared_flags
+from keras_cnnfam.cli import flags, results
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.experiments.quantities import parse_budget
@@ -24,34 +22,28 @@ from keras_cnnfam.recipes.overrides import parse_model_argument
 # A comma outside brackets.
 _SEPARATOR = re.compile(r",(?![^()\[\]]*[)\]])")
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    meaning = "A constructor argument or recipe key, and its values; may repeat."
-    flags.DEFINE_multi_string("grid", [], meaning, flag_values=values)
-    for name, meaning in (
-        ("out", "The folder for the results; by default runs/sweep_NAME."),
-        ("data", "Labelled images to train each point on."),
-        ("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
-        ("budget", "List what fits 1.5Mparams, 2MB, 300Mmacs or 20ms."),
-        ("cost", "Plot against params, megabytes, macs or milliseconds."),
-    ):
-        flags.DEFINE_string(name, None, meaning, flag_values=values)
-    flags.DEFINE_integer("seeds", 1, "Runs of each point.", flag_values=values)
-    shared_flags.define_share(values)
-    shared_flags.define_precision(values)
-    shared_flags.define_set(values)
-    shared_flags.define_skip_unreadable(values)
+FLAGS = (
+    flags.several("grid", "A constructor argument or recipe key, and its values; may repeat.", []),
+    flags.text("out", "The folder for the results; by default runs/sweep_NAME."),
+    flags.text("data", "Labelled images to train each point on."),
+    flags.text("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
+    flags.text("budget", "List what fits 1.5Mparams, 2MB, 300Mmacs or 20ms."),
+    flags.text("cost", "Plot against params, megabytes, macs or milliseconds."),
+    flags.whole("seeds", "Runs of each point.", 1),
+    flags.SHARE,
+    *flags.TRAINING,
+)
 
 
-def run(arguments: list[str], values: flags.FlagValues) -> None:
-    names, overrides = shared_flags.names_and_overrides(arguments, values)
+def run(arguments: list[str], values: flags.Values) -> None:
+    names, overrides = flags.names_and_overrides(arguments, values)
     if len(names) != 1:
         raise UsageError("sweep takes a preset, model or recipe. See `cnnfam sweep --help`.")
     if len(overrides) > len(values.set) and (values.grid or not values.set):
         raise UsageError("Put --grid or --set before each KEY=VALUE.")
     if values.skip_unreadable:
         overrides["data.skip_unreadable"] = "true"
-    grid, share = parse_grid(values.grid), shared_flags.parse_share(values.share)
+    grid, share = parse_grid(values.grid), flags.parse_share(values.share)
     budget = None if values.budget is None else parse_budget(values.budget)
     out = values.out or f"runs/sweep_{names[0]}"
     start_tensorflow(smallest_batch=2 if values.data else 1)
@@ -59,14 +51,9 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
         names[0],
         out,
         grid=grid,
-        data=values.data,
-        recipe=values.recipe,
-        seeds=values.seeds,
-        budget=values.budget,
-        cost=values.cost,
         share=share,
         overrides=overrides,
-        precision=values.precision,
+        **flags.picked(values, "data recipe seeds budget cost precision"),
     )
     results.print_rows(done["rows"])
     if budget:
@@ -76,6 +63,12 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
             results.print_rows(
                 [{k: r.get(k) for k in (*done["keys"], budget.measure)} for r in done["fit"]]
             )
+    if best := done.get("best"):
+        point = ", ".join(f"{key}={best.get(key)}" for key in done["keys"])
+        scores = (
+            f"{best['val_top1']:.2%} on held-out images, and {best['top1']:.2%} on the test set"
+        )
+        print(printable(f"Best{' that fits' * bool(budget)}: {point}, with top-1 {scores}."))
     results.print_files(out)
     if all(row["status"] == "failed" for row in done["rows"]):
         raise ExperimentFailed(f"Every point failed, the first with: {done['rows'][0]['error']}")

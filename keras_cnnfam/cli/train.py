@@ -6,52 +6,31 @@ Example: cnnfam train resnet20_cifar10_short --data cifar10.npz --set optimizer.
 
 from pathlib import Path
 
-from absl import flags
-
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.cli import shared_flags
+from keras_cnnfam.cli import flags
 from keras_cnnfam.cli.startup import start_backend
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    for name, default, meaning in (
-        ("out", None, "The run folder, local or gs://; by default runs/RECIPE."),
-        ("data", None, "Class folders, a CSV, a .npz file, a TFDS folder or tfds:NAME."),
-        (
-            "strategy",
-            "auto",
-            "auto (TF_CONFIG's workers, or all GPUs), mirrored, multi_worker or tpu.",
-        ),
-        ("tpu", None, "The TPU's name or address; by default the local one."),
-    ):
-        flags.DEFINE_string(name, default, meaning, flag_values=values)
-    for define, name, value, meaning in (
-        (
-            flags.DEFINE_bool,
-            "xla",
-            None,
-            "Compile the step; by default on accelerators. Or --noxla.",
-        ),
-        (
-            flags.DEFINE_integer,
-            "steps_per_call",
-            None,
-            "By default 1 on a CPU, and more elsewhere.",
-        ),
-        (flags.DEFINE_float, "checkpoint_minutes", 10, "Within an epoch; by default 10."),
-        (flags.DEFINE_float, "worker_timeout", 300, "Seconds to wait for workers; by default 300."),
-        (flags.DEFINE_bool, "tensorboard", False, "Also log the history for TensorBoard."),
-    ):
-        define(name, value, meaning, flag_values=values)
-    shared_flags.define_precision(values)
-    shared_flags.define_set(values)
-    shared_flags.define_skip_unreadable(values)
-    flags.DEFINE_bool("show", False, "Print the recipe's values, and stop.", flag_values=values)
+FLAGS = (
+    flags.text("out", "The run folder, local or gs://; by default runs/RECIPE."),
+    flags.text("data", "Class folders, a CSV, a .npz file, a TFDS folder or tfds:NAME."),
+    flags.text(
+        "task", "A task that --module defines; by default classification.", "classification"
+    ),
+    flags.text("strategy", "auto (TF_CONFIG, or all GPUs), mirrored, multi_worker or tpu.", "auto"),
+    flags.text("tpu", "The TPU's name or address; by default the local one."),
+    flags.switch("xla", "Compile the step; by default on accelerators. Or --noxla."),
+    flags.whole("steps_per_call", "By default 1 on a CPU, and more elsewhere."),
+    flags.number("checkpoint_minutes", "Within an epoch; by default 10.", 10),
+    flags.number("worker_timeout", "Seconds to wait for workers; by default 300.", 300),
+    flags.switch("tensorboard", "Also log the history for TensorBoard.", False),
+    flags.switch("show", "Print the recipe's values, and stop.", False),
+    *flags.TRAINING,
+)
 
 
-def run(arguments: list[str], values: flags.FlagValues) -> None:
-    names, overrides = shared_flags.names_and_overrides(arguments, values)
+def run(arguments: list[str], values: flags.Values) -> None:
+    names, overrides = flags.names_and_overrides(arguments, values)
     if len(names) != 1:
         raise UsageError(
             f"train takes one recipe, such as quickstart; got {names}. See `cnnfam list recipes`."
@@ -71,12 +50,6 @@ def run(arguments: list[str], values: flags.FlagValues) -> None:
     cf.train(
         recipe,
         values.out or Path("runs", recipe.name),
-        strategy=values.strategy,
-        tpu=values.tpu,
-        precision=values.precision,
-        xla=values.xla,
-        steps_per_call=values.steps_per_call,
-        checkpoint_minutes=values.checkpoint_minutes,
-        worker_timeout=values.worker_timeout,
-        tensorboard=values.tensorboard,
+        **flags.picked(values, "task strategy tpu precision xla steps_per_call"),
+        **flags.picked(values, "checkpoint_minutes worker_timeout tensorboard"),
     )

@@ -3,31 +3,23 @@
 from typing import TYPE_CHECKING
 
 from keras_cnnfam._support.lazy import lazy_names
-from keras_cnnfam.data.framings import view_for
-from keras_cnnfam.data.sources import load
+from keras_cnnfam.data.augmentations import augmentation, view_for
+from keras_cnnfam.data.split import Source
 from keras_cnnfam.formats.card import View
 
 if TYPE_CHECKING:
     from keras_cnnfam.data import ops
-    from keras_cnnfam.data.augmentations import augmentation
-    from keras_cnnfam.data.batches import evaluation_batches, training_batches
+    from keras_cnnfam.data.columns import from_arrays
+    from keras_cnnfam.data.label_batches import evaluation_batches, training_batches
+    from keras_cnnfam.data.sources import load
 
-__all__ = [
-    "View",
-    "augmentation",
-    "evaluation_batches",
-    "load",
-    "ops",
-    "training_batches",
-    "view_for",
-]
-
-__getattr__, __dir__ = lazy_names(
-    __name__,
-    {
-        "augmentation": "augmentations",
-        "evaluation_batches": "batches",
-        "ops": "ops",
-        "training_batches": "batches",
-    },
-)
+_HOMES = {
+    "evaluation_batches": "label_batches",
+    "from_arrays": "columns",
+    "load": "sources",
+    "ops": "ops",
+    "training_batches": "label_batches",
+}
+__all__ = ["Source", "View", "augmentation", "view_for"]
+__all__ += ["evaluation_batches", "from_arrays", "load", "ops", "training_batches"]
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -41,12 +41,14 @@ class Pixels:
 class ArraySplit(IndexedSplit):
     pixels: Pixels
 
-    def _image(self, row: Any) -> Any:
-        return self.pixels.gather(row)
+    def _image(self, row: Any, choose: Any) -> Any:
+        from keras_cnnfam.data.windows import cut  # which needs TensorFlow
+
+        return cut(self.pixels.gather(row), choose)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(np.ascontiguousarray(self.pixels.array).data)
-        digest.update(self.labels.tobytes() + self.rows.tobytes())
+        digest.update(b"".join(each.tobytes() for each in (*self.columns.values(), self.rows)))
         return digest.hexdigest()
 
 

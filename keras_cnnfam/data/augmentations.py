@@ -1,15 +1,91 @@
-"""Each paper's augmentation, composed from the named ops."""
+"""Each paper's augmentation and test framing, declared once for every backend."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_cnnfam._support.errors import require_int
-from keras_cnnfam.data import ops
-from keras_cnnfam.data.framings import view_for
+from keras_cnnfam._support.errors import require_choice, require_int
 from keras_cnnfam.formats.card import View
 
+# An op's name in `data.ops`, then its arguments.
+Step = tuple[Any, ...]
 
-def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.0) -> list[ops.Op]:
+
+class Augmentation(NamedTuple):
+    """The training steps for a test view, then the fields of that view after its size."""
+
+    steps: Callable[[View], list[Step]]
+    crop_fraction: float = 1.0
+    keep_aspect: bool = True
+    interpolation: str = "bilinear"
+
+
+_FLIP, _PCA, _JITTER = ("flip",), ("pca_color",), ("color_jitter",)
+_SLIM_COLOURS = ("brightness_saturation",)
+
+
+def _centre(view: View) -> list[Step]:
+    return [("center_crop", view)]
+
+
+def _area(least: float, *then: Step) -> Callable[[View], list[Step]]:
+    return lambda view: [("area_crop", view.size, least, view.interpolation), *then]
+
+
+def _crop(first: Callable[[View], Step], *then: Step) -> Callable[[View], list[Step]]:
+    return lambda view: [first(view), ("random_crop", view.size), *then]
+
+
+def _scales(largest: int) -> Callable[[View], Step]:
+    return lambda view: ("scale_jitter", view.resize, round(view.size * largest / 224))
+
+
+AUGMENTATIONS = {
+    "none": Augmentation(_centre),
+    # `steps_of` gives this op its border and fill, which are settings of a recipe.
+    "pad_crop": Augmentation(lambda view: [*_centre(view), ("pad_crop", view.size), _FLIP]),
+    "scale_jitter": Augmentation(_crop(_scales(480), _FLIP, _PCA), 224 / 256),
+    "fb": Augmentation(_area(0.08, _JITTER, _PCA, _FLIP), 224 / 256, interpolation="bicubic"),
+    "squeezenet": Augmentation(_crop(lambda view: ("squash", view.resize)), 227 / 256, False),
+    "mobilenet": Augmentation(_area(0.25, _FLIP, _SLIM_COLOURS), 0.875, False),
+    "lenet": Augmentation(_centre, 32 / 28),
+    "alexnet": Augmentation(
+        _crop(lambda view: ("center_crop", View(view.resize)), _FLIP, _PCA), 227 / 256
+    ),
+    "vgg": Augmentation(_crop(_scales(512), _FLIP, _PCA), 224 / 256),
+    "googlenet": Augmentation(_area(0.08, _FLIP, _JITTER), 224 / 256),
+    "inception": Augmentation(_area(0.05, _FLIP, _SLIM_COLOURS, ("hue_contrast",)), 0.875, False),
+    "senet": Augmentation(_area(0.08, _FLIP, ("rotate",), ("pixel_jitter",)), 224 / 256),
+    "photos": Augmentation(_area(0.4, _FLIP)),
+    "close_ups": Augmentation(_area(0.12, _FLIP)),
+}
+
+
+def view_for(name: str, size: int) -> View:
+    """How to frame test images for a model trained with the named augmentation."""
+    require_choice("augmentation", name, AUGMENTATIONS)
+    return View(size, *AUGMENTATIONS[name][1:])
+
+
+def steps_of(name: str, size: int, padding: int = 4, mean: ArrayLike = 0.0) -> list[Step]:
+    view = view_for(name, size)
+    require_int("padding", padding, minimum=0)
+    steps = AUGMENTATIONS[name].steps(view)
+    if (bare := ("pad_crop", size)) not in steps:
+        return steps
+    # The zeros go around the centred image, as in the papers.
+    at, centre = steps.index(bare), ("shift", -np.asarray(mean))
+    return [*steps[:at], centre, (*bare, padding), *steps[at + 1 :], ("shift", mean)]
+
+
+def make_ops(steps: Iterable[Step], library: Any) -> list[Any]:
+    """Return the ops of a backend, whose `library` has a function for each step's name."""
+    return [getattr(library, name)(*arguments) for name, *arguments in steps]
+
+
+def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.0) -> list[Any]:
     """The ops of a paper's augmentation. At another size than the paper's, its scales follow.
 
     Args:
@@ -21,33 +97,6 @@ def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.
         mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The
             model then sees what the papers' do: the centred image, padded with zeros.
     """
-    view = view_for(name, size)
-    require_int("padding", padding, minimum=0)
-    match name:
-        case "pad_crop":
-            centred = [ops.shift(-np.asarray(mean)), ops.pad_crop(size, padding), ops.flip()]
-            return [ops.center_crop(view), *centred, ops.shift(mean)]
-        case "scale_jitter" | "vgg":
-            largest = 512 if name == "vgg" else 480
-            jitter = ops.scale_jitter(view.resize, round(size * largest / 224))
-            return [jitter, ops.random_crop(size), ops.flip(), ops.pca_color()]
-        case "fb":
-            return [ops.area_crop(size), ops.color_jitter(), ops.pca_color(), ops.flip()]
-        case "squeezenet":
-            return [ops.squash(view.resize), ops.random_crop(size)]
-        case "mobilenet":
-            return [ops.area_crop(size, 0.25, "bilinear"), ops.flip(), ops.brightness_saturation()]
-        case "alexnet":
-            square = ops.center_crop(View(view.resize))
-            return [square, ops.random_crop(size), ops.flip(), ops.pca_color()]
-        case "googlenet":
-            return [ops.area_crop(size, 0.08, "bilinear"), ops.flip(), ops.color_jitter()]
-        case "inception":
-            colours = [ops.brightness_saturation(), ops.hue_contrast()]
-            return [ops.area_crop(size, 0.05, "bilinear"), ops.flip(), *colours]
-        case "senet":
-            crop = ops.area_crop(size, 0.08, "bilinear")
-            return [crop, ops.flip(), ops.rotate(), ops.pixel_jitter()]
-        case "photos" | "close_ups":
-            return [ops.area_crop(size, 0.4 if name == "photos" else 0.12, "bilinear"), ops.flip()]
-    return [ops.center_crop(view)]
+    from keras_cnnfam.data import ops  # which needs TensorFlow
+
+    return make_ops(steps_of(name, size, padding, mean), ops)

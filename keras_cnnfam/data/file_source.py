@@ -7,7 +7,7 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.file_split import Example, FileSplit
+from keras_cnnfam.data.file_split import FileSplit, LabelledFile
 from keras_cnnfam.data.inspection import Unreadable, inspect_file, read_each
 from keras_cnnfam.data.listing import Listing, count_and_list
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
@@ -40,12 +40,14 @@ def load_files(listing: Listing, origin: Path, skip_unreadable: bool) -> Source:
     return source
 
 
-def check_files(listing: Listing, origin: Path, skip_unreadable: bool) -> dict[str, list[Example]]:
+def check_files(
+    listing: Listing, origin: Path, skip_unreadable: bool
+) -> dict[str, list[LabelledFile]]:
     """The readable images of each role. Every other file is named in a warning or the error."""
     listed = [(role, *labelled) for role, members in listing.items() for labelled in members]
     results = read_each(inspect_file, (path for _, path, _ in listed))
     results = tqdm(results, "Checking images", len(listed), leave=False, disable=None, delay=1)
-    examples: dict[str, list[Example]] = {role: [] for role in listing}
+    examples: dict[str, list[LabelledFile]] = {role: [] for role in listing}
     unreadable, strays = [], []
     for result, (role, path, name) in zip(results, listed, strict=True):
         if not isinstance(result, Unreadable):
@@ -73,10 +75,10 @@ def check_files(listing: Listing, origin: Path, skip_unreadable: bool) -> dict[s
     return examples
 
 
-def _without_leaks(examples: dict[str, list[Example]]) -> dict[str, list[Example]]:
+def _without_leaks(examples: dict[str, list[LabelledFile]]) -> dict[str, list[LabelledFile]]:
     """A file that is in several sets stays in the one that is tested last."""
     firsts: dict[bytes, tuple[str, Path, str]] = {}
-    kept: dict[str, list[Example]] = {}
+    kept: dict[str, list[LabelledFile]] = {}
     leaks, conflicts = [], []
     for role in ("test", "validation", "train"):
         kept[role] = []

@@ -15,7 +15,7 @@ from keras_cnnfam.data.inspection import ImageFile
 from keras_cnnfam.data.split import IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
 
-Example = tuple[ImageFile, str]  # with its class's name
+LabelledFile = tuple[ImageFile, str]  # with its class's name
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,7 +26,7 @@ class FileSplit(IndexedSplit):
     least_side: int = FULL_SIZE
 
     @classmethod
-    def of(cls, examples: Sequence[Example], class_names: Sequence[str]) -> Self:
+    def of(cls, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
         label_of = {name: label for label, name in enumerate(class_names)}
         with tf.device("CPU"):
             return cls(
@@ -46,13 +46,10 @@ class FileSplit(IndexedSplit):
         return str(Path(os.fsdecode(self.paths[self.rows[position]].numpy())))
 
     def fingerprint(self) -> str:
-        contents = self.digests[self.rows].tobytes() + self.labels[self.rows].tobytes()
-        return hashlib.sha256(contents).hexdigest()
+        columns = (self.digests, *self.columns.values())
+        return hashlib.sha256(b"".join(each[self.rows].tobytes() for each in columns)).hexdigest()
 
-    def decode_window(self, record: tf.Tensor, choose: ChooseWindow) -> tuple[tf.Tensor, tf.Tensor]:
-        return self._image(record, choose), tf.gather(self.labels, record)
-
-    def _image(self, row: tf.Tensor, choose: ChooseWindow | None = None) -> tf.Tensor:
+    def _image(self, row: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor:
         path, orientation = tf.gather(self.paths, row), tf.gather(self.orientations, row)
         return decode_file(path, orientation, self.least_side, choose)
 

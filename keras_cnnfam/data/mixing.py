@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from keras_cnnfam.data.split import Example
+
 
 def draw_mix(seed: tf.Tensor, mixup: float, cutmix: float) -> tf.Tensor:
     """For one image: whether it is cut (0 or 1), its partner's share, and the box's centre."""
@@ -14,7 +16,9 @@ def draw_mix(seed: tf.Tensor, mixup: float, cutmix: float) -> tf.Tensor:
     return tf.stack([tf.cast(is_cut, tf.float32), share, uniform[1], uniform[2]])
 
 
-def mix(images: tf.Tensor, labels: tf.Tensor, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def mix(batch: Example, draws: tf.Tensor) -> Example:
+    """Blend "image", and "target" if the batch has one."""
+    images = batch["image"]
     is_cut, share, row, column = tf.unstack(draws[:, :, None], axis=1)
 
     def within_box(length: int, centre: tf.Tensor) -> tf.Tensor:
@@ -24,9 +28,9 @@ def mix(images: tf.Tensor, labels: tf.Tensor, draws: tf.Tensor) -> tuple[tf.Tens
     rows, columns = within_box(images.shape[1], row), within_box(images.shape[2], column)
     box = rows[:, :, None] * columns[:, None, :]
     weights = tf.where(is_cut[:, :, None] > 0, box, share[:, :, None])
-    # A box may overhang the border, so the label follows the pixels rather than the draw.
-    label_weights = tf.reduce_mean(weights, axis=(1, 2))[:, None]
-    return (
-        images + weights[..., None] * (tf.roll(images, 1, axis=0) - images),
-        labels + label_weights * (tf.roll(labels, 1, axis=0) - labels),
-    )
+    mixed = {"image": images + weights[..., None] * (tf.roll(images, 1, axis=0) - images)}
+    if (targets := batch.get("target")) is not None:
+        # A box may overhang the border, so the target follows the pixels rather than the draw.
+        shares = tf.reduce_mean(weights, axis=(1, 2))[:, None]
+        mixed["target"] = targets + shares * (tf.roll(targets, 1, axis=0) - targets)
+    return batch | mixed

@@ -5,6 +5,7 @@ only randomness is its seed: two integers, as TensorFlow's stateless random func
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
@@ -14,23 +15,9 @@ from keras_cnnfam.data import views
 from keras_cnnfam.data.windows import WindowOp, resize_window
 from keras_cnnfam.formats.card import View
 
-__all__ = [
-    "area_crop",
-    "brightness_saturation",
-    "center_crop",
-    "color_jitter",
-    "cutout",
-    "flip",
-    "hue_contrast",
-    "pad_crop",
-    "pca_color",
-    "pixel_jitter",
-    "random_crop",
-    "rotate",
-    "scale_jitter",
-    "shift",
-    "squash",
-]
+__all__ = ["area_crop", "center_crop", "pad_crop", "random_crop", "scale_jitter", "squash"]
+__all__ += ["brightness_saturation", "color_jitter", "hue_contrast", "pca_color", "pixel_jitter"]
+__all__ += ["cutout", "flip", "rotate", "shift"]
 
 Op = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -41,6 +28,16 @@ _EIGENVECTORS = np.array(
     [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
 )
 _AREA_CROP_TRIES = 10
+
+
+@dataclass(frozen=True)
+class ExampleOp:
+    """An op that is given the whole example, so that it can move targets with the pixels."""
+
+    apply: Callable[[dict[str, tf.Tensor], tf.Tensor], dict[str, tf.Tensor]]
+
+    def __call__(self, image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        return self.apply({"image": image}, seed)["image"]
 
 
 def center_crop(view: View) -> Op:

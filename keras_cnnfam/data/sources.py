@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import Location, PathLike, locate
+from keras_cnnfam._support.files import Location, PathLike, locate, matching, reaching
 from keras_cnnfam.data.arrays import load_arrays
 from keras_cnnfam.data.folders import list_folders
 from keras_cnnfam.data.label_table import TABLE_SUFFIXES, list_table
@@ -16,10 +16,6 @@ from keras_cnnfam.data.split import Source
 _TFDS_PREFIX = "tfds:"
 _TFDS_MARK = "dataset_info.json"
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
-
-
-def names_arrays(source: str) -> bool:
-    return source == "quickstart" or source.lower().endswith(".npz")
 
 
 def load(
@@ -70,7 +66,9 @@ def open_source(
         return load_by_name(text[len(_TFDS_PREFIX) :], tfds_train_split)
 
     path = locate(text)
-    if not text or not path.exists():
+    with reaching(path):
+        exists = text and path.exists()
+    if not exists:
         hint = f" For the TFDS dataset, write tfds:{text}." if text.isidentifier() else ""
         raise UsageError(f"The data {text!r} does not exist.{hint}")
     if path.is_file():
@@ -79,13 +77,13 @@ def open_source(
         is_table = path.suffix.lower() in TABLE_SUFFIXES
         return list_table(_local(path)) if is_table else load_arrays(path, classes)
     # TFDS keeps a dataset in NAME/VERSION, and users name either folder.
-    prepared: list[Location] = [*path.glob(_TFDS_MARK), *path.glob(f"*.*.*/{_TFDS_MARK}")]
+    prepared = [each for each in (path, *matching(path, "*.*.*")) if matching(each, _TFDS_MARK)]
     if len(prepared) > 1:
-        raise UsageError(f"{path} holds several versions. Name one, such as {prepared[0].parent}.")
+        raise UsageError(f"{path} holds several versions. Name one, such as {prepared[0]}.")
     if prepared:
         from keras_cnnfam.data.tfds import load_prepared
 
-        return load_prepared(prepared[0].parent, tfds_train_split)
+        return load_prepared(prepared[0], tfds_train_split)
     return list_folders(_local(path))
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,10 +18,15 @@ if TYPE_CHECKING:
 
 TEST_FRACTION = 0.1
 
+# An "image" and its targets, such as "label". In a batch, each has a first axis of images.
+Example = dict[str, Any]
+# Each call is one pass over a split, in order: each batch's targets, and a model's results for it.
+Predictor = Callable[[], Iterator[tuple[Example, Example]]]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Split(ABC):
-    """Labelled images. Reading is in two stages, so that only the cheap one is shuffled."""
+    """Images with targets. Reading is in two stages, so that only the cheap one is shuffled."""
 
     classes: int
     channels: int
@@ -33,15 +39,13 @@ class Split(ABC):
         """(index, record) once for each example. The index is the same in any order."""
 
     @abstractmethod
+    def example(self, record: Any, choose: ChooseWindow | None = None) -> Example:
+        """Read a record's image, in 0..255, and its targets. `choose` picks a part of the image."""
+
     def decode(self, record: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        """A record's image (height, width, channels; 0..255) and label."""
-
-    def decode_window(self, record: Any, choose: ChooseWindow) -> tuple[tf.Tensor, tf.Tensor]:
-        """Like `decode`, for a part of the image."""
-        from keras_cnnfam.data.windows import cut
-
-        image, label = self.decode(record)
-        return cut(image, choose), label
+        """Read a record's image and label."""
+        example = self.example(record)
+        return example["image"], example["label"]
 
     @abstractmethod
     def fingerprint(self) -> str:
@@ -75,8 +79,14 @@ class Split(ABC):
 class IndexedSplit(Split):
     """A split that can fetch any example. `rows` picks its members from the whole store."""
 
-    labels: np.ndarray
+    labels: np.ndarray  # all zero, for images without classes
     rows: np.ndarray
+    targets: Mapping[str, np.ndarray] = field(default_factory=dict)  # besides the labels
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Every target of the whole store, by name."""
+        return {"label": self.labels, **self.targets}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -89,13 +99,14 @@ class IndexedSplit(Split):
             (rows,) = shuffle_together((rows,), shuffle_seed)
         return tf.data.Dataset.from_tensor_slices((rows, rows))
 
-    def decode(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def example(self, record: tf.Tensor, choose: ChooseWindow | None = None) -> Example:
         import tensorflow as tf
 
-        return self._image(record), tf.gather(self.labels, record)
+        targets = {name: tf.gather(column, record) for name, column in self.columns.items()}
+        return {"image": self._image(record, choose), **targets}
 
     @abstractmethod
-    def _image(self, row: tf.Tensor) -> tf.Tensor: ...
+    def _image(self, row: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor: ...
 
     def class_counts(self) -> np.ndarray:
         return np.bincount(self.labels[self.rows], minlength=self.classes)
@@ -150,10 +161,17 @@ class Source:
     undivided: Split | None = None
 
 
+def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
+    """Return the training and validation sets. The source's own validation set comes first."""
+    if source.validation is None and fraction:
+        return source.train.divide(fraction)
+    return source.train, source.validation
+
+
 def assemble_source(class_names: list[str], splits: dict[str, Split], origin: object) -> Source:
     """Give found splits their roles. `splits` has "train", and maybe "validation" and "test"."""
-    if len(class_names) < 2:
-        raise UsageError(f"{origin} has {len(class_names)} class; classifying needs at least 2.")
+    if len(class_names) == 1:
+        raise UsageError(f"{origin} has 1 class; classifying needs at least 2.")
     train, validation, test = splits["train"], splits.get("validation"), splits.get("test")
     if test is None:
         # A lone validation set, like ImageNet's, is the one that results are reported on.

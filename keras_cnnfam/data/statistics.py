@@ -1,10 +1,14 @@
 """The mean, spread and correlations of a training set's pixels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.split import Split
+from keras_cnnfam.formats.card import View
+
+Sampler = Callable[[Split, View], Iterable[np.ndarray]]  # batches of framed images
 
 # Added to an image's variance, and to the covariance's eigenvalues, before the roots are taken.
 CONTRAST_EPSILON = 10.0

@@ -12,7 +12,15 @@ import tensorflow_datasets as tfds
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam._support.files import Location
-from keras_cnnfam.data.split import SPLIT_NAMES, Source, Split, assemble_source, shuffle_together
+from keras_cnnfam.data.split import (
+    SPLIT_NAMES,
+    Example,
+    Source,
+    Split,
+    assemble_source,
+    shuffle_together,
+)
+from keras_cnnfam.data.windows import ChooseWindow, cut
 
 _SHUFFLE_BYTES = 2**28
 _SHARDS_READ_AT_ONCE = 16
@@ -67,9 +75,10 @@ class RecordSplit(Split):
             )
         return records.apply(tf.data.experimental.assert_cardinality(len(self)))
 
-    def decode(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        example = self.features.deserialize_example(record)
-        return example[self.keys[0]], tf.cast(example[self.keys[1]], tf.int64)
+    def example(self, record: tf.Tensor, choose: ChooseWindow | None = None) -> Example:
+        stored = self.features.deserialize_example(record)
+        image, label = (stored[key] for key in self.keys)
+        return {"image": cut(image, choose), "label": tf.cast(label, tf.int64)}
 
     def fingerprint(self) -> str:
         runs = [(Path(run.filename).name, run.skip, run.take) for run in self.runs]

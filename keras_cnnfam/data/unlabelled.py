@@ -8,14 +8,11 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, locate
 from keras_cnnfam.data import sources
-from keras_cnnfam.data.arrays import ArraySplit, Pixels, as_images, find_keys, read_arrays
-from keras_cnnfam.data.file_source import check_files
-from keras_cnnfam.data.file_split import FileSplit
-from keras_cnnfam.data.listing import Labelled, entries, files_under
+from keras_cnnfam.data.arrays import find_keys, read_arrays
+from keras_cnnfam.data.columns import without_classes
+from keras_cnnfam.data.listing import entries, files_under
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
-from keras_cnnfam.data.split import TEST_FRACTION, Source, Split
-
-_NO_CLASS = ("unlabelled",)
+from keras_cnnfam.data.split import Source, Split, assemble_source
 
 
 @dataclass(frozen=True)
@@ -33,9 +30,10 @@ def load_images(data: PathLike, skip_unreadable: bool) -> Images:
     if path.suffix.lower() == ".npz" and path.is_file() and (images := _from_arrays(path)):
         return images
     if isinstance(path, Path) and path.is_dir() and _is_unsorted(path):
-        listed = [Labelled(file, *_NO_CLASS) for file in files_under(path)]
-        examples = check_files({"train": listed}, path, skip_unreadable)["train"]
-        return Images(_source({"train": FileSplit.of(examples, _NO_CLASS)}))
+        if not (files := files_under(path)):
+            raise UsageError(f"{path} has no images.")
+        split = without_classes(files, path, skip_unreadable)
+        return Images(assemble_source([], {"train": split}, path))
     return Images(sources.load(data, skip_unreadable=skip_unreadable), has_classes=True)
 
 
@@ -64,30 +62,19 @@ def _from_arrays(path: Location) -> Images | None:
     splits: dict[str, Split] = {}
     for role, pair in keys.items():
         if "images" in pair:
-            pixels = as_images(arrays[pair["images"]], f"{pair['images']} in {path}")
-            rows = np.arange(len(pixels))
-            shared = {"classes": 1, "channels": pixels.shape[-1], "labels": 0 * rows}
-            splits[role] = ArraySplit(pixels=Pixels(pixels), rows=rows, **shared)
+            splits[role] = without_classes(arrays[pair["images"]], f"{pair['images']} in {path}")
     tested = next(role for role in ("test", "validation", "train") if role in splits)
     truth = labels[tested]
     if truth is None or not _are_attributes(truth):
-        return Images(_source(splits))
+        return Images(assemble_source([], splits, path))
     if len(truth) != len(splits[tested]):
         raise UsageError(
             f"{path} has {len(splits[tested])} {tested} images but {len(truth)} labels."
         )
-    return Images(_source(splits), test_attributes=truth > 0)
+    return Images(assemble_source([], splits, path), test_attributes=truth > 0)
 
 
 def _are_attributes(labels: np.ndarray) -> bool:
     """Rows of yes and no, as 1 and 0 or 1 and -1, that are not one-hot."""
     is_table = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "buif"
     return is_table and bool(np.isin(labels, (-1, 0, 1)).all() and ((labels > 0).sum(1) != 1).any())
-
-
-def _source(splits: dict[str, Split]) -> Source:
-    if "test" in splits:
-        return Source(_NO_CLASS, splits["train"], splits["test"], splits.get("validation"))
-    if "validation" in splits:
-        return Source(_NO_CLASS, splits["train"], splits["validation"])
-    return Source(_NO_CLASS, *splits["train"].divide(TEST_FRACTION))

@@ -22,7 +22,9 @@ class WindowOp:
         return self.finish(cut(image, lambda whole: self.window(whole, seed)))
 
 
-def cut(image: tf.Tensor, choose: ChooseWindow) -> tf.Tensor:
+def cut(image: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor:
+    if choose is None:
+        return image
     top, left, height, width = tf.unstack(choose(tf.shape(image)[:2]), 4)
     return image[top : top + height, left : left + width]
 

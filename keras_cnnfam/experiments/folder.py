@@ -1,7 +1,7 @@
 """The folder of an experiment that has several runs, and its table of results."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike, locate, replacing, write_json
-from keras_cnnfam._support.spreadsheets import row_writer
-from keras_cnnfam.training.run_folder import RunFolder, read_record, refuse_changes
+from keras_cnnfam._support.tables import write_csv
+from keras_cnnfam.formats.records import read_record, refuse_changes, versioned, wrong_folder
 
 Results = dict[str, Any]
 
@@ -25,7 +25,7 @@ class ExperimentFolder:
         if self._record.exists():
             refuse_changes(path, read_record(self._record), {"kind": kind}, ["kind"])
         elif path.is_file() or any(not entry.name.startswith(".") for entry in path.glob("*")):
-            raise UsageError(f"{path} is not empty, and is not from {kind}. Choose another folder.")
+            raise wrong_folder(path, f"is not empty, and is not from {kind}")
 
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Record what all its runs share, or refuse if that has changed."""
@@ -34,7 +34,7 @@ class ExperimentFolder:
             before = read_record(self._record)["settings"]
             refuse_changes(self.path, before, now, {*before, *now})
         else:
-            write_json(self._record, RunFolder.versioned({"kind": self._kind, "settings": now}))
+            write_json(self._record, versioned({"kind": self._kind, "settings": now}))
 
     def finished_results(self) -> Results | None:
         path = self.path / "results.json"
@@ -42,16 +42,10 @@ class ExperimentFolder:
 
     def finish(self, results: Results, figure: Figure) -> Results:
         """`results["rows"]` is the table."""
-        write_rows(results["rows"], self.path / "results.csv")
+        columns = list(dict.fromkeys(key for row in results["rows"] for key in row))
+        with replacing(self.path / "results.csv") as draft:
+            write_csv(draft, columns, (map(row.get, columns) for row in results["rows"]))
         with replacing(self.path / "results.png") as draft:
             figure.savefig(draft, dpi=110)
-        write_json(self.path / "results.json", results := RunFolder.versioned(results))
+        write_json(self.path / "results.json", results := versioned(results))
         return json.loads(json.dumps(results))
-
-
-def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    with replacing(path) as draft, row_writer(draft) as write:
-        write(columns)
-        for row in rows:
-            write(row.get(column) for column in columns)

@@ -9,16 +9,16 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.split import Source
-from keras_cnnfam.formats.card import Card, View, attach_card, card_of
-from keras_cnnfam.formats.keras_file import load
+from keras_cnnfam.data.split import Source, hold_out
+from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.formats.loading import load
 from keras_cnnfam.graph.wiring import float32_copy, without_auxiliary_heads
+from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks.framed_model import Classifier
-from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.replicas import batch_norms
-from keras_cnnfam.training.task import Task, hold_out
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.wrappers import Wrapper
 
 ModelLike: TypeAlias = keras.Model | PathLike
 
@@ -34,10 +34,10 @@ def open_model(model: ModelLike) -> keras.Model:
 
 
 def plain_copy(model: keras.Model) -> keras.Model:
-    """In float32, uncompiled and without auxiliary heads, with its card."""
-    classifier = Classifier.of(model)
+    """Return a copy with its card: in float32, uncompiled and without auxiliary heads."""
+    card = Card.of(model) or Card(FramedModel.of(model).view)
     copy = float32_copy(without_auxiliary_heads(model))
-    attach_card(copy, replace(card_of(model) or Card(classifier.view), auxiliary_weights=()))
+    attach_card(copy, replace(card, auxiliary_weights=()))
     return copy
 
 
@@ -61,41 +61,27 @@ def fitted_to(recipe: Recipe, source: Source) -> Recipe:
     return apply_overrides(recipe, fitted | {"batch_size": min(recipe.batch_size, images)})
 
 
-class GivenModelTask(Task):
-    """Trains a copy of `model`, framed as it is."""
+class GivenModel(Wrapper):
+    """Trains a copy of `model` at a task, in place of the recipe's, and framed as it is."""
 
-    ends_in_export = False
-
-    def __init__(
-        self, model: keras.Model, recipe: Recipe, engine: Engine, source: Source | None
-    ) -> None:
+    def __init__(self, task: Task, model: keras.Model) -> None:
+        super().__init__(task)
         self._given = model
-        super().__init__(recipe, engine, source)
-        require_fit(model, recipe.data.image_size, self.train.channels)
 
-    def _choose_view(self) -> View:
-        return Classifier.of(self._given).view
+    def view(self) -> View:
+        return FramedModel.of(self._given).view
 
-    def _create_model(self, entry: dict[str, Any]) -> keras.Model:
-        return copy_for_training(self._given)
+    def build_model(self, **inputs: Any) -> keras.Model:
+        require_fit(self._given, self.recipe.data.image_size, self.data.train.channels)
+        copy = plain_copy(self._given)
+        for layer in batch_norms(copy):
+            layer.momentum = min(layer.momentum, _SHORT_RUN_MOMENTUM)
+        return copy
 
 
 def require_fit(model: keras.Model, size: int, channels: int) -> None:
-    if (shape := Classifier.of(model).shape) != (size, size, channels):
+    if (shape := FramedModel.of(model).shape) != (size, size, channels):
         raise UsageError(
             f"{model.name} takes images of shape {shape}, and training would give it "
             f"{(size, size, channels)}. It needs a square input with the data's channels."
         )
-
-
-def copy_for_training(model: keras.Model) -> keras.Model:
-    copy = plain_copy(model)
-    for layer in batch_norms(copy):
-        layer.momentum = min(layer.momentum, _SHORT_RUN_MOMENTUM)
-    return copy
-
-
-class UnexportedTask(Task):
-    """For one of many runs, few of which will be served."""
-
-    ends_in_export = False

@@ -6,8 +6,8 @@ import keras
 
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.formats.weight_file import WeightFile
-from keras_cnnfam.graph.wiring import image_shape, own_layers, replay
 from keras_cnnfam.layers.block import Block, serializable
+from keras_cnnfam.layers.nesting import leaf_layers
 
 
 @serializable
@@ -22,7 +22,8 @@ class FlatWeightsModel(keras.Model):
 
     def load_weights(self, filepath: PathLike, *args: Any, **kwargs: Any) -> None:
         if str(filepath).endswith(".keras"):
-            WeightFile(filepath).load_into(self, own_layers(self, None, None))
+            layers = {layer.name: layer for layer in leaf_layers(self) if layer.weights}
+            WeightFile(filepath).load_into(self, layers)
         else:
             self._flat_twin().load_weights(filepath, *args, **kwargs)
 
@@ -32,7 +33,8 @@ class FlatWeightsModel(keras.Model):
         def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
             return layer.inline(args[0]) if isinstance(layer, Block) else layer(*args, **kwargs)
 
-        twin = replay(self, [image_shape(self)], call)
+        plain = keras.Model(self.input, self.output)
+        twin = keras.models.clone_model(plain, clone_function=lambda x: x, call_function=call)
         if getattr(self, "optimizer", None) is not None:
             twin.optimizer = self.optimizer
         return twin

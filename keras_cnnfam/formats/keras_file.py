@@ -8,10 +8,11 @@ from pathlib import Path
 
 import keras
 
+from keras_cnnfam import optimization  # noqa: F401  (registers what a compiled model names)
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, local_copy, locate, replacing
 from keras_cnnfam.formats import cnnz
-from keras_cnnfam.formats.card import Card, attach_card, card_of
+from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.layers.stand_in import STAND_INS
 
 MODEL_FILE = "model.keras"
@@ -19,7 +20,7 @@ _CARD_ENTRY = "cnnfam.json"
 _CONFIG_ENTRY = "config.json"
 
 
-def save(model: keras.Model, path: PathLike | Location) -> None:
+def save(model: keras.Model, path: PathLike) -> None:
     """Write `model` to a `.keras` file, atomically, with its class names and test framing.
 
     A flat model opens in plain Keras, in safe mode, without this package. For that reason the
@@ -34,23 +35,13 @@ def save(model: keras.Model, path: PathLike | Location) -> None:
         model.save(draft)
         if model.compiled and "keras_cnnfam" in json.dumps(model.get_compile_config(), default=str):
             _drop_compile_config(draft)
-        if card := card_of(model):
+        if card := Card.of(model):
             with zipfile.ZipFile(draft, "a") as archive:
                 archive.writestr(_CARD_ENTRY, json.dumps(card.to_json()))
 
 
-def load(path: PathLike | Location) -> keras.Model:
-    """Open a `.keras` or `.cnnz` file, or the folder that a command wrote one in.
-
-    In Keras's safe mode, with the fast layers.
-    """
-    # Registers the model class, optimisers and schedules that a file may name.
-    import keras_cnnfam.formats.flat_weights
-    import keras_cnnfam.optimization  # noqa: F401
-
-    path = locate(path)
-    if path.is_dir():
-        path = path / (cnnz.MODEL_FILE if (path / cnnz.MODEL_FILE).exists() else MODEL_FILE)
+def read_model(path: Location) -> keras.Model:
+    """Open a `.keras` or `.cnnz` file, with its card."""
     if not path.is_file():
         raise UsageError(f"{path} does not exist.")
     with local_copy(path) as file:

@@ -9,8 +9,8 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.formats.keras_file import load
-from keras_cnnfam.graph.wiring import leaf_layers
+from keras_cnnfam.formats.keras_file import read_model
+from keras_cnnfam.layers.nesting import leaf_layers
 
 
 def is_keras_file(weights: object) -> bool:
@@ -25,7 +25,7 @@ class WeightFile:
         self.path = Path(weights).expanduser()
         if not self.path.is_file():
             raise UsageError(f"The weights file {self.path} does not exist.")
-        stored = [] if self.path.suffix == ".h5" else leaf_layers(load(self.path))
+        stored = [] if self.path.suffix == ".h5" else leaf_layers(read_model(self.path))
         self._layers = {layer.name: layer for layer in stored}
         if "whitening" in self._layers:
             raise UsageError(

@@ -8,14 +8,8 @@ import keras
 from keras import layers
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.formats.card import attach_card, card_of
-from keras_cnnfam.graph.wiring import (
-    float32_copy,
-    has_fixed_preprocessing,
-    image_shape,
-    replay,
-    without_auxiliary_heads,
-)
+from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.graph import wiring
 
 
 def dense_to_conv(
@@ -30,13 +24,13 @@ def dense_to_conv(
         model: A flat functional or Sequential classifier.
         input_shape: (height, width, channels), no smaller than the model's. By default any size.
     """
-    shape = image_shape(model)
-    if has_fixed_preprocessing(model):
+    shape = wiring.image_shape(model)
+    if wiring.has_fixed_preprocessing(model):
         raise UsageError(f"The model's preprocessing fixes its input at {shape[0]}x{shape[1]}.")
     wanted = (None, None, shape[2]) if input_shape is None else tuple(input_shape)
     if len(wanted) != 3 or wanted[2] != shape[2]:
         raise UsageError(f"input_shape must be (height, width, {shape[2]}); got {input_shape}.")
-    copy = float32_copy(without_auxiliary_heads(model))
+    copy = wiring.float32_copy(wiring.without_auxiliary_heads(model))
     last_dense = next((x for x in reversed(copy.layers) if isinstance(x, layers.Dense)), None)
     windows: list[tuple[int, ...]] = []
 
@@ -61,10 +55,10 @@ def dense_to_conv(
         return activation(average(scores))
 
     try:
-        converted = replay(copy, [wanted], convert)
+        converted = wiring.replay(copy, [wanted], convert)
     except ValueError as error:
         raise UsageError(f"{model.name} cannot take images of {wanted}: {error}.") from error
-    if card := card_of(model):
+    if card := Card.of(model):
         attach_card(converted, replace(card, auxiliary_weights=()))
     return converted
 

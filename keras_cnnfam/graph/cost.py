@@ -11,7 +11,7 @@ from keras import layers
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.tables import format_table
-from keras_cnnfam.formats.card import card_of
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.graph.wiring import Shape, image_shape, replay
 from keras_cnnfam.layers.block import Block
 
@@ -75,7 +75,7 @@ def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
                 f"input_shape must be (height, width, {shape[-1]}); got {input_shape}."
             )
         shape = tuple(input_shape)
-    elif card := card_of(model):
+    elif card := Card.of(model):
         shape = tuple(side or card.view.size for side in shape)
     if None in shape:
         raise UsageError(f"Multiply-adds depend on the size, which is {shape}. Pass input_shape.")

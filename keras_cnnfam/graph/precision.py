@@ -2,7 +2,8 @@
 
 import keras
 
-from keras_cnnfam.graph.wiring import all_layers, output_layers
+from keras_cnnfam.graph.wiring import output_layers
+from keras_cnnfam.layers.nesting import all_layers
 
 
 def set_precision(model: keras.Model, precision: str) -> None:

@@ -54,6 +54,13 @@ class Trace:
                     watch(value, tensor)
         return fill(self.output)
 
+    def up_to(self, value: Value, name: str) -> keras.Model:
+        """Return a model of the same layers that ends at `value`."""
+        images = keras.Input(self.input.shape[1:])
+        tensors = {self.input: images}
+        self.run(images, tensors.__setitem__)
+        return keras.Model(images, tensors[value], name=name)
+
 
 def trace(model: keras.Model) -> Trace:
     """Of a model with one input. The steps hold the model's own layers."""

@@ -1,29 +1,17 @@
 """Walking and re-wiring models through Keras's public API, blind to family."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.layers.block import Block
+from keras_cnnfam.layers.nesting import leaf_layers
 
 Shape = tuple[int | None, ...]
 
 _AUXILIARY_OUTPUT = re.compile(r"(.+_)?aux\d+_predictions")
-
-
-def all_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
-    """`layer` and everything in it, through nested models and blocks."""
-    yield layer
-    for child in _children(layer):
-        yield from all_layers(child)
-
-
-def leaf_layers(model: keras.Model) -> list[keras.Layer]:
-    """The layers that hold no others, each once."""
-    return list(dict.fromkeys(layer for layer in all_layers(model) if not _children(layer)))
 
 
 def image_shape(model: keras.Model) -> Shape:
@@ -133,9 +121,3 @@ def float32_copy(model: keras.Model) -> keras.Model:
     )
     copy.set_weights(model.get_weights())
     return copy
-
-
-def _children(layer: keras.Layer) -> list[keras.Layer]:
-    if isinstance(layer, Block):
-        return layer.sublayers()
-    return layer.layers if isinstance(layer, keras.Model) else []

@@ -1,6 +1,7 @@
 """The families' building blocks, as serialisable Keras layers for channels-last images.
 
 `block(x)` adds one nested layer to a model; `block.inline(x)` lays the same wiring out flat.
+Every block takes `activation`, in place of its ReLU: a Keras name, a function or a layer.
 """
 
 from keras_cnnfam.layers import reviving_relu  # noqa: F401  (registers a stand-in)
@@ -14,17 +15,6 @@ from keras_cnnfam.layers.residual import BottleneckBlock, ResidualBlock
 from keras_cnnfam.layers.separable import SeparableBlock
 from keras_cnnfam.layers.squeeze_excite import SqueezeExcite
 
-__all__ = [
-    "BatchNormalization",
-    "BottleneckBlock",
-    "DenseBlock",
-    "Fire",
-    "InceptionModule",
-    "InceptionResidual",
-    "LocalResponseNormalization",
-    "NASCell",
-    "ResidualBlock",
-    "SeparableBlock",
-    "SqueezeExcite",
-    "Transition",
-]
+__all__ = ["BottleneckBlock", "DenseBlock", "Fire", "ResidualBlock", "SeparableBlock", "Transition"]
+__all__ += ["InceptionModule", "InceptionResidual", "NASCell", "SqueezeExcite"]
+__all__ += ["BatchNormalization", "LocalResponseNormalization"]

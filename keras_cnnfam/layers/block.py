@@ -1,36 +1,37 @@
 """The base of every block: one definition that works nested or laid out flat."""
 
+import inspect
 from typing import Any
 
 import keras
 from keras import KerasTensor
 
 from keras_cnnfam._support.errors import UsageError, require_number
-from keras_cnnfam.layers.parts import Parts
+from keras_cnnfam.layers.parts import Activation, Parts, read_activation
 
 serializable = keras.saving.register_keras_serializable(package="keras_cnnfam")
+_NOT_ATTRIBUTES = {"self", "bn", "activation", "kwargs"}
 
 
 class Block(keras.layers.Layer):
     """A layer made only of sublayers.
 
-    A subclass passes its constructor's arguments as `settings`, creates its sublayers in
-    `_create`, and connects them in `_wire`. Keras files key nested weights by attribute name, so
-    the attributes that hold sublayers must keep their names.
+    A subclass keeps each argument of its constructor in an attribute of that name, creates its
+    sublayers in `_create`, and connects them in `_wire`. Keras files key nested weights by
+    attribute name, so the attributes that hold sublayers must keep their names.
     """
 
     _input_count = 1
 
-    def __init__(self, settings: dict[str, Any], **kwargs: Any) -> None:
+    def __init__(self, *bn: float, activation: Activation = "relu", **kwargs: Any) -> None:
+        """`bn` is the momentum and the epsilon, for a block that has BN."""
         super().__init__(**kwargs)
-        self._settings = tuple(settings.items())
-        self._parts = Parts(prefix=f"{self.name}_")
+        self._parts = Parts(prefix=f"{self.name}_", activation=read_activation(activation))
+        if bn:
+            require_number("bn_momentum", bn[0], at_least=0, below=1)
+            require_number("bn_epsilon", bn[1], above=0)
+            self._parts.bn_momentum, self._parts.bn_epsilon = self.bn_momentum, self.bn_epsilon = bn
         self._input_channels: Any = None
-
-    def _use_batch_norm(self, momentum: float, epsilon: float) -> None:
-        require_number("bn_momentum", momentum, at_least=0, below=1)
-        require_number("bn_epsilon", epsilon, above=0)
-        self._parts.bn_momentum, self._parts.bn_epsilon = momentum, epsilon
 
     def _create(self, parts: Parts, channels: Any) -> None:
         """`channels` is the input's count, or a tuple of them for a block with several inputs."""
@@ -62,7 +63,12 @@ class Block(keras.layers.Layer):
         return self.inline(inputs).shape
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | dict(self._settings)
+        blocks: list[Any] = [x for x in type(self).__mro__ if x.__module__.startswith(__package__)]
+        names = {name for kind in blocks for name in inspect.signature(kind.__init__).parameters}
+        own = {name: getattr(self, name) for name in sorted(names - _NOT_ATTRIBUTES)}
+        if not isinstance(activation := self._parts.activation, str):
+            activation = keras.activations.serialize(activation)
+        return super().get_config() | own | {"activation": activation}
 
     def _create_once(self, shapes: list[tuple[int | None, ...]]) -> None:
         if len(shapes) != self._input_count or any(len(s) != 4 or s[-1] is None for s in shapes):

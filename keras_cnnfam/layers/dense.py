@@ -47,17 +47,7 @@ class DenseBlock(Block):
         require_int("growth_rate", growth_rate)
         require_bool("bottleneck", bottleneck)
         require_number("dropout", dropout, at_least=0, below=1)
-        settings = {
-            "num_layers": num_layers,
-            "growth_rate": growth_rate,
-            "bottleneck": bottleneck,
-            "memory_efficient": memory_efficient,
-            "dropout": dropout,
-            "bn_momentum": bn_momentum,
-            "bn_epsilon": bn_epsilon,
-        }
-        super().__init__(settings, **kwargs)
-        self._use_batch_norm(bn_momentum, bn_epsilon)
+        super().__init__(bn_momentum, bn_epsilon, **kwargs)
         self.num_layers, self.growth_rate = num_layers, growth_rate
         self.bottleneck, self.dropout = bottleneck, dropout
         self.memory_efficient = memory_efficient
@@ -117,14 +107,7 @@ class Transition(Block):
     ) -> None:
         require_number("compression", compression, above=0, at_most=1)
         require_number("dropout", dropout, at_least=0, below=1)
-        settings = {
-            "compression": compression,
-            "dropout": dropout,
-            "bn_momentum": bn_momentum,
-            "bn_epsilon": bn_epsilon,
-        }
-        super().__init__(settings, **kwargs)
-        self._use_batch_norm(bn_momentum, bn_epsilon)
+        super().__init__(bn_momentum, bn_epsilon, **kwargs)
         self.compression, self.dropout = compression, dropout
 
     def _create(self, parts: Parts, channels: int) -> None:
@@ -143,7 +126,7 @@ def _activated_conv(
     parts: Parts, name: str, filters: int, kernel_size: int, dropout: float
 ) -> list[layers.Layer]:
     return [
-        *parts.bn_relu(name),
+        *parts.bn_act(name),
         *parts.conv(name, filters, kernel_size),
         *parts.dropout(name, dropout),
     ]

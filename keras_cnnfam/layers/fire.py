@@ -36,13 +36,7 @@ class Fire(Block):
         require_int("expand_3x3", expand_3x3, minimum=0)
         require_int("expand_1x1 + expand_3x3", expand_1x1 + expand_3x3)
         require_choice("bypass", bypass, BYPASSES)
-        settings = {
-            "squeeze": squeeze,
-            "expand_1x1": expand_1x1,
-            "expand_3x3": expand_3x3,
-            "bypass": bypass,
-        }
-        super().__init__(settings, **kwargs)
+        super().__init__(**kwargs)
         self._parts.initializer = caffe_xavier
         self.squeeze, self.expand_1x1, self.expand_3x3 = squeeze, expand_1x1, expand_3x3
         self.bypass = bypass
@@ -55,17 +49,17 @@ class Fire(Block):
                 f"{width} channels. Use bypass='complex', or widths that match."
             )
 
-        def conv_relu(name: str, filters: int, kernel_size: int) -> list[layers.Layer]:
-            return [*parts.conv(name, filters, kernel_size, use_bias=True), parts.relu(name)]
+        def conv_act(name: str, filters: int, kernel_size: int) -> list[layers.Layer]:
+            return [*parts.conv(name, filters, kernel_size, use_bias=True), parts.act(name)]
 
-        self.narrow = conv_relu("squeeze", self.squeeze, 1)
+        self.narrow = conv_act("squeeze", self.squeeze, 1)
         self.branches = [
-            conv_relu(f"expand{size}x{size}", filters, size)
+            conv_act(f"expand{size}x{size}", filters, size)
             for size, filters in ((1, self.expand_1x1), (3, self.expand_3x3))
             if filters
         ]
         self.join = parts.make(layers.Concatenate, "concat") if len(self.branches) > 1 else None
-        self.projection = conv_relu("bypass", width, 1) if self.bypass == "complex" else []
+        self.projection = conv_act("bypass", width, 1) if self.bypass == "complex" else []
         self.merge = parts.make(layers.Add, "add") if self.bypass else None
 
     def _wire(self, x: KerasTensor) -> KerasTensor:

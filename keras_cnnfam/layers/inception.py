@@ -34,7 +34,7 @@ def step_layers(
         height, width, strided, filters, valid = conv.groups()
         padding = "valid" if strided or valid else "same"
         kernel = int(height), int(width)
-        return parts.conv_bn_relu(name, int(filters), kernel, 2 if strided else 1, padding)
+        return parts.conv_bn_act(name, int(filters), kernel, 2 if strided else 1, padding)
     kind = layers.MaxPooling2D if step.startswith("max") else layers.AveragePooling2D
     if step.endswith("/2"):
         return [parts.spatial(kind, f"{name}_pool", 3, 2)]
@@ -92,18 +92,10 @@ class InceptionModule(Block):
         require_bool("batch_norm", batch_norm)
         require_bool("bn_scale", bn_scale)
         require_choice("pool_padding", pool_padding, POOL_PADDINGS)
-        settings = {
-            "branches": tuple(branches),
-            "batch_norm": batch_norm,
-            "bn_scale": bn_scale,
-            "pool_padding": pool_padding,
-            "bn_momentum": bn_momentum,
-            "bn_epsilon": bn_epsilon,
-        }
-        super().__init__(settings, **kwargs)
-        self._use_batch_norm(bn_momentum, bn_epsilon)
+        super().__init__(bn_momentum, bn_epsilon, **kwargs)
         style_parts(self._parts, batch_norm).bn_scale = bn_scale
         self.branches, self.pool_padding = tuple(branches), pool_padding
+        self.batch_norm, self.bn_scale = batch_norm, bn_scale
 
     def _create(self, parts: Parts, channels: int) -> None:
         trunks, forks = [], []
@@ -160,11 +152,7 @@ class InceptionResidual(InceptionModule):
             *parts.scale("residual", self.residual_scale),
         ]
         self.merge = parts.make(layers.Add, "add")
-        self.after = [parts.relu("out")] if self.activate else []
+        self.after = [parts.act("out")] if self.activate else []
 
     def _wire(self, x: KerasTensor) -> KerasTensor:
         return chain(self.after, self.merge([x, chain(self.projection, super()._wire(x))]))
-
-    def get_config(self) -> dict[str, Any]:
-        own = {"residual_scale": self.residual_scale, "activate": self.activate}
-        return super().get_config() | own

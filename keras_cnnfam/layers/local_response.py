@@ -26,7 +26,7 @@ class LocalResponseNormalization(Block):
             raise UsageError(f"size must be odd; got {size}.")
         for name, value in (("k", k), ("alpha", alpha), ("beta", beta)):
             require_number(name, value, above=0)
-        super().__init__({"size": size, "k": k, "alpha": alpha, "beta": beta}, **kwargs)
+        super().__init__(**kwargs)
         self.size, self.k, self.alpha, self.beta = size, k, alpha, beta
 
     def _create(self, parts: Parts, channels: int) -> None:

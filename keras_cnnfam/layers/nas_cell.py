@@ -54,27 +54,18 @@ class NASCell(Block):
         require_choice("previous", previous, ("project", "reduce", "raw"))
         require_number("drop_path", drop_path, at_least=0, below=1)
         require_choice("pool_padding", pool_padding, POOL_PADDINGS)
-        settings = {
-            "filters": filters,
-            "strides": strides,
-            "previous": previous,
-            "drop_path": drop_path,
-            "pool_padding": pool_padding,
-            "bn_momentum": bn_momentum,
-            "bn_epsilon": bn_epsilon,
-        }
-        super().__init__(settings, **kwargs)
-        self._use_batch_norm(bn_momentum, bn_epsilon)
+        super().__init__(bn_momentum, bn_epsilon, **kwargs)
         # As text, since Keras would wrap the lists in its own tracked kinds.
         self._cell = json.dumps(read_cell(cell))
         self.filters, self.strides, self.previous = filters, strides, previous
         self.drop_path, self.pool_padding = drop_path, pool_padding
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"cell": json.loads(self._cell)}
+    @property
+    def cell(self) -> dict[str, Any]:
+        return json.loads(self._cell)
 
     def _create(self, parts: Parts, channels: tuple[int, int]) -> None:
-        cell = json.loads(self._cell)
+        cell = self.cell
         widths = {"h": self.filters, "p": channels[1] if self.previous == "raw" else self.filters}
         self.prepare_h = self._project(parts, "h")
         self.reduce_p = self._halve(parts) if self.previous == "reduce" else []
@@ -100,7 +91,7 @@ class NASCell(Block):
         self.join = parts.make(layers.Concatenate, "concat") if len(self.adapters) > 1 else None
 
     def _wire(self, x: list[KerasTensor]) -> KerasTensor:
-        cell, (h, p) = json.loads(self._cell), x
+        cell, (h, p) = self.cell, x
         if self.reduce_p:
             (relu, join), *paths = self.reduce_p
             activated = relu(p)
@@ -123,7 +114,7 @@ class NASCell(Block):
         return [*parts.conv(name, self.filters, kernel, strides, "same", **kwargs), *parts.bn(name)]
 
     def _project(self, parts: Parts, name: str, *args: Any, **kwargs: Any) -> list[layers.Layer]:
-        return [parts.relu(name), *self._conv_bn(parts, name, *args, **kwargs)]
+        return [parts.act(name), *self._conv_bn(parts, name, *args, **kwargs)]
 
     def _adapt(self, parts: Parts, state: str, width: int) -> list[layers.Layer]:
         """Bring an input state to the shape of the others, for the cell's output."""
@@ -138,7 +129,7 @@ class NASCell(Block):
             parts.spatial(layers.Cropping2D, "p_2_crop", ((1, 0), (1, 0))),
         ]
         return [
-            [parts.relu("p"), parts.make(layers.Concatenate, "p_concat")],
+            [parts.act("p"), parts.make(layers.Concatenate, "p_concat")],
             parts.conv("p_1", self.filters // 2, 1, 2),
             [*shift, *parts.conv("p_2", self.filters - self.filters // 2, 1, 2)],
         ]
@@ -162,7 +153,7 @@ class NASCell(Block):
         if kind == "sep":
             for part, stride in ((f"{name}_1", strides), (f"{name}_2", 1)):
                 depthwise = parts.depthwise(f"{part}_depthwise", size, stride)
-                steps += [parts.relu(part), depthwise, *self._conv_bn(parts, part)]
+                steps += [parts.act(part), depthwise, *self._conv_bn(parts, part)]
             return steps
         for number, kernel in enumerate(kernels, 1):
             steps += self._project(parts, f"{name}_{number}", kernel, strides if number == 1 else 1)

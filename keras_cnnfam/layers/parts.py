@@ -7,6 +7,7 @@ from typing import Any
 import keras
 from keras import KerasTensor, initializers, layers
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.layers import grouped_conv
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 
@@ -17,6 +18,19 @@ SLIM_BN_EPSILON = 1e-3
 
 # Functions, since one initializer object gives every kernel of a shape the same values.
 InitializerFactory = Callable[[], initializers.Initializer]
+Activation = str | Callable[..., Any]
+
+_RELU_CEILINGS: dict[Activation, float | None] = {"relu": None, "relu6": 6.0}
+_SET_BY_BLOCK = ("name", "dtype", "trainable")
+
+
+def read_activation(given: Any) -> Activation:
+    """Check a Keras activation: a name, a function, a layer, or the saved form of one."""
+    try:
+        found = keras.activations.get(given)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"The activation {given!r} is not a Keras one.") from error
+    return given if isinstance(given, str) else found
 
 
 def he_fan_out() -> initializers.Initializer:
@@ -58,6 +72,7 @@ class Parts:
     prefix: str = ""
     initializer: InitializerFactory = he_fan_out
     initial_bias: float = 0.0
+    activation: Activation = "relu"
     batch_norm: bool = True
     bn_scale: bool = True
     bn_momentum: float = TORCH_BN_MOMENTUM
@@ -119,14 +134,21 @@ class Parts:
         options = {"momentum": self.bn_momentum, "epsilon": self.bn_epsilon, "scale": self.bn_scale}
         return [self.make(BatchNormalization, f"{name}_bn", **options)] if self.batch_norm else []
 
-    def relu(self, name: str, max_value: float | None = None) -> layers.Layer:
-        return self.make(layers.ReLU, f"{name}_relu", max_value=max_value)
+    def act(self, name: str) -> layers.Layer:
+        """The activation, as a layer of its own."""
+        if self.activation in _RELU_CEILINGS:
+            return self.make(layers.ReLU, f"{name}_relu", _RELU_CEILINGS[self.activation])
+        if not isinstance(self.activation, keras.Layer):
+            return self.make(layers.Activation, f"{name}_activation", self.activation)
+        # A copy for each place, since it may have weights.
+        own = {k: v for k, v in self.activation.get_config().items() if k not in _SET_BY_BLOCK}
+        return self.make(type(self.activation), f"{name}_activation", **own)
 
-    def bn_relu(self, name: str, max_value: float | None = None) -> list[layers.Layer]:
-        return [*self.bn(name), self.relu(name, max_value)]
+    def bn_act(self, name: str) -> list[layers.Layer]:
+        return [*self.bn(name), self.act(name)]
 
-    def conv_bn_relu(self, name: str, *args: Any, **kwargs: Any) -> list[layers.Layer]:
-        return [*self.conv(name, *args, **kwargs), *self.bn_relu(name)]
+    def conv_bn_act(self, name: str, *args: Any, **kwargs: Any) -> list[layers.Layer]:
+        return [*self.conv(name, *args, **kwargs), *self.bn_act(name)]
 
     def scale(self, name: str, factor: float) -> list[layers.Layer]:
         return [] if factor == 1 else [self.make(layers.Rescaling, f"{name}_scale", factor)]

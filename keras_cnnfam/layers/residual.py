@@ -1,6 +1,6 @@
 """The residual units of ResNet (He et al. 2015 and 2016), ResNeXt and SENet."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from keras import KerasTensor, initializers, layers
@@ -36,7 +36,7 @@ ORDERINGS = {
 
 def activation(parts: Parts, name: str, letters: str) -> list[layers.Layer]:
     norm = parts.bn(name) if "B" in letters else []
-    return [*norm, parts.relu(name)] if "R" in letters else norm
+    return [*norm, parts.act(name)] if "R" in letters else norm
 
 
 class _ResidualUnit(Block):
@@ -70,25 +70,14 @@ class _ResidualUnit(Block):
         options = UnitOptions(**{name: kwargs.pop(name) for name in given})
         if shortcut == "none" and options.changes_shortcut:
             raise UsageError("With shortcut='none' there is no shortcut to scale, gate or drop.")
-        settings = {
-            "filters": filters,
-            "strides": strides,
-            "shortcut": shortcut,
-            "ordering": ordering,
-            "entry": entry,
-            "reduction": reduction,
-            "projection_size": projection_size,
-            "use_bias": use_bias,
-            "bn_momentum": bn_momentum,
-            "bn_epsilon": bn_epsilon,
-            **asdict(options),
-        }
-        super().__init__(settings, **kwargs)
-        self._use_batch_norm(bn_momentum, bn_epsilon)
+        super().__init__(bn_momentum, bn_epsilon, activation=options.activation, **kwargs)
         self._options, self._parts.batch_norm = options, options.batch_norm
         self.filters, self.strides = filters, strides
         self.shortcut, self.ordering, self.entry = shortcut, ordering, entry
         self.reduction, self.projection_size, self.use_bias = reduction, projection_size, use_bias
+
+    def get_config(self) -> dict[str, Any]:
+        return vars(self._options) | super().get_config()
 
     def _transformation(self, parts: Parts) -> tuple[list[layers.Layer], str]:
         """The branch from its first convolution to its last, and the last one's name."""
@@ -197,11 +186,11 @@ class ResidualBlock(_ResidualUnit):
         bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
         **kwargs: Also `shortcut_scale`, `branch_scale`, `gate`, `gate_bias`, `shortcut_dropout`,
-            `dropout` and `batch_norm`, as for `applications.ResNetCIFAR`.
+            `dropout`, `batch_norm` and `activation`, as for `applications.ResNetCIFAR`.
     """
 
     def _transformation(self, parts: Parts) -> tuple[list[layers.Layer], str]:
-        first = parts.conv_bn_relu("1", self.filters, 3, self.strides)
+        first = parts.conv_bn_act("1", self.filters, 3, self.strides)
         return [*first, *self._last_conv(parts, "2", 3)], "2"
 
 
@@ -268,8 +257,8 @@ class BottleneckBlock(_ResidualUnit):
     def _inner_convs(self, parts: Parts, prefix: str, groups: int) -> list[layers.Layer]:
         first, second = (self.strides, 1) if self.stride_in == "1x1" else (1, self.strides)
         return [
-            *parts.conv_bn_relu(f"{prefix}1", groups * self._first_width, 1, first),
-            *parts.conv_bn_relu(f"{prefix}2", groups * self._path_width, 3, second, groups=groups),
+            *parts.conv_bn_act(f"{prefix}1", groups * self._first_width, 1, first),
+            *parts.conv_bn_act(f"{prefix}2", groups * self._path_width, 3, second, groups=groups),
         ]
 
     def _run_branch(self, x: KerasTensor) -> KerasTensor:
@@ -277,7 +266,3 @@ class BottleneckBlock(_ResidualUnit):
             joins_paths = isinstance(layer, layers.Add | layers.Concatenate)
             x = layer([chain(path, x) for path in self.paths] if joins_paths else x)
         return x
-
-    def get_config(self) -> dict[str, Any]:
-        names = ("stride_in", "cardinality", "bottleneck_width", "form", "halve_first")
-        return super().get_config() | {name: getattr(self, name) for name in names}

@@ -9,12 +9,12 @@ from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import (
     SLIM_BN_EPSILON,
     SLIM_BN_MOMENTUM,
+    Activation,
     Parts,
     chain,
     slim_truncated_normal,
 )
 
-RELU_CEILINGS = {"relu6": 6.0, "relu": None}
 PADDINGS = ("same", "symmetric", "keras")
 _STRIDED_BORDERS = {"symmetric": 1, "keras": ((0, 1), (0, 1))}
 
@@ -29,7 +29,7 @@ class SeparableBlock(Block):
         padding: TensorFlow's "same"; "symmetric", one pixel on every side, as in PyTorch; or
             "keras", which pads a stride at the bottom right alone, at odd sizes too.
         depth_multiplier: Depthwise filters per input channel.
-        activation: "relu6" (the released code) or "relu" (the paper).
+        activation: "relu6" (the released code), "relu" (the paper), or any Keras activation.
         bn_momentum: Momentum of the moving statistics. The default needs some 15,000 steps to
             forget their starting values; use 0.9 for shorter runs.
         bn_epsilon: Added to the variance.
@@ -42,7 +42,7 @@ class SeparableBlock(Block):
         *,
         padding: str = "same",
         depth_multiplier: int = 1,
-        activation: str = "relu6",
+        activation: Activation = "relu6",
         bn_momentum: float = SLIM_BN_MOMENTUM,
         bn_epsilon: float = SLIM_BN_EPSILON,
         **kwargs: Any,
@@ -50,25 +50,13 @@ class SeparableBlock(Block):
         require_int("filters", filters)
         require_int("strides", strides)
         require_int("depth_multiplier", depth_multiplier)
-        require_choice("activation", activation, RELU_CEILINGS)
         require_choice("padding", padding, PADDINGS)
-        settings = {
-            "filters": filters,
-            "strides": strides,
-            "padding": padding,
-            "depth_multiplier": depth_multiplier,
-            "activation": activation,
-            "bn_momentum": bn_momentum,
-            "bn_epsilon": bn_epsilon,
-        }
-        super().__init__(settings, **kwargs)
-        self._use_batch_norm(bn_momentum, bn_epsilon)
+        super().__init__(bn_momentum, bn_epsilon, activation=activation, **kwargs)
         self._parts.initializer = slim_truncated_normal
         self.filters, self.strides, self.padding = filters, strides, padding
-        self.depth_multiplier, self.activation = depth_multiplier, activation
+        self.depth_multiplier = depth_multiplier
 
     def _create(self, parts: Parts, channels: int) -> None:
-        ceiling = RELU_CEILINGS[self.activation]
         border = _STRIDED_BORDERS.get(self.padding) if self.strides > 1 else None
         self.steps = [
             *([parts.spatial(layers.ZeroPadding2D, "depthwise_pad", border)] if border else []),
@@ -79,9 +67,9 @@ class SeparableBlock(Block):
                 padding="valid" if border else "same",
                 depth_multiplier=self.depth_multiplier,
             ),
-            *parts.bn_relu("depthwise", ceiling),
+            *parts.bn_act("depthwise"),
             *parts.conv("pointwise", self.filters, 1),
-            *parts.bn_relu("pointwise", ceiling),
+            *parts.bn_act("pointwise"),
         ]
 
     def _wire(self, x: KerasTensor) -> KerasTensor:

@@ -20,7 +20,7 @@ class SqueezeExcite(Block):
 
     def __init__(self, reduction: int = 16, **kwargs: Any) -> None:
         require_int("reduction", reduction)
-        super().__init__({"reduction": reduction}, **kwargs)
+        super().__init__(**kwargs)
         self.reduction = reduction
 
     def _create(self, parts: Parts, channels: int) -> None:
@@ -33,13 +33,15 @@ class SqueezeExcite(Block):
 def excitation_layers(
     parts: Parts, prefix: str, channels: int, reduction: int
 ) -> list[layers.Layer]:
-    def dense(name: str, units: int, activation: str) -> layers.Layer:
+    def dense(name: str, units: int, activation: str | None) -> layers.Layer:
         he = initializers.VarianceScaling(2.0, "fan_in", "untruncated_normal")
         return parts.dense(prefix + name, units, activation=activation, kernel_initializer=he)
 
+    is_relu = parts.activation == "relu"  # which is part of the layer before it
     return [
         parts.spatial(layers.GlobalAveragePooling2D, f"{prefix}pool", keepdims=True),
-        dense("reduce", max(1, channels // reduction), "relu"),
+        dense("reduce", max(1, channels // reduction), "relu" if is_relu else None),
+        *([] if is_relu else [parts.act(f"{prefix}reduce")]),
         dense("expand", channels, "sigmoid"),
         parts.make(layers.Multiply, f"{prefix}multiply"),
     ]

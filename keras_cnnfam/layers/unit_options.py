@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from keras_cnnfam._support.errors import require_bool, require_choice, require_number
+from keras_cnnfam.layers.parts import Activation
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class UnitOptions:
     shortcut_dropout: Dropout rate on the shortcut.
     dropout: Dropout rate before the last convolution of F.
     batch_norm: False leaves out every BN, and gives the convolutions biases.
+    activation: In place of ReLU: a Keras name, a function or a layer.
     """
 
     shortcut_scale: float = 1.0
@@ -25,6 +27,7 @@ class UnitOptions:
     shortcut_dropout: float = 0.0
     dropout: float = 0.0
     batch_norm: bool = True
+    activation: Activation = "relu"
 
     def __post_init__(self) -> None:
         require_number("shortcut_scale", self.shortcut_scale, above=0)

@@ -1,40 +1,13 @@
 """SGD and RMSprop as the papers' frameworks compute them, with coupled weight decay."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
-from keras_cnnfam.graph.wiring import leaf_layers
 from keras_cnnfam.layers.block import serializable
-from keras_cnnfam.recipes.schema import WEIGHT_KINDS
-
-
-def select_weights(model: keras.Model, kinds: Collection[str]) -> list[keras.Variable]:
-    """The model's trainable weights of some kinds, for an optimiser's `decayed` argument.
-
-    The kinds are the kernels ("conv", "depthwise", "dense"), "bias", and "norm" for BN's scale
-    and offset.
-    """
-    kinds = [kinds] if isinstance(kinds, str) else kinds
-    for kind in kinds:
-        require_choice("A weight kind", kind, WEIGHT_KINDS)
-    return [
-        weight
-        for layer in leaf_layers(model)
-        for weight in layer.trainable_weights
-        if _kind(layer, weight) in kinds
-    ]
-
-
-def _kind(layer: keras.Layer, weight: keras.Variable) -> str:
-    if len(weight.shape) <= 1:
-        return "bias" if weight.name == "bias" else "norm"
-    if isinstance(layer, keras.layers.DepthwiseConv2D) or weight.name == "depthwise_kernel":
-        return "depthwise"
-    return "dense" if len(weight.shape) == 2 else "conv"
 
 
 def sum_on_first_replica(gradients: Sequence[Any]) -> list[Any]:

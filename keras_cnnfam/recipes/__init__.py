@@ -1,27 +1,17 @@
 """Each paper's training recipes, and our short ones, as data."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.recipes import (
-    densenet,
-    early,
-    inception,
-    mobilenet,
-    resnet,
-    resnext,
-    short,
-    squeezenet,
-)
 from keras_cnnfam.recipes.overrides import apply_overrides
-from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.recipes.schema import Data, Evaluation, Optimizer, Recipe, Schedule, Transfer
 
-_RECIPES = {
-    recipe.name: recipe
-    for module in (short, resnet, resnext, densenet, squeezenet, mobilenet, early, inception)
-    for recipe in module.recipes()
-}
+__all__ = ["Data", "Evaluation", "Optimizer", "Schedule", "Transfer"]
+
+_FILES = ("short", "resnet", "resnext", "densenet", "squeezenet", "mobilenet", "early", "inception")
+_RECIPES = {x.name: x for file in _FILES for x in import_module(f"{__name__}.{file}").recipes()}
 
 
 def list_recipes() -> list[str]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, SVHN
 from keras_cnnfam.recipes.resnet import FB_IMAGENET, for_models
 from keras_cnnfam.recipes.schema import Evaluation, Recipe, Schedule
-from keras_cnnfam.zoo.variants.variant import DENSENET_PAPER
+from keras_cnnfam.zoo.variants import PAPERS
 
-_SOURCE = f"{DENSENET_PAPER}, and its released code"
+_SOURCE = f"{PAPERS['densenet']}, and its released code"
 _SMALL_IMAGE_MODELS = (
     "densenet_40_12",
     "densenet_100_12",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, IMAGENET, MNIST
 from keras_cnnfam.recipes.resnet import for_models
 from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
-from keras_cnnfam.zoo.variants.variant import ALEXNET_PAPER, ALLCNN_PAPER, LENET_PAPER, VGG_PAPER
+from keras_cnnfam.zoo.variants import PAPERS
 
 _PLATEAU_CHOICES = {
     "schedule.patience": "The paper does not say what a plateau is.",
@@ -16,7 +16,7 @@ _PLATEAU_CHOICES = {
 
 _LENET = Recipe(
     name="lenet5_mnist",
-    source=LENET_PAPER,
+    source=PAPERS["lenet"],
     model="lenet5",
     data=MNIST,
     optimizer=Optimizer(lr=5e-4, weight_decay=0.0, momentum=0.0),
@@ -32,7 +32,7 @@ _LENET = Recipe(
 
 _ALEXNET = Recipe(
     name="alexnet_imagenet",
-    source=ALEXNET_PAPER,
+    source=PAPERS["alexnet"],
     model="alexnet",
     data=replace(IMAGENET, image_size=227, augmentation="alexnet", holdout=0.01),
     optimizer=Optimizer(lr=0.01, weight_decay=5e-4, decay_on=("conv", "dense")),
@@ -48,7 +48,7 @@ _ALEXNET = Recipe(
 
 _VGG = replace(
     _ALEXNET,
-    source=VGG_PAPER,
+    source=PAPERS["vgg"],
     data=replace(IMAGENET, augmentation="vgg", holdout=0.01),
     test=Evaluation(protocols=("dense",), scales=(256, 384, 512), mirror=True),
     batch_size=256,
@@ -65,7 +65,7 @@ _VGG = replace(
 _UNCONFIRMED = "From summaries of the paper."
 _ALLCNN = Recipe(
     name="allcnn_cifar10",
-    source=ALLCNN_PAPER,
+    source=PAPERS["allcnn"],
     model="allcnn",
     model_args={"revive_classes": False},
     data=replace(CIFAR10, normalization="zca", padding=5),

@@ -6,12 +6,7 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10, IMAGENET
 from keras_cnnfam.recipes.resnet import for_models
 from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
-from keras_cnnfam.zoo.variants.variant import (
-    GOOGLENET_PAPER,
-    INCEPTION_V3_PAPER,
-    INCEPTION_V4_PAPER,
-    NASNET_PAPER,
-)
+from keras_cnnfam.zoo.variants import PAPERS
 
 _KERNELS = ("conv", "depthwise", "dense")
 _REPLICA = "Not in the paper; the Caffe replica's."
@@ -20,7 +15,7 @@ _SUMMED_REPLICAS = "The authors' replicas as one batch; each part is one replica
 
 _GOOGLENET = Recipe(
     name="googlenet_imagenet",
-    source=f"{GOOGLENET_PAPER}, and its Caffe replica",
+    source=f"{PAPERS['googlenet']}, and its Caffe replica",
     model="googlenet",
     model_args={"aux_heads": True},
     data=replace(IMAGENET, augmentation="googlenet"),
@@ -41,7 +36,7 @@ _GOOGLENET = Recipe(
 
 _V3 = Recipe(
     name="inception_v3_imagenet",
-    source=f"{INCEPTION_V3_PAPER}, and its released code",
+    source=f"{PAPERS['inception_v3']}, and its released code",
     model="inception_v3",
     model_args={"aux_heads": True},
     data=replace(IMAGENET, image_size=299, augmentation="inception", label_smoothing=0.1),
@@ -67,7 +62,7 @@ _V3 = Recipe(
 
 _V4 = replace(
     _V3,
-    source=f"{INCEPTION_V4_PAPER}, and its released code",
+    source=f"{PAPERS['inception_v4']}, and its released code",
     open_choices={
         **_V3.open_choices,
         **dict.fromkeys(
@@ -77,7 +72,7 @@ _V4 = replace(
     },
 )
 
-_NASNET_SOURCE = f"{NASNET_PAPER}, and its released code"
+_NASNET_SOURCE = f"{PAPERS['nasnet']}, and its released code"
 
 _NASNET_CIFAR = Recipe(
     name="nasnet_cifar_cifar10",

@@ -6,13 +6,13 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import IMAGENET
 from keras_cnnfam.recipes.resnet import for_models
 from keras_cnnfam.recipes.schema import Optimizer, Recipe, Schedule
-from keras_cnnfam.zoo.variants.variant import MOBILENET_PAPER
+from keras_cnnfam.zoo.variants import PAPERS
 
 _SLIM = "Not in the paper; the default of TF-slim's trainer."
 
 _IMAGENET = Recipe(
     name="mobilenet_imagenet",
-    source=f"{MOBILENET_PAPER}, and its released TF-slim code",
+    source=f"{PAPERS['mobilenet']}, and its released TF-slim code",
     model="mobilenet",
     data=replace(IMAGENET, augmentation="mobilenet"),
     optimizer=Optimizer(name="rmsprop", lr=0.045, weight_decay=4e-5, decay_on=("conv", "dense")),

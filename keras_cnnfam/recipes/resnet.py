@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, IMAGENET
 from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
-from keras_cnnfam.zoo.variants import VARIANTS
-from keras_cnnfam.zoo.variants.variant import IDENTITY_PAPER, RESNET_PAPER
+from keras_cnnfam.zoo.variants import PAPERS, VARIANTS
 
 _SGD = Optimizer(lr=0.1, weight_decay=1e-4, decay_on=("conv",))
 _DECAY_CHOICE = {
@@ -18,7 +17,7 @@ _MEAN_CHOICE = {
 
 _CIFAR = Recipe(
     name="resnet20_cifar10",
-    source=RESNET_PAPER,
+    source=PAPERS["resnet"],
     model="resnet20",
     data=replace(CIFAR10, normalization="pixel"),
     optimizer=_SGD,
@@ -40,7 +39,7 @@ _CIFAR_WARM = replace(
 
 _IMAGENET = Recipe(
     name="resnet50_imagenet",
-    source=RESNET_PAPER,
+    source=PAPERS["resnet"],
     model="resnet50",
     data=replace(IMAGENET, augmentation="scale_jitter", holdout=0.01),
     optimizer=_SGD,
@@ -68,11 +67,11 @@ FB_IMAGENET = Recipe(
     epochs=90,
 )
 
-_IDENTITY_CIFAR = replace(_CIFAR_WARM, source=IDENTITY_PAPER, open_choices=_DECAY_CHOICE)
+_IDENTITY_CIFAR = replace(_CIFAR_WARM, source=PAPERS["identity"], open_choices=_DECAY_CHOICE)
 
 _IDENTITY_IMAGENET = replace(
     FB_IMAGENET,
-    source=IDENTITY_PAPER,
+    source=PAPERS["identity"],
     data=replace(IMAGENET, augmentation="scale_jitter"),
     optimizer=_SGD,
     test=Evaluation(protocols=("1-crop",), crop_size=320),

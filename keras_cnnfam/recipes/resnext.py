@@ -6,11 +6,11 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import CIFAR10, CIFAR100, IMAGENET
 from keras_cnnfam.recipes.resnet import FB_IMAGENET, for_models
 from keras_cnnfam.recipes.schema import Optimizer, Recipe, Schedule
-from keras_cnnfam.zoo.variants.variant import RESNEXT_PAPER, SENET_PAPER
+from keras_cnnfam.zoo.variants import PAPERS
 
 _IMAGENET = replace(
     FB_IMAGENET,
-    source=f"{RESNEXT_PAPER}, and its released code",
+    source=f"{PAPERS['resnext']}, and its released code",
     schedule=Schedule("step", drops=(0.3, 0.6, 0.9)),
     epochs=100,
 )
@@ -25,7 +25,7 @@ _CIFAR = replace(
 
 _SE = replace(
     _IMAGENET,
-    source=SENET_PAPER,
+    source=PAPERS["senet"],
     data=replace(IMAGENET, augmentation="senet"),
     optimizer=Optimizer(lr=0.6, weight_decay=1e-4),
     batch_size=1024,

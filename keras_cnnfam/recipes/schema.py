@@ -6,15 +6,17 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.data.augmentations import AUGMENTATIONS
 from keras_cnnfam.zoo.variants import get_variant
 
-AUGMENTATIONS = (
-    *("none", "pad_crop", "scale_jitter", "fb", "squeezenet", "mobilenet"),
-    *("lenet", "alexnet", "vgg", "googlenet", "inception", "senet", "photos", "close_ups"),
-)
 NORMALIZATIONS = ("model", "channel", "pixel", "zca")
 PROTOCOLS = ("1-crop", "10-crop", "144-crop", "dense")
 WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
+# Off unless set, and only some tasks honour them.
+OPTIONAL_SETTINGS = (
+    *("data.mixup", "data.cutmix", "data.label_smoothing", "data.class_weights"),
+    *("transfer.head_fraction", "test.protocols"),
+)
 # In a recipe's `model`, for a task that brings a model of the user's.
 GIVEN_MODEL = "(given)"
 
@@ -34,9 +36,9 @@ class Data:
     """The images and what is done to them. docs/recipes.md describes each field."""
 
     source: str
-    classes: int
-    image_size: int
-    augmentation: str
+    classes: int = 0  # as many as the data has
+    image_size: int = 224
+    augmentation: str = "none"
     normalization: str = "model"
     padding: int = 4
     holdout: float = 0.0
@@ -49,7 +51,7 @@ class Data:
     skip_unreadable: bool = False
 
     def __post_init__(self) -> None:
-        require_int("data.classes", self.classes, minimum=2)
+        require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
         require_int("data.image_size", self.image_size)
         require_choice("data.augmentation", self.augmentation, AUGMENTATIONS)
         require_choice("data.normalization", self.normalization, NORMALIZATIONS)
@@ -63,6 +65,8 @@ class Data:
 
 @dataclass(frozen=True)
 class Optimizer:
+    """The update rule and its weight decay. docs/recipes.md describes each field."""
+
     lr: float
     weight_decay: float
     decay_on: tuple[str, ...] = WEIGHT_KINDS
@@ -180,6 +184,9 @@ class Evaluation:
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """A whole training run, as plain values.
+
+    The usual way to get one is `get_recipe`. The classes of its parts are in `cf.recipes`, and
+    docs/recipes.md describes each setting.
 
     `source` cites where the values come from. `open_choices` maps each setting that the source
     leaves open, or that departs from it, to the reason for our value.

@@ -6,11 +6,11 @@ from dataclasses import replace
 from keras_cnnfam.recipes.datasets import IMAGENET
 from keras_cnnfam.recipes.resnet import for_models
 from keras_cnnfam.recipes.schema import Optimizer, Recipe, Schedule
-from keras_cnnfam.zoo.variants.variant import SQUEEZENET_PAPER
+from keras_cnnfam.zoo.variants import PAPERS
 
 _IMAGENET = Recipe(
     name="squeezenet_imagenet",
-    source=f"{SQUEEZENET_PAPER}, and its released solver",
+    source=f"{PAPERS['squeezenet']}, and its released solver",
     model="squeezenet",
     model_args={"revive_classes": False},
     data=replace(IMAGENET, image_size=227, augmentation="squeezenet"),

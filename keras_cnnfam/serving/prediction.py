@@ -1,4 +1,4 @@
-"""Labels for image files."""
+"""A model's answers for image files."""
 
 import itertools
 import os
@@ -21,7 +21,9 @@ from keras_cnnfam.data.pillow_decoding import may_be_image
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.tasks.base import Task, in_float32
+from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 Row = dict[str, Any]
 
@@ -33,46 +35,44 @@ def predict(
     top: int = 5,
     batch_size: int = 32,
     progress: bool = False,
+    task: TaskLike | None = None,
 ) -> Iterator[Row]:
-    """Classify image files, each framed as the model's weights were tested.
+    """Run a model on image files, each framed as its weights were tested.
 
-    Yields `{"path", "labels", "scores"}` for each, best first, or `{"path", "error"}` for one that
-    cannot be read. A model without class names gives its classes' numbers as labels.
+    Yields a dict for each file, with its "path" and the answers of the model's task. A classifier
+    gives "labels" and "scores", best first; without class names its labels are numbers. A model of
+    no known task gives "outputs". A file that cannot be read gives "error".
 
     Args:
-        model: A classifier of grey or RGB images.
+        model: A model of grey or RGB images.
         images: A file or a folder, or several. Folders are searched to any depth.
         top: Labels for each image.
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
+        task: In place of the one that the model's card names.
     """
     require_int("top", top)
     require_int("batch_size", batch_size)
-    classifier = Classifier.of(model)
-    classifier.require_photos()
-    names, score = classifier.class_names, _scorer(classifier)
+    known, framed = task_of(model, task, logits="linear"), FramedModel.of(model)
+    reader, answer = framed_reader(framed), _answerer(known, framed, top)
     files = _list_files([images] if isinstance(images, str | os.PathLike) else images)
 
     def rows() -> Iterator[Row]:
-        read = zip(files, read_each(framed_reader(classifier), files), strict=True)
+        read = zip(files, read_each(reader, files), strict=True)
         while batch := list(itertools.islice(read, batch_size)):
             pixels = [image for _, image in batch if not isinstance(image, Unreadable)]
-            scores = iter(score(pixels) if pixels else ())
+            answers = iter(answer(pixels) if pixels else ())
             for file, image in batch:
-                if isinstance(image, Unreadable):
-                    yield {"path": str(file), "error": str(image)}
-                    continue
-                row = next(scores)
-                best = np.argsort(-row, kind="stable")[:top]
-                labels = [names[index] for index in best]
-                yield {"path": str(file), "labels": labels, "scores": row[best].tolist()}
+                found = {"error": str(image)} if isinstance(image, Unreadable) else next(answers)
+                yield {"path": str(file), **found}
 
     hidden = None if progress else True
     return iter(tqdm(rows(), total=len(files), unit=" images", leave=False, disable=hidden))
 
 
-def framed_reader(classifier: Classifier) -> Callable[[Path], tf.Tensor]:
-    return image_reader(classifier.frame, decoded_side(classifier.resized_side))
+def framed_reader(framed: FramedModel) -> Callable[[Path], tf.Tensor]:
+    framed.require_channels(3)
+    return image_reader(framed.frame, decoded_side(framed.resized_side))
 
 
 def _list_files(paths: Iterable[PathLike]) -> list[Path]:
@@ -88,15 +88,22 @@ def _list_files(paths: Iterable[PathLike]) -> list[Path]:
     return files
 
 
-def _scorer(classifier: Classifier) -> Callable[[list[tf.Tensor]], np.ndarray]:
-    folded = fold(trace(classifier.model), bundle_groups=is_tensorflow_on_cpu())
+def _answerer(task: Task, framed: FramedModel, top: int) -> Callable[[list[tf.Tensor]], list[Row]]:
+    folded = fold(trace(framed.model), bundle_groups=is_tensorflow_on_cpu())
 
-    @tf.function(input_signature=[tf.TensorSpec((None, *classifier.shape))], autograph=False)
-    def forward(images: tf.Tensor) -> tf.Tensor:
-        return classifier.probabilities(folded.run(images))
+    @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)
+    def forward(images: tf.Tensor) -> Row:
+        found = task.readable(task.answers(in_float32(folded.run(images))))
+        return {k: v[:, :top] for k, v in found.items()} if task.class_names else found
 
-    def score(images: list[tf.Tensor]) -> np.ndarray:
-        copies = 2 if len(images) == 1 and onednn.batch_of_one_is_slow() else 1
-        return forward(tf.stack(images * copies)).numpy()[: len(images)]
+    def plain(values: np.ndarray) -> list[Any]:
+        return (
+            np.vectorize(bytes.decode, "O")(values) if values.dtype == object else values
+        ).tolist()
 
-    return score
+    def answer(images: list[tf.Tensor]) -> list[Row]:
+        found = onednn.run_padded(forward, tf.stack(images))
+        rows = zip(*(plain(column.numpy()) for column in found.values()), strict=True)
+        return [dict(zip(found, row, strict=True)) for row in rows]
+
+    return answer

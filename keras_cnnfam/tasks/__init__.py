@@ -1,1 +1,7 @@
-"""What a network is trained to do."""
+"""What a network is trained to do. Subclass `Task` to define a job of your own."""
+
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.scoring import Evaluator, Score
+
+__all__ = ["Classification", "Evaluator", "Score", "Task"]

@@ -11,8 +11,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import TrainingDiverged, require_int
-from keras_cnnfam.graph.wiring import leaf_layers
 from keras_cnnfam.layers import drop_path
+from keras_cnnfam.layers.nesting import leaf_layers
 
 Logs = dict[str, Any]
 

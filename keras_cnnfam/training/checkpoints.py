@@ -12,12 +12,14 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
-from keras_cnnfam._support.files import Location, remove, replacing
-from keras_cnnfam.formats.card import require_readable_version
+from keras_cnnfam._support.files import Location, matching, remove, replacing
+from keras_cnnfam.formats.records import require_readable_version
 from keras_cnnfam.training.selection import Row
 
 FORMAT_VERSION = 2
 _RECENT_KEPT = 2
+
+BestOf = Callable[[Sequence[Row]], Row | None]
 
 
 @dataclass
@@ -33,6 +35,26 @@ class DamagedCheckpoint(Exception):
     pass
 
 
+class CheckpointsInMemory:
+    """For a run without a folder, which cannot resume. Keeps the best epoch's weights alone."""
+
+    def __init__(self, variables: Sequence[keras.Variable], best_of: BestOf) -> None:
+        self._variables, self._best_of = variables, best_of
+        self._best: list[np.ndarray] = []
+
+    def save(self, state: RunState) -> None:
+        if (best := self._best_of(state.history)) and best["step"] == state.step:
+            self._best = [variable.numpy() for variable in self._variables]
+
+    def restore_newest(self) -> None:
+        return None
+
+    def restore_best(self, history: Sequence[Row]) -> Row | None:
+        for variable, array in zip(self._variables, self._best, strict=True):
+            variable.assign(array)
+        return self._best_of(history)
+
+
 class Checkpoints:
     """Keeps the two newest checkpoints and the best one.
 
@@ -43,7 +65,7 @@ class Checkpoints:
         self,
         folder: Location,
         variables: Sequence[keras.Variable],
-        best_of: Callable[[Sequence[Row]], Row | None] = lambda history: None,
+        best_of: BestOf = lambda history: None,
         scaling_variables: Sequence[keras.Variable] = (),
         is_writer: bool = True,
     ) -> None:
@@ -118,7 +140,7 @@ class Checkpoints:
         return self._folder / f"step-{step:09d}.npz"
 
     def _newest_first(self) -> list[Location]:
-        return sorted(self._folder.glob(f"step-{'[0-9]' * 9}.npz"), key=str, reverse=True)
+        return sorted(matching(self._folder, f"step-{'[0-9]' * 9}.npz"), key=str, reverse=True)
 
 
 def _read(path: Location) -> tuple[dict[str, Any], list[np.ndarray]]:

@@ -3,22 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import keras
 import numpy as np
+from keras import ops
 from numpy.typing import ArrayLike
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import Location
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.split import Example, Predictor, Split
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks.classification.scores import Predictor
+from keras_cnnfam.tasks.base import Task, measure
+from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
-
-if TYPE_CHECKING:
-    from keras_cnnfam.training.task import Task
 
 # Enough to hide the host's work between calls, and few enough to stop promptly.
 _STEPS_PER_CALL = {"CPU": 1, "GPU": 8, "TPU": 32}
@@ -31,7 +29,14 @@ class Step(Protocol):
     def scaling_variables(self) -> Sequence[keras.Variable]: ...
 
     def __call__(self, feed: Any, steps: int = 1) -> list[dict[str, float]]:
-        """Train on the next batches, and give each one's loss, accuracy and learning_rate."""
+        """Train on the next batches, and give each one's figures and learning_rate."""
+
+
+def share_of_figures(task: Task, batch: Example, size: Any) -> dict[str, Any]:
+    """Return these images' share of the loss and metrics of a batch of `size`."""
+    figures = measure(task, batch, task.forward(batch))
+    figures["loss"] += sum(ops.cast(penalty, "float32") for penalty in task.model.losses)
+    return {name: ops.sum(values) / size for name, values in figures.items()}
 
 
 class Engine(ABC):
@@ -47,6 +52,10 @@ class Engine(ABC):
     @property
     def steps_per_call(self) -> int:
         return self.options.steps_per_call or _STEPS_PER_CALL[self.device]
+
+    def describe(self) -> dict[str, Any]:
+        counts = {"replicas": self.replicas, "workers": self.workers}
+        return {"strategy": self.name, "device": self.device, **counts}
 
     def check(self, recipe: Recipe) -> None:
         """Refuse a recipe that cannot run here."""
@@ -92,29 +101,17 @@ class Engine(ABC):
         """Batches of framed images to measure pixel statistics on."""
 
     @abstractmethod
-    def prepare(self, model: keras.Model, recipe: Recipe) -> dict[str, Any]:
-        """Set how the model computes in training, and describe the choices."""
+    def prepare(self, task: Task, recipe: Recipe) -> dict[str, Any]:
+        """Choose how the task's model computes in training: "precision", "xla" and the like."""
 
     @abstractmethod
-    def make_step(
-        self,
-        task: "Task",
-        model: keras.Model,
-        optimizer: keras.Optimizer,
-        trained: Sequence[keras.Variable],
-    ) -> Step:
-        """Call it in the scope, after `prepare`."""
+    def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> Step:
+        """Call it in the scope, once the precision is set."""
 
     @abstractmethod
-    def feed(self, step: Any, task: "Task", model: keras.Model, epoch: int, first_step: int) -> Any:
-        """The rest of an epoch's batches, as `step` takes them."""
+    def feed(self, step: Any, job: Job, epoch: int, first_step: int) -> Any:
+        """Return the rest of an epoch's batches, as `step` takes them."""
 
     @abstractmethod
-    def make_predictor(
-        self, model: keras.Model, split: Split, batch_size: int, **protocol: Any
-    ) -> Predictor:
-        """`protocol` holds the arguments of `training.evaluate`."""
-
-    @abstractmethod
-    def export(self, model: keras.Model, path: Location) -> None:
-        """Write the SavedModel, if this backend can."""
+    def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
+        """Return a function that runs the current weights of the task's model over `split`."""

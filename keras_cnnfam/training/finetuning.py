@@ -7,12 +7,13 @@ from typing import Any
 
 from keras_cnnfam import data as sources
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.split import hold_out
 from keras_cnnfam.recipes.finetuning import EARLIER_DEFAULTS, finetuning_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.tasks import Classification
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.task import hold_out
 
 
 def finetune(
@@ -78,4 +79,6 @@ def finetune(
     fitted = {"data.classes": len(source.class_names)}
     if "batch_size" not in given:
         fitted["batch_size"] = min(recipe.batch_size, len(hold_out(source, recipe.data.holdout)[0]))
-    return Run(apply_overrides(recipe, fitted), out, engine, verbose).carry_out(source)
+    return Run(engine, verbose).carry_out(
+        apply_overrides(recipe, fitted), Classification(), source, out
+    )

@@ -1,17 +1,18 @@
-"""A recipe's optimiser, schedule and callbacks, and its model's loss weights."""
+"""A recipe's optimiser, schedule and callbacks."""
 
 from typing import Any
 
 import keras
 from keras.optimizers import schedules
 
-from keras_cnnfam._support.errors import UsageError, require_int
-from keras_cnnfam.formats.card import card_of
-from keras_cnnfam.optimization.optimizers import SGD, RMSprop, select_weights
+from keras_cnnfam._support.errors import require_int
+from keras_cnnfam.optimization.optimizers import SGD, RMSprop
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.scoring import Score
 from keras_cnnfam.training.callbacks import DropPathSchedule, StopOnNaN
 from keras_cnnfam.training.replicas import DistinctDropout
+from keras_cnnfam.training.weight_kinds import select_weights
 
 _AVERAGING_WINDOWS = 10
 
@@ -50,37 +51,21 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
     return SGD(nesterov=settings.nesterov, style=settings.style, **shared)
 
 
-def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
-    """`StopOnNaN`, `DropPathSchedule`, `DistinctDropout`, and any averaging and plateau drops.
-
-    Averaged weights are swapped in for validation. The drops watch `val_accuracy`.
-    """
+def recipe_callbacks(recipe: Recipe, score: Score) -> list[keras.callbacks.Callback]:
     callbacks = [StopOnNaN(), DropPathSchedule(), DistinctDropout()]
     if recipe.optimizer.averaging:
         callbacks.append(keras.callbacks.SwapEMAWeights())
     schedule = recipe.schedule
     if schedule.name == "plateau":
         drops = keras.callbacks.ReduceLROnPlateau(
-            "val_accuracy",
+            f"val_{score.history_name}",
             factor=schedule.factor,
             patience=schedule.patience,
-            mode="max",
+            mode="max" if score.higher_is_better else "min",
             min_lr=recipe.optimizer.lr * schedule.factor**schedule.max_drops,
         )
         callbacks.append(drops)
     return callbacks
-
-
-def loss_weights(model: keras.Model) -> list[float]:
-    """The weight of each output's loss, for `compile`: 1, then those of the auxiliary heads."""
-    card = card_of(model)
-    weights = [1.0, *(card.auxiliary_weights if card else ())]
-    if len(weights) != len(model.outputs):
-        raise UsageError(
-            f"{model.name} does not say how to weigh its {len(model.outputs)} outputs. Only models "
-            "from our constructors, or saved with `save`, do."
-        )
-    return weights
 
 
 def _make_schedule(recipe: Recipe, steps_per_epoch: int) -> float | schedules.LearningRateSchedule:

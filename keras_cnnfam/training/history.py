@@ -1,4 +1,4 @@
-"""A run's history as a table and a picture."""
+"""A run's history as a table, a picture and TensorBoard events."""
 
 import csv
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from keras_cnnfam._support.files import Location, replacing
+from keras_cnnfam._support.files import Location, remove, replacing
 
 History = Sequence[Mapping[str, float]]
 
@@ -20,19 +20,42 @@ def write_table(history: History, path: Location) -> None:
         writer.writerows(history)
 
 
-def draw_curves(history: History, title: str, path: Location, measure: str = "accuracy") -> None:
+def draw_curves(history: History, title: str, path: Location, score: str) -> None:
     # A bare Figure needs no display and leaves pyplot's state alone.
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     figure.suptitle(title, parse_math=False)
     epochs = [row["epoch"] for row in history]
-    panels = figure.subplots(1, 3)
-    for axes, quantity in zip(panels, ("loss", measure, "learning_rate"), strict=True):
-        for prefix, label in _SPLITS.items():
+    quantities = dict.fromkeys(("loss", score, "learning_rate"))
+    panels = figure.subplots(1, len(quantities))
+    for axes, quantity in zip(panels, quantities, strict=True):
+        for colour, (prefix, name) in enumerate(_SPLITS.items()):
             if prefix + quantity in history[0]:
-                axes.plot(epochs, [row[prefix + quantity] for row in history], ".-", label=label)
+                values = [row[prefix + quantity] for row in history]
+                axes.plot(epochs, values, f"C{colour}.-", label=name)
         axes.set(xlabel="epoch", ylabel=quantity.replace("_", " "))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)
     panels[0].legend()
     with replacing(path) as draft:
         figure.savefig(draft, dpi=110)
+
+
+class TensorBoardLog:
+    """Starts afresh from the history, so that a resumed run shows no epoch twice."""
+
+    def __init__(self, folder: Location) -> None:
+        remove(folder)
+        self._folder, self._rows_written = folder, 0
+
+    def update(self, history: History) -> None:
+        from tensorboard.summary import Writer
+
+        if len(history) == self._rows_written:
+            return
+        writer = Writer(str(self._folder))
+        for row in history[self._rows_written :]:
+            for name, value in row.items():
+                if name != "step":
+                    writer.add_scalar(name, value, int(row["step"]))
+        writer.close()
+        self._rows_written = len(history)

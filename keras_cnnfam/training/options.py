@@ -3,19 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from keras_cnnfam._support.errors import (
-    UsageError,
-    require_bool,
-    require_choice,
-    require_int,
-    require_number,
-)
+from keras_cnnfam._support import errors
 
 STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Options:
     """`train` describes each field. Any may change when a run resumes."""
 
@@ -30,14 +24,16 @@ class Options:
 
     def __post_init__(self) -> None:
         if not hasattr(self.strategy, "num_replicas_in_sync"):
-            require_choice("strategy", self.strategy, STRATEGIES)
+            errors.require_choice("strategy", self.strategy, STRATEGIES)
         if self.tpu is not None and self.strategy in ("mirrored", "multi_worker"):
-            raise UsageError(f"A TPU address goes with the strategy 'tpu', not {self.strategy!r}.")
-        require_choice("precision", self.precision, PRECISIONS)
+            raise errors.UsageError(
+                f"A TPU address goes with the strategy 'tpu', not {self.strategy!r}."
+            )
+        errors.require_choice("precision", self.precision, PRECISIONS)
         if self.xla is not None:
-            require_bool("xla", self.xla)
+            errors.require_bool("xla", self.xla)
         if self.steps_per_call is not None:
-            require_int("steps_per_call", self.steps_per_call)
-        require_number("checkpoint_minutes", self.checkpoint_minutes, at_least=0)
-        require_number("worker_timeout", self.worker_timeout, above=0, at_most=86_400)
-        require_bool("tensorboard", self.tensorboard)
+            errors.require_int("steps_per_call", self.steps_per_call)
+        errors.require_number("checkpoint_minutes", self.checkpoint_minutes, at_least=0)
+        errors.require_number("worker_timeout", self.worker_timeout, above=0, at_most=86_400)
+        errors.require_bool("tensorboard", self.tensorboard)

@@ -5,14 +5,10 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.graph.wiring import leaf_layers
+from keras_cnnfam.layers.nesting import batch_norms
 
 # How far apart the replicas' counts of random draws start. No run gets this far.
 _DRAWS_APART = 10**12
-
-
-def batch_norms(model: keras.Model) -> list[keras.layers.BatchNormalization]:
-    return [x for x in leaf_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
 
 
 def synchronize_batch_norm(model: keras.Model, synchronized: bool = True) -> None:

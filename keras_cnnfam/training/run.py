@@ -1,12 +1,12 @@
 """From a recipe to a finished run folder."""
 
-import errno
+import importlib.util
 import json
 import platform
 import sys
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -15,32 +15,28 @@ from tqdm.auto import tqdm
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.formats.card import View
 from keras_cnnfam.formats.keras_file import save
-from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.recipes import get_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks.classification.scores import score
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.registry import TaskLike, make_task
 from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
-from keras_cnnfam.training.replicas import synchronize_batch_norm
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.task import Task
-from keras_cnnfam.training.tensorboard_log import require_tensorboard
 from keras_cnnfam.training.trainer import Trainer
 
 Callbacks = Sequence[keras.callbacks.Callback]
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
 
 def train(
     recipe: str | Recipe,
-    out: PathLike,
+    out: PathLike | None,
     *,
-    data: PathLike | None = None,
+    task: TaskLike = "classification",
+    data: PathLike | Source | None = None,
     strategy: Any = "auto",
     tpu: str | None = None,
     precision: str = "auto",
@@ -59,8 +55,10 @@ def train(
 
     Args:
         recipe: A name from `list_recipes`, or the result of `get_recipe`.
-        out: The run folder, local or `gs://`. `load(out)` opens the trained model.
-        data: Replaces the recipe's data; see `data.load`.
+        out: The run folder, local or `gs://`. `load(out)` opens the trained model. With None
+            nothing is written or resumed; to keep the model, pass a task and read its `model`.
+        task: What to learn: a `tasks.Task`, its class, or its name.
+        data: Replaces the recipe's data: what `data.load` takes, or a dataset that is open.
         strategy: "auto" (the workers in `TF_CONFIG`, or else every GPU), "mirrored",
             "multi_worker", "tpu", or a `tf.distribute.Strategy`.
         tpu: The TPU's name or address; by default the local one.
@@ -77,26 +75,22 @@ def train(
 
     Raises:
         UsageError: Before anything is written, for a mistake in the recipe, data or folder.
-        ArithmeticError: When the loss stops being finite.
+        TrainingDiverged: When the loss stops being finite.
         MemoryError: With the `accumulation` to try.
-        ConnectionError: When a worker never arrives or is lost.
+        WorkerLost: When a worker never arrives or is lost.
         KeyboardInterrupt, SystemExit: On Ctrl-C and SIGTERM, after a checkpoint.
     """
     recipe = recipe if isinstance(recipe, Recipe) else get_recipe(recipe)
+    source = data if isinstance(data, Source) else None
     if data is not None:
-        recipe = apply_overrides(recipe, {"data.source": data})
-    options = Options(
-        strategy=strategy,
-        tpu=tpu,
-        precision=precision,
-        xla=xla,
-        steps_per_call=1 if callbacks and steps_per_call is None else steps_per_call,
-        checkpoint_minutes=checkpoint_minutes,
-        worker_timeout=worker_timeout,
-        tensorboard=tensorboard,
-    )
-    RunFolder(out).check_recipe(recipe)  # before the wait for any workers
-    return Run(recipe, out, make_engine(options), verbose).carry_out(None, callbacks)
+        recipe = apply_overrides(recipe, {"data.source": "(in memory)" if source else data})
+    steps_per_call = 1 if callbacks and steps_per_call is None else steps_per_call
+    pacing = (steps_per_call, checkpoint_minutes, worker_timeout)
+    options = Options(strategy, tpu, precision, xla, *pacing, tensorboard)
+    chosen = make_task(task)
+    if out is not None:
+        RunFolder(out).check_recipe(recipe)  # before the wait for any workers
+    return Run(make_engine(options), verbose, callbacks).carry_out(recipe, chosen, source, out)
 
 
 def make_engine(options: Options) -> Engine:
@@ -107,8 +101,8 @@ def make_engine(options: Options) -> Engine:
             "Recipes need Keras's TensorFlow or JAX backend, and its default float32 policy. "
             "For mixed precision, pass precision."
         )
-    if options.tensorboard:
-        require_tensorboard()
+    if options.tensorboard and not importlib.util.find_spec("tensorboard"):
+        raise UsageError("TensorBoard logs need `pip install tensorboard`.")
     if backend == "jax":
         from keras_cnnfam.training.on_jax.engine import JaxEngine
 
@@ -118,156 +112,103 @@ def make_engine(options: Options) -> Engine:
     return TensorFlowEngine(options)
 
 
+@dataclass(frozen=True)
 class Run:
-    def __init__(
-        self,
-        recipe: Recipe,
-        out: PathLike,
-        engine: Engine,
-        verbose: bool,
-        make_task: Callable[[Recipe, Engine, Source | None], Task] = Task,
-    ) -> None:
-        self._recipe, self._engine, self._verbose = recipe, engine, verbose
-        self._folder, self._make_task = RunFolder(out), make_task
+    """How runs are carried out. Without `exports`, none ends with a SavedModel."""
 
-    def carry_out(self, source: Source | None, callbacks: Callbacks = ()) -> dict[str, Any]:
+    engine: Engine
+    verbose: bool
+    callbacks: Callbacks = ()
+    exports: bool = True
+
+    def carry_out(
+        self, recipe: Recipe, task: Task, source: Source | None, out: PathLike | None
+    ) -> dict[str, Any]:
         """`source` is the recipe's data, where the caller has opened it already."""
-        recipe, engine, folder = self._recipe, self._engine, self._folder
-        folder.check_recipe(recipe)
+        engine, folder = self.engine, None if out is None else RunFolder(out)
         engine.check(recipe)
-        try:
-            with folder, engine.explaining_failures(recipe):
-                # Early, so that a second process on a live run is refused before it reads data.
-                if engine.is_chief and folder.recipe.exists() and not folder.metrics.exists():
-                    folder.claim()
-                task = self._make_task(recipe, engine, source)
-                data_record = task.describe_data()
-                folder.check_data(data_record)
-                # Each machine may keep the data in another place.
-                shared = replace(recipe, data=replace(recipe.data, source="")).settings()
-                self._require_same("recipe or data", [shared, data_record])
-                self._require_same("run folder", folder.metrics.exists())
-                if metrics := folder.finished_metrics():
-                    result = self._describe_result(task, metrics)
-                    self._say(f"This run is already finished. {result}")
-                    return metrics
-                metrics = self._train(task, data_record, callbacks)
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
-                raise
-            raise OSError(
-                error.errno,
-                f"There is no room to write {folder.path}. Its checkpoints so far are whole; free "
-                "some space, and the same command resumes",
-            ) from error
-        self._say(self._describe_result(task, metrics))
+        with engine.explaining_failures(recipe):
+            if folder is None:
+                job = Job(recipe, task, source, engine.sample)
+                metrics = self._train(job, Trainer(job, engine, None, self._say))
+            else:
+                folder.check_recipe(recipe)
+                with folder:
+                    metrics = self._in_folder(recipe, task, source, folder)
+        result = f"Test {task.describe_result(metrics)} (epoch {metrics['kept_epoch']})."
+        if folder and self.exports:
+            export = f"To serve it: cnnfam export {folder.path} --out"
+            result += (
+                f" {'SavedModel:' if folder.saved_model.exists() else export} {folder.saved_model}"
+            )
+        self._say(result)
         return metrics
 
-    def _train(
-        self, task: Task, data_record: dict[str, Any], callbacks: Callbacks
+    def _in_folder(
+        self, recipe: Recipe, task: Task, source: Source | None, folder: RunFolder
     ) -> dict[str, Any]:
-        recipe, engine, folder = self._recipe, self._engine, self._folder
-        keras.utils.set_random_seed(recipe.seed)
-        with engine.scope():
-            model = task.build_model()
-        # Wired now, so that a protocol which cannot run is refused before training.
-        test = self._make_final_test(task, model)
-        machine = {
-            "strategy": engine.name,
-            "device": engine.device,
-            "replicas": engine.replicas,
-            "workers": engine.workers,
-            "accumulation": recipe.accumulation,
-            **engine.prepare(model, recipe),
-        }
+        engine = self.engine
+        # Early, so that a second process on a live run is refused before it reads data.
+        if engine.is_chief and folder.recipe.exists() and not folder.metrics.exists():
+            folder.claim()
+        job = Job(recipe, task, source, engine.sample)
+        folder.check_data(data_record := job.describe_data())
+        # Each machine may keep the data in another place.
+        shared = replace(recipe, data=replace(recipe.data, source="")).settings()
+        self._require_same("recipe or data", [shared, data_record])
+        self._require_same("run folder", folder.metrics.exists())
+        if metrics := folder.finished_metrics():
+            self._say("This run is already finished.")
+            return metrics
+
+        trainer = Trainer(job, engine, folder, self._say)
+        choices = trainer.choices
         self._require_same(
-            "precision or steps a call", [machine["precision"], engine.steps_per_call]
+            "precision or steps a call", [choices["precision"], engine.steps_per_call]
         )
-        trainer = Trainer(task, model, engine, folder, self._say)
         if engine.is_chief:
-            folder.begin(recipe, data_record, {"runtime": machine, "versions": _versions()})
+            runtime = {**engine.describe(), "accumulation": recipe.accumulation, **choices}
+            folder.begin(recipe, data_record, {"runtime": runtime, "versions": _versions()})
         engine.gather(0)
         folder.await_record(engine.options.worker_timeout)
         trainer.restore()
         self._require_same("run folder", trainer.state.step)
-        self._say(_describe_start(task, model, machine))
-        if trainer.state.step:
-            self._say(f"Resuming from step {trainer.state.step:,} of {task.total_steps:,}.")
-
         try:
-            kept = trainer.fit([*callbacks, *[Progress(recipe.batch_size)] * self._verbose])
+            metrics = self._train(job, trainer)
         except TrainingDiverged as error:
             trainer.restore()
-            _compute_plainly(model)
+            trainer.compute_plainly()
             if engine.is_chief:
-                save(model, folder.last_good_model)
+                save(task.model, folder.last_good_model)
             raise TrainingDiverged(
                 f"{error} The checkpoint of step {trainer.state.step} is kept, and its model is "
                 f"{folder.last_good_model}."
             ) from None
+        if engine.is_chief:
+            save(task.model, folder.model)
+            if self.exports and keras.config.backend() == "tensorflow":
+                from keras_cnnfam.serving.exports.export import export
 
-        history = trainer.state.history
-        is_refitted = trainer.transfer.refit_head(kept, history)
-        _compute_plainly(model)
-        if engine.is_chief:
-            save(model, folder.model)
-            if task.ends_in_export:
-                engine.export(model, folder.saved_model)
-        metrics = RunFolder.versioned(
-            {
-                **test(),
-                "test_images": len(task.test),
-                "val_top1": kept.get("val_accuracy"),
-                "kept_epoch": kept["epoch"],
-                "head_refitted": is_refitted,
-                "epochs": len(history),
-                "training_seconds": sum(row["seconds"] for row in history),
-            }
-        )
-        if engine.is_chief:
+                export(task.model, folder.saved_model, task=task)
             folder.finish(metrics)
         engine.gather(0)  # so that any worker can open the result
         return metrics
 
-    def _make_final_test(self, task: Task, model: keras.Model) -> Callable[[], dict[str, Any]]:
-        settings, batch_size = task.recipe.test, task.part_size
-        size = settings.crop_size
-        view = View(size, interpolation=task.view.interpolation) if size else None
-        framing = {"view": view, "scales": settings.scales, "mirror": settings.mirror}
-        served = task.make_scorer(model, task.test, self._engine)
-        others = {
-            name: self._engine.make_predictor(
-                model, task.test, batch_size, protocol=name, **framing
-            )
-            for name in settings.protocols
-        }
-        return lambda: {**served(), "protocols": {k: score(v) for k, v in others.items()}}
+    def _train(self, job: Job, trainer: Trainer) -> dict[str, Any]:
+        self._say(_describe_start(job, self.engine, trainer.choices))
+        if trainer.state.step:
+            self._say(f"Resuming from step {trainer.state.step:,} of {job.total_steps:,}.")
+        return trainer.run([*self.callbacks, *[Progress(job.recipe.batch_size)] * self.verbose])
 
     def _require_same(self, subject: str, value: Any) -> None:
-        checksums = self._engine.gather(zlib.crc32(json.dumps(value, sort_keys=True).encode()))
+        checksums = self.engine.gather(zlib.crc32(json.dumps(value, sort_keys=True).encode()))
         if len(set(checksums)) > 1:
             raise UsageError(f"The workers differ in their {subject}. Give all the same command.")
 
     def _say(self, line: str) -> None:
-        if self._verbose:
+        if self.verbose:
             tqdm.write(line)
             sys.stdout.flush()
-
-    def _describe_result(self, task: Task, metrics: dict[str, Any]) -> str:
-        folder, protocols = self._folder, metrics["protocols"].items()
-        others = "".join(f", {name} {each['top1']:.2%}" for name, each in protocols)
-        serving = f"SavedModel: {folder.saved_model}"
-        if not folder.saved_model.exists():
-            serving = f"To serve it: cnnfam export {folder.path} --out {folder.saved_model}"
-        key = "top1" if "top1" in metrics else task.measure
-        result = f"Test {key.replace('top1', 'top-1').replace('_', ' ')} {metrics[key]:.2%}{others}"
-        return f"{result} (epoch {metrics['kept_epoch']}).{f' {serving}' * task.ends_in_export}"
-
-
-def _compute_plainly(model: keras.Model) -> None:
-    """What is saved does not depend on the devices that trained it."""
-    set_precision(model, "float32")
-    synchronize_batch_norm(model, False)
 
 
 def _versions() -> dict[str, str]:
@@ -276,16 +217,13 @@ def _versions() -> dict[str, str]:
     return {**versions, "python": platform.python_version()}
 
 
-def _describe_start(task: Task, model: keras.Model, machine: dict[str, Any]) -> str:
-    held_out = 0 if task.validation is None else len(task.validation)
-    devices = f"{machine['replicas']} x {machine['device']}"
-    if machine["workers"] > 1:
-        devices += f" on {machine['workers']} workers"
-    outputs = "classes" if task.class_names else "outputs"
-    kernels = "XLA" if machine["xla"] else f"oneDNN {machine['onednn']}"
+def _describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
+    model, held_out = job.task.model, 0 if job.validation is None else len(job.validation)
+    workers = f" on {engine.workers} workers" if engine.workers > 1 else ""
+    kernels = "XLA" if choices["xla"] else f"oneDNN {choices['onednn']}"
     return (
-        f"Model: {model.name}, {model.outputs[0].shape[-1]} {outputs}, "
+        f"Model: {model.name}, {job.task.describe_outputs()}, "
         f"input {'x'.join(map(str, model.input_shape[1:]))}\n"
-        f"Images: {len(task.train):,} training, {held_out:,} validation, {len(task.test):,} test\n"
-        f"Device: {devices}, {machine['precision']}, {kernels}"
+        f"Images: {len(job.train):,} training, {held_out:,} validation, {len(job.test):,} test\n"
+        f"Device: {engine.replicas} x {engine.device}{workers}, {choices['precision']}, {kernels}"
     )

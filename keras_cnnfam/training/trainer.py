@@ -1,80 +1,122 @@
-"""The epoch loop. It knows no family, backend or device beyond the engine that it is given."""
+"""The epoch loop. It knows no task, backend or device beyond those that it is given."""
 
 import time
 from collections.abc import Callable, Sequence
 
 import keras
 
-from keras_cnnfam.training.checkpoints import Checkpoints, RunState
+from keras_cnnfam.data.split import Split
+from keras_cnnfam.formats.records import versioned
+from keras_cnnfam.graph.precision import set_precision
+from keras_cnnfam.tasks.scoring import Figures, Score
+from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
 from keras_cnnfam.training.engine import Engine, Step
-from keras_cnnfam.training.from_recipe import make_callbacks, make_optimizer
-from keras_cnnfam.training.history import draw_curves, write_table
+from keras_cnnfam.training.from_recipe import make_optimizer, recipe_callbacks
+from keras_cnnfam.training.history import TensorBoardLog, draw_curves, write_table
+from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.replicas import synchronize_batch_norm
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.selection import Row
+from keras_cnnfam.training.selection import Row, best_epoch, last_clear_gain
 from keras_cnnfam.training.stopping import StopRequest, stop_as
-from keras_cnnfam.training.task import Task
-from keras_cnnfam.training.tensorboard_log import TensorBoardLog
 from keras_cnnfam.training.transfer import TransferStages
 
 
 class Trainer:
+    """Builds the job's model and trains it. Without a folder it writes nothing."""
+
     def __init__(
-        self,
-        task: Task,
-        model: keras.Model,
-        engine: Engine,
-        folder: RunFolder,
-        say: Callable[[str], None],
+        self, job: Job, engine: Engine, folder: RunFolder | None, say: Callable[[str], None]
     ) -> None:
-        self._task, self._model, self._engine = task, model, engine
-        self._folder, self._say = folder, say
-        # Without a validation set the curves show the test set, and nothing is chosen by it.
-        self._prefix = "test_" if task.validation is None else "val_"
-        scored = task.test if task.validation is None else task.validation
-        self._score = task.make_scorer(model, scored, engine, is_weighted=True)
-        self.transfer = stages = TransferStages(task, model, engine, self._score)
+        self._job, self._engine, self._say, task = job, engine, say, job.task
+        self._resumes, self._written = folder is not None, folder if engine.is_chief else None
+        keras.utils.set_random_seed(job.recipe.seed)
         with engine.scope():
-            optimizer = make_optimizer(stages.body_recipe(), model, task.steps_per_epoch)
-            self._step = engine.make_step(task, model, optimizer, stages.body_weights)
+            self._model = model = job.build_model()
+        # Wired now, so that a test which cannot run is refused before training.
+        self._tests = self._make_scorer(job.test), task.make_further_tests(job.part_size)
+        self.choices = engine.prepare(task, job.recipe)
+        set_precision(model, self.choices["precision"])
+        task.use_precision(self.choices["precision"])
+        # Without a validation set the curves show the test set, and nothing is chosen by it.
+        self._prefix = "test_" if job.validation is None else "val_"
+        self._validate = self._make_scorer(job.test if job.validation is None else job.validation)
+        self._transfer = stages = TransferStages(job, engine, self._validate)
+        with engine.scope():
+            optimizer = make_optimizer(stages.body_recipe(), model, job.steps_per_epoch)
+            self._step = engine.make_step(job, optimizer, stages.body_weights)
             steps = [self._step]
             if stages.head_epochs:
-                adam = keras.optimizers.Adam()
-                self._head_step = engine.make_step(task, model, adam, stages.head_weights)
+                self._head_step = engine.make_step(
+                    job, keras.optimizers.Adam(), stages.head_weights
+                )
                 steps.append(self._head_step)
         # Callbacks look for the optimiser on the model.
         model.optimizer = self._step.optimizer
-        self._checkpoints = Checkpoints(
-            folder.checkpoints,
-            [*model.variables, *(v for step in steps for v in step.optimizer.variables)],
-            task.best_row,
-            [variable for step in steps for variable in step.scaling_variables],
-            engine.is_chief,
+        variables = [*model.variables, *(v for step in steps for v in step.optimizer.variables)]
+        scaling = [variable for step in steps for variable in step.scaling_variables]
+        self._checkpoints = (
+            Checkpoints(folder.checkpoints, variables, self._best_of, scaling, engine.is_chief)
+            if folder
+            else CheckpointsInMemory(variables, self._best_of)
         )
         self.state = RunState()
 
     def restore(self) -> None:
         self.state = self._checkpoints.restore_newest() or RunState()
 
-    def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
-        """Train to the end. Leave the kept epoch's weights in the model, and return its row."""
-        task, state = self._task, self.state
-        epochs = task.recipe.total_epochs(task.steps_per_epoch)
-        own_callbacks = make_callbacks(task.recipe)
+    def run(self, callbacks: Sequence[keras.callbacks.Callback]) -> Figures:
+        """Train to the end, leave the kept epoch's weights in the model, and return its metrics."""
+        job, score = self._job, self._job.task.score
+        kept, history = self._fit(callbacks), self.state.history
+        is_refitted = self._transfer.refit_head(kept, history)
+        self.compute_plainly()
+        metrics = {
+            **{name: value for test in self._tests for name, value in test().items()},
+            "test_images": len(job.test),
+            f"val_{score.name}": kept.get(f"val_{score.history_name}"),
+            "kept_epoch": kept["epoch"],
+            "head_refitted": is_refitted,
+            "epochs": len(history),
+            "training_seconds": sum(row["seconds"] for row in history),
+        }
+        return versioned(metrics)
+
+    def compute_plainly(self) -> None:
+        """Undo what suited the devices, so that what is saved does not depend on them."""
+        set_precision(self._model, "float32")
+        synchronize_batch_norm(self._model, False)
+
+    def _make_scorer(self, split: Split) -> Callable[[], Figures]:
+        """Return a function that scores the model's current weights on `split`."""
+        task = self._job.task
+        predict = self._engine.make_predictor(task, split, self._job.part_size)
+        return lambda: {k: float(v) for k, v in task.evaluator(split).run(predict()).items()}
+
+    def _best_of(self, history: Sequence[Row]) -> Row | None:
+        job, score = self._job, self._job.task.selection_score()
+        if job.recipe.transfer.head_fraction and job.validation is not None:
+            return last_clear_gain(history, score, len(job.validation))
+        return best_epoch(history, score)
+
+    def _fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
+        job, state, written = self._job, self.state, self._written
+        epochs = job.recipe.total_epochs(job.steps_per_epoch)
+        own_callbacks = recipe_callbacks(job.recipe, job.task.score)
         callbacks = keras.callbacks.CallbackList(
             [*own_callbacks, *extra_callbacks],
             model=self._model,
             epochs=epochs,
-            steps=task.steps_per_epoch,
-            total_steps=task.total_steps,
+            steps=job.steps_per_epoch,
+            total_steps=job.total_steps,
             first_step=state.step,
         )
         if state.step == 0:
-            if self.transfer.head_epochs:
-                self._head_step.optimizer.learning_rate = self.transfer.start_head()
+            if self._transfer.head_epochs:
+                self._head_step.optimizer.learning_rate = self._transfer.start_head()
             self._checkpoints.save(state)
         self._saved_at, self._saved_step = time.monotonic(), state.step
-        has_board = self._engine.options.tensorboard and self._engine.is_chief
-        self._board = TensorBoardLog(self._folder.tensorboard) if has_board else None
+        has_board = self._engine.options.tensorboard
+        self._board = TensorBoardLog(written.tensorboard) if written and has_board else None
         self._model.stop_training = False
         callbacks.on_train_begin()
         self._replay_plateaus(own_callbacks)
@@ -89,37 +131,36 @@ class Trainer:
             callbacks.on_train_end()
             self._model.optimizer = None  # or its slots would be saved with the model
             self._write_history()
-            if state.history and self._engine.is_chief:
-                draw_curves(state.history, task.recipe.name, self._folder.curves, task.measure)
+            if state.history and written:
+                score = job.task.score.history_name
+                draw_curves(state.history, job.recipe.name, written.curves, score)
 
-        keeps_best = task.recipe.keep == "best"
+        keeps_best = job.recipe.keep == "best"
         best = self._checkpoints.restore_best(state.history) if keeps_best else None
-        self._step.optimizer.finalize_variable_values(self.transfer.body_weights)
+        self._step.optimizer.finalize_variable_values(self._transfer.body_weights)
         return best or state.history[-1]
 
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
-        task, state = self._task, self.state
-        step = self._head_step if epoch < self.transfer.head_epochs else self._step
+        job, state = self._job, self.state
+        step = self._head_step if epoch < self._transfer.head_epochs else self._step
         self._model.optimizer = step.optimizer
         callbacks.on_epoch_begin(epoch)
-        steps = min(task.steps_per_epoch, task.total_steps - epoch * task.steps_per_epoch)
+        steps = min(job.steps_per_epoch, job.total_steps - epoch * job.steps_per_epoch)
         self._train(step, epoch, steps, callbacks)
 
         started, sums = time.perf_counter(), state.partial_epoch
         callbacks.on_test_begin()
-        scores = self._score()
+        scores, score = self._validate(), job.task.score
         callbacks.on_test_end()
         logs = {
             **self._running_means(steps),
-            f"{self._prefix}loss": scores["loss"],
-            self._prefix + task.measure: scores[
-                {"accuracy": "top1"}.get(task.measure, task.measure)
-            ],
+            f"{self._prefix}loss": Score("loss").read(scores),
+            self._prefix + score.history_name: score.read(scores),
             "learning_rate": sums["learning_rate"],
-            "images_per_second": steps * task.recipe.batch_size / sums["seconds"],
+            "images_per_second": steps * job.recipe.batch_size / sums["seconds"],
         }
-        if self.transfer.head_epochs:
-            logs["unfrozen"] = int(epoch >= self.transfer.head_epochs)
+        if self._transfer.head_epochs:
+            logs["unfrozen"] = int(epoch >= self._transfer.head_epochs)
         callbacks.on_epoch_end(epoch, dict(logs))
         seconds = sums["seconds"] + time.perf_counter() - started
         state.history.append({"epoch": epoch + 1, "step": state.step, **logs, "seconds": seconds})
@@ -130,19 +171,19 @@ class Trainer:
     ) -> None:
         """The epoch's remaining steps."""
         state, per_call = self.state, self._engine.steps_per_call
-        done = state.step - epoch * self._task.steps_per_epoch
+        done = state.step - epoch * self._job.steps_per_epoch
         if done == steps:
             return
         started, sums = time.perf_counter(), state.partial_epoch
-        feed = self._engine.feed(step, self._task, self._model, epoch, done)
+        feed = self._engine.feed(step, self._job, epoch, done)
         while done < steps:
             # Counted from the epoch's start, so that a resumed run's calls are an unbroken one's.
             count = min(per_call - done % per_call, steps - done)
             callbacks.on_train_batch_begin(done)
             for figures in step(feed, count):
-                for name in self._task.training_figures:
-                    sums[name] = sums.get(name, 0.0) + figures[name]
-                sums["learning_rate"] = figures["learning_rate"]
+                sums["learning_rate"] = figures.pop("learning_rate")
+                for name, value in figures.items():
+                    sums[name] = sums.get(name, 0.0) + value
             done, state.step = done + count, state.step + count
             callbacks.on_train_batch_end(done - 1, self._running_means(done))
             sums["seconds"] = sums.get("seconds", 0.0) + time.perf_counter() - started
@@ -151,7 +192,7 @@ class Trainer:
 
     def _running_means(self, steps: int) -> Row:
         sums = self.state.partial_epoch
-        return {name: sums[name] / steps for name in self._task.training_figures}
+        return {k: sums[k] / steps for k in sums if k not in ("learning_rate", "seconds")}
 
     def _pause(self) -> None:
         """Save if it is time, and stop if asked to. One worker's signal or clock counts for all."""
@@ -162,7 +203,8 @@ class Trainer:
             self._save()
         if signal:
             self._engine.gather(0)  # so that none leaves before the chief has written
-            self._say(f"Stopped at step {self.state.step:,}. The same command resumes from there.")
+            advice = " The same command resumes from there." * self._resumes
+            self._say(f"Stopped at step {self.state.step:,}.{advice}")
             stop_as(int(signal))
 
     def _save(self) -> None:
@@ -170,8 +212,8 @@ class Trainer:
         self._saved_at, self._saved_step = time.monotonic(), self.state.step
 
     def _write_history(self) -> None:
-        if self.state.history and self._engine.is_chief:
-            write_table(self.state.history, self._folder.history)
+        if self.state.history and self._written:
+            write_table(self.state.history, self._written.history)
         if self._board:
             self._board.update(self.state.history)
 
@@ -179,6 +221,6 @@ class Trainer:
         """A plateau schedule's state follows from the history that a checkpoint holds."""
         for callback in callbacks:
             if isinstance(callback, keras.callbacks.ReduceLROnPlateau):
-                self._model.optimizer.learning_rate = self._task.recipe.optimizer.lr
+                self._model.optimizer.learning_rate = self._job.recipe.optimizer.lr
                 for epoch, row in enumerate(self.state.history):
                     callback.on_epoch_end(epoch, dict(row))

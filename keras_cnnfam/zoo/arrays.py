@@ -11,8 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.zoo.peers import SQUEEZENET_AUTHORS, Peer
-from keras_cnnfam.zoo.squeezenet_file import read_compressed_squeezenet
+from keras_cnnfam.zoo.peers import Peer
 from keras_cnnfam.zoo.torch_files import read_torch_file
 from keras_cnnfam.zoo.variants import VARIANTS
 
@@ -21,7 +20,6 @@ Arrays = dict[str, np.ndarray]
 _WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")
 # Counters, and auxiliary heads, which we start afresh.
 _UNUSED = re.compile(r".*\.num_batches_tracked|(AuxLogits|aux\d)\..*")
-_OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(\d)")
 _UNNAMED = re.compile(r"(conv2d|batch_normalization)(?:_(\d+))?(/.*)")
 
 
@@ -33,8 +31,8 @@ def read_file(path: Path, peer: Peer) -> Mapping[str, Any]:
         model = getattr(keras.applications, peer.name.partition("/")[2])(weights=None, **options)
         model.load_weights(path)
         return from_model(model)
-    if peer.name == SQUEEZENET_AUTHORS.name:
-        return read_compressed_squeezenet(path)
+    if peer.read_file:
+        return peer.read_file(path)
     if path.suffix != ".safetensors" and not _looks_like_safetensors(path):
         return read_torch_file(path)
     try:
@@ -52,7 +50,8 @@ def from_model(model: Any) -> Mapping[str, Any]:
 def tidy(given: Mapping[str, Any], peer: Peer) -> Arrays:
     arrays = {}
     for name, value in given.items():
-        plain = _keras_name(str(name)) if peer.is_keras else _torch_name(str(name))
+        plain = _keras_name(str(name)) if peer.is_keras else _WRAPPERS.sub("", str(name))
+        plain = re.sub(*peer.old_names, plain) if peer.old_names else plain
         if plain in arrays:
             raise UsageError(f"Two arrays are both named {plain!r}.")
         if not _UNUSED.fullmatch(plain):
@@ -64,10 +63,6 @@ def _looks_like_safetensors(path: Path) -> bool:
     """A length, then JSON. The hub's own cache keeps files under names without a suffix."""
     with path.open("rb") as file:
         return file.read(9)[8:] == b"{"
-
-
-def _torch_name(name: str) -> str:
-    return _OLD_DENSENET.sub(r"\1\2", _WRAPPERS.sub("", name))
 
 
 def _keras_name(path: str) -> str:

@@ -58,8 +58,11 @@ class Record:
 
 @functools.cache
 def records() -> Mapping[str, Record]:
-    rows = csv.DictReader(_lines("catalogue.tsv"), delimiter="\t")
-    return {row["name"]: _record(row) for row in rows}
+    return {row["name"]: _record(row) for row in read_table("catalogue.tsv")}
+
+
+def read_table(filename: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(_lines(filename), delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
 def list_weights() -> list[str]:

@@ -1,10 +1,12 @@
 """Other libraries' networks, as settings of ours. This module imports no Keras."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from keras_cnnfam.formats.card import View
+from keras_cnnfam.zoo.squeezenet_file import read_compressed_squeezenet
 
 # Mean and standard deviation of RGB pixels in 0..255.
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]
@@ -36,6 +38,10 @@ class Peer:
         is_bgr: Its first convolution reads blue first.
         has_spare_biases: Its convolutions have biases even before BN.
         slides_head: On larger images its dense layers slide, and the scores are averaged.
+        head: Our name for the layer that scores the classes.
+        old_names: A pattern in the names that older releases gave its arrays, and its replacement.
+        read_file: Reads a file of its own format.
+        read_graph: Finds constructor arguments that only the arrays give away.
     """
 
     name: str
@@ -47,6 +53,10 @@ class Peer:
     is_bgr: bool = False
     has_spare_biases: bool = False
     slides_head: bool = False
+    head: str = "logits"
+    old_names: tuple[str, str] | None = None
+    read_file: Callable[[Path], Mapping[str, Any]] | None = None
+    read_graph: Callable[[Mapping[str, Any], Mapping[str, Any]], dict[str, Any]] | None = None
 
     @property
     def is_keras(self) -> bool:
@@ -62,12 +72,15 @@ def _torchvision() -> Iterator[Peer]:
     for size in ("50_32x4d", "101_32x8d", "101_64x4d"):
         yield peer(f"resnext{size}", "torch_resnet")
     for depth in (121, 161, 169, 201):
-        yield peer(f"densenet{depth}", "torch_densenet")
+        dotted = r"(denselayer\d+\.(?:norm|conv))\.(\d)", r"\1\2"
+        yield replace(peer(f"densenet{depth}", "torch_densenet"), old_names=dotted)
     for depth in (11, 13, 16, 19):
         yield peer(f"vgg{depth}", "torchvision_vgg")
         yield replace(peer(f"vgg{depth}_bn", "torchvision_vgg"), has_spare_biases=True)
-    yield peer("squeezenet1_0", "torchvision_squeezenet1_0", "squeezenet", pad_conv10=False)
-    yield peer("squeezenet1_1", "torchvision_squeezenet1_1", pad_conv10=False)
+    for name, model in (("squeezenet1_0", "squeezenet"), ("squeezenet1_1", "")):
+        yield replace(
+            peer(name, f"torchvision_{name}", model, pad_conv10=False), head="conv10_conv"
+        )
     yield peer("alexnet", "torchvision_alexnet", layout="torchvision")
     # With their checkpoints, these two undo the library's normalisation (`transform_input`).
     centred = STATISTICS["centred"]
@@ -135,14 +148,22 @@ def _keras() -> Iterator[Peer]:
     for depth in (121, 169, 201):
         yield Peer(f"keras/DenseNet{depth}", f"densenet{depth}", "keras_densenet", epsilon)
     yield from (caffe(name, "keras_vgg") for name in ("VGG16", "VGG19"))
-    yield slim("MobileNet", "mobilenet", "keras_mobilenet", 224, padding="keras")
+    mobilenet = slim("MobileNet", "mobilenet", "keras_mobilenet", 224, padding="keras")
+    yield replace(mobilenet, read_graph=_mobilenet_widths)
     yield slim("InceptionV3", "inception_v3", "keras_inception", 299)
     yield slim("InceptionResNetV2", "inception_resnet_v2", "keras_inception", 299)
     yield slim("NASNetMobile", "nasnet_mobile", "keras_nasnet", 224, pool_padding="include")
     yield slim("NASNetLarge", "nasnet_large", "keras_nasnet", 331, pool_padding="include")
 
 
-SQUEEZENET_AUTHORS = Peer(
+def _mobilenet_widths(arrays: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """One name in Keras covers every width, which the last convolution gives away."""
+    widths = {key: arguments[key] for key in ("alpha", "depth_multiplier") if key in arguments}
+    last = arrays.get("conv_pw_13_bn/beta")
+    return widths if last is None else {"alpha": last.size / 1024} | widths
+
+
+_SQUEEZENET_AUTHORS = Peer(
     "authors/squeezenet",
     "squeezenet",
     "ours",
@@ -150,8 +171,10 @@ SQUEEZENET_AUTHORS = Peer(
     STATISTICS["squeezenet"],
     View(227, 227 / 256, keep_aspect=False),
     is_bgr=True,
+    head="conv10_conv",
+    read_file=read_compressed_squeezenet,
 )
 
 PEERS: Mapping[str, Peer] = {
-    peer.name: peer for peer in (*_torchvision(), *_timm(), *_keras(), SQUEEZENET_AUTHORS)
+    peer.name: peer for peer in (*_torchvision(), *_timm(), *_keras(), _SQUEEZENET_AUTHORS)
 }

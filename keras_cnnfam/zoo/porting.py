@@ -83,11 +83,9 @@ def fill(target: Target, peer: Peer, arrays: Arrays) -> None:
 
 def classifier_size(peer: Peer, arrays: Arrays) -> int | None:
     """How many classes the arrays score; None if they have no classifier."""
-    for peer_layer in NAMINGS[peer.naming](["logits", "conv10_conv"]):
-        bias = arrays.get(_key(peer, peer_layer, "bias"))
-        if bias is not None and bias.ndim == 1:
-            return len(bias)
-    return None
+    (head,) = NAMINGS[peer.naming]([peer.head])
+    bias = arrays.get(_key(peer, head, "bias"))
+    return len(bias) if bias is not None and bias.ndim == 1 else None
 
 
 def _key(peer: Peer, peer_layer: str, role: str) -> str:

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.formats.card import Card, attach_card, card_of
+from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.zoo.adapting import channel_statistics, transfer
 from keras_cnnfam.zoo.arrays import Arrays, read_file, tidy
 from keras_cnnfam.zoo.catalogue import Record, imagenet_classes
@@ -71,7 +71,7 @@ def build_pretrained(
         fill(source, peer, arrays)
         transfer(source, target, peer.statistics)
 
-    card = card_of(target.model) or Card(peer.view)
+    card = Card.of(target.model) or Card(peer.view)
     is_square = shape is not None and shape[-3] is not None and shape[-3] == shape[-2]
     is_imagenet = has_top and wanted["classes"] == checkpoint.classes == IMAGENET_CLASSES
     card = replace(

@@ -14,10 +14,7 @@ from keras_cnnfam.zoo.variants import VARIANTS
 Arguments = Mapping[str, Any]
 
 # They change how a model trains, and not what its weights compute.
-_FREE_ARGUMENTS = frozenset(
-    {"aux_heads", "aux_weight", "bn_momentum", "drop_path", "dropout", "initial_bias"}
-    | {"resolution", "revive_classes"}
-)
+_FREE_ARGUMENTS = {"aux_heads", "aux_weight", "bn_momentum", "dropout", "resolution"}
 
 
 def choose_record(
@@ -110,5 +107,5 @@ def _identify(path: Path, family: list[Record]) -> Record:
 
 
 def _same(given: Any, wanted: Any) -> bool:
-    # The command line reads SqueezeNet's version "1.1" as a number.
+    # The command line reads a version such as "1.1" as a number.
     return bool(given == wanted) or str(given) == str(wanted)

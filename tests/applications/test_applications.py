@@ -3,18 +3,21 @@
 import inspect
 import math
 
+import jedi
 import keras
 import numpy as np
 import pytest
 from support import (
     FAMILIES,
     INCEPTIONS,
+    ROOT,
     build,
     families,
     fashion,
     infer,
     pixels,
     randomize_statistics,
+    run_python,
     small_side,
 )
 
@@ -218,3 +221,13 @@ def test_decode_predictions():
     ]
     with pytest.raises(ValueError, match=r"got \(1, 10\)"):
         apps.resnet.decode_predictions(scores[:, :10])
+
+
+def test_an_editor_shows_each_constructors_arguments():
+    stub = ROOT / "keras_cnnfam/applications/__init__.pyi"
+    assert stub.read_text() == run_python(ROOT / "tools/constructor_stubs.py")
+    for name in filter(lambda name: name[0].isupper(), cf.applications.__all__):
+        typed = f"import keras_cnnfam as cf\ncf.applications.{name}("
+        (shown,) = jedi.Script(typed, project=jedi.Project(ROOT)).get_signatures()
+        expected = inspect.signature(getattr(cf.applications, name)).parameters
+        assert [each.name for each in shown.params] == list(expected)

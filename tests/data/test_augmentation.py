@@ -6,7 +6,8 @@ from support import pixels
 
 import keras_cnnfam as cf
 from keras_cnnfam.data import ops, views
-from keras_cnnfam.recipes.schema import AUGMENTATIONS
+from keras_cnnfam.data.augmentations import AUGMENTATIONS
+from keras_cnnfam.data.batches import augmented_batches
 
 
 def sample(steps, image, count=200):
@@ -198,3 +199,20 @@ def test_googlenets_144_crops_are_distinct_and_mirrored():
     crops = views.googlenet_crops(tf.constant(pixels(40, 60, 3)), cf.data.View(28)).numpy()
     assert len({crop.tobytes() for crop in crops}) == len(crops) == 144
     np.testing.assert_array_equal(crops[72:], crops[:72, :, ::-1])
+
+
+def test_an_example_op_moves_a_target_with_its_pixels():
+    images, columns = np.zeros((40, 8, 8), "uint8"), np.arange(40) % 3
+    images[np.arange(40), :, columns] = 255
+
+    def mirror(example, seed):
+        flipped = example | {"image": example["image"][:, ::-1], "column": 7 - example["column"]}
+        return tf.cond(
+            tf.random.stateless_uniform((), seed) < 0.5, lambda: flipped, lambda: example
+        )
+
+    split = cf.data.from_arrays({"image": images, "column": columns}).train
+    steps = [cf.data.ops.shift(1), cf.data.ops.ExampleOp(mirror)]
+    (batch,) = augmented_batches(split, steps, 36, dict, 0, 0, 0, 0, (0, 1), 0, 0)
+    np.testing.assert_array_equal(np.argmax(batch["image"][:, 0, :, 0], 1), batch["column"])
+    assert set(batch["column"].numpy()) == {0, 1, 2, 5, 6, 7}

@@ -1,17 +1,18 @@
 import json
 import os
+from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from runs import assert_same_weights, snapshot
-from support import write_colours
+from support import tiny_recipe, write_colours
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.experiments.compression.kernels import kernel_variables
-from keras_cnnfam.experiments.compression.retraining import TiedStep
+from keras_cnnfam.experiments.compression.retraining import HeldWeights
 from keras_cnnfam.experiments.quantities import parse_budget, parse_bytes
 from keras_cnnfam.formats.card import Card, View, attach_card
 
@@ -77,12 +78,17 @@ def test_every_stage_on_a_users_model_and_resuming(own, small_npz, tmp_path):
         cf.compress(own, tmp_path, prune_epochs=4, **options)
 
 
-def test_a_centroid_moves_by_the_sum_of_its_members_gradients():
-    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2, use_bias=False, name="d")])
+def test_a_centroid_gets_the_sum_of_its_members_gradients_and_a_zero_none(small_npz):
+    head = keras.layers.Dense(2, use_bias=False, name="d")
+    model = keras.Sequential([keras.Input((1, 1, 2)), head])
     model.set_weights([np.array([[1.0, 0], [1, 2]])])
-    step = TiedStep(["d"], model, keras.optimizers.SGD(1.0))
-    step(iter([(tf.constant([[1.0, 1]]), tf.constant([[1.0, 0]]))]))  # both logits are 2
-    np.testing.assert_allclose(model.get_weights()[0], [[2, 0], [2, 1.5]])
+    task = HeldWeights(cf.tasks.Classification(), model, ["d"])
+    data = cf.data.load(small_npz)
+    task.start(
+        tiny_recipe("", data__image_size=1), replace(data, train=replace(data.train, channels=2))
+    )
+    (found,) = task.adjust_gradients([tf.constant([[1.0, 2], [4, 8]])], task.build_model().weights)
+    np.testing.assert_array_equal(found, [[5, 0], [5, 8]])
 
 
 def test_a_budget_is_met_closely_or_refused(own, tmp_path):

@@ -1,33 +1,29 @@
 import json
 import os
+import re
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 from runs import history
-from support import colour_model, infer, write_colours, write_images
+from support import ROOT, colour_model, infer, write_colours, write_images
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data.unlabelled import load_images
-from keras_cnnfam.experiments.distillation.objectives import (
-    ClassScores,
-    embedder_of,
-    mean_average_precision,
-)
-from keras_cnnfam.formats.card import card_of
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.experiments.distillation.objectives import SoftScores, embedder_of
+from keras_cnnfam.tasks.multilabel.task import mean_average_precision
 
 QUICK = {"precision": "float32", "verbose": False}
 
 
 def test_the_softened_loss_has_hintons_gradient(rng):
     teachers, students = rng.normal(0, 3, (2, 5, 3)).astype("float32")
-    objective = ClassScores(Classifier.of(colour_model("rgb")), temperature=4.0)
     with tf.GradientTape() as tape:
         tape.watch(logits := tf.constant(students))
-        losses = objective.losses(tf.nn.softmax(teachers), logits)
+        (losses,) = SoftScores(4.0).losses({"target": tf.nn.softmax(teachers)}, [logits]).values()
     expected = 4 * (tf.nn.softmax(students / 4) - tf.nn.softmax(teachers / 4))
     np.testing.assert_allclose(tape.gradient(losses, logits), expected, atol=1e-5)
 
@@ -107,7 +103,7 @@ def test_attributes_are_scored_against_the_truth(colours, tmp_path):
     assert history(out)[-1]["val_mean_average_precision"] > 0.97  # against the teacher
 
 
-def test_an_embedding_student_is_served_as_vectors(colours, tmp_path):
+def test_an_embedding_student_is_served_as_vectors(colours, tmp_path, capsys, monkeypatch):
     teacher, out = network(None, 12, np.eye(3) * 2), tmp_path / "run"
     settings = SETTINGS | {"data.image_size": 8, "optimizer.lr": 0.02}
     metrics = cf.distill(
@@ -122,7 +118,20 @@ def test_an_embedding_student_is_served_as_vectors(colours, tmp_path):
         metrics["loss"], rel=1e-3
     )
     assert metrics["explained_variance"] > 0.8
-    assert card_of(cf.load(out)).class_names is None
+    card = cf.Card.of(cf.load(out))
+    assert (card.task, card.outputs, card.class_names) == ("embedding", "embedding", None)
+
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    Image.fromarray(images[0].astype("uint8")).save(photo := str(tmp_path / "0.png"))
+    for student in (out, ROOT / "tests/stored/0.1.0/embedding"):
+        assert main(["predict", str(student), photo]) == 0
+        assert re.fullmatch(r".*png: embedding [^%]+\n", capsys.readouterr().out)
+        assert main(["explain", str(student), photo]) == 2
+        assert "it gives embedding" in capsys.readouterr().err
+    (row,) = cf.predict(cf.load(out), photo)
+    np.testing.assert_allclose(row["embedding"], found["outputs"][0], atol=1e-4)
+    with pytest.raises(cf.UsageError, match="Use the objective 'embeddings'"):
+        cf.distill(out, "resnet8", colours, tmp_path / "again")
 
 
 @pytest.mark.slow

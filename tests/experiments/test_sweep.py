@@ -2,6 +2,7 @@ import csv
 import os
 
 import keras
+import numpy as np
 import pytest
 from runs import snapshot
 
@@ -115,3 +116,31 @@ def test_the_command_says_what_fits(tmp_path, capsys, monkeypatch):
     assert main([*start, "depth=9"]) == 1
     assert main([*start, "dept=8"]) == 2
     assert "Did you mean 'depth'" in capsys.readouterr().err
+
+
+def test_points_are_ranked_on_held_out_images_and_never_on_the_test_set(tmp_path):
+    """The test labels are the wrong way round, so learning nothing scores best there."""
+    labels = np.arange(60) % 2
+    images = np.broadcast_to(255 * labels[:, None, None], (60, 8, 8)).astype("uint8")
+    np.savez(tmp_path / "x.npz", x_train=images, y_train=labels, x_test=images, y_test=1 - labels)
+
+    def build():
+        steps = [keras.layers.Rescaling(1 / 128, -1), keras.layers.Flatten()]
+        head = keras.layers.Dense(2, "softmax", kernel_initializer="zeros")
+        model = keras.Sequential([keras.Input((8, 8, 1)), *steps, head])
+        head.bias.assign([0.5, 0])
+        return model
+
+    options = {"data": tmp_path / "x.npz", "recipe": "resnet20_cifar10", "verbose": False}
+    options |= {"grid": {"optimizer.lr": [1e-9, 0.1]}, "budget": "1MB"}
+    settings = {"epochs": 3, "data.augmentation": "none", "data.holdout": 0}
+    with pytest.warns(UserWarning, match="not ranked"):
+        assert cf.sweep(build, tmp_path / "a", overrides=settings, **options)["best"] is None
+    del settings["data.holdout"]
+    assert not cf.get_recipe(options["recipe"]).data.holdout
+    results = cf.sweep(build, tmp_path / "b", overrides=settings, **options)
+    assert [(r["val_top1"], r["top1"], r["pareto"]) for r in results["rows"]] == [
+        (0.5, 0.5, False),
+        (1, 0, True),
+    ]
+    assert results["best"]["optimizer.lr"] == 0.1

@@ -19,7 +19,7 @@ from support import (
 )
 
 import keras_cnnfam as cf
-from keras_cnnfam.formats.card import Card, View, attach_card, card_of
+from keras_cnnfam.formats.card import Card, View, attach_card
 
 WITHOUT_OUR_PACKAGE = """
 import pathlib, sys
@@ -88,7 +88,7 @@ def test_the_card_travels_and_a_newer_one_is_refused(tmp_path):
     model, card = build("resnet", classes=2), Card(View(32, 0.9), ("é", "=1+1"), "mine")
     attach_card(model, card)
     cf.save(model, tmp_path / "m.keras")
-    assert card_of(cf.load(tmp_path / "m.keras")) == card
+    assert Card.of(cf.load(tmp_path / "m.keras")) == card
     model.save(tmp_path / "future.keras")
     with zipfile.ZipFile(tmp_path / "future.keras", "a") as archive:
         archive.writestr("cnnfam.json", json.dumps({"format_version": 99}))

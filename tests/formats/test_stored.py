@@ -9,7 +9,7 @@ from runs import untimed
 from support import ROOT, infer
 
 import keras_cnnfam as cf
-from keras_cnnfam.formats.card import card_of
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes.schema import flatten_settings
 
 V1, V2 = ROOT / "tests/stored/v1", ROOT / "tests/stored/v2"
@@ -22,7 +22,7 @@ def test_models_give_their_outputs(name, path):
 
 
 def test_the_card_is_read():
-    assert card_of(cf.load(V1 / "run")).class_names == ("even", "odd")
+    assert Card.of(cf.load(V1 / "run")).class_names == ("even", "odd")
 
 
 def test_a_compressed_model_gives_its_outputs(tmp_path):

@@ -6,6 +6,7 @@ from support import infer, pixels, randomize_statistics
 
 import keras_cnnfam as cf
 from keras_cnnfam import layers
+from keras_cnnfam.layers.nesting import leaf_layers
 
 BLOCKS = {
     "fire": lambda **k: layers.Fire(2, 4, 4, bypass="complex", **k),
@@ -105,3 +106,26 @@ def test_global_data_format_is_not_followed():
     finally:
         keras.config.set_image_data_format("channels_last")
     assert cf.cost(model).params == 75_290
+
+
+@pytest.mark.parametrize(
+    "activation", ["gelu", keras.activations.silu, keras.layers.PReLU(shared_axes=(1, 2))]
+)
+def test_every_block_takes_any_activation_and_saves_it(activation, tmp_path):
+    images = keras.Input((8, 8, 4))
+    model = keras.Model(images, [make(activation=activation)(images) for make in BLOCKS.values()])
+    assert not [x for x in leaf_layers(model) if isinstance(x, keras.layers.ReLU)]
+    cf.save(model, tmp_path / "m.keras")
+    batch, loaded = pixels(2, 8, 8, 4) / 64 - 2, cf.load(tmp_path / "m.keras")
+    for found, expected in zip(infer(loaded, batch), infer(model, batch), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_a_residual_unit_computes_with_its_activation():
+    block, batch = layers.ResidualBlock(4, activation="tanh"), pixels(2, 8, 8, 4) / 64 - 2
+    block(batch)
+    for weight in block.trainable_weights:
+        weight.assign(np.zeros(weight.shape))
+    np.testing.assert_allclose(block(batch), np.tanh(batch), atol=1e-6)
+    with pytest.raises(cf.UsageError, match="not a Keras one"):
+        cf.create_model("resnet8", activation="rellu")

@@ -44,16 +44,17 @@ def open_onnx(path):
 
 @families(slow=(*INCEPTIONS, "vgg", "alexnet", "googlenet", "nasnet"))
 def test_litert_and_onnx_give_the_models_outputs(family, tmp_path):
-    side = small_side(family)
+    # These are deep enough to amplify rounding, unless no map is 1x1 and most ReLUs are on.
+    side, shift = (107, 1.5) if family in INCEPTIONS else (small_side(family), 0.5)
     many = pixels(CALIBRATION_IMAGES, side, side + 3, 3)
-    model, images = calibrate(build(family, input_shape=many.shape[1:], classes=5), many), many[:3]
+    model = calibrate(build(family, input_shape=many.shape[1:], classes=5), many, shift)
+    images = many[:3]
     cf.export(model, tmp_path / "m.tflite", "litert")
     cf.export(model, tmp_path / "m.onnx", "onnx")
     by_litert = open_runner(tmp_path / "m.tflite")(images=images)["probabilities"]
     (by_onnx,) = open_onnx(tmp_path / "m.onnx").run(["probabilities"], {"images": images})
-    tolerance = 1e-4 if family in INCEPTIONS else 1e-5
     for found in (by_litert, by_onnx):
-        np.testing.assert_allclose(found, infer(model, images), atol=tolerance)
+        np.testing.assert_allclose(found, infer(model, images), atol=1e-5)
 
 
 @pytest.mark.parametrize("onednn", ["0", "1"])

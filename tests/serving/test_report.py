@@ -9,7 +9,7 @@ import pytest
 from support import colour_model, write_colours
 
 import keras_cnnfam as cf
-from keras_cnnfam.tasks.classification.tally import Tally
+from keras_cnnfam.tasks.classification.report import Report
 
 NAMES = ("=1+1", '<img src=x onerror="1">', "é & $x$")
 
@@ -24,10 +24,9 @@ def photos(tmp_path):
 
 
 def test_figures_by_hand():
-    tally = Tally("abc")
-    for probabilities, label in (([0.9, 0.1, 0], 0), ([0.9, 0.1, 0], 1), ([0.2, 0.5, 0.3], 1)):
-        tally.add(np.array(probabilities), label)
-    figures = tally.figures()
+    probabilities = np.array([[0.9, 0.1, 0], [0.9, 0.1, 0], [0.2, 0.5, 0.3]])
+    batch = {"label": np.array([0, 1, 1])}, {"probabilities": probabilities}
+    figures = Report("abc", None).run([batch])
     assert figures["top1"] == pytest.approx(2 / 3)
     assert figures["balanced_top1"] == pytest.approx(0.75)
     assert figures["loss"] == pytest.approx(-np.log(0.9 * 0.1 * 0.5) / 3)
@@ -39,11 +38,10 @@ def test_figures_by_hand():
 
 
 def test_the_most_confident_mistakes_are_kept(rng):
-    probabilities, tally = rng.dirichlet(np.ones(4), 300), Tally("abcd")
-    for row in probabilities:
-        tally.add(row, 0)
+    probabilities, report = rng.dirichlet(np.ones(4), 300), Report("abcd", None)
+    report.add({"label": np.zeros(300, int)}, {"probabilities": probabilities})
     wrong = [n for n in np.argsort(-probabilities.max(1)) if probabilities[n].argmax()]
-    assert [guess.position for guess in tally.worst_mistakes()] == wrong[:24]
+    assert [guess.position for guess in report.worst_mistakes()] == wrong[:24]
 
 
 def test_the_report_stands_alone_and_names_stay_text(photos, tmp_path):

@@ -57,7 +57,7 @@ def test_a_dead_network_scores_chance(split):
 
 @pytest.mark.parametrize(("protocol", "batch_size"), [("1-crop", 8), ("1-crop", 1), ("dense", 8)])
 def test_no_batch_of_one_reaches_the_model(protocol, batch_size, split, monkeypatch):
-    monkeypatch.setattr(onednn, "batch_of_one_is_slow", lambda: True)
+    monkeypatch.setattr(onednn, "fewest_images", lambda: 2)
     smallest = tf.Variable(100)
 
     class Spy(keras.layers.GlobalAveragePooling2D):

@@ -11,18 +11,21 @@ from runs import AtEpoch, assert_same_weights, interrupt
 import keras_cnnfam as cf
 from keras_cnnfam._support import locking
 from keras_cnnfam._support.files import locate
+from keras_cnnfam.tasks import Classification
 from keras_cnnfam.training.checkpoints import Checkpoints, RunState
-from keras_cnnfam.training.selection import most_accurate
+from keras_cnnfam.training.selection import best_epoch
 
 
 def write_epochs(folder, accuracies):
     """The variable holds the number of the epoch that wrote it."""
     variable, state = keras.Variable(np.zeros(20, "float32")), RunState()
-    checkpoints = Checkpoints(folder, [variable], most_accurate)
+    checkpoints = Checkpoints(folder, [variable], lambda x: best_epoch(x, Classification.score))
     for epoch, accuracy in enumerate(accuracies, 1):
         variable.assign(np.full(20, epoch))
         state.step = epoch
-        state.history.append({"epoch": epoch, "step": epoch, "val_accuracy": accuracy})
+        state.history.append(
+            {"epoch": epoch, "step": epoch, "val_loss": 1, "val_accuracy": accuracy}
+        )
         checkpoints.save(state)
     return checkpoints, variable, state
 
@@ -70,10 +73,10 @@ def test_a_later_format_is_refused_and_not_taken_for_damage(tmp_path):
         checkpoints.restore_newest()
 
 
-@pytest.mark.parametrize("scheme", ["", "file://"])
-def test_a_claim_keeps_others_out_until_it_ends(scheme, tmp_path, monkeypatch):
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_a_claim_keeps_others_out_until_it_ends(is_remote, bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(locking, "_RENEWAL_SECONDS", 0.2)
-    path = locate(f"{scheme}{tmp_path}/.lock")
+    path = locate(f"{bucket if is_remote else tmp_path}/.lock")
     (tmp_path / ".lock").write_text("left by a killed process")
     for _ in range(2):
         with locking.claim(path), pytest.raises(cf.UsageError, match="Another process"):

@@ -26,8 +26,9 @@ from support import pixels, tiny_recipe
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data import views
+from keras_cnnfam.data.augmentations import make_ops, steps_of
 from keras_cnnfam.recipes.schema import Data
-from keras_cnnfam.training.on_jax import augmenting
+from keras_cnnfam.training.on_jax import ops
 from keras_cnnfam.training.on_jax.engine import JaxEngine
 from keras_cnnfam.training.options import Options
 
@@ -65,6 +66,22 @@ def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path, mon
     assert loss == pytest.approx(found["loss"], rel=1e-4)
 
 
+def test_transfer_stages_train_the_same_arrays_as_on_tensorflow(small_npz, tmp_path):
+    settings = {"transfer.stages": 1, "steps": 2}
+    process = start_training(small_npz, tmp_path / "jax", settings, **ON_JAX)
+    cf.train(tiny_recipe(small_npz, **settings), tmp_path / "tf", precision="float32")
+    outcome(process)
+
+    def trained(run):
+        """A checkpoint's first arrays are the model's."""
+        start, model = np.load(run / "checkpoints/step-000000000.npz"), cf.load(run)
+        moved = (w for n, w in enumerate(model.variables) if (w.numpy() != start[str(n)]).any())
+        return [weight.path for weight in moved if weight.trainable]
+
+    assert trained(tmp_path / "jax") == trained(tmp_path / "tf")
+    assert len(trained(tmp_path / "jax")) == 8
+
+
 @pytest.mark.slow
 def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(small_npz, tmp_path):
     settings = {"model": "densenet_bc_40_12", "model_args.depth": 10, "model_args.dropout": 0.2}
@@ -87,15 +104,18 @@ def test_a_stopped_and_a_killed_run_end_as_an_unbroken_one(small_npz, tmp_path):
 def test_framing_is_tensorflows(name, shape):
     images, view = pixels(2, *shape, 3), cf.data.view_for(name, 8)
     expected = [views.one_crop(tf.constant(image), view) for image in images]
-    np.testing.assert_allclose(augmenting.frame(images, view), expected, atol=0.51)
+    np.testing.assert_allclose(ops.frame(images, view), expected, atol=0.51)
 
 
 def augment(images, mean=0.0, **settings):
     keys = jax.random.split(jax.random.key(0), len(images))
     targets = np.eye(4, dtype="float32")[np.arange(len(images)) % 4]
-    mean = np.float32(mean)
-    compiled = jax.jit(lambda *given: augmenting.augment(*given, replace(PLAIN, **settings), mean))
-    return jax.device_get(compiled(images, targets, keys))
+    data = replace(PLAIN, **settings)
+    steps = steps_of(data.augmentation, 8, data.padding, mean)
+    chain = make_ops(steps + [("cutout", data.cutout, mean)] * bool(data.cutout), ops)
+    compiled = jax.jit(lambda batch: ops.augment(batch, keys, chain, dict, data))
+    batch = jax.device_get(compiled({"image": images, "target": targets}))
+    return batch["image"], batch["target"]
 
 
 def test_pad_crop_draws_every_shift_and_flip_and_pads_with_the_mean():

@@ -147,8 +147,9 @@ def test_a_full_disk_keeps_what_was_there(recipe, whole, tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:TensorFlow reads")
 @pytest.mark.slow
-def test_a_run_resumes_on_other_devices_at_a_url(recipe, whole, tmp_path, monkeypatch, capsys):
-    """`file://` goes through `tf.io.gfile`, as `gs://` does."""
+def test_a_run_resumes_on_other_devices_at_a_url(
+    recipe, whole, tmp_path, bucket, monkeypatch, capsys
+):
     monkeypatch.setattr(locking, "_RENEWAL_SECONDS", 0.1)
     monkeypatch.setattr(os, "environ", dict(os.environ))
     folder = shutil.copytree(whole, tmp_path / "run [1]")
@@ -158,7 +159,8 @@ def test_a_run_resumes_on_other_devices_at_a_url(recipe, whole, tmp_path, monkey
         max(folder.glob("checkpoints/*")),
     ):
         path.unlink()
-    url, data = f"file://{folder}", f"file://{recipe.data.source}"
+    shutil.copy(recipe.data.source, tmp_path / "data.npz")
+    url, data = f"{bucket}/{folder.name}", f"{bucket}/data.npz"
     metrics = cf.train(recipe, url, data=data, strategy="mirrored", precision="mixed_float16")
     assert "Resuming from step 25 of 30" in capsys.readouterr().out
     assert untimed(folder)[:5] == untimed(whole)[:5]

@@ -11,10 +11,11 @@ from support import FAMILIES, build, families, pixels, small_side, tiny_recipe
 import keras_cnnfam as cf
 from keras_cnnfam._support import onednn
 from keras_cnnfam.graph.precision import set_precision
+from keras_cnnfam.tasks.registry import task_of
+from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_tensorflow.strategies import make_strategy
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
-from keras_cnnfam.training.task import Task
 
 
 def test_a_batch_must_divide_among_the_devices(mirrored):
@@ -42,9 +43,8 @@ def test_the_oldest_gpu_decides_the_precision(generations, precision, monkeypatc
     monkeypatch.setattr(
         tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": (gpu, 0)}
     )
-    chosen = engine.prepare(model, tiny_recipe("x.npz"))
+    chosen = engine.prepare(task_of(model), tiny_recipe("x.npz"))
     assert (chosen["precision"], chosen["xla"]) == (precision, True)
-    assert model.get_layer("stem_conv").dtype_policy.name == precision
 
 
 @pytest.mark.slow
@@ -87,21 +87,21 @@ def test_tpu_start_up_and_choices(tpu_calls, small_npz):
     assert " ".join(tpu_calls) == (
         "experimental_connect_to_cluster<pod> initialize_tpu_system<pod> TPUStrategy<pod>"
     )
-    task = Task(recipe, engine)
+    job = Job(recipe, cf.tasks.Classification(), None, engine.sample)
     with engine.scope():
-        model = task.build_model()
-        chosen = engine.prepare(model, recipe)
-        step = engine.make_step(task, model, cf.training.SGD(), model.trainable_weights)
+        model = job.build_model()
+        chosen = engine.prepare(job.task, recipe)
+        step = engine.make_step(job, cf.training.SGD(), model.trainable_weights)
     assert (engine.device, chosen["precision"], engine.steps_per_call) == (
         "TPU",
         "mixed_bfloat16",
         32,
     )
-    specs = engine.feed(step, task, model, 0, 0).element_spec
+    specs = engine.feed(step, job, 0, 0).element_spec.values()
     shapes = [
         each.shape for spec in specs for each in tf.nest.flatten(spec, expand_composites=True)
     ]
-    assert shapes == [(8, 14, 14, 1)] * 2 + [(8, 10)] * 2
+    assert shapes == [(8, 14, 14, 1)] * 2 + [(8,)] * 2 + [(8, 10)] * 2
 
 
 def test_an_absent_tpu_is_a_clear_error(tpu_calls, monkeypatch):
@@ -147,14 +147,14 @@ def processor(monkeypatch):
 def test_onednn_choice(flag, batch, users, chosen, processor):
     processor(flag)
     if users:
-        os.environ[onednn.ONEDNN_VARIABLE] = users
-    onednn.choose_onednn(batch)
-    assert onednn.onednn_setting() == chosen
+        os.environ[onednn.VARIABLE] = users
+    onednn.choose(batch)
+    assert onednn.setting() == chosen
 
 
 def test_training_on_single_images_in_the_trap_is_refused(processor):
     processor("avx2")
-    os.environ[onednn.ONEDNN_VARIABLE] = "1"
+    os.environ[onednn.VARIABLE] = "1"
     with pytest.raises(cf.UsageError, match="TF_ENABLE_ONEDNN_OPTS=0"):
         make_engine(Options()).check(tiny_recipe("x.npz", batch_size=4, accumulation=4))
 
@@ -170,7 +170,10 @@ def test_training_on_single_images_in_the_trap_is_refused(processor):
 def test_precision_choice(flag, family, precision, processor):
     model = build(family)
     processor(flag)
-    assert make_engine(Options()).prepare(model, tiny_recipe("x.npz"))["precision"] == precision
+    assert (
+        make_engine(Options()).prepare(task_of(model), tiny_recipe("x.npz"))["precision"]
+        == precision
+    )
 
 
 def test_set_precision_reaches_the_convolutions():

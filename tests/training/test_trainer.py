@@ -1,7 +1,10 @@
+import gc
 import json
+import weakref
 
 import keras
 import numpy as np
+import psutil
 import pytest
 import tensorflow as tf
 from PIL import Image
@@ -9,10 +12,10 @@ from runs import AtEpoch, history, interrupt, snapshot, untimed
 from support import fashion, infer, tiny_recipe
 
 import keras_cnnfam as cf
+from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.task import Task
 
 
 @pytest.fixture(scope="module")
@@ -161,9 +164,9 @@ def test_mistakes_are_refused_before_anything_is_written(overrides, message, sma
 
 def test_a_run_too_short_for_its_bn_momentum_is_warned_of(small_npz):
     recipe = tiny_recipe(small_npz, epochs=100, model_args__bn_momentum=0.9997)
-    task = Task(recipe, make_engine(Options()))
+    job = Job(recipe, cf.tasks.Classification(), None, make_engine(Options()).sample)
     with pytest.warns(UserWarning, match="500 steps are too few"):
-        task.build_model()
+        job.build_model()
 
 
 @pytest.fixture(scope="module")
@@ -226,3 +229,18 @@ def test_averaged_weights_are_validated_kept_and_resumed(small_npz, tmp_path):
     held_out = cf.data.load(small_npz).train.divide(recipe.data.holdout)[1]
     loss = cf.training.evaluate(cf.load(whole), held_out)["loss"]
     assert loss == pytest.approx(history(whole)[-1]["val_loss"], rel=1e-4)
+
+
+@pytest.mark.parametrize("runs", [2, pytest.param(200, marks=pytest.mark.slow)])
+def test_runs_without_a_folder_leave_nothing_behind(runs, small_npz, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    models, sizes = [], []
+    for seed in range(runs):
+        recipe = tiny_recipe(small_npz, steps=2, seed=seed, model_args__batch_norm=False)
+        cf.train(recipe, None, task=(task := cf.tasks.Classification()), verbose=False)
+        models.append(weakref.ref(task.model))
+        sizes.append(psutil.Process().memory_info().rss)
+    del task
+    gc.collect()
+    assert not any(model() for model in models) and not list(tmp_path.iterdir())
+    assert max(sizes[runs // 2 :]) - max(sizes[: runs // 2]) < 100e6

@@ -12,7 +12,7 @@ from support import infer, pixels
 import keras_cnnfam as cf
 from keras_cnnfam import applications as apps
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.formats.card import View, card_of
+from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.zoo import pretrained
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.variants import VARIANTS
@@ -103,7 +103,7 @@ def test_the_record_brings_its_graph_framing_and_names(original, tmp_path):
     model, images = apps.ResNet18(weights="imagenet", **LOGITS), pixels(2, 224, 224, 3)
     assert_close(infer(model, images), infer(original, images))
     cf.save(model, tmp_path / "m.keras")
-    card = card_of(cf.load(tmp_path / "m.keras"))
+    card = Card.of(cf.load(tmp_path / "m.keras"))
     assert card.view == View(224, 224 / 235, interpolation="bicubic")
     assert (card.weights, card.class_names[0]) == (NAME, "tench")
 
@@ -127,7 +127,7 @@ def test_no_top_other_classes_and_other_sizes(original):
     assert_close(infer(resized, images), infer(original, images))
     five = cf.create_model(NAME, input_shape=(45, 64, 3), classes=5)
     assert_close(infer(cf.features(five), images)["C5"], expected)
-    assert (five.output_shape, card_of(five).class_names) == ((None, 5), None)
+    assert (five.output_shape, Card.of(five).class_names) == ((None, 5), None)
 
 
 def test_a_fourth_channel_starts_with_no_effect(original):

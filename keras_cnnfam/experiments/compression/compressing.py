@@ -1,6 +1,6 @@
 """From a trained model to a `.cnnz` file, with its size and accuracy after each stage."""
 
-import functools
+import copy
 import os
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
 from keras_cnnfam._support.files import PathLike, replacing
+from keras_cnnfam.experiments import given
 from keras_cnnfam.experiments.compression import budget as budgets
+from keras_cnnfam.experiments.compression import retraining
 from keras_cnnfam.experiments.compression.images import Images
 from keras_cnnfam.experiments.compression.kernels import (
     Kernels,
@@ -20,34 +22,21 @@ from keras_cnnfam.experiments.compression.kernels import (
     prune,
     share_all,
 )
-from keras_cnnfam.experiments.compression.retraining import (
-    SHARING_RATE,
-    RetrainingTask,
-    retraining_recipe,
-    with_tuned_centroids,
-)
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
-from keras_cnnfam.experiments.given import (
-    ModelLike,
-    absolute,
-    fingerprint,
-    fitted_to,
-    open_model,
-    plain_copy,
-    require_fit,
-)
 from keras_cnnfam.experiments.quantities import parse_bytes
 from keras_cnnfam.formats import cnnz
-from keras_cnnfam.formats.keras_file import load
+from keras_cnnfam.formats.loading import load
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.registry import TaskLike, task_of
+from keras_cnnfam.tasks.scoring import Score
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 
 
 def compress(
-    model: ModelLike,
+    model: given.ModelLike,
     out: PathLike,
     *,
     data: PathLike | None = None,
@@ -62,6 +51,7 @@ def compress(
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
+    task: TaskLike | None = None,
 ) -> Results:
     """Deep Compression, into `out/model.cnnz`. It saves storage, not time or memory.
 
@@ -69,7 +59,7 @@ def compress(
     to 4 bytes a parameter, and `rows` with the size and accuracy after each stage.
 
     Args:
-        model: A classifier, or a path for `load`. It is left as it is.
+        model: A trained model, or a path for `load`. It is left as it is.
         out: The folder for the file, the results and the retraining runs.
         data: Labelled images to retrain and test on; by default a run folder's own. Without any,
             nothing is retrained or tested.
@@ -86,6 +76,7 @@ def compress(
         overrides: Values of the retraining recipe by dotted key, as for `get_recipe`.
         precision: Of retraining, as for `train`.
         verbose: Show progress.
+        task: In place of the one that the model's card names.
     """
     for name, epochs in (("prune_epochs", prune_epochs), ("share_epochs", share_epochs)):
         require_int(name, epochs, minimum=0)
@@ -93,27 +84,33 @@ def compress(
     require_bool("huffman", huffman)
     if budget is not None and (sparsity, bits) != (None, None):
         raise UsageError("Give a budget, or sparsity and bits, but not both.")
+    if keras.config.backend() != "tensorflow":
+        raise UsageError("A .cnnz file needs Keras's TensorFlow backend.")
     most_bytes = None if budget is None else parse_bytes(budget)
     folder, engine = ExperimentFolder(out, "compress"), make_engine(Options(precision=precision))
-    work, stored = _Work(plain_copy(open_model(model)), gaps, huffman), _stored_data(model)
+    work, stored = (
+        _Work(given.plain_copy(given.open_model(model)), gaps, huffman),
+        _stored_data(model),
+    )
     data = data if data is not None else stored.get("source")
     skip_unreadable = skip_unreadable or stored.get("skip_unreadable", False)
     if data is None:
         prune_epochs = share_epochs = 0
     shares = _sparsities(sparsity, 0.5 if prune_epochs else 0.0, work.kernels())
     widths = _widths(bits, 5 if prune_epochs or share_epochs else 8, work.kernels())
-    images = Images(work.model, data, bool(prune_epochs or share_epochs), skip_unreadable)
+    known = task_of(work.model, task)
+    images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable)
     recipe = None
     if images.source is not None:
-        recipe = retraining_recipe(work.model, absolute(data or ""), stored)
-        recipe = fitted_to(apply_overrides(recipe, overrides or {}), images.source)
-        require_fit(work.model, recipe.data.image_size, images.source.train.channels)
+        recipe = retraining.retraining_recipe(work.model, given.absolute(data or ""), stored)
+        recipe = given.fitted_to(apply_overrides(recipe, overrides or {}), images.source)
+        given.require_fit(work.model, recipe.data.image_size, images.source.train.channels)
     if most_bytes is not None:
         planned = budgets.plan(work.kernels(), most_bytes, work.size_with)
         shares, widths = {"*": planned[0]}, {"*": planned[1]}
     folder.begin(
         {
-            "model": fingerprint(work.model),
+            "model": given.fingerprint(work.model),
             "data": images.fingerprint(),
             **{"sparsity": shares, "bits": widths, "budget": most_bytes},
             **{"prune_epochs": prune_epochs, "share_epochs": share_epochs},
@@ -125,42 +122,49 @@ def compress(
         return results
 
     def retrain(name: str, recipe: Recipe, tied: Collection[str] = ()) -> None:
-        before, task = work.kernels(), functools.partial(RetrainingTask, work.model, tied)
-        Run(recipe, folder.path / name, engine, verbose, task).carry_out(images.source)
+        before, held = work.kernels(), retraining.HeldWeights(copy.copy(known), work.model, tied)
+        Run(engine, verbose, exports=False).carry_out(
+            recipe, held, images.source, folder.path / name
+        )
         work.model.set_weights(load(folder.path / name).get_weights())
-        work.assign(with_tuned_centroids(before, work.kernels(), tied))
+        work.assign(retraining.with_tuned_centroids(before, work.kernels(), tied))
 
-    rows = [work.row("original", images, 4 * work.model.count_params())]
+    def row(stage: str, size: int | None = None) -> dict[str, Any]:
+        return {"stage": stage, **work.measure(size), **images.test(engine)}
+
+    rows = [row("original", 4 * work.model.count_params())]
     if any(shares.values()):
         work.assign(prune(work.kernels(), shares))
-        rows.append(work.row("pruned", images))
+        rows.append(row("pruned"))
         if recipe and prune_epochs:
             retrain("prune", apply_overrides(recipe, {"epochs": prune_epochs}))
-            rows.append(work.row("retrained", images))
+            rows.append(row("retrained"))
     if most_bytes is not None:
         widths = {
             "*": budgets.bits_that_fit(work.kernels(), planned[1], most_bytes, work.size_with)
         }
     if any(widths.values()):
         work.assign(share_all(work.kernels(), widths))
-        rows.append(work.row("shared", images))
+        rows.append(row("shared"))
         if recipe and share_epochs:
             own = by_layer(widths, names := list(work.kernels()))
             tied = [name for name in names if own.get(name, widths["*"])]
-            slow = {"epochs": share_epochs, "transfer.body_lr": SHARING_RATE}
+            slow = {"epochs": share_epochs, "transfer.body_lr": retraining.SHARING_RATE}
             untuned = work.model.get_weights()
             retrain("share", apply_overrides(recipe, slow), tied)
             if most_bytes is not None and work.size_with(work.kernels()) > most_bytes:
                 work.model.set_weights(untuned)  # tuning moved a few bytes over a tight budget
             else:
-                rows.append(work.row("tuned", images))
+                rows.append(row("tuned"))
 
     with replacing(file) as draft:
         draft.write_bytes(cnnz.to_bytes(work.model, work.model.get_weights(), gaps, huffman))
-        work.model = load(draft)  # so that the last row is that of the file
-    rows.append(work.row("coded", images, file.stat().st_size))
+        known.adopt(load(draft))  # so that the last row is that of the file
+    rows.append(row("coded", file.stat().st_size))
     summary = {"bytes": rows[-1]["bytes"], "ratio": rows[-1]["ratio"], "tested_on": images.name}
-    return folder.finish({**summary, "sparsity": shares, "bits": widths, "rows": rows}, _plot(rows))
+    return folder.finish(
+        {**summary, "sparsity": shares, "bits": widths, "rows": rows}, _plot(rows, known.score)
+    )
 
 
 class _Work:
@@ -186,51 +190,51 @@ class _Work:
         arrays = [changed[id(w)] if id(w) in changed else w.numpy() for w in self.model.weights]
         return len(cnnz.to_bytes(self.model, arrays, self._gaps, huffman and self._huffman))
 
-    def row(self, stage: str, images: Images, size: int | None = None) -> dict[str, Any]:
+    def measure(self, size: int | None) -> dict[str, Any]:
         """By default, the size is that of the file without Huffman coding."""
         kernels = self.kernels()
         size = size or self.size_with(kernels, huffman=False)
         zeros = np.concatenate([kernel.ravel() == 0 for kernel in kernels.values()]).mean()
-        figures = {"bytes": size, "ratio": 4 * self._parameters / size, "sparsity": float(zeros)}
-        return {"stage": stage, **figures, **images.test(self.model)}
+        return {"bytes": size, "ratio": 4 * self._parameters / size, "sparsity": float(zeros)}
 
 
-def _stored_data(model: ModelLike) -> dict[str, Any]:
+def _stored_data(model: given.ModelLike) -> dict[str, Any]:
     """The data settings of the run that made the model, if it is given as its folder."""
     if not isinstance(model, str | os.PathLike) or not (run := RunFolder(model)).recipe.is_file():
         return {}
     return (run.stored_record() or {})["recipe"]["data"]
 
 
-def _sparsities(given: Any, default: float, kernels: Kernels) -> dict[str, float]:
-    shares = _as_patterns(given, default, kernels)
+def _sparsities(chosen: Any, default: float, kernels: Kernels) -> dict[str, float]:
+    shares = _as_patterns(chosen, default, kernels)
     for share in shares.values():
         require_number("sparsity, a fraction,", share, at_least=0, below=1)
     return {pattern: float(share) for pattern, share in shares.items()}
 
 
-def _widths(given: Any, default: int, kernels: Kernels) -> dict[str, int | None]:
-    widths = _as_patterns(given, default, kernels)
+def _widths(chosen: Any, default: int, kernels: Kernels) -> dict[str, int | None]:
+    widths = _as_patterns(chosen, default, kernels)
     for bits in widths.values():
         if bits not in (*range(2, 9), 32):
             raise UsageError(f"bits must be from 2 to 8, or 32 for no sharing; got {bits!r}.")
     return {pattern: None if bits == 32 else int(bits) for pattern, bits in widths.items()}
 
 
-def _as_patterns(given: Any, default: float, kernels: Kernels) -> dict[str, Any]:
-    patterns = given if isinstance(given, Mapping) else {} if given is None else {"*": given}
+def _as_patterns(chosen: Any, default: float, kernels: Kernels) -> dict[str, Any]:
+    patterns = chosen if isinstance(chosen, Mapping) else {} if chosen is None else {"*": chosen}
     by_layer(patterns, list(kernels))  # refuses one that matches nothing
     return {"*": default, **patterns}
 
 
-def _plot(rows: list[dict[str, Any]]) -> Figure:
+def _plot(rows: list[dict[str, Any]], score: Score) -> Figure:
     figure = Figure(figsize=(7, 3.6), layout="constrained")
     axes, stages = figure.subplots(), [row["stage"] for row in rows]
     bars = axes.bar(stages, [row["bytes"] / 1e6 for row in rows], color="lightsteelblue")
     axes.bar_label(bars, [f"{row['ratio']:.1f}x" for row in rows])
     axes.set(ylabel="megabytes")
-    if "top1" in rows[0]:
-        accuracy = axes.twinx()
-        accuracy.plot(stages, [100 * row["top1"] for row in rows], "o-", color="firebrick")
-        accuracy.set_ylabel("top-1 accuracy, %", color="firebrick")
+    if score.name in rows[0]:
+        scale, unit = (100, ", %") if score.is_fraction else (1, "")
+        scores = axes.twinx()
+        scores.plot(stages, [scale * row[score.name] for row in rows], "o-", color="firebrick")
+        scores.set_ylabel(score.title + unit, color="firebrick")
     return figure

@@ -1,41 +1,34 @@
 """The images that a compressed model is retrained and tested on."""
 
-import keras
-import numpy as np
-
-from keras_cnnfam import data as sources
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.held_out import open_held_out, with_classes
-from keras_cnnfam.formats.card import card_of
-from keras_cnnfam.tasks.classification.protocols import make_predictor
-from keras_cnnfam.tasks.classification.scores import Scores, score
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.data.held_out import HeldOut
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.scoring import Figures
+from keras_cnnfam.training.engine import Engine
+
+_BATCH_SIZE = 64
 
 
 class Images:
     """Without retraining, the test images are those that `evaluate` would use."""
 
-    def __init__(
-        self, model: keras.Model, data: PathLike | None, retrains: bool, skip_unreadable: bool
-    ) -> None:
-        self.source = self.name = self._test = None
-        names, card = Classifier.of(model).class_names, card_of(model)
+    def __init__(self, task: Task, data: PathLike | None, retrains: bool, skips: bool) -> None:
+        self._task, self.source, self._test = task, None, None
         if data is not None and retrains:
-            loaded = sources.load(data, skip_unreadable=skip_unreadable)
-            self.source = with_classes(loaded, names, data)
-            self._test, self._to_model = self.source.test, np.arange(len(names))
-            self.name = f"the test set of {data}"
+            self.source = source = task.match_data(task.open_data(data, skips), data)
+            self._test = HeldOut(source.test, f"the test set of {data}", lambda: source.train)
         elif data is not None:
-            held_out = open_held_out(data, names, card.test_set if card else None, skip_unreadable)
-            self._test, self._to_model = held_out.split, held_out.to_model
-            self.name = held_out.description
+            self._test = task.test_set(data, skips)
+        self.name = None if self._test is None else self._test.description
 
     def fingerprint(self) -> str | None:
-        return None if self._test is None else self._test.fingerprint()[:16]
+        return None if self._test is None else self._test.split.fingerprint()[:16]
 
-    def test(self, model: keras.Model) -> Scores:
+    def test(self, engine: Engine) -> Figures:
+        """Score the current weights of the task's model."""
         if self._test is None:
             return {}
-        predict = make_predictor(model, self._test)
-        scores = score(lambda: ((each, self._to_model[labels]) for each, labels in predict()))
-        return {"top1": scores["top1"], "top5": scores["top5"]}
+        task, split = self._task, self._test.split
+        predict = engine.make_predictor(task, split, _BATCH_SIZE)
+        figures = task.evaluator(split).run(self._test.relabelled(predict))
+        return {k: float(v) for k, v in figures.items() if k != "loss" or k == task.score.name}

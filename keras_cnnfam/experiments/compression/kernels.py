@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.graph.wiring import leaf_layers
+from keras_cnnfam.layers.nesting import leaf_layers
 
 Kernels = dict[str, np.ndarray]
 Setting = TypeVar("Setting")

@@ -1,24 +1,21 @@
 """Training on with the zeros held, and with shared weights moving as one."""
 
-import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from keras_cnnfam.data.split import Source
 from keras_cnnfam.experiments.compression.kernels import Kernels, kernel_variables
-from keras_cnnfam.experiments.given import GivenModelTask
-from keras_cnnfam.formats.card import card_of
+from keras_cnnfam.experiments.given import GivenModel
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Recipe, Schedule, Transfer
-from keras_cnnfam.tasks.framed_model import Classifier
-from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.on_tensorflow.step import TrainStep
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.framed_model import FramedModel
 
 # Peak rates, relative to the size of the weights. A centroid carries many, so it moves slowly.
 PRUNING_RATE, SHARING_RATE = 0.01, 0.001
@@ -27,7 +24,7 @@ _LARGEST_THUMBNAIL = 64
 
 def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) -> Recipe:
     """With the augmentation, smoothing and hold-out of the run or recipe that made the model."""
-    size, card = Classifier.of(model).view.size, card_of(model)
+    size, card = FramedModel.of(model).view.size, Card.of(model)
     recipe = general_recipe("compress", GIVEN_MODEL, data, size)
     if not stored and card and card.recipe in list_recipes():
         stored = vars(get_recipe(card.recipe or "").data)
@@ -44,44 +41,34 @@ def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) 
     )
 
 
-class RetrainingTask(GivenModelTask):
-    """Holds every kernel's zeros. In the `tied` ones, equal weights stay equal."""
+class HeldWeights(GivenModel):
+    """Holds every kernel's zeros. In the `tied` ones, equal weights stay equal.
 
-    def __init__(
-        self,
-        model: keras.Model,
-        tied: Collection[str],
-        recipe: Recipe,
-        engine: Engine,
-        source: Source | None,
-    ) -> None:
-        super().__init__(model, recipe, engine, source)
-        self.make_step = functools.partial(TiedStep, tied)
+    Each member of a cluster gets the sum of the members' gradients, and so the same update.
+    """
 
+    def __init__(self, task: Task, model: keras.Model, tied: Collection[str]) -> None:
+        super().__init__(task, model)
+        self._tied = tied
 
-class TiedStep(TrainStep):
-    """Each member of a cluster gets the sum of the members' gradients, and so the same update."""
-
-    def __init__(
-        self, tied: Collection[str], model: keras.Model, optimizer: keras.Optimizer, **options: Any
-    ) -> None:
-        self._masks, self._clusters = {}, {}
+    def build_model(self, **inputs: Any) -> keras.Model:
+        model, self._masks, self._clusters = super().build_model(), {}, {}
         for name, variable in kernel_variables(model).items():
-            kernel = variable.numpy()
-            if not kernel.all():
-                self._masks[id(variable)] = tf.constant(kernel != 0)
-            if name in tied:
-                self._clusters[id(variable)] = tf.constant(_cluster_numbers(kernel), tf.int32)
-        super().__init__(model, optimizer, **options)
+            if not (kernel := variable.numpy()).all():
+                self._masks[id(variable)] = kernel != 0
+            if name in self._tied:
+                self._clusters[id(variable)] = _cluster_numbers(kernel).ravel().astype(np.int32)
+        return model
 
-    def _replica_descend(self, gradients: list[tf.Tensor]) -> None:
-        super()._replica_descend(list(map(self._tie, gradients, self._weights)))
+    def adjust_gradients(self, gradients: list[Any], weights: Sequence[Any]) -> list[Any]:
+        return list(map(self._hold, self.task.adjust_gradients(gradients, weights), weights))
 
-    def _tie(self, gradient: tf.Tensor, weight: keras.Variable) -> tf.Tensor:
+    def _hold(self, gradient: Any, weight: keras.Variable) -> Any:
         if (clusters := self._clusters.get(id(weight))) is not None:
-            gradient = tf.gather(tf.math.unsorted_segment_sum(gradient, clusters, 256), clusters)
+            sums = ops.segment_sum(ops.ravel(gradient), clusters, 256)
+            gradient = ops.reshape(ops.take(sums, clusters), weight.shape)
         mask = self._masks.get(id(weight))
-        return gradient if mask is None else tf.where(mask, gradient, 0)
+        return gradient if mask is None else ops.where(mask, gradient, 0.0)
 
 
 def with_tuned_centroids(before: Kernels, after: Kernels, tied: Collection[str]) -> Kernels:

@@ -1,6 +1,7 @@
 """From a teacher and images to a student's run folder."""
 
-import functools
+import contextlib
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,40 +10,38 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.held_out import with_classes
-from keras_cnnfam.data.unlabelled import load_images
-from keras_cnnfam.experiments.distillation.objectives import (
-    Attributes,
-    ClassScores,
-    Embeddings,
-    Objective,
-    embedder_of,
-)
-from keras_cnnfam.experiments.distillation.task import DistillationTask, Lesson
-from keras_cnnfam.experiments.given import (
-    ModelLike,
-    absolute,
-    fingerprint,
-    fitted_to,
-    open_model,
-)
-from keras_cnnfam.formats.card import Card, View, attach_card, card_of
+from keras_cnnfam.data.split import Example, IndexedSplit, Split
+from keras_cnnfam.data.unlabelled import Images, load_images
+from keras_cnnfam.experiments import given
+from keras_cnnfam.experiments.distillation.objectives import SoftScores, embedder_of
+from keras_cnnfam.experiments.distillation.task import Distillation, Lesson
+from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import float32_copy, image_shape, without_auxiliary_heads
 from keras_cnnfam.recipes import get_recipe
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
-from keras_cnnfam.tasks.framed_model import Classifier, gives_probabilities, last_layer
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.embedding.task import Embedding
+from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.multilabel.task import MultiLabel
+from keras_cnnfam.tasks.registry import TaskLike, make_task, task_of
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.zoo.variants import get_variant
 
-OBJECTIVES = ("scores", "attributes", "embeddings")
+_TASK_OF: dict[str, Any] = {
+    "scores": Classification,
+    "attributes": MultiLabel,
+    "embeddings": Embedding,
+}
 
 
 def distill(
-    teacher: ModelLike,
+    teacher: given.ModelLike,
     student: str | keras.Model,
     data: PathLike,
     out: PathLike,
@@ -54,6 +53,7 @@ def distill(
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
+    task: TaskLike | None = None,
 ) -> dict[str, Any]:
     """Train a student to give a teacher's outputs, into the run folder `out`, as `train` does.
 
@@ -67,64 +67,72 @@ def distill(
         objective: "scores" of classes; yes-or-no "attributes"; or "embeddings", which for a
             classifier are its last features.
         temperature: For "scores": what both networks' logits are divided by.
-        label_weight: For "scores": the share of the loss that the images' own labels have.
+        label_weight: For "scores" or your own task: the share of the loss that the labels have.
         recipe: One to train by, in place of 30 epochs of AdamW at the student's own size.
         overrides: Recipe values by dotted key, as for `get_recipe`.
         precision: As for `train`.
         verbose: Show progress.
+        task: A task of your own, if the teacher's card does not name it. It reads `data` and
+            heads the student, which learns the teacher's outputs by squared distance.
     """
-    require_choice("objective", objective, OBJECTIVES)
+    require_choice("objective", objective, _TASK_OF)
     require_number("temperature", temperature, above=0)
     require_number("label_weight", label_weight, at_least=0, at_most=1)
     RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
     engine = make_engine(Options(precision=precision))
-    settled = _students_recipe(student, absolute(data), recipe, overrides or {})
-    teacher = open_model(teacher)
+    settled = _students_recipe(student, given.absolute(data), recipe, overrides or {})
+    teacher, own = given.open_model(teacher), student if isinstance(student, keras.Model) else None
     with engine.scope():
-        reader = _teachers_reader(objective, teacher, settled.data.image_size)
-    goal: Objective = ClassScores(reader, temperature, label_weight)
-    if objective != "scores":
-        goal = Attributes(reader) if objective == "attributes" else Embeddings(reader)
-    own = student if isinstance(student, keras.Model) else None
+        reader = _teachers_task(teacher, objective, task, settled.data.image_size)
+    width = reader.model.outputs[0].shape[-1]
+    learnt: Task = Embedding(width) if isinstance(reader, Embedding) else copy.copy(reader)
+    judge = Embedding() if not reader.class_names else learnt
+    if reader.score is Classification.score:
+        judge = SoftScores(temperature)
     if own is not None:
-        _check_student(own, goal)
+        _check_student(own, len(reader.class_names) or width, getattr(reader, "activation", None))
 
-    images = load_images(data, settled.data.skip_unreadable)
-    source, has_labels = images.source, images.has_classes and objective == "scores"
-    if has_labels:
-        try:
-            source = with_classes(source, goal.teacher.class_names, data)
-        except UsageError:
-            # Images of other things serve as well; only their labels are of no use.
-            has_labels = False
-    if label_weight and not has_labels:
+    images = _open_images(reader, settled, data)
+    if label_weight and not images.has_classes:
         raise UsageError("label_weight needs the objective 'scores', and the teacher's classes.")
-    attributes = images.test_attributes if objective == "attributes" else None
-    if attributes is not None and attributes.shape[1] != goal.width:
-        raise UsageError(
-            f"{data} has {attributes.shape[1]} attributes; the teacher has {goal.width}."
-        )
-    channels = {source.train.channels, goal.teacher.shape[2] or 3}
-    if len(channels) > 1 and channels != {1, 3}:
-        raise UsageError(
-            f"The teacher and the data have {min(channels)} and {max(channels)} channels."
-        )
+    attributes = images.test_attributes if isinstance(reader, MultiLabel) else None
+    if attributes is not None and attributes.shape[1] != width:
+        raise UsageError(f"{data} has {attributes.shape[1]} attributes; the teacher has {width}.")
+
+    def truth(split: Split) -> Example | None:
+        if attributes is not None and split is images.source.test:
+            assert isinstance(split, IndexedSplit)
+            return {"target": attributes[split.rows]}
+        return {} if images.has_classes else None
 
     record = {
-        "teacher": fingerprint(teacher),
-        "student": None if own is None else fingerprint(own),
+        "teacher": given.fingerprint(teacher),
+        "student": None if own is None else given.fingerprint(own),
         **{"objective": objective, "temperature": temperature, "label_weight": label_weight},
     }
-    lesson = Lesson(goal, own, label_weight, has_labels, attributes, record)
-    task = functools.partial(DistillationTask, lesson)
-    return Run(fitted_to(settled, source), out, engine, verbose, task).carry_out(source)
+    lesson = Lesson(reader, judge, label_weight, truth, record)
+    wrapped = Distillation(learnt if own is None else given.GivenModel(learnt, own), lesson, engine)
+    fitted = given.fitted_to(settled, images.source)
+    return Run(engine, verbose).carry_out(fitted, wrapped, images.source, out)
+
+
+def _open_images(teacher: Task, recipe: Recipe, data: PathLike) -> Images:
+    """In the result, `has_classes` says that the teacher's task can use the images' labels."""
+    if type(teacher) not in _TASK_OF.values():
+        return Images(teacher.match_data(teacher.load_data(recipe.data), data), has_classes=True)
+    images = load_images(data, recipe.data.skip_unreadable)
+    if images.has_classes and type(teacher) is Classification:
+        # Images of other things serve as well; only their labels are of no use.
+        with contextlib.suppress(UsageError):
+            return replace(images, source=teacher.match_data(images.source, data))
+    return replace(images, has_classes=False)
 
 
 def _students_recipe(
     student: str | keras.Model, data: str, base: str | Recipe | None, overrides: Mapping[str, Any]
 ) -> Recipe:
     if isinstance(student, keras.Model):
-        name, size, weights = GIVEN_MODEL, Classifier.of(student).view.size, {}
+        name, size, weights = GIVEN_MODEL, FramedModel.of(student).view.size, {}
     else:
         variant = get_variant(str(student).partition(".")[0])
         name, size = variant.name, variant.input_size
@@ -139,37 +147,36 @@ def _students_recipe(
         )
     if weights or name == GIVEN_MODEL:
         recipe = apply_overrides(recipe, {"data.normalization": "model", "data.image_size": size})
-    recipe = apply_overrides(recipe, {"data.source": data, **weights, **overrides})
-    if (
-        recipe.schedule.name == "plateau"
-        or recipe.transfer.head_fraction
-        or recipe.data.class_weights
-    ):
-        raise UsageError("Plateau drops, head-only epochs and class weights are for labels alone.")
-    return recipe
+    return apply_overrides(recipe, {"data.source": data, **weights, **overrides})
 
 
-def _teachers_reader(name: str, teacher: keras.Model, size: int) -> Classifier:
-    """`size` is for a teacher that takes any."""
-    card, (height, width, _) = card_of(teacher), image_shape(teacher)
-    copy = float32_copy(without_auxiliary_heads(teacher))
-    copy = embedder_of(copy) if name == "embeddings" else copy
-    attach_card(copy, card or Card(View(max(height or size, width or size))))
-    is_softmax = getattr(last_layer(copy), "activation", None) is keras.activations.softmax
-    if name == "attributes" and is_softmax:
+def _teachers_task(teacher: keras.Model, objective: str, named: TaskLike | None, size: int) -> Task:
+    """Return a task that holds a copy of the teacher. `size` is for a teacher that takes any."""
+    height, width, _ = image_shape(teacher)
+    card = Card.of(teacher) or Card(View(max(height or size, width or size)))
+    model = float32_copy(without_auxiliary_heads(teacher))
+    last, outputs = ending(model), model.outputs[0].shape[-1]
+    if objective == "attributes" and last == "softmax":
         raise UsageError(f"{teacher.name} picks one class. Use the objective 'scores'.")
-    is_sigmoid = getattr(last_layer(copy), "activation", None) is keras.activations.sigmoid
-    if name == "scores" and is_sigmoid and copy.outputs[0].shape[-1] > 1:
+    if objective == "scores" and last == "sigmoid" and outputs > 1 and named is None:
         raise UsageError(f"{teacher.name} ends in a sigmoid. Use the objective 'attributes'.")
-    return Classifier.of(copy)
+    if objective != "embeddings" and card.outputs in ("embedding", "features") and named is None:
+        raise UsageError(f"{teacher.name} gives {card.outputs}. Use the objective 'embeddings'.")
+    if named is None and objective == "scores" and card.task not in (None, MultiLabel.name):
+        named = card.task
+    model = embedder_of(model) if objective == "embeddings" else model
+    attach_card(model, replace(card, auxiliary_weights=()))
+    task = task_of(model, copy.copy(make_task(named or _TASK_OF[objective])))
+    if objective == "attributes":
+        task.class_names = task.class_names[:outputs]
+    return task
 
 
-def _check_student(student: keras.Model, objective: Objective) -> None:
-    last = last_layer(without_auxiliary_heads(student))
-    ending = getattr(getattr(last, "activation", None), "__name__", "softmax")
-    found = student.outputs[0].shape[-1], ending if gives_probabilities(last) else None
-    if found != (objective.width, objective.activation):
+def _check_student(student: keras.Model, width: int, activation: str | None) -> None:
+    last = ending(without_auxiliary_heads(student))
+    found = student.outputs[0].shape[-1], last if last in ("softmax", "sigmoid") else None
+    if found != (width, activation):
         raise UsageError(
-            f"The student must end in {objective.width} outputs with the activation "
-            f"{objective.activation}; it has {found[0]} with {found[1]}."
+            f"The student must end in {width} outputs with the activation {activation}; it has "
+            f"{found[0]} with {found[1]}."
         )

@@ -1,152 +1,153 @@
-"""Distillation as a task for the trainer."""
+"""Distillation, as a wrapper around the student's task."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.data.batches import framed_examples
-from keras_cnnfam.data.split import IndexedSplit, Source, Split
-from keras_cnnfam.experiments.distillation.objectives import Objective
-from keras_cnnfam.experiments.given import copy_for_training, require_fit
-from keras_cnnfam.formats.card import Card, View, attach_card, card_of
+from keras_cnnfam.data.split import Example, Source, Split
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks.classification.protocols import make_output_reader
-from keras_cnnfam.tasks.classification.scores import Scores
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.tasks.base import Task, results_of
+from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
+from keras_cnnfam.tasks.wrappers import Wrapper
 from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.on_tensorflow.step import TrainStep
-from keras_cnnfam.training.selection import Row
-from keras_cnnfam.training.task import Task
 
 _TEACHERS_BATCH = 32
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """What a distillation needs besides its recipe. `record` must not change on resuming."""
+    """What a distillation needs besides its recipe."""
 
-    objective: Objective
-    student: keras.Model | None  # or the recipe names it
+    teacher: Task
+    judge: Task  # of how near the student comes, given the teacher's answers as the "target"
     label_weight: float
-    has_labels: bool
-    test_attributes: np.ndarray | None  # by row of the test set's store
-    record: dict[str, Any]
+    # Returns what to add to a split's targets to score the task itself, or None without labels.
+    truth: Callable[[Split], Example | None]
+    record: dict[str, Any]  # must not change on resuming
 
 
-class DistillationTask(Task):
-    training_figures = ("loss",)
+class Distillation(Wrapper):
+    def __init__(self, task: Task, lesson: Lesson, engine: Engine) -> None:
+        super().__init__(task)
+        self._lesson, self._engine, self.score = lesson, engine, lesson.judge.score
+        self._teacher = FramedModel.of(lesson.teacher.model)
+        self._answer = "probabilities" if lesson.teacher.class_names else "outputs"
+        self._teachers_results = functools.cache(self._run_teacher)
+        mixing = {"data.mixup", "data.cutmix", "data.label_smoothing"}
+        own = task.optional_settings - {"data.class_weights", "transfer.head_fraction"}
+        self.optional_settings = own if lesson.label_weight else own | mixing
 
-    def __init__(
-        self, lesson: Lesson, recipe: Recipe, engine: Engine, source: Source | None
-    ) -> None:
-        self._lesson, objective = lesson, lesson.objective
-        super().__init__(recipe, engine, source)
-        teacher = objective.teacher
-        self.measure = objective.measure
-        self.class_names = teacher.class_names[: objective.width] if objective.activation else ()
-        # Both see the same crop, cut at the larger of their sizes.
-        self.fed_size = max(self.fed_size, *(side or 0 for side in teacher.shape[:2]))
-        self.train = self.train.for_resizing_to(max(self.view.resize, teacher.resized_side))
-        self.make_step = functools.partial(_DistillingStep, lesson)
-        if lesson.student is not None:
-            require_fit(lesson.student, self.view.size, self.train.channels)
+    @property
+    def allows_xla(self) -> bool:
+        """XLA has no antialiased resize."""
+        return self._teacher.shape[:2] == FramedModel.of(self.model).shape[:2]
 
-    def describe_data(self) -> dict[str, Any]:
-        return {**super().describe_data(), "task": self._lesson.record}
+    def start(self, recipe: Recipe, data: Source) -> None:
+        self._teacher.require_channels(data.train.channels)
+        self.task.start(recipe, replace(data, class_names=self._lesson.teacher.class_names))
 
-    def best_row(self, history: Sequence[Row]) -> Row | None:
-        rows = [row for row in reversed(history) if "val_loss" in row]
-        return min(rows, key=lambda row: row["val_loss"], default=None)
+    def fed_sizes(self, view: View) -> tuple[int, int]:
+        """Both networks see the same crop, cut at the larger of their sizes."""
+        sides = (side or 0 for side in self._teacher.shape[:2])
+        fed, decoded = self.task.fed_sizes(view)
+        return max(fed, *sides), max(decoded, self._teacher.resized_side)
 
-    def _choose_view(self) -> View:
-        student = self._lesson.student
-        return super()._choose_view() if student is None else Classifier.of(student).view
-
-    def _create_model(self, entry: dict[str, Any]) -> keras.Model:
-        objective, recipe = self._lesson.objective, self.recipe
-        if self._lesson.student is not None:
-            return copy_for_training(self._lesson.student)
-        if objective.activation:
-            top = {"classes": objective.width, "classifier_activation": objective.activation}
-            return create_model(recipe.model, **top, **entry, **recipe.model_args)
-        top = {"include_top": False, "pooling": "avg"}
-        body = create_model(recipe.model, **top, **entry, **recipe.model_args)
-        # From zero, so that the first steps do not wreck the body to undo a random head.
-        head = keras.layers.Dense(objective.width, kernel_initializer="zeros", name="embedding")
-        model = keras.Model(body.input, head(body.output), name=body.name)
-        attach_card(model, replace(card_of(body) or Card(self.view), auxiliary_weights=()))
-        return model
-
-    def make_scorer(
-        self, model: keras.Model, split: Split, engine: Engine, is_weighted: bool = False
-    ) -> Callable[[], Scores]:
-        lesson, student = self._lesson, Classifier.of(model, self.view)
-        read = make_output_reader(student, split, self.part_size)
-        wanted = functools.cache(lambda: _teachers_answers(lesson.objective, split))
-
-        def score() -> Scores:
-            found, labels = (np.concatenate(each) for each in zip(*read(), strict=True))
-            truth = labels if lesson.has_labels else None
-            if lesson.test_attributes is not None and split is self.test:
-                assert isinstance(split, IndexedSplit)
-                truth = lesson.test_attributes[split.rows]
-            return lesson.objective.score(wanted(), found, truth)
-
-        return score
-
-
-def _teachers_answers(objective: Objective, split: Split) -> np.ndarray:
-    teacher = objective.teacher
-    framed = framed_examples(split.for_resizing_to(teacher.resized_side), teacher.frame)
-    # Repeated to fill the last batch, since a batch of one is slow on some processors.
-    batches = framed.repeat().batch(_TEACHERS_BATCH).take(-(-len(split) // _TEACHERS_BATCH))
-    read = tf.function(objective.read, autograph=False)
-    return np.concatenate([read(images) for images, _ in batches])[: len(split)]
-
-
-class _DistillingStep(TrainStep):
-    def __init__(
-        self, lesson: Lesson, model: keras.Model, optimizer: keras.Optimizer, **options: Any
-    ) -> None:
-        self._lesson, teacher = lesson, lesson.objective.teacher
-        if len(model.outputs) > 1:
+    def build_model(self, **inputs: Any) -> keras.Model:
+        if len((model := self.task.build_model(**inputs)).outputs) > 1:
             raise UsageError(
                 "A student cannot have auxiliary heads. Set model_args.aux_heads=false."
             )
-        self._student = Classifier.of(model)
-        policies = {layer.dtype_policy.name for layer in model.layers}
-        if "mixed_bfloat16" in policies:
-            set_precision(teacher.model, "mixed_bfloat16")
-        # XLA has no antialiased resize.
-        options["xla"] &= teacher.shape[:2] == self._student.shape[:2]
-        super().__init__(model, optimizer, **options)
+        return model
 
-    def _judge(self, images: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        objective, weight = self._lesson.objective, self._lesson.label_weight
-        wanted = tf.stop_gradient(objective.read(_fitted(images, objective.teacher)))
-        student = self._scores if objective.activation else self._model
-        logits = tf.cast(student(_fitted(images, self._student), training=True), tf.float32)
-        if not self._gives_logits:
-            rest = 1 - logits if objective.activation == "sigmoid" else 1.0
-            logits = tf.math.log(tf.maximum(logits, 1e-30)) - tf.math.log(tf.maximum(rest, 1e-7))
-        losses = objective.losses(wanted, logits)
+    def use_precision(self, precision: str) -> None:
+        if precision == "mixed_bfloat16":
+            set_precision(self._teacher.model, precision)
+
+    def forward(self, batch: Example) -> Any:
+        outputs = self._teacher.model(_fitted(batch["image"], self._teacher), training=False)
+        wanted = self._wanted(results_of(self._lesson.teacher, outputs))
+        images = _fitted(batch["image"], FramedModel.of(self.model))
+        return ops.stop_gradient(wanted), self.task.forward(batch | {"image": images})
+
+    def losses(self, batch: Example, outputs: Any) -> Figures:
+        (wanted, found), weight = outputs, self._lesson.label_weight
+        losses: Any = sum(self._lesson.judge.losses({"target": wanted}, found).values())
         if weight:
-            losses += weight * (tf.nn.softmax_cross_entropy_with_logits(targets, logits) - losses)
-        return losses, tf.zeros_like(losses)
+            losses += weight * (sum(self.task.losses(batch, found).values()) - losses)
+        return {"distillation": losses}
+
+    def metrics(self, batch: Example, outputs: Any) -> Figures:
+        return {}
+
+    def evaluator(self, split: Split) -> Evaluator:
+        taught = self._teachers_results(split)
+        return _Compared(self.task, self._lesson, split, taught, self._wanted(taught))
+
+    def selection_score(self) -> Score:
+        return Score("loss", higher_is_better=False)
+
+    def record(self) -> dict[str, Any]:
+        return {"class_names": list(self.class_names), "task": self._lesson.record}
+
+    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
+        further = self.task.make_further_tests(batch_size)
+        return lambda: {"protocols": {}, "val_top1": None, **further()}
+
+    def describe_result(self, metrics: Figures) -> str:
+        scores = dict.fromkeys(x for x in (self.score, self.task.score) if x.name in metrics)
+        return ", ".join(f"{x.title} {x.format(x.read(metrics))}" for x in scores)
+
+    def _wanted(self, results: Example) -> Any:
+        wanted = results[self._answer]
+        is_lone = wanted.shape[-1] < len(self.class_names)  # the second class of two
+        return ops.concatenate([1 - wanted, wanted], -1) if is_lone else wanted
+
+    def _run_teacher(self, split: Split) -> Example:
+        predict = self._engine.make_predictor(self._lesson.teacher, split, _TEACHERS_BATCH)
+        each = [results for _, results in predict()]
+        return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *each)
 
 
-def _fitted(images: tf.Tensor, network: Classifier) -> tf.Tensor:
-    *size, channels = network.shape
-    if tuple(images.shape[1:3]) != tuple(size):
-        images = tf.image.resize(images, size, antialias=True)
-    if images.shape[-1] == channels:
-        return images
-    return tf.image.rgb_to_grayscale(images) if channels == 1 else tf.tile(images, (1, 1, 1, 3))
+class _Compared(Evaluator):
+    """Scores the student against its teacher and, where there are labels, both against those."""
+
+    def __init__(
+        self, task: Task, lesson: Lesson, split: Split, taught: Example, wanted: Any
+    ) -> None:
+        self._score, self._weight, self._seen = task.score, lesson.label_weight, 0
+        self._truth, self._columns = lesson.truth(split), (taught, np.asarray(wanted))
+        self._judged = lesson.judge.evaluator(split)
+        self._students, self._teachers = task.evaluator(split), task.evaluator(split)
+
+    def add(self, batch: Example, results: Example) -> None:
+        start, self._seen = self._seen, self._seen + len(batch["label"])
+        taught, wanted, truth = keras.tree.map_structure(
+            lambda column: column[start : self._seen], (*self._columns, self._truth or {})
+        )
+        self._judged.add({"target": wanted}, results)
+        if self._truth is not None:
+            self._students.add(batch | truth, results)
+            self._teachers.add(batch | truth, taught)
+
+    def result(self) -> Figures:
+        judged = self._judged.result()
+        if self._truth is None:
+            return judged
+        own, teachers = self._students.result(), self._score.read(self._teachers.result())
+        loss = judged["loss"] + self._weight * (own["loss"] - judged["loss"])
+        return judged | own | {"loss": loss, f"teacher_{self._score.name}": teachers}
+
+
+def _fitted(images: Any, network: FramedModel) -> Any:
+    if tuple(images.shape[1:3]) != (size := network.shape[:2]):
+        images = ops.image.resize(images, size, antialias=True, data_format="channels_last")
+    return network.with_own_channels(images)

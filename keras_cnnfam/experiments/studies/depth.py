@@ -13,15 +13,16 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.batches import evaluation_batches
+from keras_cnnfam.data.label_batches import evaluation_batches
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.sweeps.grids import product
 from keras_cnnfam.experiments.sweeps.points import Points, Row
 from keras_cnnfam.experiments.sweeps.space import Space
-from keras_cnnfam.formats.keras_file import load
-from keras_cnnfam.graph.wiring import leaf_layers, logits_model
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.formats.loading import load
+from keras_cnnfam.graph.wiring import logits_model
+from keras_cnnfam.layers.nesting import leaf_layers
+from keras_cnnfam.tasks.framed_model import FramedModel
 
 _TWINS = {"plain": "none", "residual": "A"}
 _PROBE_IMAGES = 64
@@ -113,7 +114,7 @@ def gradient_norms(model: keras.Model, split: Split) -> list[float]:
         split.divide(_PROBE_IMAGES / len(split))[1] if len(split) > 2 * _PROBE_IMAGES else split
     )
     images, targets = next(
-        iter(evaluation_batches(sample, Classifier.of(model).view, 2 * _PROBE_IMAGES))
+        iter(evaluation_batches(sample, FramedModel.of(model).view, 2 * _PROBE_IMAGES))
     )
     kernels = [x.kernel for x in leaf_layers(model) if isinstance(x, keras.layers.Conv2D)]
     with tf.GradientTape() as tape:

@@ -16,7 +16,7 @@ from keras_cnnfam.data.unlabelled import load_images
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.given import ModelLike, open_model
 from keras_cnnfam.graph.tracing import Trace, Value, trace
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.tasks.framed_model import FramedModel
 
 _CONVOLUTIONS = (keras.layers.Conv2D, keras.layers.DepthwiseConv2D, keras.layers.SeparableConv2D)
 _BATCH_SIZE = 16
@@ -53,19 +53,12 @@ def responses(
     figure = Figure(figsize=(8, 5), layout="constrained")
     (ordered, ranked), rows = figure.subplots(2, sharey=True), []
     for name, model in models.items():
-        spreads = _measure(Classifier.of(open_model(model)), split.source.test, images)
+        spreads = _measure(FramedModel.of(open_model(model)), split.source.test, images)
         values = np.array([spread for _, spread in spreads])
         ranks = np.argsort(np.argsort(-values, kind="stable")) + 1
         for position, ((layer, spread), rank) in enumerate(zip(spreads, ranks, strict=True), 1):
-            rows.append(
-                {
-                    "model": name,
-                    "layer": layer,
-                    "position": position,
-                    "std": spread,
-                    "rank": int(rank),
-                }
-            )
+            place = {"model": name, "layer": layer, "position": position}
+            rows.append(place | {"std": spread, "rank": int(rank)})
         places = np.arange(1, len(values) + 1)
         ordered.plot(places, values, ".-")
         ranked.plot(places, np.sort(values)[::-1], ".-")
@@ -76,11 +69,11 @@ def responses(
     return folder.finish({"rows": rows}, figure)
 
 
-def _measure(classifier: Classifier, split: Split, count: int) -> list[tuple[str, float]]:
-    traced = trace(classifier.model)
+def _measure(framed: FramedModel, split: Split, count: int) -> list[tuple[str, float]]:
+    traced = trace(framed.model)
     watched = _watched_values(traced)
     if not watched:
-        raise UsageError(f"{classifier.model.name} has no 3x3 convolutions.")
+        raise UsageError(f"{framed.model.name} has no 3x3 convolutions.")
 
     @tf.function(autograph=False, reduce_retracing=True)
     def moments(batch: tf.Tensor) -> tf.Tensor:
@@ -91,9 +84,9 @@ def _measure(classifier: Classifier, split: Split, count: int) -> list[tuple[str
 
     # Shuffled, since files come class by class.
     records = split.records(tf.constant([0, 0], tf.int64)).take(count)
-    source = split.for_resizing_to(classifier.resized_side)
-    batches = framed_examples(source, classifier.frame, records).batch(_BATCH_SIZE)
-    sizes, each = zip(*((len(batch), moments(batch)) for batch, _ in batches), strict=True)
+    source = split.for_resizing_to(framed.resized_side)
+    batches = framed_examples(source, framed.frame, records).batch(_BATCH_SIZE)
+    sizes, each = zip(*((len(x["image"]), moments(x["image"])) for x in batches), strict=True)
     means, squares = np.average(each, axis=0, weights=sizes).T
     spreads = np.sqrt(np.maximum(squares - means**2, 0))
     return list(zip(watched.values(), spreads.tolist(), strict=True))

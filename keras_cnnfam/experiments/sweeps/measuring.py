@@ -29,7 +29,7 @@ def measure(model: keras.Model) -> dict[str, float]:
 
 
 def _latency(model: keras.Model, shape: tuple[int | None, ...]) -> float:
-    copies = 2 if onednn.batch_of_one_is_slow() else 1
+    copies = onednn.fewest_images()
     forward = tf.function(fold(trace(model)).run, autograph=False)
     images, times = tf.fill((copies, *shape), 128.0), list[float]()
     forward(images)

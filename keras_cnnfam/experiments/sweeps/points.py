@@ -18,10 +18,11 @@ from keras_cnnfam.experiments.given import absolute
 from keras_cnnfam.experiments.sweeps.grids import Point
 from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.experiments.sweeps.space import Space
+from keras_cnnfam.formats.records import read_record, versioned
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
-from keras_cnnfam.training.run_folder import RunFolder, read_record
+from keras_cnnfam.training.run_folder import RunFolder
 
 Row = dict[str, Any]
 
@@ -51,6 +52,9 @@ class Points:
         images = None if self.source is None else self.source.train.fingerprint()[:16]
         shared = {key: str(value) for key, value in self._space.shared.items()}
         self._folder.begin({"sweep": self._space.name, "data": images, **settings, **shared})
+        records = map(read_record, self._folder.path.glob("points/*/seed-0/recipe.json"))
+        if not all(record["recipe"]["data"]["holdout"] for record in records):
+            self._space.holdout = 0.0  # as it began, so that its points stay comparable
 
     def complete(self, share: tuple[int, int] = (1, 1)) -> list[Row]:
         """Do what is left of one share of the points. Give a row for every point, done or not."""
@@ -68,7 +72,7 @@ class Points:
                 raise  # a full disk would fail the rest too
             except Exception as error:
                 cause = " ".join(str(error).split())[:500] or type(error).__name__
-                write_json(failure, RunFolder.versioned({"error": cause}))
+                write_json(failure, versioned({"error": cause}))
         return [self._row(point) for point in self._space.points]
 
     def folder_of(self, point: Point) -> Path:
@@ -80,12 +84,12 @@ class Points:
         space, folder = self._space, self.folder_of(point)
         if not (folder / "cost.json").exists():
             cost = measure(space.build(point, self.source))
-            write_json(folder / "cost.json", RunFolder.versioned({"point": point, "cost": cost}))
+            write_json(folder / "cost.json", versioned({"point": point, "cost": cost}))
         for seed in self._seeds:
             recipe = apply_overrides(space.recipe(point, self._data, self.source), {"seed": seed})
             keras.utils.set_random_seed(seed)
-            out, task = folder / f"seed-{seed}", space.task(point)
-            Run(recipe, out, self._engine, self._verbose, task).carry_out(self.source)
+            run = Run(self._engine, self._verbose, exports=False)
+            run.carry_out(recipe, space.task(point), self.source, folder / f"seed-{seed}")
 
     def _row(self, point: Point) -> Row:
         folder, row = self.folder_of(point), dict(point)
@@ -94,9 +98,10 @@ class Points:
             row |= read_record(folder / "cost.json")["cost"]
         results = [RunFolder(folder / f"seed-{seed}").finished_metrics() for seed in self._seeds]
         if is_measured and all(results):
-            if scores := [each["top1"] for each in results if each]:
-                spread = statistics.stdev(scores) if len(scores) > 1 else None
-                row |= {"top1": statistics.fmean(scores), "top1_std": spread}
+            for key in ("val_top1", "top1"):
+                if scores := [x[key] for x in results if x and x[key] is not None]:
+                    spread = statistics.stdev(scores) if len(scores) > 1 else None
+                    row |= {key: statistics.fmean(scores), f"{key}_std": spread}
             return row | {"status": "done"}
         if (folder / "error.json").exists():
             return row | {"status": "failed", "error": read_record(folder / "error.json")["error"]}

@@ -1,6 +1,5 @@
 """How a point of a sweep becomes a model and a recipe."""
 
-import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -8,17 +7,17 @@ from typing import Any
 
 import keras
 
-from keras_cnnfam import applications
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.applications.by_name import constructor_of, create_model
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.experiments.given import GivenModelTask, UnexportedTask, fitted_to
+from keras_cnnfam.experiments.given import GivenModel, fitted_to
 from keras_cnnfam.experiments.sweeps.grids import PRESETS, Point, product
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.tasks import Classification, Task
+from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.zoo.variants import VARIANTS, get_variant
 
 Builder = Callable[..., keras.Model]
@@ -26,6 +25,8 @@ Builder = Callable[..., keras.Model]
 
 class Space:
     """A key of a point is a recipe's, or else an argument of the model's constructor."""
+
+    holdout = 0.1  # to rank the points by, where their recipe holds out nothing
 
     def __init__(
         self,
@@ -77,19 +78,20 @@ class Space:
             size = settings.get("data.image_size", get_variant(model).input_size)
             settings |= {f"model_args.{key}": value for key, value in arguments.items()}
         else:
-            size = Classifier.of(self._builder(**arguments)).view.size
+            size = FramedModel.of(self._builder(**arguments)).view.size
             settings |= {"data.image_size": size, "data.normalization": "model"}
         recipe = replace(general_recipe("sweep", model, data, int(size)), batch_size=32)
         if (chosen := self._recipe) is not None:
             own = chosen.model_args if chosen.model == model else recipe.model_args
             recipe = replace(chosen, model=model, model_args=own, test=Evaluation())
+        settings = {"data.holdout": recipe.data.holdout or self.holdout} | settings
         recipe = apply_overrides(recipe, {**settings, "data.source": data})
         return recipe if source is None else fitted_to(recipe, source)
 
-    def task(self, point: Point) -> Callable[..., Any]:
+    def task(self, point: Point) -> Task:
         if self._builder is None:
-            return UnexportedTask
-        return functools.partial(GivenModelTask, self._builder(**self._divide(point)[0]))
+            return Classification()
+        return GivenModel(Classification(), self._builder(**self._divide(point)[0]))
 
     def _divide(self, point: Point) -> tuple[Point, Point]:
         """The constructor's arguments and the recipe's settings."""
@@ -106,11 +108,7 @@ class Space:
     def _check_keys(self, point: Point) -> None:
         """A wrong name would fail every point. A wrong value fails only its own."""
         arguments, settings = self._divide(point)
-        builder = self._builder
-        if builder is None:
-            builder = getattr(
-                applications, get_variant(settings.get("model", self._model)).constructor
-            )
+        builder = self._builder or constructor_of(settings.get("model", self._model))
         parameters = inspect.signature(builder).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         if (unknown := arguments.keys() - parameters.keys()) and not takes_any:

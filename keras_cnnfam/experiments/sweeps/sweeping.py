@@ -1,5 +1,7 @@
 """From a grid to a table and a plot."""
 
+import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,7 +42,8 @@ def sweep(
     """Measure, and with `data` train, each point of a grid. Called again, it does what is left.
 
     Returns what `results.json` holds: `rows`, each with a point's values, costs and `status`; with
-    data the row at the `knee`, or None; with a budget the rows that `fit`, largest first.
+    a budget the rows that `fit`, largest first; and with data the row at the `knee`, and the `best`
+    one that fits. Both are chosen by `val_top1`, on held-out images; `top1` is the test set's.
 
     Args:
         target: A preset, a model or a recipe by name, or a function from arguments to a model.
@@ -70,21 +73,28 @@ def sweep(
 
     keys = list(dict.fromkeys(key for point in space.points for key in point))
     results: Results = {"keys": keys, "cost": cost, "rows": rows}
-    trained = [row for row in rows if "top1" in row]
-    if data is not None:
-        pairs = [(row[cost], row["top1"]) for row in trained]
-        front, bend = pareto_front(pairs), knee(pairs)
-        for index, row in enumerate(trained):
-            row |= {"pareto": index in front, "knee": index == bend}
-        results["knee"] = None if bend is None else trained[bend]
+    ranked = [row for row in rows if "val_top1" in row]
+    if any("top1" in row and "val_top1" not in row for row in rows):
+        warnings.warn(
+            "Points that held out no images are not ranked, as the test set must choose nothing. "
+            "Sweep into a new folder, with data.holdout above 0.",
+            stacklevel=2,
+        )
+    fitting = [row for row in rows if not limit or row.get(limit.measure, math.inf) <= limit.limit]
     if limit:
-        measured = [row for row in rows if limit.measure in row]
-        fitting = [row for row in measured if row[limit.measure] <= limit.limit]
         results["fit"] = sorted(fitting, key=lambda row: -row[limit.measure])
+    if data is not None:
+        pairs = [(row[cost], row["val_top1"]) for row in ranked]
+        front, bend = pareto_front(pairs), knee(pairs)
+        for index, row in enumerate(ranked):
+            row |= {"pareto": index in front, "knee": index == bend}
+        results["knee"] = None if bend is None else ranked[bend]
+        candidates = (row for row in fitting if "val_top1" in row)
+        results["best"] = max(candidates, key=lambda x: (x["val_top1"], -x[cost]), default=None)
     figure = Figure(figsize=(7, 4.4), layout="constrained")
     figure.suptitle(space.name, parse_math=False)
-    if trained:
-        _plot_accuracy(figure, trained, keys, cost, limit)
+    if ranked:
+        _plot_accuracy(figure, ranked, keys, cost, limit)
     else:
         _plot_costs(figure, [row for row in rows if cost in row], keys, cost, limit)
     return folder.finish(results, figure)
@@ -101,10 +111,12 @@ def _plot_accuracy(
     (name, unit), axes = _AXES[cost], figure.subplots()
     rows = sorted(rows, key=lambda row: row[cost])
 
-    def places(chosen: list[Row]) -> tuple[list[float], list[float]]:
-        return [row[cost] / unit for row in chosen], [100 * row["top1"] for row in chosen]
+    def places(chosen: list[Row], key: str = "val_top1") -> tuple[list[float], list[float]]:
+        return [row[cost] / unit for row in chosen], [100 * row[key] for row in chosen]
 
-    axes.errorbar(*places(rows), [100 * (row["top1_std"] or 0) for row in rows], fmt="o")
+    spreads = [100 * (row["val_top1_std"] or 0) for row in rows]
+    axes.errorbar(*places(rows), spreads, fmt="o", label="held-out images")
+    axes.plot(*places(rows, "top1"), "x", color="grey", label="test set")
     axes.plot(*places([row for row in rows if row["pareto"]]), color="grey", label="Pareto front")
     if bend := [row for row in rows if row["knee"]]:
         axes.scatter(*places(bend), s=220, facecolor="none", edgecolor="firebrick", label="knee")
@@ -113,7 +125,7 @@ def _plot_accuracy(
             options: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8}
             axes.annotate(_label(row, keys), (place[0], place[1]), (7, -12), **options)
     _mark_budget(axes, cost, limit)
-    axes.set(xlabel=name, ylabel="test top-1, %")
+    axes.set(xlabel=name, ylabel="top-1, %")
     axes.margins(0.15)
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")

@@ -14,8 +14,9 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.formats.card import Card, attach_card, card_of, require_readable_version
+from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.cnnz.codec import Layout, decode, encode
+from keras_cnnfam.formats.records import require_readable_version
 from keras_cnnfam.layers.stand_in import STAND_INS
 
 FORMAT_VERSION = 1
@@ -45,7 +46,7 @@ def to_bytes(
         raise UsageError(f"A .cnnz file holds at most {_MOST_WEIGHTS:,} weights.")
     # Transposed, so that a filter's weights are neighbours: they are often pruned together.
     coded = [encode(array.T, gaps, huffman) for array in arrays]
-    card = card_of(model)
+    card = Card.of(model)
     header = {
         "model": keras.saving.serialize_keras_object(model),
         "card": card.to_json() if card else None,

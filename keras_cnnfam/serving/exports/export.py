@@ -11,10 +11,10 @@ import tensorflow as tf
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_number
 from keras_cnnfam._support.files import Location, PathLike, locate, replacing
-from keras_cnnfam.data.held_out import open_held_out
 from keras_cnnfam.serving.exports import int8 as int8_litert
 from keras_cnnfam.serving.exports import litert, onnx_file, saved_model
 from keras_cnnfam.serving.exports.served import Served
+from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 # Each has `write(served, path)` and `is_replaceable(path)`.
 _FORMATS = {"saved_model": saved_model, "litert": litert, "onnx": onnx_file}
@@ -22,20 +22,22 @@ _FORMATS = {"saved_model": saved_model, "litert": litert, "onnx": onnx_file}
 
 def export(
     model: keras.Model,
-    path: PathLike | Location,
+    path: PathLike,
     format: str = "saved_model",
     *,
     int8: bool = False,
     data: PathLike | None = None,
     max_drop: float = 0.02,
     skip_unreadable: bool = False,
+    task: TaskLike | None = None,
 ) -> dict[str, Any]:
     """Write `model` for serving: in float32, with BN folded and without auxiliary heads.
 
-    Every format takes `images`, pixels in 0..255, and carries the class names and test framing.
-    A classifier gives `probabilities`, even one of ours that was built to give logits; any other
-    model gives `outputs`, or its own dictionary. A classifier's SavedModel also has the signature
-    `classify_bytes`, from encoded `image_bytes` to `labels` and `scores`.
+    Every format takes `images`, pixels in 0..255, carries the card, and gives the answers of the
+    model's task. A classifier's are `probabilities`, even if it was built to give logits. A model
+    of no known task gives `outputs`, or its own dictionary. A classifier's SavedModel also has
+    the signature `classify_bytes`, from encoded `image_bytes` to `labels` and `scores`; that of
+    another task has `predict_bytes`.
 
     The export is run and compared with the model before it takes its place. Returns
     `{"difference"}`, or for int8 `{"top1_float", "top1_int8", "test_images", "tested_on"}`.
@@ -48,9 +50,10 @@ def export(
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
         max_drop: For int8: the largest loss of top-1 accuracy to accept, as a fraction.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.
+        task: In place of the one that the model's card names.
 
     Raises:
-        RuntimeError: If the model does not convert, or the export is not faithful to it.
+        ExportFailed: If the model does not convert, or the export is not faithful to it.
     """
     require_choice("format", format, _FORMATS)
     require_bool("int8", int8)
@@ -68,15 +71,14 @@ def export(
     # On the CPU, since accelerators round float32 coarsely. Checked in a scratch folder, since
     # TensorFlow cannot load from every path.
     with tf.device("CPU"), tempfile.TemporaryDirectory() as scratch:
-        served, candidate = Served(model), Path(scratch, "export")
+        served, candidate = (
+            Served(task_of(model, task, "any" if int8 else "ours")),
+            Path(scratch, "export"),
+        )
         if data is None:
             report = {"difference": _FORMATS[format].write(served, candidate)}
-        elif served.classifier and served.card:
-            names, fingerprint = served.classifier.class_names, served.card.test_set
-            test = open_held_out(data, names, fingerprint, skip_unreadable)
-            report = int8_litert.write(served, served.classifier, candidate, test, max_drop)
         else:
-            raise UsageError("int8 needs a classifier of a known size that gives probabilities.")
+            report = int8_litert.write(served, candidate, data, skip_unreadable, max_drop)
         with replacing(path) as draft:
             shutil.move(candidate, draft)
     return report

@@ -1,6 +1,6 @@
 """A LiteRT file in int8, calibrated and tested on the user's images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,59 +8,58 @@ import numpy as np
 import tensorflow as tf
 from tqdm.auto import tqdm
 
-from keras_cnnfam._support.errors import ExportFailed
+from keras_cnnfam._support.errors import ExportFailed, UsageError
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.batches import framed_examples
-from keras_cnnfam.data.held_out import HeldOut
 from keras_cnnfam.serving.exports import litert
 from keras_cnnfam.serving.exports.served import Served
-from keras_cnnfam.tasks.framed_model import Classifier
 
 _CALIBRATION_IMAGES = 200
 _BATCH_SIZE = 16
 
 
 def write(
-    served: Served, classifier: Classifier, path: Path, test: HeldOut, max_drop: float
+    served: Served, path: Path, data: PathLike, skip_unreadable: bool, max_drop: float
 ) -> dict[str, Any]:
-    """Write, load and run it. Returns its accuracy and the model's."""
-    training = test.training_images().for_resizing_to(classifier.resized_side)
+    """Write, load and run it. Returns its score and the model's."""
+    task, framed, score = served.task, served.framed, served.task.score
+    if not (framed and score.is_fraction and score.higher_is_better):
+        raise UsageError("int8 needs a model of a known size, with a score such as an accuracy.")
+    if not (task.class_names or "outputs" in served.source_outputs(served.sample())):
+        raise UsageError(f"To be scored in int8, the answers of {task.name} must hold 'outputs'.")
+    test = task.test_set(data, skip_unreadable)
+    training = test.training_images().for_resizing_to(framed.resized_side)
 
     def calibration() -> Iterator[np.ndarray]:
         shuffled = training.records(tf.constant([0, 0], tf.int64))
-        examples = framed_examples(training, classifier.frame, shuffled)
-        for image, _ in examples.take(_CALIBRATION_IMAGES).as_numpy_iterator():
-            image = np.clip(image, 0, 255)
+        examples = framed_examples(training, framed.frame, shuffled)
+        for example in examples.take(_CALIBRATION_IMAGES).as_numpy_iterator():
+            image = np.clip(example["image"], 0, 255)
             # With exactly this range, the input's bytes are the pixels themselves.
             image[0, 0], image[-1, -1] = 0, 255
             yield image
 
     litert.convert(served, path, calibration)
-    run, hits = litert.open_runner(path), np.zeros(2)
-    examples = framed_examples(
-        test.split.for_resizing_to(classifier.resized_side), classifier.frame
-    )
-    batches = examples.batch(_BATCH_SIZE).as_numpy_iterator()
-    count = -(-len(test.split) // _BATCH_SIZE)
-    for images, labels in tqdm(batches, "Testing", count, leave=False, disable=None, delay=1):
-        # A batch of one is slow on some processors.
-        before = served.source_outputs(np.repeat(images, 1 + (len(images) == 1), 0))
-        after = run(images=np.round(images).astype(np.uint8))
-        scores = (np.asarray(before["probabilities"])[: len(images)], after["probabilities"] / 256)
-        hits += [np.sum(_best_class(each) == test.to_model[labels]) for each in scores]
+    run = litert.open_runner(path)
+    examples = framed_examples(test.split.for_resizing_to(framed.resized_side), framed.frame)
 
-    top1_float, top1_int8 = (hits / len(test.split)).tolist()
-    if (hits[0] - hits[1]) / len(test.split) > max_drop:
+    def in_int8(images: np.ndarray) -> dict[str, np.ndarray]:
+        found = run(images=np.round(images).astype(np.uint8))
+        units = {name: each["quantization"] for name, each in run.get_output_details().items()}
+        return {name: step * (found[name] - float(zero)) for name, (step, zero) in units.items()}
+
+    def scored(answer: Callable[[np.ndarray], Any]) -> float:
+        batches = examples.batch(_BATCH_SIZE).as_numpy_iterator()
+        count = -(-len(test.split) // _BATCH_SIZE)
+        shown = tqdm(batches, "Testing", count, leave=False, disable=None, delay=1)
+        results = test.relabelled(lambda: ((batch, answer(batch["image"])) for batch in shown))
+        return score.read(task.evaluator(test.split).run(results))
+
+    before, after = scored(served.source_outputs), scored(in_int8)
+    if round(before - after, 9) > max_drop:
         raise ExportFailed(
-            f"int8 lowers top-1 from {top1_float:.2%} to {top1_int8:.2%} on {test.description}, "
+            f"int8 lowers {score.title} from {before:.2%} to {after:.2%} on {test.description}, "
             f"past max_drop={max_drop:g}. Nothing was written. Export in float, or raise max_drop."
         )
-    return {
-        "top1_float": top1_float,
-        "top1_int8": top1_int8,
-        "test_images": len(test.split),
-        "tested_on": test.description,
-    }
-
-
-def _best_class(probabilities: np.ndarray) -> np.ndarray:
-    return probabilities.argmax(1) if probabilities.shape[1] > 1 else probabilities[:, 0] > 0.5
+    scores = {f"{score.name}_float": before, f"{score.name}_int8": after}
+    return scores | {"test_images": len(test.split), "tested_on": test.description}

@@ -50,8 +50,8 @@ def convert(served: Served, path: Path, calibration: Calibration | None = None) 
     with zipfile.ZipFile(path, "a") as archive:
         if served.card:
             archive.writestr("card.json", json.dumps(served.card.to_json()))
-        if served.classifier:
-            lines = (" ".join(name.splitlines()) for name in served.classifier.class_names)
+        if served.task.class_names:
+            lines = (" ".join(name.splitlines()) for name in served.task.class_names)
             archive.writestr("labels.txt", "".join(f"{line}\n" for line in lines))
 
 

@@ -32,8 +32,8 @@ def write(served: Served, path: Path) -> float:
     images, metadata = served.sample(), {}
     if served.card:
         metadata["card"] = json.dumps(served.card.to_json())
-    if served.classifier:
-        metadata["class_names"] = json.dumps(served.classifier.class_names)
+    if served.task.class_names:
+        metadata["class_names"] = json.dumps(served.task.class_names)
     try:
         converted, _ = tf2onnx.convert.from_function(forward, [served.spec], opset=_OPSET)
         _embed_captured_constants(converted.graph, forward.get_concrete_function(served.spec))

@@ -8,12 +8,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import ExportFailed, UsageError
-from keras_cnnfam.formats.card import Card, card_of
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import float32_copy, image_shape, without_auxiliary_heads
-from keras_cnnfam.tasks.framed_model import Classifier, gives_probabilities, last_layer
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.framed_model import FramedModel
 
 Outputs = dict[str, Any]
 
@@ -22,9 +24,10 @@ _LARGEST_DIFFERENCE = 1e-3
 
 
 class Served:
-    """A model in float32, folded, with named outputs. `classifier` is None for other models."""
+    """A task's model in float32 and folded, giving its answers. `framed` needs a known size."""
 
-    def __init__(self, model: keras.Model) -> None:
+    def __init__(self, task: Task) -> None:
+        self.task, model = task, task.model
         self.shape = image_shape(model)
         self._source = float32_copy(without_auxiliary_heads(model))
         folded = fold(trace(self._source))
@@ -32,43 +35,32 @@ class Served:
         self.variables = [weight.value for layer in dict.fromkeys(kept) for weight in layer.weights]
         self.spec = tf.TensorSpec((None, *self.shape), tf.float32, name="images")
         self.forward = tf.function(
-            lambda images: self._name_outputs(folded.run(images)),
+            lambda images: task.answers(folded.run(images)),
             input_signature=[self.spec],
             autograph=False,
         )
-        self.classifier: Classifier | None = None
-        if "probabilities" in self.forward.get_concrete_function().structured_outputs:
-            with contextlib.suppress(UsageError):
-                self.classifier = Classifier.of(model)
-        card = card_of(model) or (Card(self.classifier.view) if self.classifier else None)
+        self.framed: FramedModel | None = None
+        with contextlib.suppress(UsageError):
+            self.framed = FramedModel.of(model)
+        card = Card.of(model) or (Card(self.framed.view) if self.framed else None)
+        if card and task.class_names:
+            card = replace(card, task=task.name, outputs="probabilities")
         self.card = replace(card, auxiliary_weights=()) if card else None
 
     def sample(self) -> np.ndarray:
-        """Two images of coloured clouds. One alone is slow on some processors."""
+        """Return two images of coloured clouds."""
         side = self.card.view.size if self.card else 224
         height, width, channels = self.shape
         coarse = np.random.default_rng(0).uniform(0, 255, (2, 8, 8, channels or 3))
         return tf.image.resize(coarse, (height or side, width or side)).numpy()
 
     def source_outputs(self, images: np.ndarray) -> Outputs:
-        outputs = self._name_outputs(self._source(images, training=False))
+        outputs = self.task.answers(
+            onednn.run_padded(lambda each: self._source(each, training=False), images)
+        )
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise ExportFailed("The model itself gives NaN or infinite outputs. Is it trained?")
         return outputs
-
-    def _name_outputs(self, outputs: Any) -> Outputs:
-        if isinstance(outputs, dict):
-            return outputs
-        if isinstance(outputs, list | tuple) and len(outputs) > 1:
-            return {f"outputs_{index}": output for index, output in enumerate(outputs)}
-        (output,), last = keras.tree.flatten(outputs), last_layer(self._source)
-        is_our_head = isinstance(last, keras.layers.Activation) and last.name.endswith(
-            "predictions"
-        )
-        if is_our_head and last.activation is keras.activations.linear:
-            squash = tf.nn.softmax if output.shape[-1] > 1 else tf.sigmoid
-            return {"probabilities": squash(output)}
-        return {"probabilities" if gives_probabilities(last) else "outputs": output}
 
 
 def require_agreement(found: Outputs, expected: Outputs) -> float:

@@ -10,9 +10,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.data.batches import evaluation_batches
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.label_batches import evaluation_batches
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.formats.card import View
+from keras_cnnfam.tasks.framed_model import FramedModel
 
 # (features as images x positions x channels, one-hot labels)
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
@@ -24,11 +26,10 @@ _BATCH_SIZE = 16
 class HeadFit:
     """`add` images, `calibrate`, then `solve`. `is_balanced` ignores how common a class is."""
 
-    def __init__(
-        self, model: keras.Model, head: keras.Layer, view: View, is_balanced: bool
-    ) -> None:
-        self._head, self._is_balanced = head, is_balanced
-        self._read = _feature_reader(keras.Model(model.input, self._head.input), view)
+    def __init__(self, model: keras.Model, is_balanced: bool) -> None:
+        framed = FramedModel.of(model)
+        self.head, self._is_balanced = _linear_head(framed.model), is_balanced
+        self._read = _feature_reader(keras.Model(model.input, self.head.input), framed.view)
         self._counts = self._sums = self._products = np.zeros(())
         self._temperature, self._spread = 1.0, 0.0
 
@@ -56,7 +57,7 @@ class HeadFit:
     def solve(self) -> list[np.ndarray]:
         """The head's kernel and bias."""
         kernel, bias, prior = self._discriminants()
-        shape, scale = self._head.kernel.shape, self._temperature
+        shape, scale = self.head.kernel.shape, self._temperature
         if len(shape) > 2:
             # A ReLU may follow a convolutional head. Raising all scores alike keeps them clear.
             bias = bias + 2 * self._spread
@@ -77,6 +78,14 @@ class HeadFit:
         bias = -0.5 * np.sum((means + centre) * kernel.T, axis=1)
         prior = np.zeros(len(counts)) if self._is_balanced else np.log(counts / counts.mean())
         return kernel, bias - bias.mean(), prior
+
+
+def _linear_head(model: keras.Model) -> keras.Layer:
+    head = [layer for layer in model.layers if layer.weights][-1]
+    kernel_shape = tuple(getattr(head, "kernel", np.empty(0)).shape)
+    if kernel_shape[:-2] not in ((), (1, 1)) or not getattr(head, "use_bias", False):
+        raise UsageError(f"{model.name} has no linear head. Set transfer.head_fraction=0.")
+    return head
 
 
 def _feature_reader(body: keras.Model, view: View) -> Callable[[Split], Batches]:

@@ -1,7 +1,5 @@
-"""A model's class probabilities for every image of a split, under the papers' test protocols."""
+"""Class probabilities under the papers' test protocols, and for ensembles."""
 
-import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,45 +11,65 @@ from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam.data import views
 from keras_cnnfam.data.batches import framed_examples
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.passes import make_pass
+from keras_cnnfam.data.split import Example, Predictor, Split
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.graph.convolutional import dense_to_conv
 from keras_cnnfam.graph.wiring import has_fixed_preprocessing, image_shape, replay
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
-from keras_cnnfam.tasks.classification.scores import Predictor
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.classification.scores import by_class
+from keras_cnnfam.tasks.framed_model import FramedModel
+
+Batches = Iterator[tuple[Example, Example]]
 
 
-def make_predictor(
-    model: keras.Model,
+def predictor(
+    task: Task,
     split: Split,
+    batch_size: int,
     protocol: str = "1-crop",
     view: View | None = None,
     scales: Sequence[int] = Evaluation.scales,
-    batch_size: int = 64,
     mirror: bool = False,
 ) -> Predictor:
-    """Check and wire a protocol once, to be run whenever the weights have changed."""
+    """Return a function that runs the model's current weights over `split`."""
     require_choice("protocol", protocol, PROTOCOLS)
     require_int("batch_size", batch_size)
-    classifier = Classifier.of(model, view)
-    if classifier.shape[2] != split.channels and {classifier.shape[2], split.channels} != {1, 3}:
-        raise UsageError(
-            f"The model takes {classifier.shape[2]} channels; the data has {split.channels}."
-        )
+    framed = FramedModel.of(task.model, view)
+    framed.require_channels(split.channels)
     if protocol != "dense":
-        return _crop_predictor(classifier, split, protocol, batch_size, model.distribute_strategy)
+        return _by_crops(task, framed, split, int(protocol.removesuffix("-crop")), batch_size)
     require_int("The number of scales", len(scales))
     for scale in scales:
         require_int("Each of scales", scale)
-    _resized(classifier.model, (min(scales),) * 2, slides=True)
-    return lambda: _predict_densely(classifier, split.for_resizing_to(max(scales)), scales, mirror)
+    _resized(framed.model, (min(scales),) * 2, slides=True)
+    return lambda: _densely(task, framed, split.for_resizing_to(max(scales)), scales, mirror)
 
 
-def make_output_reader(classifier: Classifier, split: Split, batch_size: int) -> Predictor:
-    """The single crop's outputs as they are, for a model whose outputs are not classes."""
-    strategy = classifier.model.distribute_strategy
-    return _crop_predictor(classifier, split, "1-crop", batch_size, strategy, is_raw=True)
+def ensemble(tasks: Sequence[Task], predictors: Sequence[Predictor]) -> Predictor:
+    """Average the members' probabilities, in the order of the first one's classes."""
+    first, orders = tasks[0], []
+    for task in tasks:
+        names = task.class_names
+        if sorted(names) != sorted(first.class_names):
+            raise UsageError(
+                f"An ensemble needs the same classes, and {task.model.name}'s differ from "
+                f"{first.model.name}'s."
+            )
+        is_same = names == first.class_names  # then by place, since ImageNet has two cranes
+        orders.append(list(range(len(names)) if is_same else map(names.index, first.class_names)))
+
+    def one_by_one(predict: Predictor, order: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        for batch, results in predict():
+            yield from zip(batch["label"], by_class(results)[:, order], strict=True)
+
+    def predict() -> Batches:
+        for votes in zip(*map(one_by_one, predictors, orders), strict=True):
+            labels, each = map(np.array, zip(*votes, strict=True))
+            yield {"label": labels[:1]}, {"probabilities": each.mean(axis=0, keepdims=True)}
+
+    return predict
 
 
 def _resized(model: keras.Model, size: tuple[Any, ...], slides: bool = False) -> keras.Model:
@@ -72,76 +90,43 @@ def _resized(model: keras.Model, size: tuple[Any, ...], slides: bool = False) ->
         ) from error
 
 
-def _crop_predictor(
-    classifier: Classifier,
-    split: Split,
-    protocol: str,
-    batch_size: int,
-    strategy: tf.distribute.Strategy,
-    is_raw: bool = False,
-) -> Predictor:
-    crops, view = int(protocol.removesuffix("-crop")), classifier.view
-    shape = classifier.shape if crops == 1 else (view.size, view.size, classifier.shape[2])
-    model = _resized(classifier.model, shape[:2])
-    replicas = strategy.num_replicas_in_sync
-    # Never one image on a device: see `onednn.batch_of_one_is_slow`.
-    fewest = 2 if crops == 1 else 1
-    images_per_batch = replicas * max(fewest, min(batch_size // crops, len(split)) // replicas)
+def _by_crops(task: Task, framed: FramedModel, split: Split, crops: int, batch: int) -> Predictor:
+    view = framed.view
+    shape = framed.shape if crops == 1 else (view.size, view.size, framed.shape[2])
+    model = _resized(framed.model, shape[:2])
 
     def frame(image: tf.Tensor) -> tf.Tensor:
         if crops == 1:
-            return classifier.frame(image)[None]
+            return framed.frame(image)[None]
         cut = views.ten_crops if crops == 10 else views.googlenet_crops
-        return cut(classifier.with_own_channels(image), view)
+        return cut(framed.with_own_channels(image), view)
 
-    def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
-        workers = context.num_input_pipelines
-        source = split.for_resizing_to(classifier.resized_side)
-        records, own = source.records(), images_per_batch // workers
-        if workers > 1:
-            records = records.batch(own).shard(workers, context.input_pipeline_id).unbatch()
-        # Filled up with unlabelled blanks, so that every batch has the same static shape.
-        blank = tf.zeros((crops, *shape)), tf.constant(-1, tf.int64)
-        blanks = tf.data.Dataset.from_tensors(blank).repeat()
-        examples = framed_examples(source, frame, records).concatenate(blanks)
-        return examples.batch(images_per_batch // replicas, drop_remainder=True).prefetch(1)
-
-    distributed = strategy.distribute_datasets_from_function(for_worker)
-
-    def on_replica(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def run(images: tf.Tensor) -> Example:
         outputs = model(tf.reshape(images, (-1, *shape)), training=False)
-        each = tf.cast(outputs, tf.float32) if is_raw else classifier.probabilities(outputs)
-        return tf.reduce_mean(tf.reshape(each, (-1, crops, each.shape[-1])), 1), labels
+        each = task.answers(outputs)["probabilities"]
+        return {"probabilities": tf.reduce_mean(tf.reshape(each, (-1, crops, each.shape[-1])), 1)}
 
-    @tf.function(autograph=False)
-    def on_batch(batch: Any) -> list[tf.Tensor]:
-        return [strategy.gather(part, axis=0) for part in strategy.run(on_replica, batch)]
-
-    def predict() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for batch in itertools.islice(distributed, math.ceil(len(split) / images_per_batch)):
-            probabilities, labels = (part.numpy() for part in on_batch(batch))
-            yield probabilities[labels >= 0], labels[labels >= 0]
-
-    return predict
+    source = split.for_resizing_to(framed.resized_side)
+    return make_pass(source, frame, run, batch, task.model.distribute_strategy, crops)
 
 
-def _predict_densely(
-    classifier: Classifier, split: Split, scales: Sequence[int], mirror: bool
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _densely(
+    task: Task, framed: FramedModel, split: Split, scales: Sequence[int], mirror: bool
+) -> Batches:
     """Our heads are linear after global pooling, so the logits are the averaged score map."""
     # Converted at each pass, since the conversion may copy the weights.
-    model = _resized(classifier.model, (None, None), slides=True)
-    copies = 2 if onednn.batch_of_one_is_slow() else 1
+    model = _resized(framed.model, (None, None), slides=True)
 
     def frame(image: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        image, interpolation = classifier.with_own_channels(image), classifier.view.interpolation
+        image, interpolation = framed.with_own_channels(image), framed.view.interpolation
         return tuple(views.resize_shorter_side(image, side, interpolation) for side in scales)
 
     @tf.function(input_signature=[tf.TensorSpec(image_shape(model))], autograph=False)
     def whole_image(image: tf.Tensor) -> tf.Tensor:
-        images = [image, tf.reverse(image, [1])] if mirror else [image] * copies
-        each = classifier.probabilities(model(tf.stack(images), training=False))
-        return tf.reduce_mean(each, axis=0, keepdims=True)
+        images = tf.stack([image, tf.reverse(image, [1])] if mirror else [image])
+        outputs = onednn.run_padded(lambda each: model(each, training=False), images)
+        return tf.reduce_mean(task.answers(outputs)["probabilities"], axis=0, keepdims=True)
 
-    for images, label in framed_examples(split, frame):
-        yield np.mean([whole_image(image) for image in images], axis=0), label.numpy()[None]
+    for example in framed_examples(split, frame):
+        mean = np.mean([whole_image(image) for image in example["image"]], axis=0)
+        yield {"label": example["label"].numpy()[None]}, {"probabilities": mean}

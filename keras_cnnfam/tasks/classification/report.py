@@ -1,153 +1,109 @@
-"""The report as one HTML file. It is built as a tree, so users' text can only ever be text."""
+"""A classifier's report: figures for each class, calibration, confusions and mistakes."""
 
-import base64
+import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import Element, tostring
+from typing import Any, NamedTuple
 
-from keras_cnnfam._support.files import Location
-from keras_cnnfam.data.split import Split
+import numpy as np
+
+from keras_cnnfam._support.tables import write_csv
+from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks.classification import pictures
-from keras_cnnfam.tasks.classification.tally import Tally
+from keras_cnnfam.tasks.classification.scores import by_class, score_each
+from keras_cnnfam.tasks.scoring import Figures, Means
 
+_CONFIDENCE_BINS = 15
+_MISTAKES_SHOWN = 24
 _MOST_IN_MATRIX = 25
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_HEADLINES = {
-    "top1": "Top-1",
-    "top5": "Top-5",
-    "balanced_top1": "Mean over classes",
-    "calibration_error": "Calibration error",
-}
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 1040px; margin: 2em auto; padding: 0 1em;
-  color: #1c2430; background: white; overflow-wrap: anywhere }
-h2 { margin: 1.8em 0 .3em } p { color: #556; margin: .3em 0 .8em } img { max-width: 100% }
-.headlines { display: flex; flex-wrap: wrap; gap: 12px; margin: 1em 0 }
-.headlines div { flex: 1 1 9em; background: #eef3f9; border-radius: 8px; padding: .7em 1em }
-.headlines b { display: block; font-size: 1.8em }
-.scrolls { overflow: auto; max-height: 90vh }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
-td, th { padding: .3em .8em; text-align: right; border-bottom: 1px solid #dde3ea }
-tr :first-child { text-align: left }
-.matrix td { text-align: center; padding: .4em; min-width: 1.8em }
-.matrix tr:first-child span { writing-mode: vertical-rl; rotate: 180deg; max-height: 14em }
-.matrix tr:first-child th { text-align: center; vertical-align: bottom; padding: .4em }
-.mistakes { display: grid; grid-template-columns: repeat(auto-fill, minmax(190px, 1fr)); gap: 16px }
-figure { margin: 0 }
-figure img { width: 100%; height: 170px; object-fit: contain; background: #eef3f9 }
-small { display: block; color: #667 }
-"""
 
 
-def write_page(
-    figures: dict[str, Any], tally: Tally, split: Split, curves: Sequence[Location], path: Path
-) -> None:
-    title = f"Evaluation of {' + '.join(figures['models'])}"
-    head = _tag(
-        "head",
-        _tag("meta", charset="utf-8"),
-        _tag("meta", name="viewport", content="width=device-width"),
-        Element("meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY}),
-        _tag("title", title),
-        _tag("style", _STYLE),
-    )
-    body = _tag("body", _tag("h1", title), *_sections(figures, tally, split, curves))
-    html = tostring(_tag("html", head, body, lang="en"), "unicode", method="html")
-    path.write_text(f"<!doctype html>\n{html}\n", "utf-8", errors="backslashreplace")
+class Guess(NamedTuple):
+    confidence: float
+    position: int
+    label: int
+    predicted: int
 
 
-def _sections(
-    figures: dict[str, Any], tally: Tally, split: Split, curves: Sequence[Location]
-) -> Iterator[Element]:
-    yield _tag("p", f"{figures['images']:,} images: {figures['data']}. {figures['protocol']}.")
-    headlines = [
-        _tag("div", text, _tag("b", _percent(figures[k]))) for k, text in _HEADLINES.items()
-    ]
-    yield _tag("div", *headlines, class_="headlines")
+class Report(Means):
+    template = "classification/report.html.jinja"
+    files = ("classes.csv", "confusion.csv", "predictions.csv")
 
-    yield _tag("h2", "Most confident mistakes")
-    yield from _mistakes(tally, split)
-    yield _tag("h2", "Confusion matrix")
-    yield from _matrix(tally)
+    def __init__(self, class_names: Sequence[str], split: Split) -> None:
+        super().__init__(score_each)
+        self._names, self._split, self._guesses = class_names, split, list[Guess]()
+        self._confusion: Counter[tuple[int, int]] = Counter()  # by (label, predicted)
+        self._actual: Counter[int] = Counter()
+        self._chosen: Counter[int] = Counter()
+        self._bins = np.zeros((_CONFIDENCE_BINS, 3))  # images, summed confidence, hits
 
-    yield _tag("h2", "Classes")
-    shares = ("precision", "recall", "f1")
-    rows = [_row("th", "Class", "Images", "Precision", "Recall", "F1")] + [
-        _row("td", row["class"], f"{row['images']:,}", *(_percent(row[key]) for key in shares))
-        for row in figures["classes"]
-    ]
-    yield _tag("div", _tag("table", *rows), class_="scrolls")
+    def add(self, batch: Example, results: Example) -> None:
+        super().add(batch, results)
+        for row, label in zip(by_class(results), batch["label"].tolist(), strict=True):
+            confidence, predicted = float(row.max()), int(row.argmax())
+            self._guesses.append(Guess(confidence, len(self._guesses), label, predicted))
+            self._confusion[label, predicted] += 1
+            self._actual[label] += 1
+            self._chosen[predicted] += 1
+            band = min(int(confidence * _CONFIDENCE_BINS), _CONFIDENCE_BINS - 1)
+            self._bins[band] += 1, confidence, predicted == label
 
-    yield _tag("h2", "Calibration")
-    yield _tag("p", "Below the diagonal, the model is surer than it should be.")
-    yield _image(pictures.calibration_plot(figures["calibration"]), "png", "Calibration curve")
-    if curves:
-        yield _tag("h2", "Training")
-        yield from (_image(each.read_bytes(), "png", "Training curves") for each in curves)
+    def result(self) -> Figures:
+        classes, bins = self._class_figures(), self._bins[self._bins[:, 0] > 0]
+        return {
+            **super().result(),
+            "balanced_top1": float(np.mean([row["recall"] for row in classes if row["images"]])),
+            "calibration_error": float(np.abs(bins[:, 1] - bins[:, 2]).sum() / len(self._guesses)),
+            "calibration": [
+                {"images": int(count), "confidence": confidence / count, "accuracy": hits / count}
+                for count, confidence, hits in bins.tolist()
+            ],
+            "classes": classes,
+        }
 
+    def worst_mistakes(self) -> list[Guess]:
+        return heapq.nlargest(_MISTAKES_SHOWN, (x for x in self._guesses if x.label != x.predicted))
 
-def _mistakes(tally: Tally, split: Split) -> Iterator[Element]:
-    mistakes, names = tally.worst_mistakes(), tally.class_names
-    yield _tag("p", "A wrong label often shows up here." if mistakes else "There are none.")
-    thumbnails = pictures.thumbnails(split, [guess.position for guess in mistakes])
-    cards = []
-    for guess in mistakes:
-        where = split.describe(guess.position)
-        caption = _tag(
-            "figcaption",
-            _tag(
-                "div", "Predicted ", _tag("b", f"{names[guess.predicted]}, {guess.confidence:.0%}")
-            ),
-            _tag("div", f"Labelled {names[guess.label]}"),
-            _tag("small", Path(where).name, title=where),
+    def write_details(self, folder: Path) -> dict[str, Any]:
+        names, split, confusion, figures = self._names, self._split, self._confusion, self.result()
+        classes, present = figures["classes"], sorted({*self._actual, *self._chosen})
+        write_csv(folder / "classes.csv", classes[0], (row.values() for row in classes))
+        matrix = ([names[x], *(confusion[x, y] for y in present)] for x in present)
+        header = ["true \\ predicted", *(names[each] for each in present)]
+        write_csv(folder / "confusion.csv", header, matrix)
+        rows = (
+            (split.describe(position), names[label], names[predicted], round(confidence, 6))
+            for confidence, position, label, predicted in self._guesses
         )
-        cards.append(_tag("figure", _image(thumbnails[guess.position], "jpeg", where), caption))
-    yield _tag("div", *cards, class_="mistakes")
+        write_csv(folder / "predictions.csv", ("image", "label", "predicted", "confidence"), rows)
 
+        errors = Counter(
+            {x: self._actual[x] + self._chosen[x] - 2 * confusion[x, x] for x in present}
+        )
+        mistakes = self.worst_mistakes()
+        thumbnails = pictures.thumbnails(split, [guess.position for guess in mistakes])
+        return {
+            "names": names,
+            "mistakes": [
+                (x, Path(split.describe(x.position)), thumbnails[x.position]) for x in mistakes
+            ],
+            "confusion": confusion,
+            "actual": self._actual,
+            "most_confused": sorted(each for each, _ in errors.most_common(_MOST_IN_MATRIX)),
+            "calibration_plot": pictures.calibration_plot(figures["calibration"]),
+        }
 
-def _matrix(tally: Tally) -> Iterator[Element]:
-    errors: Counter[int] = Counter()
-    images: Counter[int] = Counter()
-    for (label, predicted), count in tally.confusion.items():
-        images[label] += count
-        for each in (label, predicted):
-            errors[each] += count * (label != predicted)
-    shown = sorted(each for each, _ in errors.most_common(_MOST_IN_MATRIX))
-    cut = f" These are the {len(shown)} most confused; confusion.csv has all {len(errors)}."
-    yield _tag("p", "Rows are labels and columns predictions." + cut * (len(errors) > len(shown)))
-
-    def cell(label: int, predicted: int) -> Element:
-        count = tally.confusion[label, predicted]
-        colour = "70 150 230" if label == predicted else "235 90 70"
-        shade = (count / max(1, images[label])) ** 0.5 * 0.8
-        return _tag("td", str(count or ""), style=f"background: rgb({colour} / {shade:.2f})")
-
-    names = [tally.class_names[each] for each in shown]
-    rows = [_tag("tr", _tag("th"), *(_tag("th", _tag("span", name)) for name in names))] + [
-        _tag("tr", _tag("th", name), *(cell(label, each) for each in shown))
-        for label, name in zip(shown, names, strict=True)
-    ]
-    yield _tag("div", _tag("table", *rows, class_="matrix"), class_="scrolls")
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
-
-
-def _row(kind: str, *cells: str) -> Element:
-    return _tag("tr", *(_tag(kind, cell) for cell in cells))
-
-
-def _image(contents: bytes, kind: str, description: str) -> Element:
-    source = f"data:image/{kind};base64,{base64.b64encode(contents).decode()}"
-    return _tag("img", src=source, alt=description)
-
-
-def _tag(kind: str, /, *children: Element | str, **attributes: str) -> Element:
-    """Text comes before the other children."""
-    element = Element(kind, {key.rstrip("_"): value for key, value in attributes.items()})
-    element.text = "".join(child for child in children if isinstance(child, str))
-    element.extend(child for child in children if isinstance(child, Element))
-    return element
+    def _class_figures(self) -> list[dict[str, Any]]:
+        """Return a row for each class that occurs or is predicted. A share of nothing is None."""
+        actual, chosen, confusion = self._actual, self._chosen, self._confusion
+        return [
+            {
+                "class": self._names[each],
+                "images": actual[each],
+                "precision": confusion[each, each] / chosen[each] if chosen[each] else None,
+                "recall": confusion[each, each] / actual[each] if actual[each] else None,
+                "f1": 2 * confusion[each, each] / (actual[each] + chosen[each]),
+            }
+            for each in sorted({*actual, *chosen})
+        ]

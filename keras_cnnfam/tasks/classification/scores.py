@@ -1,27 +1,19 @@
 """Loss and accuracy from class probabilities."""
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
 
-# Each call is one pass over a split, in order, as batches of (probabilities, labels).
-Predictor = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
-Scores = dict[str, float]
-SCORE_NAMES = ("loss", "top1", "top5")
+from keras_cnnfam.data.split import Example
 
 
-def score(predict: Predictor, class_weights: np.ndarray | None = None) -> Scores:
-    totals, total_weight = np.zeros(len(SCORE_NAMES)), 0.0
-    for probabilities, labels in predict():
-        weights = np.ones(len(labels)) if class_weights is None else class_weights[labels]
-        totals += weights @ score_each(probabilities, labels)
-        total_weight += weights.sum()
-    return dict(zip(SCORE_NAMES, (totals / total_weight).tolist(), strict=True))
+def by_class(results: Example) -> np.ndarray:
+    """Return a column of probabilities for each class. A lone output is the second of two."""
+    scores = np.asarray(results["probabilities"])
+    return np.concatenate([1 - scores, scores], axis=1) if scores.shape[1] == 1 else scores
 
 
-def score_each(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A row of `SCORE_NAMES` for each image."""
+def score_each(batch: Example, results: Example) -> dict[str, np.ndarray]:
+    probabilities, labels = by_class(results), batch["label"]
     losses = -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], 1e-30))
     # A tie goes to the first class, or a dead network would score 100%.
     hits = np.argsort(-probabilities, axis=1, kind="stable")[:, :5] == labels[:, None]
-    return np.stack([losses, hits[:, 0], hits.any(axis=1)], axis=1, dtype=np.float64)
+    return {"loss": losses, "top1": hits[:, 0], "top5": hits.any(axis=1)}

@@ -1,7 +1,8 @@
 """The trainer's engine on JAX, for datasets that fit on a device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,21 +11,20 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import Location
 from keras_cnnfam.data.arrays import ArraySplit
-from keras_cnnfam.data.sources import names_arrays
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.augmentations import steps_of
+from keras_cnnfam.data.label_table import TABLE_SUFFIXES
+from keras_cnnfam.data.split import Example, Predictor, Split
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
-from keras_cnnfam.formats.card import View, card_of
-from keras_cnnfam.graph.precision import set_precision
-from keras_cnnfam.graph.wiring import without_auxiliary_heads
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks.classification.scores import Predictor
+from keras_cnnfam.tasks.base import Task, results_of
+from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.on_jax.augmenting import AUGMENTATIONS, frame
+from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.on_jax import ops
 from keras_cnnfam.training.on_jax.step import Draw, JaxStep
 from keras_cnnfam.training.options import Options
-from keras_cnnfam.training.task import Task
 
 _ACCELERATOR_STEPS_PER_CALL = 64
 
@@ -58,18 +58,22 @@ class JaxEngine(Engine):
 
     def check(self, recipe: Recipe) -> None:
         super().check(recipe)
+        data = recipe.data
         needs = {
-            f"the augmentation {recipe.data.augmentation!r}": (
-                recipe.data.augmentation not in AUGMENTATIONS
+            f"data.augmentation={data.augmentation}": not all(
+                hasattr(ops, name) for name, *_ in steps_of(data.augmentation, data.image_size)
             ),
             "transfer.head_fraction": recipe.transfer.head_fraction,
             "test.protocols": recipe.test.protocols,
+            "model_args.memory_efficient": recipe.model_args.get("memory_efficient"),
         }
         for need, is_needed in needs.items():
             if is_needed:
                 raise UsageError(f"JAX cannot run {need}. Set KERAS_BACKEND=tensorflow.")
-        if not names_arrays(recipe.data.source):
-            raise UsageError(f"On JAX, give --data a .npz file in place of {recipe.data.source}.")
+        # Early, since opening these imports TensorFlow.
+        is_table = data.source.lower().endswith(TABLE_SUFFIXES)
+        if is_table or data.source.lower().startswith("tfds:") or Path(data.source).is_dir():
+            raise UsageError(f"On JAX, give --data a .npz file in place of {data.source}.")
 
     def _is_out_of_memory(self, error: Exception) -> bool:
         return str(error).startswith("RESOURCE_EXHAUSTED")
@@ -78,68 +82,57 @@ class JaxEngine(Engine):
         return self._distribution.scope() if self.replicas > 1 else nullcontext()
 
     def sample(self, split: Split, view: View) -> Iterator[np.ndarray]:
-        assert isinstance(split, ArraySplit)
+        split = _arrays(split)
         rows = split.rows
         if len(rows) > MOST_IMAGES:
             rows = np.random.RandomState(0).permutation(rows)[:MOST_IMAGES]
-        framed = jax.jit(lambda images: frame(images, view))
+        framed = jax.jit(lambda images: ops.frame(images, view))
         for start in range(0, len(rows), IMAGES_AT_ONCE):
             yield np.asarray(framed(split.pixels.array[rows[start : start + IMAGES_AT_ONCE]]))
 
-    def prepare(self, model: keras.Model, recipe: Recipe) -> dict[str, Any]:
+    def prepare(self, task: Task, recipe: Recipe) -> dict[str, Any]:
         precision = self.options.precision
         if precision == "auto":
             generation = str(getattr(jax.local_devices()[0], "compute_capability", "0"))
             is_fast = self.device == "TPU" or ("." in generation and float(generation) >= 8)
             precision = "mixed_bfloat16" if is_fast else "float32"
-        set_precision(model, precision)
         return {"precision": precision, "xla": True}
 
-    def make_step(
-        self,
-        task: Task,
-        model: keras.Model,
-        optimizer: keras.Optimizer,
-        trained: Sequence[keras.Variable],
-    ) -> JaxStep:
-        return JaxStep(task, model, optimizer, self._by_image)
+    def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> JaxStep:
+        return JaxStep(job, optimizer, trained, self._by_image)
 
-    def feed(
-        self, step: JaxStep, task: Task, model: keras.Model, epoch: int, first_step: int
-    ) -> Iterator[Draw]:
-        split, recipe = task.train, task.recipe
-        assert isinstance(split, ArraySplit)
+    def feed(self, step: JaxStep, job: Job, epoch: int, first_step: int) -> Iterator[Draw]:
+        split, recipe, ordered = _arrays(job.train), job.recipe, job.ordered_split(epoch)
         order = np.random.RandomState([recipe.seed, epoch]).permutation(split.rows)
-        batches = order[: task.steps_per_epoch * recipe.batch_size].reshape(-1, recipe.batch_size)
+        order = order if ordered is None else _arrays(ordered).rows
+        batches = order[: job.steps_per_epoch * recipe.batch_size].reshape(-1, recipe.batch_size)
         key = jax.random.fold_in(jax.random.key(np.uint32(recipe.seed)), epoch)
-        pixels, (labels, key) = self._place(split), self._put((split.labels, key))
-        return ((pixels, labels, key, rows) for rows in batches[first_step:])
+        targets, key = self._put((split.columns, key))
+        store = {"image": self._place(split), **targets}
+        return ((store, key, rows) for rows in batches[first_step:])
 
-    def make_predictor(
-        self, model: keras.Model, split: Split, batch_size: int, **protocol: Any
-    ) -> Predictor:
-        card, served = card_of(model), without_auxiliary_heads(model)
-        assert isinstance(split, ArraySplit) and card is not None
+    def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
+        framed, arrays = FramedModel.of(task.model), _arrays(split)
+        framed.require_channels(split.channels)
+        variables = framed.model.variables
 
         @jax.jit
-        def on_batch(values: list[jax.Array], pixels: jax.Array, rows: jax.Array) -> jax.Array:
-            images = frame(
-                pixels[jax.lax.with_sharding_constraint(rows, self._by_image)], card.view
-            )
-            with keras.StatelessScope(list(zip(served.variables, values, strict=True))):
-                return served(images, training=False)
+        def on_batch(values: list[jax.Array], pixels: jax.Array, rows: jax.Array) -> Any:
+            images = pixels[jax.lax.with_sharding_constraint(rows, self._by_image)]
+            images = ops.frame(framed.with_own_channels(images), framed.view)
+            with keras.StatelessScope(list(zip(variables, values, strict=True))):
+                results = results_of(task, framed.model(images, training=False))
+            return {"image": images} if task.evaluator_reads_images else {}, results
 
-        def predict() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            values, pixels = [variable.value for variable in served.variables], self._place(split)
+        def predict() -> Iterator[tuple[Example, Example]]:
+            values, pixels = [variable.value for variable in variables], self._place(arrays)
             # Filled up with repeats, so that every batch has the same shape.
-            batches = np.resize(split.rows, (-(-len(split) // batch_size), batch_size))
+            batches = np.resize(arrays.rows, (-(-len(split) // batch_size), batch_size))
             each = jax.device_get([on_batch(values, pixels, rows) for rows in batches])
-            yield np.concatenate(each)[: len(split)], split.labels[split.rows]
+            seen, results = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(split)], *each)
+            yield seen | {k: column[arrays.rows] for k, column in arrays.columns.items()}, results
 
         return predict
-
-    def export(self, model: keras.Model, path: Location) -> None:
-        """A SavedModel needs TensorFlow."""
 
     def _place(self, split: ArraySplit) -> jax.Array:
         if split.pixels not in self._placed:
@@ -148,3 +141,9 @@ class JaxEngine(Engine):
 
     def _put(self, arrays: Any) -> Any:
         return jax.device_put(arrays, self._everywhere)
+
+
+def _arrays(split: Split) -> ArraySplit:
+    if not isinstance(split, ArraySplit):
+        raise UsageError("JAX trains on arrays, not image files. Set KERAS_BACKEND=tensorflow.")
+    return split

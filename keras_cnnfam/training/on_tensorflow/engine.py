@@ -1,7 +1,6 @@
 """The trainer's engine on TensorFlow."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -10,27 +9,23 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from keras_cnnfam import data
 from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import UsageError, WorkerLost
-from keras_cnnfam._support.files import Location
-from keras_cnnfam.data import views
-from keras_cnnfam.data.batches import framed_examples
-from keras_cnnfam.data.split import Split
+from keras_cnnfam._support.errors import WorkerLost
+from keras_cnnfam.data import ops, views
+from keras_cnnfam.data.augmentations import make_ops
+from keras_cnnfam.data.batches import Shard, augmented_batches, framed_examples
+from keras_cnnfam.data.split import Predictor, Split
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
 from keras_cnnfam.formats.card import View
-from keras_cnnfam.graph.precision import set_precision
-from keras_cnnfam.graph.wiring import all_layers
+from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.serving.exports.export import export
-from keras_cnnfam.tasks.classification.protocols import make_predictor
-from keras_cnnfam.tasks.classification.scores import Predictor
+from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.on_tensorflow.step import TrainStep
+from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
 from keras_cnnfam.training.on_tensorflow.strategies import device_kind, make_strategy
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.replicas import synchronize_batch_norm
-from keras_cnnfam.training.task import Task
 
 _BROKEN_CONNECTION = (
     tf.errors.AbortedError,
@@ -56,13 +51,8 @@ class TensorFlowEngine(Engine):
 
     def check(self, recipe: Recipe) -> None:
         super().check(recipe)
-        is_trapped = onednn.onednn_setting() == "on" and onednn.batch_of_one_is_slow()
-        is_single = recipe.batch_size == recipe.accumulation * self.replicas
-        if is_single and is_trapped and self.device == "CPU":
-            raise UsageError(
-                "On this processor oneDNN is hundreds of times slower on one image at a time. "
-                f"Set {onednn.ONEDNN_VARIABLE}=0, or a larger batch_size."
-            )
+        if self.device == "CPU":
+            onednn.check_training_batch(recipe.batch_size // recipe.accumulation // self.replicas)
 
     def gather(self, values: ArrayLike) -> np.ndarray:
         if self.workers == 1:
@@ -99,23 +89,21 @@ class TensorFlowEngine(Engine):
         seed = tf.constant([0, 0], tf.int64) if len(split) > MOST_IMAGES else None
         records = split.records(seed).take(MOST_IMAGES)
         examples = framed_examples(split, lambda image: views.one_crop(image, view), records)
-        return (images for images, _ in examples.batch(IMAGES_AT_ONCE).as_numpy_iterator())
+        return (batch["image"] for batch in examples.batch(IMAGES_AT_ONCE).as_numpy_iterator())
 
-    def prepare(self, model: keras.Model, recipe: Recipe) -> dict[str, Any]:
-        precision = self.options.precision
+    def prepare(self, task: Task, recipe: Recipe) -> dict[str, Any]:
+        model, precision = task.model, self.options.precision
         precision = self._best_precision(model) if precision == "auto" else precision
-        set_precision(model, precision)
         is_synchronized = recipe.synchronized_bn and self.replicas > 1
         synchronize_batch_norm(model, is_synchronized)
         # XLA is slower on a CPU, and a TPU's strategy compiles the whole step by itself.
         pays = self.device == "GPU" and not is_synchronized
-        self._xla = self.device != "TPU" and (
-            pays if self.options.xla is None else self.options.xla
-        )
+        is_wanted = pays if self.options.xla is None else self.options.xla
+        self._xla = is_wanted and self.device != "TPU" and task.allows_xla
         return {
             "precision": precision,
             "xla": self._xla or self.device == "TPU",
-            "onednn": onednn.onednn_setting(),
+            "onednn": onednn.setting(),
         }
 
     def _best_precision(self, model: keras.Model) -> str:
@@ -132,53 +120,23 @@ class TensorFlowEngine(Engine):
             )
         # TensorFlow's depthwise gradients are slower in bfloat16 than in float32.
         has_depthwise = any(isinstance(x, keras.layers.DepthwiseConv2D) for x in all_layers(model))
-        is_fast = self.gather(float(onednn.cpu_has_fast_bfloat16())).all()
+        is_fast = self.gather(float(onednn.has_fast_bfloat16())).all()
         return "mixed_bfloat16" if is_fast and not has_depthwise else "float32"
 
-    def make_step(
-        self,
-        task: Task,
-        model: keras.Model,
-        optimizer: keras.Optimizer,
-        trained: Sequence[keras.Variable],
-    ) -> TrainStep:
-        return (task.make_step or TrainStep)(
-            model,
-            optimizer,
-            accumulation=task.recipe.accumulation,
-            class_weights=task.class_weights(task.train),
-            trained=trained,
-            xla=self._xla,
-        )
+    def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> TensorFlowStep:
+        return TensorFlowStep(job.task, optimizer, job.recipe.accumulation, trained, self._xla)
 
-    def feed(
-        self, step: TrainStep, task: Task, model: keras.Model, epoch: int, first_step: int
-    ) -> Iterator[Any]:
-        settings, mean = task.recipe.data, task.pixel_mean(model)
-        scale = task.fed_size / settings.image_size
-        ops = data.augmentation(
-            settings.augmentation, task.fed_size, padding=round(scale * settings.padding), mean=mean
-        )
-        if settings.cutout:
-            ops.append(data.ops.cutout(round(scale * settings.cutout), fill=mean))
-        batches = functools.partial(
-            data.training_batches,
-            task.train,
-            ops,
-            task.recipe.batch_size,
-            seed=task.recipe.seed,
-            epoch=epoch,
-            first_step=first_step,
-            mixup=settings.mixup,
-            cutmix=settings.cutmix,
-            label_smoothing=settings.label_smoothing,
-        )
-        return step.feed(lambda shard: batches(shard=shard))
+    def feed(self, step: TensorFlowStep, job: Job, epoch: int, first_step: int) -> Iterator[Any]:
+        recipe, ordered = job.recipe, job.ordered_split(epoch)
+        split, steps = job.train if ordered is None else ordered, make_ops(job.augmentation(), ops)
 
-    def make_predictor(
-        self, model: keras.Model, split: Split, batch_size: int, **protocol: Any
-    ) -> Predictor:
-        return make_predictor(model, split, batch_size=batch_size, **protocol)
+        def batches(shard: Shard) -> tf.data.Dataset:
+            place = (recipe.seed, epoch, 0, first_step, shard)
+            mixing = (recipe.data.mixup, recipe.data.cutmix)
+            size, prepare = recipe.batch_size, job.task.prepare_batch
+            return augmented_batches(split, steps, size, prepare, *place, *mixing, ordered is None)
 
-    def export(self, model: keras.Model, path: Location) -> None:
-        export(model, path)
+        return step.feed(batches)
+
+    def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
+        return task.make_predictor(split, batch_size)

@@ -6,53 +6,35 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import ArrayLike
 
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.data.batches import Shard
-from keras_cnnfam.graph.wiring import all_layers, logits_model
+from keras_cnnfam.data.split import Example
+from keras_cnnfam.layers.nesting import all_layers, batch_norms
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop, clips, sum_on_first_replica
-from keras_cnnfam.tasks.framed_model import gives_probabilities, last_layer
-from keras_cnnfam.training.from_recipe import loss_weights
-from keras_cnnfam.training.replicas import batch_norms, separate_random_draws
-
-_FIGURES = ("loss", "accuracy", "learning_rate")
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.training.engine import share_of_figures
+from keras_cnnfam.training.replicas import separate_random_draws
 
 
-class TrainStep:
-    """The trainer's update, for your own loop where stock `fit()` fails under a strategy.
-
-    It minimises categorical cross-entropy, with auxiliary heads and regularisers. The gradient is
-    that of the whole batch's mean, however it is spread, and is clipped as a whole. Replicas draw
-    their own dropout masks and share BN's moving statistics. A float16 model gets loss scaling.
-
-    Args:
-        model: A classifier, built in the strategy's scope if there is one.
-        optimizer: Made in the same scope.
-        accumulation: Parts to run each batch in, to save memory.
-        class_weights: A factor on the loss of each class's images.
-        trained: The weights to change; by default all the trainable ones.
-        xla: Compile the forward and backward pass.
-    """
+class TensorFlowStep:
+    """Minimises a task's loss. The gradient is that of the whole batch, however it is spread."""
 
     def __init__(
         self,
-        model: keras.Model,
+        task: Task,
         optimizer: keras.Optimizer,
-        *,
-        accumulation: int = 1,
-        class_weights: ArrayLike | None = None,
-        trained: Sequence[keras.Variable] | None = None,
-        xla: bool = False,
+        accumulation: int,
+        trained: Sequence[keras.Variable] | None,
+        xla: bool,
     ) -> None:
         require_int("accumulation", accumulation)
         if optimizer.gradient_accumulation_steps or hasattr(optimizer, "inner_optimizer"):
             raise UsageError("TrainStep accumulates and scales itself. Give it a plain optimiser.")
-        self.optimizer, self._model, self._strategy = optimizer, model, model.distribute_strategy
+        self.optimizer, self._task, model = optimizer, task, task.model
+        self._strategy = model.distribute_strategy
         self._replicas, self._accumulation = self._strategy.num_replicas_in_sync, accumulation
-        self._scores, self._loss_weights = logits_model(model) or model, loss_weights(model)
-        self._gives_logits = self._scores is not model or not gives_probabilities(last_layer(model))
-        self._class_weights = None if class_weights is None else np.asarray(class_weights, "f")
+        self._names: list[str] = []  # of the figures, once the step is traced
         self._weights = list(trained or model.trainable_weights)
         norms = [x for x in batch_norms(model) if x.trainable] if self._replicas > 1 else []
         self._is_synchronized = any(layer.synchronized for layer in norms)
@@ -75,7 +57,7 @@ class TrainStep:
         self._repeat = tf.function(self._several_updates, autograph=False)
 
     def feed(self, batches: tf.data.Dataset | Callable[[Shard], tf.data.Dataset]) -> Iterator[Any]:
-        """Spread whole batches of (images, one-hot labels) over the devices.
+        """Spread whole batches over the devices.
 
         With several workers, give a function from a `shard` to `training_batches(shard=shard)`,
         so that each decodes only its own part.
@@ -85,7 +67,7 @@ class TrainStep:
             def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
                 own = batches((context.input_pipeline_id, context.num_input_pipelines))
                 devices = self._replicas // context.num_input_pipelines
-                each, remainder = divmod(own.element_spec[0].shape[0], devices)
+                each, remainder = divmod(tf.nest.flatten(own.element_spec)[0].shape[0], devices)
                 if remainder:
                     raise UsageError(f"The batch does not divide among {self._replicas} devices.")
                 return own if devices == 1 else own.rebatch(each, drop_remainder=True)
@@ -98,19 +80,21 @@ class TrainStep:
         return iter(self._strategy.experimental_distribute_dataset(batches.with_options(options)))
 
     def __call__(self, feed: Iterator[Any], steps: int = 1) -> list[dict[str, float]]:
-        """Train on exactly `steps` batches; give each one's loss, accuracy and learning_rate."""
+        """Train on exactly `steps` batches; give each one's figures and learning_rate."""
         require_int("steps", steps)
         if not self._is_started:
-            separate_random_draws(self._model)
+            separate_random_draws(self._task.model)
             self._is_started = True
         if steps == 1:
             rows = self._update(next(feed)).numpy()[None]
         else:
             rows = self._repeat(feed, tf.constant(steps)).numpy()
-        return [dict(zip(_FIGURES, row, strict=True)) for row in rows.tolist()]
+        return [
+            dict(zip([*self._names, "learning_rate"], row, strict=True)) for row in rows.tolist()
+        ]
 
     def _build_variables(self) -> None:
-        is_half = any(layer.compute_dtype == "float16" for layer in all_layers(self._model))
+        is_half = any(layer.compute_dtype == "float16" for layer in all_layers(self._task.model))
         scaler = keras.optimizers.LossScaleOptimizer(self.optimizer) if is_half else None
         self._applier = scaler or self.optimizer
         if not self._applier.built:
@@ -130,42 +114,44 @@ class TrainStep:
     def _one_update(self, batch: Any) -> tf.Tensor:
         """The loops are outside `strategy.run`, since a replica cannot reach the rest from one."""
         rate = tf.cast(self.optimizer.learning_rate, tf.float32)
-        size = self._summed(lambda images, _: tf.cast(tf.shape(images)[0], tf.float32), *batch)
+        size = self._summed(lambda own: tf.cast(tf.shape(own["image"])[0], tf.float32), batch)
         if self._accumulation == 1:
-            figures = self._summed(self._replica_update, *batch, size)
+            figures = self._summed(self._replica_update, batch, size)
         else:
 
-            def add_part(part: tf.Tensor, figures: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-                return part + 1, figures + self._summed(self._replica_add, *batch, size, part)
+            def add_part(part: tf.Tensor, rows: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+                return part + 1, rows.write(
+                    part, self._summed(self._replica_add, batch, size, part)
+                )
 
-            _, figures = tf.while_loop(
+            _, rows = tf.while_loop(
                 lambda part, _: part < self._accumulation,
                 add_part,
-                (0, tf.zeros(2)),
+                (0, tf.TensorArray(tf.float32, self._accumulation)),
                 parallel_iterations=1,
             )
+            figures = tf.reduce_sum(rows.stack(), axis=0)
             self._strategy.run(self._replica_apply_sums)
         return tf.concat([figures, [rate]], 0)
 
     def _summed(self, on_replica: Any, *arguments: Any) -> tf.Tensor:
         return self._strategy.reduce("SUM", self._strategy.run(on_replica, arguments), None)
 
-    def _replica_update(self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-        gradients, figures = self._gradients(images, targets, size)
+    def _replica_update(self, batch: Example, size: tf.Tensor) -> tf.Tensor:
+        gradients, figures = self._gradients(batch, size)
         self._descend(gradients)
         return figures
 
-    def _replica_add(
-        self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor, part: tf.Tensor
-    ) -> tf.Tensor:
+    def _replica_add(self, batch: Example, size: tf.Tensor, part: tf.Tensor) -> tf.Tensor:
         # Every nth image, so that a part holds the same ones on any number of devices.
+        images = batch["image"]
         parts, count = self._accumulation, images.shape[0]
         if count is not None and count % parts == 0:
             rows = np.arange(0, count, parts, dtype=np.int32) + part
         else:
             rows = tf.range(part, tf.maximum(part, tf.shape(images)[0]), parts)
         gradients, figures = self._gradients(
-            tf.gather(images, rows), tf.gather(targets, rows), size
+            {k: tf.gather(v, rows) for k, v in batch.items()}, size
         )
         for total, gradient in zip(self._sums, gradients, strict=True):
             total.assign_add(gradient)
@@ -176,54 +162,34 @@ class TrainStep:
         for total in self._sums:
             total.assign(tf.zeros_like(total))
 
-    def _gradients(
-        self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor
-    ) -> tuple[list[Any], tf.Tensor]:
+    def _gradients(self, batch: Example, size: tf.Tensor) -> tuple[list[Any], tf.Tensor]:
         """A short batch may leave a replica no images. It sits out, unless BN needs all replicas.
 
         On no images, stock BN's statistics are NaN and oneDNN's convolutions misshapen.
         """
-        if images.shape[0] is not None or self._is_synchronized:
-            return self._compute(images, targets, size)
+        if batch["image"].shape[0] is not None or self._is_synchronized:
+            return self._compute(batch, size)
 
         def compute() -> tuple[list[Any], tf.Tensor]:
-            gradients, figures = self._compute(images, targets, size)
+            gradients, figures = self._compute(batch, size)
             pairs = zip(gradients, sit_out()[0], strict=True)
             return [zeros if each is None else each for each, zeros in pairs], figures
 
         def sit_out() -> tuple[list[Any], tf.Tensor]:
-            return [tf.zeros(weight.shape, weight.dtype) for weight in self._weights], tf.zeros(2)
+            return [tf.zeros(w.shape, w.dtype) for w in self._weights], tf.zeros(len(self._names))
 
-        return tf.cond(tf.shape(images)[0] > 0, compute, sit_out)
+        return tf.cond(tf.shape(batch["image"])[0] > 0, compute, sit_out)
 
-    def _part_gradients(
-        self, images: tf.Tensor, targets: tf.Tensor, size: tf.Tensor
-    ) -> tuple[list[Any], tf.Tensor]:
-        """These images' share of the gradient, loss and accuracy of a batch of `size`."""
+    def _part_gradients(self, batch: Example, size: tf.Tensor) -> tuple[list[Any], tf.Tensor]:
         with tf.GradientTape() as tape:
-            losses, hits = self._judge(images, tf.cast(targets, tf.float32))
-            penalty = sum(tf.cast(loss, tf.float32) for loss in self._scores.losses)
-            loss = tf.reduce_sum(losses + penalty) / size
-            scaled = self._applier.scale_loss(loss)
-        figures = tf.stack([loss, tf.reduce_sum(hits) / size])
-        return tape.gradient(scaled, [weight.value for weight in self._weights]), figures
-
-    def _judge(self, images: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each image's loss, and whether its top class is right."""
-        outputs = tf.nest.flatten(self._scores(images, training=True))
-        logits = [tf.cast(output, tf.float32) for output in outputs]
-        if not self._gives_logits:
-            logits = [tf.math.log(tf.maximum(each, 1e-30)) for each in logits]
-        targets = tf.ensure_shape(targets, logits[0].shape)
-        losses = sum(
-            weight * tf.nn.softmax_cross_entropy_with_logits(targets, head)
-            for weight, head in zip(self._loss_weights, logits, strict=True)
-        )
-        if self._class_weights is not None:
-            losses *= tf.linalg.matvec(targets, self._class_weights)
-        return losses, tf.cast(tf.argmax(logits[0], -1) == tf.argmax(targets, -1), tf.float32)
+            figures = share_of_figures(self._task, batch, size)
+            scaled = self._applier.scale_loss(figures["loss"])
+        self._names = list(figures)
+        gradients = tape.gradient(scaled, [weight.value for weight in self._weights])
+        return gradients, tf.stack(list(figures.values()))
 
     def _replica_descend(self, gradients: list[tf.Tensor]) -> None:
+        gradients = self._task.adjust_gradients(gradients, self._weights)
         sums_itself = isinstance(self.optimizer, SGD | RMSprop)
         if self.scaling_variables or (clips(self.optimizer) and not sums_itself):
             gradients = sum_on_first_replica(gradients)

@@ -1,4 +1,4 @@
-"""Loss and accuracy under the papers' test protocols."""
+"""A classifier's accuracy under the papers' test protocols, and the callbacks that watch it."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,18 @@ import keras
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.formats.card import View
-from keras_cnnfam.recipes.schema import Evaluation
-from keras_cnnfam.tasks.classification.protocols import make_predictor
-from keras_cnnfam.tasks.classification.scores import Scores, score
-from keras_cnnfam.tasks.framed_model import Classifier
+from keras_cnnfam.recipes.schema import Evaluation, Recipe
+from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.registry import task_of
+from keras_cnnfam.training.from_recipe import recipe_callbacks
+
+
+def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
+    """`StopOnNaN`, `DropPathSchedule`, `DistinctDropout`, and any averaging and plateau drops.
+
+    Averaged weights are swapped in for validation. The drops watch `val_accuracy`.
+    """
+    return recipe_callbacks(recipe, Classification.score)
 
 
 def evaluate(
@@ -22,7 +30,7 @@ def evaluate(
     scales: Sequence[int] = Evaluation.scales,
     mirror: bool = False,
     batch_size: int = 64,
-) -> Scores:
+) -> dict[str, float]:
     """`{"loss", "top1", "top5"}` of a classifier, with accuracies as fractions.
 
     Args:
@@ -36,10 +44,11 @@ def evaluate(
         mirror: For "dense": also average over the mirrored image, as VGG does.
         batch_size: About how many crops run at once.
     """
-    classifier = Classifier.of(model, view)
-    if len(classifier.class_names) != split.classes:
+    task = task_of(model)
+    if len(task.class_names) != split.classes:
         raise UsageError(
-            f"The model has {classifier.shape[2]} channels and {len(classifier.class_names)} "
+            f"The model has {model.inputs[0].shape[-1]} channels and {len(task.class_names)} "
             f"classes; the data has {split.channels} and {split.classes}."
         )
-    return score(make_predictor(model, split, protocol, view, scales, batch_size, mirror))
+    options = {"protocol": protocol, "view": view, "scales": scales, "mirror": mirror}
+    return task.evaluator(split).run(task.make_predictor(split, batch_size, (), **options)())

@@ -4,20 +4,15 @@ Usage: cnnfam list [models|weights|recipes]
 Example: cnnfam list recipes
 """
 
-from absl import flags
-
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam._support.tables import format_table
+from keras_cnnfam.cli import flags
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.variants import VARIANTS
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    pass
-
-
-def run(arguments: list[str], values: flags.FlagValues) -> None:
+def run(arguments: list[str], values: flags.Values) -> None:
     tables = {"models": _models, "weights": _weights, "recipes": _recipes}
     subject = " ".join(arguments) or "models"
     if subject not in tables:
@@ -30,8 +25,8 @@ def _models() -> str:
         (
             variant.name,
             str(variant.input_size),
-            f"{variant.params:,}",
-            f"{variant.mmacs:,.1f}",
+            "" if variant.builder else f"{variant.params:,}",
+            "" if variant.builder else f"{variant.mmacs:,.1f}",
             f"{variant.published_error:g}% ({variant.protocol})" if variant.published_error else "",
         )
         for variant in VARIANTS.values()

@@ -1,0 +1,65 @@
+"""How a command declares its flags, and those that several commands have."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from absl import flags
+
+from keras_cnnfam._support.errors import UsageError
+
+Values = flags.FlagValues
+
+
+class Flag(NamedTuple):
+    define: Callable[..., Any]
+    name: str
+    meaning: str
+    default: Any = None
+
+
+text, several = partial(Flag, flags.DEFINE_string), partial(Flag, flags.DEFINE_multi_string)
+whole, number = partial(Flag, flags.DEFINE_integer), partial(Flag, flags.DEFINE_float)
+switch, listed = partial(Flag, flags.DEFINE_bool), partial(Flag, flags.DEFINE_list)
+
+MODULE = several("module", "A .py file or module of yours, for its tasks, models and layers.", [])
+PRECISION = text("precision", "auto, float32, mixed_bfloat16 or mixed_float16.", "auto")
+SET = several("set", "Change a recipe value; may repeat.", [])
+SHARE = text("share", "This machine's share of the points, as 2/4. All use the same --out.", "1/1")
+SKIP = switch(
+    "skip_unreadable", "Warn of image files that cannot be read, rather than stop.", False
+)
+WEIGHTS = text("weights", "For a NAME: a tag, file or folder; by default its best.")
+TRAINING = (PRECISION, SET, SKIP)
+
+
+def picked(values: Values, names: str) -> dict[str, Any]:
+    """Return the flags that a function takes under the same names."""
+    return {name: values[name].value for name in names.split()}
+
+
+def parse_share(typed: str) -> tuple[int, int]:
+    index, _, count = (part.strip() for part in typed.partition("/"))
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise UsageError(
+            f"--share takes a machine's number from 1, and their count, as 2/4; got {typed!r}."
+        )
+    return int(index), int(count)
+
+
+def names_and_overrides(arguments: list[str], values: Values) -> tuple[list[str], dict[str, str]]:
+    """`--set a=1 b=2` leaves b=2 among the arguments."""
+    loose = [each for each in arguments if "=" in each and not Path(each).exists()]
+    names = [each for each in arguments if each not in loose]
+    return names, parse_assignments([*values.set, *loose])
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    overrides = {}
+    for typed in assignments:
+        key, equals, value = typed.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes KEY=VALUE, such as optimizer.lr=0.05; got {typed!r}.")
+        overrides[key.strip()] = value
+    return overrides

@@ -1,0 +1,72 @@
+"""Batches of images and one-hot labels, for a classifier in the user's own `fit()`."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from keras_cnnfam._support import onednn
+from keras_cnnfam._support.errors import require_int, require_number
+from keras_cnnfam.data import batches, views
+from keras_cnnfam.data.ops import Op
+from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.formats.card import View
+
+
+def training_batches(
+    split: Split,
+    ops: Sequence[Op],
+    batch_size: int,
+    *,
+    seed: int = 0,
+    epoch: int | None = None,
+    first_epoch: int = 0,
+    first_step: int = 0,
+    shard: batches.Shard = batches.WHOLE,
+    mixup: float = 0.0,
+    cutmix: float = 0.0,
+    label_smoothing: float = 0.0,
+) -> tf.data.Dataset:
+    """One shuffled, augmented pass in full batches, for a categorical cross-entropy loss.
+
+    An image's draws follow from the seed, the epoch and its index alone. The images that do not
+    fill a last batch sit the epoch out.
+
+    Args:
+        split: Such as `load(...).train`.
+        ops: From `augmentation`, or any `(image, seed) -> image` functions that end at one size.
+        batch_size: Images in a batch.
+        seed: Seeds the order and every draw.
+        epoch: The epoch to produce, from 0. By default each pass takes the next, as `fit()` needs.
+        first_epoch: Without `epoch`: that of the first pass, for a `fit()` that resumes.
+        first_step: Leave out this many batches from the start, without decoding them.
+        shard: (index, count): decode and give only that equal part of each batch.
+        mixup: Alpha of mixup's Beta distribution; 0 is off.
+        cutmix: Likewise for CutMix. With both, each image gets one of the two.
+        label_smoothing: Share of each label that is spread over all classes.
+    """
+    require_number("label_smoothing", label_smoothing, at_least=0, below=1)
+
+    def prepare(batch: Example) -> Example:
+        targets = tf.one_hot(batch["label"], split.classes)
+        return batch | {"target": targets * (1 - label_smoothing) + label_smoothing / split.classes}
+
+    place = (seed, epoch, first_epoch, first_step, shard)
+    mixed = batches.augmented_batches(split, ops, batch_size, prepare, *place, mixup, cutmix)
+    return mixed.map(batches.without_autograph(lambda batch: (batch["image"], batch["target"])))
+
+
+def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.data.Dataset:
+    """Every image once, in order, as its single test crop.
+
+    The batch size is raised where it would leave a last batch of one image, which is very slow on
+    some processors.
+    """
+    require_int("batch_size", batch_size)
+    return (
+        batches.framed_examples(split, lambda image: views.one_crop(image, view))
+        .batch(onednn.batch_size_without_lone_image(len(split), batch_size))
+        .map(
+            batches.without_autograph(lambda x: (x["image"], tf.one_hot(x["label"], split.classes)))
+        )
+        .prefetch(batches.BATCHES_AHEAD)
+    )

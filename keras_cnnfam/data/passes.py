@@ -1,0 +1,61 @@
+"""Running a function over every image of a split, on the devices of a `tf.distribute` strategy."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from keras_cnnfam._support import onednn
+from keras_cnnfam.data.batches import framed_examples, without_autograph
+from keras_cnnfam.data.split import Example, Predictor, Split
+
+
+def make_pass(
+    split: Split,
+    frame: Callable[[tf.Tensor], tf.Tensor],
+    run: Callable[[tf.Tensor], Example],
+    batch_size: int,
+    strategy: tf.distribute.Strategy,
+    crops: int = 1,
+    keeps_images: bool = False,
+) -> Predictor:
+    """Return a function that yields each batch's targets, and what `run` makes of its images.
+
+    `frame` makes `crops` inputs of one image, and `batch_size` counts inputs.
+    """
+    replicas, fewest = strategy.num_replicas_in_sync, math.ceil(onednn.fewest_images() / crops)
+    images_per_batch = replicas * max(fewest, min(batch_size // crops, len(split)) // replicas)
+
+    def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
+        workers, records = context.num_input_pipelines, split.records()
+        if workers > 1:
+            shards = records.batch(images_per_batch // workers)
+            records = shards.shard(workers, context.input_pipeline_id).unbatch()
+        real = framed_examples(split, frame, records).map(without_autograph(lambda x: (x, True)))
+        # Filled up with blanks, so that every batch has the same static shape.
+        blank = tf.nest.map_structure(lambda x: tf.zeros(x.shape, x.dtype), real.element_spec)
+        examples = real.concatenate(tf.data.Dataset.from_tensors(blank).repeat())
+        return examples.batch(images_per_batch // replicas, drop_remainder=True).prefetch(1)
+
+    distributed = strategy.distribute_datasets_from_function(for_worker)
+
+    def on_replica(batch: Example, is_real: tf.Tensor) -> Any:
+        targets = {name: each for name, each in batch.items() if keeps_images or name != "image"}
+        return targets, run(batch["image"]), tf.cast(is_real, tf.int64)
+
+    @tf.function(autograph=False)
+    def on_batch(batch: Any) -> Any:
+        return tf.nest.map_structure(
+            lambda x: strategy.gather(x, 0), strategy.run(on_replica, batch)
+        )
+
+    def real_rows(targets: Example, results: Example, is_real: tf.Tensor) -> Any:
+        return tf.nest.map_structure(lambda x: x.numpy()[is_real.numpy() > 0], (targets, results))
+
+    def predict() -> Iterator[tuple[Example, Example]]:
+        for batch in itertools.islice(distributed, math.ceil(len(split) / images_per_batch)):
+            yield real_rows(*on_batch(batch))
+
+    return predict

@@ -1,0 +1,49 @@
+"""The small JSON files that describe a run or an experiment, and every format's version check."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location
+
+FORMAT_VERSION = 1
+CURVES_FILE = "curves.png"
+
+
+def versioned(content: Mapping[str, Any]) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **content}
+
+
+def read_record(path: Location) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise wrong_folder(path, "is damaged, or not from keras_cnnfam") from error
+    require_readable_version(str(path), version, FORMAT_VERSION)
+    return content
+
+
+def require_readable_version(subject: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise UsageError(
+            f"{subject} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade keras_cnnfam."
+        )
+
+
+def refuse_changes(
+    folder: Location, before: Mapping[str, Any], now: Mapping[str, Any], keys: Iterable[str]
+) -> None:
+    changes = [
+        f"{key} was {before.get(key)!r}, is {now.get(key)!r}"
+        for key in sorted(keys)
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise wrong_folder(folder, f"holds a different run: {'; '.join(changes)}")
+
+
+def wrong_folder(path: Location, cause: str) -> UsageError:
+    return UsageError(f"{path} {cause}. Choose another folder.")

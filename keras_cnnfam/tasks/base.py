@@ -1,0 +1,230 @@
+"""The seam between a job, such as classifying, and everything that is the same for every job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.data import sources
+from keras_cnnfam.data.augmentations import view_for
+from keras_cnnfam.data.held_out import HeldOut
+from keras_cnnfam.data.split import Example, Predictor, Source, Split
+from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.recipes.schema import Data, Recipe
+from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
+
+# Every task that has been defined. A card's name is looked up here, and never imported.
+TASKS: dict[str, type["Task"]] = {}
+
+
+class Task(ABC):
+    """A job for a network: its targets, head, losses, score and answers.
+
+    A subclass defines `head` and `losses`, and usually `load_data`, `metrics` and `score`. Write
+    them in `keras.ops`, and they serve TensorFlow and JAX. Pass it to `train`, which brings
+    resuming, devices, history and an export. applications/own_task.py is a whole example.
+
+    Attributes:
+        name: Stored in the model's card. By default the class's name.
+        outputs: What the model's outputs mean, in a few words, for the card.
+        score: The figure to report and to pick the best epoch by. By default the loss.
+        optional_settings: Which of `data.mixup`, `data.cutmix`, `data.label_smoothing` and
+            `data.class_weights` it honours. A recipe that sets another is refused.
+        recipe: Set by the trainer.
+        data: Set by the trainer: the `train`, `validation` and `test` sets.
+        model: Set once it is built or opened.
+    """
+
+    name: ClassVar[str]
+    outputs: str | None = None
+    score = Score("loss", higher_is_better=False)
+    optional_settings: frozenset[str] = frozenset()
+    recipe: Recipe
+    data: Source
+    model: keras.Model
+
+    def __init_subclass__(cls) -> None:
+        name = getattr(cls, "name", "")
+        if getattr(TASKS.get(name), "__module__", "").startswith("keras_cnnfam."):
+            if "name" in vars(cls):
+                raise UsageError(f"{name!r} is one of our tasks. Choose another name.")
+            return  # a variation on one of ours, whose models open as that one's
+        cls.name = vars(cls).get("name", cls.__name__)
+        TASKS[cls.name] = cls
+
+    def load_data(self, settings: Data) -> Source:
+        """Open `settings.source`. Batches have "label"; for other targets see `from_arrays`."""
+        return sources.load(
+            settings.source,
+            classes=settings.classes,
+            tfds_train_split=settings.tfds_train_split,
+            skip_unreadable=settings.skip_unreadable,
+        )
+
+    def order(self, epoch: int) -> np.ndarray | None:
+        """Return positions in `data.train` to fill an epoch's batches with, or None to shuffle.
+
+        It must depend on `epoch` and `recipe.seed` alone, or a resumed run will differ.
+        """
+        return None
+
+    def prepare_batch(self, batch: Example) -> Example:
+        """Turn stored targets into those that `losses` takes. Mixup blends one named "target"."""
+        return batch
+
+    def head(self, features: keras.KerasTensor) -> Any:
+        """Return the model's outputs, from the last feature map of the recipe's backbone."""
+        raise UsageError(f"The task {self.name} needs a `head`, or its own `build_model`.")
+
+    def build_model(self, **inputs: Any) -> keras.Model:
+        """Build the recipe's backbone under `head`. `inputs` go to the backbone's constructor."""
+        arguments = {**inputs, **self.recipe.model_args}
+        body = create_model(self.recipe.model, include_top=False, **arguments)
+        model = keras.Model(body.inputs[0], self.head(body.outputs[0]), name=body.name)
+        attach_card(model, Card.of(body))
+        return model
+
+    def forward(self, batch: Example) -> Any:
+        """Run the model in training, and return what `losses` takes."""
+        return in_float32(self.model(batch["image"], training=True))
+
+    @abstractmethod
+    def losses(self, batch: Example, outputs: Any) -> Figures:
+        """Return named terms, each with one value for each image. Their sum is minimised."""
+
+    def metrics(self, batch: Example, outputs: Any) -> Figures:
+        """Return other figures, each with one value for each image. Their means are reported."""
+        return {}
+
+    def adjust_gradients(self, gradients: list[Any], weights: Sequence[Any]) -> list[Any]:
+        """Return the gradients to apply, for a task that constrains its weights."""
+        return gradients
+
+    def evaluator(self, split: Split) -> Evaluator:
+        """Return a new evaluator for a split. By default it averages `losses` and `metrics`."""
+        return Means(lambda batch, out: measure(self, self.prepare_batch(batch), out["outputs"]))
+
+    def answers(self, outputs: Any) -> Example:
+        """Return named tensors for `predict` and every export. By default, the outputs."""
+        if isinstance(outputs, dict):
+            return outputs
+        each = keras.tree.flatten(outputs)
+        return {f"outputs_{n}" if len(each) > 1 else "outputs": x for n, x in enumerate(each)}
+
+    # The rest is how our own tasks meet the trainer and the tools. It is not yet public.
+
+    class_names: tuple[str, ...] = ()
+    bytes_signature: str | None = "predict_bytes"
+    evaluator_reads_images = True
+    allows_xla = True
+
+    def start(self, recipe: Recipe, data: Source) -> None:
+        self.recipe, self.data = recipe, data
+
+    def adopt(self, model: keras.Model) -> None:
+        self.model = model
+
+    def use_precision(self, precision: str) -> None:
+        """Set how any other network of the task's computes in training."""
+        return None
+
+    def view(self) -> View:
+        return view_for(self.recipe.data.augmentation, self.recipe.data.image_size)
+
+    def fed_sizes(self, view: View) -> tuple[int, int]:
+        """Return the side of a training batch's images, and the side to decode them for."""
+        return self.recipe.data.image_size, view.resize
+
+    def record(self) -> dict[str, Any]:
+        """Return what, besides its recipe and images, a run must not change on resuming."""
+        return {"task": {"task": self.name}}
+
+    def selection_score(self) -> Score:
+        return self.score
+
+    def head_solver(self) -> Any:
+        """Return a `HeadFit`, for a task that honours `transfer.head_fraction`."""
+        raise NotImplementedError
+
+    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
+        """Return a function that gives what `metrics.json` holds besides the evaluator's."""
+        return dict
+
+    def describe_outputs(self) -> str:
+        return f"{sum(output.shape[-1] for output in self.model.outputs)} outputs"
+
+    def describe_result(self, metrics: Figures) -> str:
+        return f"{self.score.title} {self.score.format(self.score.read(metrics))}"
+
+    def readable(self, answers: Example) -> Example:
+        """Return the answers as `predict` prints them. On TensorFlow, so that they can be text."""
+        return answers
+
+    def match_data(self, source: Source, origin: object) -> Source:
+        """Return the data with its targets in the terms of the trained model."""
+        return source
+
+    def open_data(self, data: PathLike, skip_unreadable: bool) -> Source:
+        """Open data for a trained model, which comes without a recipe."""
+        size = FramedModel.of(self.model).view.size
+        return self.load_data(Data(str(data), image_size=size, skip_unreadable=skip_unreadable))
+
+    def test_set(self, data: PathLike, skip_unreadable: bool) -> HeldOut:
+        source = self.open_data(data, skip_unreadable)
+        return HeldOut(source.test, f"the test set of {data}", lambda: source.train)
+
+    def reporter(self, split: Split) -> Evaluator:
+        """Return the evaluator of `evaluate`, which may keep more than training needs."""
+        return self.evaluator(split)
+
+    def make_predictor(
+        self, split: Split, batch_size: int, others: Sequence["Task"] = (), **protocol: Any
+    ) -> Predictor:
+        """Wire a pass over a split on TensorFlow. `others` make an ensemble."""
+        from keras_cnnfam.data.passes import make_pass
+
+        if others or protocol.get("protocol", "1-crop") != "1-crop":
+            raise UsageError(f"The task {self.name} has no ensembles, and only 1-crop.")
+        framed = FramedModel.of(self.model)
+        framed.require_channels(split.channels)
+        return make_pass(
+            split.for_resizing_to(framed.resized_side),
+            framed.frame,
+            lambda images: results_of(self, framed.model(images, training=False)),
+            batch_size,
+            self.model.distribute_strategy,
+            keeps_images=self.evaluator_reads_images,
+        )
+
+
+def in_float32(outputs: Any) -> Any:
+    return keras.tree.map_structure(lambda each: ops.cast(each, "float32"), outputs)
+
+
+def results_of(task: Task, outputs: Any) -> Example:
+    """Return what an evaluator is given: the answers, and the outputs that they came from."""
+    outputs = in_float32(outputs)
+    return task.answers(outputs) | {"outputs": outputs}
+
+
+def measure(task: Task, batch: Example, outputs: Any) -> Figures:
+    """Return each image's "loss", its terms if there are several, and the task's metrics."""
+    terms = task.losses(batch, outputs)
+    if not isinstance(terms, dict) or not terms:
+        raise UsageError(f"The losses of {task.name} must be a dict of named terms.")
+    figures = {f"{name}_loss": term for name, term in terms.items()} | task.metrics(batch, outputs)
+    for name, values in figures.items():
+        if len(values.shape) != 1:
+            shape = tuple(values.shape)
+            raise UsageError(f"{name} of {task.name} needs one value an image; got shape {shape}.")
+    figures = in_float32(figures)
+    names = [f"{name}_loss" for name in terms]
+    total = sum(figures[name] if len(names) > 1 else figures.pop(name) for name in names)
+    return {"loss": total, **figures}

@@ -1,0 +1,46 @@
+"""Matching a dataset's classes to a model's."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam.data.split import IndexedSplit, Source, Split
+from keras_cnnfam.zoo.catalogue import imagenet_classes
+
+
+def with_classes(source: Source, model_classes: Sequence[str], data: object) -> Source:
+    """The same images, labelled with a model's numbers for their classes."""
+    to_model = match_classes(source.class_names, model_classes, data)
+    if np.array_equal(to_model, np.arange(len(model_classes))):
+        return replace(source, class_names=tuple(model_classes))
+
+    def relabel(split: Split) -> Split:
+        if not isinstance(split, IndexedSplit):
+            raise UsageError(f"{data} must have all of the model's classes, in its order.")
+        return replace(split, labels=to_model[split.labels], classes=len(model_classes))
+
+    validation = None if source.validation is None else relabel(source.validation)
+    return Source(tuple(model_classes), relabel(source.train), relabel(source.test), validation)
+
+
+def match_classes(names: Sequence[str], model_classes: Sequence[str], data: object) -> np.ndarray:
+    number_of = {name: number for number, name in enumerate(model_classes)}
+    numerals = [str(number) for number in range(len(model_classes))]
+    if list(model_classes) == [label for _, label in imagenet_classes()]:
+        number_of |= {wnid: number for number, (wnid, _) in enumerate(imagenet_classes())}
+    if not any(name.isdecimal() for name in model_classes):
+        number_of |= {numeral: int(numeral) for numeral in numerals}
+    if not (unknown := [name for name in names if name not in number_of]):
+        return np.array([number_of[name] for name in names])
+    if list(model_classes) == numerals and len(names) == len(numerals):
+        warnings.warn(
+            f"The model has no class names, so its outputs are taken to be those of {data} in "
+            f"order: {', '.join(names[:5])}{', ...' * (len(names) > 5)}.",
+            stacklevel=2,
+        )
+        return np.arange(len(names))
+    cause = describe_unknown("class", unknown[0], model_classes)
+    raise UsageError(f"{data} has {len(unknown)} class(es) that the model does not. {cause}")

@@ -1,0 +1,178 @@
+"""Classification as a task."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.data.held_out import HeldOut, open_held_out
+from keras_cnnfam.data.split import Example, Predictor, Source, Split
+from keras_cnnfam.formats.card import Card, View
+from keras_cnnfam.graph.endings import ending
+from keras_cnnfam.graph.wiring import logits_model, without_auxiliary_heads
+from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
+from keras_cnnfam.tasks.base import Task, in_float32
+from keras_cnnfam.tasks.classification.class_names import match_classes, with_classes
+from keras_cnnfam.tasks.classification.scores import score_each
+from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
+
+
+class Classification(Task):
+    """Giving each image one class, by cross-entropy. The task of `train` unless you give another.
+
+    In a subclass's `losses`, `batch["target"]` is one-hot, and `outputs` is a list of logits: the
+    classifier's, then any auxiliary head's.
+    """
+
+    name, activation = "classification", "softmax"
+    score = Score("top1", is_fraction=True, column="accuracy")
+    optional_settings = frozenset(OPTIONAL_SETTINGS)
+    bytes_signature = "classify_bytes"
+    evaluator_reads_images = False
+    class_weights: np.ndarray | None = None
+
+    def start(self, recipe: Recipe, data: Source) -> None:
+        super().start(recipe, data)
+        self.class_names, self.class_weights = data.class_names, self._balancing(data.train)
+        if not self.class_names:
+            raise UsageError("The data has no classes. For other targets, give `train` a task.")
+
+    def adopt(self, model: keras.Model) -> None:
+        card, served = Card.of(model), without_auxiliary_heads(model)
+        if [len(output.shape) for output in served.outputs] != [2]:
+            raise UsageError(f"{model.name} is not a classifier: it gives no score for each class.")
+        self.model, self._logits = model, logits_model(model)
+        is_squashed = ending(served) in ("softmax", "sigmoid")
+        self.outputs = "probabilities" if is_squashed else "logits"
+        if not hasattr(self, "data"):
+            numerals = map(str, range(max(2, served.outputs[0].shape[-1])))
+            self.class_names = (card and card.class_names) or tuple(numerals)
+
+    def prepare_batch(self, batch: Example) -> Example:
+        classes, smoothing = len(self.class_names), self.recipe.data.label_smoothing
+        targets = ops.one_hot(batch["label"], classes, dtype="float32")
+        return batch | {"target": targets * (1 - smoothing) + smoothing / classes}
+
+    def build_model(self, **inputs: Any) -> keras.Model:
+        if self.activation != "softmax":  # the default, which a user's builder need not take
+            inputs["classifier_activation"] = self.activation
+        classes = len(self.class_names)
+        return create_model(self.recipe.model, classes=classes, **inputs, **self.recipe.model_args)
+
+    def forward(self, batch: Example) -> list[Any]:
+        network = self.model if self._logits is None else self._logits
+        outputs = in_float32(keras.tree.flatten(network(batch["image"], training=True)))
+        if self._logits is not None or self.outputs == "logits":
+            return outputs
+        logs = [ops.log(ops.maximum(each, 1e-30)) for each in outputs]
+        if self.activation == "sigmoid":
+            return [logs[0] - ops.log(ops.maximum(1 - outputs[0], 1e-7))]
+        return logs
+
+    def losses(self, batch: Example, outputs: Any) -> Figures:
+        targets = ops.cast(batch["target"], "float32")
+        losses = sum(
+            weight * ops.categorical_crossentropy(targets, logits, from_logits=True)
+            for weight, logits in zip(loss_weights(self.model), outputs, strict=True)
+        )
+        if self.class_weights is not None:
+            losses *= ops.sum(targets * np.asarray(self.class_weights, np.float32), -1)
+        return {"cross_entropy": losses}
+
+    def metrics(self, batch: Example, outputs: Any) -> Figures:
+        return {"accuracy": ops.equal(ops.argmax(outputs[0], -1), ops.argmax(batch["target"], -1))}
+
+    def evaluator(self, split: Split) -> Evaluator:
+        is_validation = hasattr(self, "data") and split is self.data.validation
+        if is_validation and (weights := self._balancing(split)) is not None:
+            return Means(score_each, lambda batch: weights[batch["label"]])
+        return Means(score_each)
+
+    def answers(self, outputs: Any) -> Example:
+        (scores,) = in_float32(keras.tree.flatten(outputs))
+        if self.outputs == "logits":
+            is_one_of_many = self.activation == "softmax" and scores.shape[-1] > 1
+            scores = ops.softmax(scores) if is_one_of_many else ops.sigmoid(scores)
+        return {"probabilities": scores}
+
+    def readable(self, answers: Example) -> Example:
+        import tensorflow as tf
+
+        scores = answers["probabilities"]
+        if scores.shape[-1] < len(self.class_names):
+            scores = tf.concat([1 - scores, scores], axis=1)
+        scores, order = tf.math.top_k(scores, scores.shape[-1])
+        return {"labels": tf.gather(tf.constant(self.class_names), order), "scores": scores}
+
+    def record(self) -> dict[str, Any]:
+        variation = {} if type(self) is Classification else {"task": {"task": type(self).__name__}}
+        return {"class_names": list(self.class_names), **variation}
+
+    def head_solver(self) -> Any:
+        from keras_cnnfam.tasks.classification.discriminant_head import HeadFit
+
+        return HeadFit(self.model, self.recipe.data.class_weights)
+
+    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
+        settings, test = self.recipe.test, self.data.test
+        size = settings.crop_size
+        view = View(size, interpolation=self.view().interpolation) if size else None
+        framing: Any = {"view": view, "scales": settings.scales, "mirror": settings.mirror}
+        predictors = {
+            name: self.make_predictor(test, batch_size, protocol=name, **framing)
+            for name in settings.protocols
+        }
+        return lambda: {"protocols": {k: Means(score_each).run(v()) for k, v in predictors.items()}}
+
+    def describe_outputs(self) -> str:
+        return f"{len(self.class_names)} classes"
+
+    def describe_result(self, metrics: Figures) -> str:
+        others = (f", {name} {each['top1']:.2%}" for name, each in metrics["protocols"].items())
+        return super().describe_result(metrics) + "".join(others)
+
+    def match_data(self, source: Source, origin: object) -> Source:
+        return with_classes(source, self.class_names, origin)
+
+    def test_set(self, data: PathLike, skip_unreadable: bool) -> HeldOut:
+        match = functools.partial(match_classes, model_classes=self.class_names, data=data)
+        card = Card.of(self.model)
+        return open_held_out(data, match, card.test_set if card else None, skip_unreadable)
+
+    def reporter(self, split: Split) -> Evaluator:
+        from keras_cnnfam.tasks.classification.report import Report
+
+        return Report(self.class_names, split)
+
+    def make_predictor(
+        self, split: Split, batch_size: int, others: Sequence[Task] = (), **protocol: Any
+    ) -> Predictor:
+        from keras_cnnfam.tasks.classification import protocols
+
+        members = [protocols.predictor(x, split, batch_size, **protocol) for x in (self, *others)]
+        return protocols.ensemble([self, *others], members) if others else members[0]
+
+    def _balancing(self, split: Split) -> np.ndarray | None:
+        """Return weights that give each class the same total, and the average image 1."""
+        if not self.recipe.data.class_weights:
+            return None
+        counts = split.class_counts()
+        return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+
+
+def loss_weights(model: keras.Model) -> list[float]:
+    """The weight of each output's loss, for `compile`: 1, then those of the auxiliary heads."""
+    card = Card.of(model)
+    weights = [1.0, *(card.auxiliary_weights if card else ())]
+    if len(weights) != len(model.outputs):
+        raise UsageError(
+            f"{model.name} does not say how to weigh its {len(model.outputs)} outputs. Only models "
+            "from our constructors, or saved with `save`, do."
+        )
+    return weights

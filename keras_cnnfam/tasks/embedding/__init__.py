@@ -1,0 +1,1 @@
+"""Giving each image a vector."""

@@ -1,0 +1,1 @@
+"""Giving each image any number of tags."""

@@ -1,0 +1,102 @@
+"""Which task a model is of."""
+
+import warnings
+from typing import Any, Literal, NoReturn, TypeAlias
+
+import keras
+
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam.data.split import Example
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.graph.endings import ending
+from keras_cnnfam.graph.wiring import without_auxiliary_heads
+from keras_cnnfam.tasks.base import TASKS, Task
+from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.embedding import task as _embedding  # noqa: F401  (defining one registers it)
+from keras_cnnfam.tasks.multilabel import task as _multilabel  # noqa: F401
+
+TaskLike: TypeAlias = Task | type[Task] | str
+
+_IMPORT_IT = "For a task of your own, import its module first, or give it with --module."
+
+
+class Unknown(Task):
+    """A model whose task is not known here. It answers with its outputs, and cannot be scored."""
+
+    name, bytes_signature = "unknown", None
+
+    def adopt(self, model: keras.Model) -> None:
+        self.model, served = model, without_auxiliary_heads(model)
+        self._is_squashed = len(served.outputs) == 1 and ending(served) in ("softmax", "sigmoid")
+
+    def answers(self, outputs: Any) -> Example:
+        if self._is_squashed and not isinstance(outputs, dict):
+            return {"probabilities": keras.tree.flatten(outputs)[0]}
+        return super().answers(outputs)
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise UsageError(
+            f"{self.model.name} is not a classifier, nor of another task that is defined here. "
+            + _IMPORT_IT
+        )
+
+    losses = load_data = build_model = _refuse  # type: ignore[assignment]
+
+
+def make_task(task: TaskLike) -> Task:
+    if isinstance(task, str):
+        if task not in TASKS:
+            unknown = describe_unknown("task", task, sorted(TASKS.keys() - {Unknown.name}))
+            raise UsageError(f"{unknown} {_IMPORT_IT}")
+        task = TASKS[task]
+    try:
+        made = task() if isinstance(task, type) else task
+    except TypeError as error:
+        raise UsageError(f"Cannot make the task {task.name}: {error}.") from error
+    if not hasattr(made, "adopt"):
+        raise UsageError(f"task must be a subclass of cf.tasks.Task; got {task!r}.")
+    return made
+
+
+def task_of(
+    model: keras.Model,
+    given: TaskLike | None = None,
+    logits: Literal["ours", "linear", "any"] = "any",
+) -> Task:
+    """Return the task that the card names, holding `model`. Without one, its last layers decide.
+
+    A softmax or sigmoid makes a classifier. `logits` says which other models are taken for one:
+    those with our own head; also those with class names or several linear outputs; or, where the
+    caller has classes to test it on, any that gives a vector.
+    """
+    if not isinstance(model, keras.Model):
+        raise UsageError(f"Expected a keras.Model; got {type(model).__name__}.")
+    card = Card.of(model)
+    name = given or (card and card.task) or _by_last_layers(model, card, logits)
+    if given is None and isinstance(name, str) and name not in TASKS:
+        warnings.warn(
+            f"The model's task, {name!r}, is not defined here, so its outputs are given as they "
+            f"are. {_IMPORT_IT}",
+            stacklevel=3,
+        )
+        name = Unknown
+    task = make_task(name)
+    task.adopt(model)
+    return task
+
+
+def _by_last_layers(model: keras.Model, card: Card | None, logits: str) -> type[Task]:
+    served = without_auxiliary_heads(model)
+    if [len(x.shape) for x in served.outputs] != [2] or (card and card.outputs == "features"):
+        return Unknown
+    if logits == "any" or (last := ending(served)) in ("softmax", "sigmoid", "logits"):
+        return Classification
+    if logits == "linear" and card and card.class_names:
+        return Classification
+    if logits == "linear" and last == "linear" and served.outputs[0].shape[-1] > 1:
+        warnings.warn(
+            f"{model.name} does not say what its outputs mean. They are read as class logits.",
+            stacklevel=4,
+        )
+        return Classification
+    return Unknown

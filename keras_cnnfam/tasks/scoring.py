@@ -1,0 +1,112 @@
+"""How a task's results are measured and compared."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam._support.tables import describe_score
+from keras_cnnfam.data.split import Example
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Score:
+    """The figure that a run reports, and picks its best epoch by.
+
+    Args:
+        name: A key of the evaluator's result, such as "top1" or "mae".
+        higher_is_better: Which way is up.
+        is_fraction: It lies between 0 and 1, and is shown as a percentage.
+        column: What `history.csv` calls it, if not `name`.
+    """
+
+    name: str
+    higher_is_better: bool = True
+    is_fraction: bool = False
+    column: str | None = None
+
+    @property
+    def history_name(self) -> str:
+        return self.column or self.name
+
+    @property
+    def title(self) -> str:
+        return describe_score(self.name)
+
+    def read(self, figures: Figures) -> float:
+        if self.name not in figures:
+            raise UsageError(describe_unknown("score", self.name, figures))
+        return figures[self.name]
+
+    def format(self, value: float) -> str:
+        return f"{value:.2%}" if self.is_fraction else f"{value:.4g}"
+
+
+class Evaluator(ABC):
+    """Turns a pass over a test or validation set into figures. Each pass gets a new one.
+
+    Subclass it for a score that is not a mean over images, such as a rank correlation.
+    """
+
+    # For `evaluate`: the page, and the names of the files that `write_details` writes.
+    template = "report.html.jinja"
+    files: tuple[str, ...] = ()
+
+    @abstractmethod
+    def add(self, batch: Example, results: Example) -> None:
+        """Take a batch's targets, and the task's answers with the model's "outputs", as arrays."""
+
+    @abstractmethod
+    def result(self) -> Figures:
+        """Return the figures by name. They include "loss" and the task's score."""
+
+    def write_details(self, folder: Path) -> dict[str, Any]:
+        """Write a report's other files, and return what its template needs besides the figures."""
+        return {}
+
+    def run(self, batches: Iterable[tuple[Example, Example]]) -> Figures:
+        for batch, results in batches:
+            self.add(batch, results)
+        return self.result()
+
+
+class Means(Evaluator):
+    """Averages the figures that `measure(batch, results)` gives for each image."""
+
+    def __init__(
+        self,
+        measure: Callable[[Example, Example], Figures],
+        weigh: Callable[[Example], np.ndarray] | None = None,
+    ) -> None:
+        self._measure, self._weigh = measure, weigh
+        self._sums, self._weight = defaultdict[str, float](float), 0.0
+
+    def add(self, batch: Example, results: Example) -> None:
+        weights = self._weigh(batch) if self._weigh else np.ones(len(batch["label"]))
+        for name, values in self._measure(batch, results).items():
+            self._sums[name] += float(weights @ keras.ops.convert_to_numpy(values))
+        self._weight += float(weights.sum())
+
+    def result(self) -> Figures:
+        return {name: total / self._weight for name, total in self._sums.items()}
+
+
+class Collected(Evaluator):
+    """Keeps every image's "target" and one of its results, for `score` to take all at once."""
+
+    def __init__(self, result: str, score: Callable[[np.ndarray, np.ndarray], Figures]) -> None:
+        self._name, self._score, self._pairs = result, score, list[tuple[Any, Any]]()
+
+    def add(self, batch: Example, results: Example) -> None:
+        self._pairs.append((batch["target"], results[self._name]))
+
+    def result(self) -> Figures:
+        return self._score(*map(np.concatenate, zip(*self._pairs, strict=True)))

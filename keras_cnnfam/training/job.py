@@ -1,0 +1,140 @@
+"""A recipe and a task bound to their data: the splits, their statistics, and a model that fits."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.augmentations import Step, steps_of
+from keras_cnnfam.data.split import IndexedSplit, Source, Split, hold_out, steps_per_epoch
+from keras_cnnfam.data.statistics import (
+    CONTRAST_EPSILON,
+    Sampler,
+    measure_pixels,
+    measure_whitening,
+)
+from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.layers.nesting import batch_norms
+from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
+from keras_cnnfam.tasks.base import Task
+
+
+class Job:
+    def __init__(self, recipe: Recipe, task: Task, source: Source | None, sample: Sampler) -> None:
+        """`source` is the recipe's data, where the caller has opened it already."""
+        self.recipe, self.task, settings = recipe, task, recipe.data
+        for key in OPTIONAL_SETTINGS:
+            if recipe.settings()[key] and key not in task.optional_settings:
+                off = "()" if key == "test.protocols" else 0
+                raise UsageError(f"The task {task.name} has no use for {key}. Set {key}={off}.")
+        source = source or task.load_data(settings)
+        if not isinstance(source, Source):
+            raise UsageError("load_data must return what `cf.data.load` or `from_arrays` gives.")
+        train, self.validation = hold_out(source, settings.holdout)
+        # The user's own validation set is never learnt from.
+        self.held_out = self.validation if source.validation is None else None
+        if self.validation is None and (recipe.keep == "best" or recipe.schedule.name == "plateau"):
+            raise UsageError(
+                "keep=best and plateau drops need images other than the test set to judge by. "
+                "Set data.holdout above 0, or keep=last and another schedule."
+            )
+        task.start(recipe, replace(source, train=train, validation=self.validation))
+        self.view = task.view()
+        self._fed_size, decoded_for = task.fed_sizes(self.view)
+        self.train, self.test = train.for_resizing_to(decoded_for), source.test
+        self.steps_per_epoch = steps_per_epoch(self.train, recipe.batch_size)
+        self.total_steps = recipe.total_steps(self.steps_per_epoch)
+        self.part_size = recipe.batch_size // recipe.accumulation
+        self._statistics: dict[str, np.ndarray] = {}
+        if settings.normalization != "model":
+            images = sample(self.train, self.view)
+            mean, std = measure_pixels(images, settings.normalization == "pixel")
+            self._statistics = {"mean": mean, "std": std}
+        self._whitening = None
+        if settings.normalization == "zca":
+            length = self.view.size**2 * self.train.channels
+            self._whitening = measure_whitening(sample(self.train, self.view), length)
+
+    def describe_data(self) -> dict[str, Any]:
+        splits = {"train": self.train, "validation": self.validation, "test": self.test}
+        return self.task.record() | {
+            role: {"images": len(split), "fingerprint": split.fingerprint()}
+            for role, split in splits.items()
+            if split is not None
+        }
+
+    def build_model(self) -> keras.Model:
+        task, shape = self.task, (self.view.size, self.view.size, self.train.channels)
+        inputs: dict[str, Any] = {"input_shape": shape, **self._statistics}
+        if self._whitening:
+            whitened = _whiten(keras.Input(shape), *self._whitening)
+            inputs = {"input_tensor": whitened, "include_preprocessing": False}
+        task.adopt(model := task.build_model(**inputs))
+        card = replace(
+            Card.of(model) or Card(self.view),
+            view=self.view,
+            class_names=task.class_names or None,
+            recipe=self.recipe.name,
+            test_set=self.test.fingerprint(),
+            task=task.name,
+            outputs=task.outputs,
+        )
+        attach_card(model, card)
+        norms = batch_norms(model)
+        if self.recipe.transfer.freeze_bn:
+            # Such a layer uses its moving statistics in training too, and is saved that way.
+            for layer in norms:
+                layer.trainable = False
+        else:
+            self._warn_of_stale_statistics(norms)
+        return model
+
+    def augmentation(self) -> list[Step]:
+        """Return the steps for each training image. Call it after `build_model`."""
+        settings, mean = self.recipe.data, self._pixel_mean()
+        scale = self._fed_size / settings.image_size
+        steps = steps_of(
+            settings.augmentation, self._fed_size, round(scale * settings.padding), mean
+        )
+        return (
+            [*steps, ("cutout", round(scale * settings.cutout), mean)] if settings.cutout else steps
+        )
+
+    def ordered_split(self, epoch: int) -> Split | None:
+        """Return the epoch's images in the task's own order, if it has one."""
+        if (positions := self.task.order(epoch)) is None:
+            return None
+        needed = self.steps_per_epoch * self.recipe.batch_size
+        if not isinstance(self.train, IndexedSplit) or len(positions) < needed:
+            raise UsageError(f"A task's order needs {needed} positions, in arrays or image files.")
+        return replace(self.train, rows=self.train.rows[np.asarray(positions)[:needed]])
+
+    def _pixel_mean(self) -> np.ndarray:
+        """Return what the model subtracts, and so what augmentation fills with."""
+        if "mean" in self._statistics:
+            return self._statistics["mean"]
+        ours = [layer for layer in self.task.model.layers if layer.name == "normalization"]
+        return np.asarray((ours[0].get_config().get("mean") if ours else None) or 0.0)
+
+    def _warn_of_stale_statistics(self, norms: list[keras.Layer]) -> None:
+        momentum = max((layer.momentum for layer in norms), default=0.0)
+        updates = self.total_steps * self.recipe.accumulation
+        if momentum**updates > 0.01:
+            warnings.warn(
+                f"At momentum {momentum}, {updates} steps are too few for BN's moving statistics "
+                "to settle, and the model will test poorly. Set a lower model_args.bn_momentum.",
+                stacklevel=2,
+            )
+
+
+def _whiten(images: keras.KerasTensor, kernel: np.ndarray, bias: np.ndarray) -> keras.KerasTensor:
+    contrast = keras.layers.LayerNormalization(
+        center=False, scale=False, epsilon=CONTRAST_EPSILON, name="whitening_contrast"
+    )
+    whitening = keras.layers.Dense(len(bias), trainable=False, name="whitening")
+    flat = whitening(contrast(keras.layers.Flatten("channels_last", name="whitening_flat")(images)))
+    whitening.set_weights([kernel, bias])
+    return keras.layers.Reshape(images.shape[1:], name="whitening_image")(flat)

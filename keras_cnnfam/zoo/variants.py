@@ -1,0 +1,105 @@
+"""Every named model: how to build it, its exact size, and what its paper reports.
+
+Ours are the rows of variants.tsv. This module imports no Keras, so that listing them is instant.
+"""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError, describe_unknown, require_int
+from keras_cnnfam.zoo.catalogue import read_table
+
+PAPERS = {
+    "resnet": "He et al. 2015, arXiv:1512.03385",
+    "identity": "He et al. 2016, arXiv:1603.05027",
+    "densenet": "Huang et al. 2017, arXiv:1608.06993",
+    "squeezenet": "Iandola et al. 2016, arXiv:1602.07360",
+    "mobilenet": "Howard et al. 2017, arXiv:1704.04861",
+    "resnext": "Xie et al. 2017, arXiv:1611.05431",
+    "senet": "Hu et al. 2018, arXiv:1709.01507",
+    "lenet": "LeCun et al. 1998, Proc. IEEE 86(11)",
+    "alexnet": "Krizhevsky et al. 2012, NIPS 25",
+    "vgg": "Simonyan and Zisserman 2015, arXiv:1409.1556",
+    "allcnn": "Springenberg et al. 2015, arXiv:1412.6806",
+    "googlenet": "Szegedy et al. 2015, arXiv:1409.4842",
+    "inception_v3": "Szegedy et al. 2015, arXiv:1512.00567",
+    "inception_v4": "Szegedy et al. 2016, arXiv:1602.07261",
+    "nasnet": "Zoph et al. 2018, arXiv:1707.07012",
+}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A constructor with fixed arguments.
+
+    `params` (trainable), `statistics` (BN's moving ones) and `mmacs` (millions of multiply-adds)
+    hold for the default input and classes. `published_error` is the authors' top-1 error in
+    percent, under `protocol`; it is never a measurement of ours.
+    """
+
+    name: str
+    constructor: str
+    params: int
+    statistics: int
+    mmacs: float
+    published_error: float | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    paper: str = ""
+    protocol: str = ""
+    input_size: int = 224
+    channels: int = 3
+    builder: Callable[..., Any] | None = None  # the user's, in place of a constructor and counts
+
+
+def _variant(row: Mapping[str, str]) -> Variant:
+    texts: dict[str, Any] = {key: row[key] for key in ("name", "constructor", "protocol")}
+    values = {key: json.loads(row[key] or "null") for key in row.keys() - {*texts, "paper"}}
+    return Variant(**values | texts, paper=PAPERS[row["paper"]])
+
+
+VARIANTS = {row["name"]: _variant(row) for row in read_table("variants.tsv")}
+
+
+def list_models() -> list[str]:
+    """The names that `create_model` takes."""
+    return list(VARIANTS)
+
+
+def register_model(
+    name: str, build: Callable[..., Any], *, input_size: int = 224, channels: int = 3
+) -> None:
+    """Give a model of your own a name, for `create_model`, recipes, sweeps and studies.
+
+    The name lasts as long as the process. A command learns it from `--module your_file.py`.
+
+    Args:
+        name: Letters, digits, `_` and `-`. One of ours cannot be replaced.
+        build: Returns a Keras model of pixels in 0..255: a classifier, or a backbone that ends in
+            a feature map. It is called with `input_shape` and `classes`, if it has such arguments,
+            and with a recipe's `model_args`.
+        input_size: The side of its images, where nothing else gives one.
+        channels: Likewise.
+
+    Example:
+        cf.register_model("mine", lambda input_shape, classes: keras.Sequential([...]))
+    """
+    if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name) and callable(build)):
+        raise UsageError(
+            f"register_model takes a name without dots, then a function; got {name!r}."
+        )
+    if name.lower() in VARIANTS and VARIANTS[name.lower()].builder is None:
+        raise UsageError(f"{name!r} is one of our models. Choose another name.")
+    require_int("input_size", input_size)
+    require_int("channels", channels)
+    VARIANTS[name.lower()] = Variant(
+        name.lower(), "", 0, 0, 0.0, input_size=input_size, channels=channels, builder=build
+    )
+
+
+def get_variant(name: str) -> Variant:
+    if str(name).lower() not in VARIANTS:
+        raise UsageError(describe_unknown("model", name, VARIANTS))
+    return VARIANTS[name.lower()]
