@@ -166,3 +166,9 @@ def run_python(*arguments, env=None, cwd=None, python=sys.executable):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def open_runner(path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    return Interpreter(model_content=path.read_bytes()).get_signature_runner()

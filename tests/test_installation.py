@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 import venv
 
@@ -59,7 +60,9 @@ def test_the_quick_start_runs_from_an_install(origin, wheel, tmp_path):
 def test_the_quick_start_on_jax_without_tensorflow(wheel, tmp_path):
     """By the manual's own commands."""
     page = (ROOT / "docs/devices.md").read_text()
-    python = install(tmp_path / "env", *re.search(r"^pip install (jax .*)", page, re.M)[1].split())
+    python = install(
+        tmp_path / "env", *shlex.split(re.search(r"^pip install (jax .*)", page, re.M)[1])
+    )
     run_python("-m", "pip", "install", "--no-deps", wheel, python=python)
     assert not list((tmp_path / "env").rglob("site-packages/tensorflow"))
     command = {"python": python.with_name("cnnfam"), "env": {"KERAS_BACKEND": "jax"}}

@@ -23,11 +23,15 @@ def read(path):
 def test_every_name_takes_its_arguments_with_their_defaults():
     now = release.public_names()
     for name, before in SURFACE["names"].items():
+        # A correction: at this momentum, a short `fit()` gave a model that tested at chance.
+        before = [[*x[:2], "0.9" if x[::2] == ["bn_momentum", "0.9997"] else x[2]] for x in before]
         positional = [each for each in before if each[1].startswith("POSITIONAL")]
         assert now[name][: len(positional)] == positional, name
         assert not [each for each in before if each not in now[name]], name
         added = [each for each in now[name] if each not in before]
-        assert not [each for each in added if each[2] == "(required)"], name
+        assert not [each for each in added if each[2] == "(required)" and "VAR" not in each[1]], (
+            name
+        )
 
 
 def test_every_flag_weight_and_recipe_is_there():

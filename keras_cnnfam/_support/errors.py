@@ -35,6 +35,20 @@ class ExportFailed(RuntimeError):
 FAILURES = (TrainingDiverged, WorkerLost, ExperimentFailed, ExportFailed, MemoryError)
 
 
+# Far above any real use. Past them, a slip of the finger would hang or fill the memory.
+LIMITS = {
+    **dict.fromkeys(("depth", "A depth", "num_layers"), 5_000),
+    **dict.fromkeys(("cells", "depth_multiplier", "seeds"), 100),
+    **dict.fromkeys(("padding", "growth_rate", "cardinality", "bottleneck_width"), 1_024),
+    **dict.fromkeys(("image_size", "resolution", "An image side", "size", "width"), 16_384),
+    **dict.fromkeys(("test.crop_size", "Each of test.scales", "Each of scales"), 16_384),
+    **dict.fromkeys(("filters", "base_e", "incr_e", "The number of input channels"), 16_384),
+    **dict.fromkeys(("classes", "batch_size", "accumulation", "steps_per_call"), 1_000_000),
+    **dict.fromkeys(("epochs", "prune_epochs", "share_epochs"), 1_000_000),
+}
+_LARGEST_INTEGER = 2**40
+
+
 def describe_unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is not a `kind`, and suggest the nearest of `known`."""
     by_folded = {candidate.lower(): candidate for candidate in known}
@@ -62,6 +76,8 @@ def require_bool(name: str, value: Any) -> None:
 def require_int(name: str, value: Any, minimum: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
         raise UsageError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+    if int(value) > (limit := LIMITS.get(name.removeprefix("data."), _LARGEST_INTEGER)):
+        raise UsageError(f"{name} is {value:,}, past the limit of {limit:,}.")
 
 
 def require_number(

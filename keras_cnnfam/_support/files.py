@@ -1,5 +1,6 @@
 """Paths, local or in a bucket, and writes that leave the old contents or the new, never a part."""
 
+import errno
 import fnmatch
 import json
 import os
@@ -21,6 +22,7 @@ PathLike = str | os.PathLike[str]
 Location: TypeAlias = "Path | epath.Path"
 
 DRAFT_PREFIX = ".partial-"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _URL = re.compile(r"([a-z][a-z0-9]+)://")
 
 
@@ -63,9 +65,8 @@ def replacing(path: Location) -> Iterator[Path]:
             with reaching(path):
                 _upload(Path(scratch, path.name), path)
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as scratch:
-        draft = Path(scratch) / path.name
+    with _scratch_in(path.parent) as scratch:
+        draft = scratch / path.name
         yield draft
         _flush_to_disk(draft)
         if draft.is_dir() and path.is_dir():
@@ -105,6 +106,23 @@ def remove_drafts(folder: Location) -> None:
     """Clear what a killed writer left."""
     for draft in matching(folder, f"{DRAFT_PREFIX}*"):
         remove(draft)
+
+
+@contextmanager
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """On Windows, what is moved out of a `TemporaryDirectory` stays its owner's alone."""
+    scratch = folder / f"{DRAFT_PREFIX}{uuid.uuid4().hex[:8]}"
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def put(local: Path, path: Location) -> None:
+    """Copy a file or folder to `path`, in place of what is there."""
+    with replacing(path) as draft:
+        (shutil.copytree if local.is_dir() else shutil.copyfile)(local, draft)
 
 
 def _upload(local: Path, path: "epath.Path") -> None:

@@ -7,6 +7,7 @@ a batch of two. All that we do about that is here. Usable before TensorFlow is i
 import functools
 import os
 import platform
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,19 @@ def setting() -> str:
 
 def has_fast_bfloat16() -> bool:
     return setting() != "off" and (_may_use("avx512_bf16") or _may_use("amx_bf16"))
+
+
+@functools.cache
+def warn_if_missed() -> None:
+    """Say, once, that TensorFlow has left oneDNN off. It is too late to turn it on."""
+    is_newer = cpu_flags() & {"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_bf16"}
+    if setting() == "default" and "avx2" in cpu_flags() and not is_newer:
+        warnings.warn(
+            f"Training on this processor is up to twice as fast with {VARIABLE}=1, set before "
+            "TensorFlow is imported. We leave that to you, since it makes a batch of exactly one "
+            f"image hundreds of times slower. {VARIABLE}=0 silences this.",
+            stacklevel=2,
+        )
 
 
 def fewest_images() -> int:

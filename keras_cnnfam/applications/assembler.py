@@ -1,7 +1,6 @@
 """Puts a family's `Network` between an input and a classifier."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import keras
@@ -12,7 +11,7 @@ from keras_cnnfam._support.errors import UsageError, require_bool, require_choic
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.inputs import full_precision, normalization, resolve_shape
 from keras_cnnfam.applications.network import Network
-from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.weight_file import WeightFile
 from keras_cnnfam.graph.wiring import name_prefix, own_layers
 from keras_cnnfam.layers.parts import read_activation
@@ -77,6 +76,7 @@ def assemble(
         x = normalization(network.input, shape, mean, std, parts)(x)
     elif mean is not None or std is not None:
         raise UsageError("mean and std have no effect with include_preprocessing=False.")
+    parts.first_conv_fixes += [(x, network.border_kernel)] * (network.border_kernel is not None)
     x = network.body(x, parts)
     if include_top:
         heads = [(parts, network.head(x, classes, parts))]
@@ -93,9 +93,8 @@ def assemble(
         _lone_or_list(outputs),
         name=name or _unique_name(network.name),
     )
-    view = network.input.view
-    if shape[0] is not None and shape[0] == shape[1]:
-        view = replace(view, size=shape[0])
+    # The paper's crop is not ours to claim for whatever the model will be trained on.
+    view = View.whole(shape[0] or network.input.view.size, shape[1] or network.input.view.size)
     card = Card(view, outputs="features")
     if include_top:
         meaning = _MEANINGS.get(keras.activations.get(classifier_activation))

@@ -39,6 +39,7 @@ def application(
 
         def build(**arguments: Any) -> keras.Model:
             network = describe(**{key: arguments.pop(key) for key in own if key in arguments})
+            network.border_kernel = arguments.pop("border_kernel", None)
             arguments.setdefault("classes", classes)
             return assemble(network, **arguments)
 

@@ -18,7 +18,7 @@ from keras_cnnfam.layers.inception import (
     step_layers,
     style_parts,
 )
-from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, chain
+from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
 
 __all__ = ["InceptionResNetV2", "InceptionV3", "InceptionV4"]
 __all__ += ["decode_predictions", "preprocess_input"]
@@ -34,16 +34,14 @@ class InceptionOptions:
     dropout: Rate before the classifier.
     pool_padding: Whether an average pool's zero border counts: "exclude" (as released) or
         "include" (torchvision's v3).
-    bn_momentum: Momentum of the moving statistics. The released 0.9997 needs some 15,000
-        steps to forget their starting values, and until then the model predicts poorly.
-        Use 0.9 for shorter runs.
+    bn_momentum: Momentum of the moving statistics. Long recipes use the released 0.9997.
     """
 
     aux_heads: bool = False
     aux_weight: float = 0.4
     dropout: float = 0.2
     pool_padding: str = "exclude"
-    bn_momentum: float = SLIM_BN_MOMENTUM
+    bn_momentum: float = TORCH_BN_MOMENTUM
 
 
 @dataclass(kw_only=True)

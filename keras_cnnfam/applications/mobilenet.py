@@ -17,7 +17,7 @@ from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_in
 from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
 from keras_cnnfam.layers.parts import (
     SLIM_BN_EPSILON,
-    SLIM_BN_MOMENTUM,
+    TORCH_BN_MOMENTUM,
     Activation,
     Parts,
     chain,
@@ -52,9 +52,7 @@ class MobileNetConfig(NormalizedNetwork):
         activation: "relu6" (the released code), "relu" (the paper), or any Keras activation.
         padding: TensorFlow's "same"; "symmetric", as in PyTorch; or "keras", as in
             keras.applications, which differs from "same" on maps of odd size.
-        bn_momentum: Momentum of the moving statistics. The released 0.9997 needs some 15,000
-            steps to forget their starting values, and until then the model predicts poorly.
-            Use 0.9 for shorter runs.
+        bn_momentum: Momentum of the moving statistics. Long recipes use the released 0.9997.
         bn_epsilon: Added to the variance.
     """
 
@@ -66,14 +64,14 @@ class MobileNetConfig(NormalizedNetwork):
     separable: bool = True
     activation: Activation = "relu6"
     padding: str = "same"
-    bn_momentum: float = SLIM_BN_MOMENTUM
+    bn_momentum: float = TORCH_BN_MOMENTUM
     bn_epsilon: float = SLIM_BN_EPSILON
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_int("resolution", self.resolution, minimum=32)
         self.name, self.input = "mobilenet", SLIM_INPUT.sized(self.resolution)
-        require_number("alpha", self.alpha, above=0)
+        require_number("alpha", self.alpha, above=0, at_most=16)
         require_bool("shallow", self.shallow)
         require_bool("separable", self.separable)
         require_choice("padding", self.padding, PADDINGS)

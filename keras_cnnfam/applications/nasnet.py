@@ -19,14 +19,7 @@ from keras_cnnfam.applications.network import (
 )
 from keras_cnnfam.layers.genotype import NASNET_A, OPERATIONS, read_genotype
 from keras_cnnfam.layers.nas_cell import NASCell
-from keras_cnnfam.layers.parts import (
-    SLIM_BN_EPSILON,
-    SLIM_BN_MOMENTUM,
-    TORCH_BN_MOMENTUM,
-    Parts,
-    chain,
-    torch_linear,
-)
+from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain, torch_linear
 
 __all__ = ["NASNET_A", "OPERATIONS", "NASNetCIFAR", "NASNetLarge", "NASNetMobile"]
 __all__ += ["decode_predictions", "preprocess_input"]
@@ -48,8 +41,7 @@ class NASNetConfig(NormalizedNetwork):
         aux_weight: Its weight in the loss.
         pool_padding: Whether the zero border of a strided pool counts: "exclude" (as
             released) or "include" (keras.applications).
-        bn_momentum: Momentum of the moving statistics. The ImageNet nets' 0.9997 needs some
-            15,000 steps to forget their starting values. Use 0.9 for shorter runs.
+        bn_momentum: Momentum of the moving statistics. Long recipes use the released 0.9997.
     """
 
     genotype: Mapping[str, Any] | None = None
@@ -131,7 +123,6 @@ class _Mobile(NASNetConfig):
     filters: int = 44
     drop_path: float = 0.0
     dropout: float = 0.5
-    bn_momentum: float = SLIM_BN_MOMENTUM
 
 
 @dataclass(kw_only=True)

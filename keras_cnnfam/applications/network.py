@@ -52,6 +52,7 @@ class Network(ABC):
     name: str
     input: InputSpec
     aux_heads, aux_weight, dropout = False, 0.0, 0.0
+    border_kernel: Any = None  # see `zoo.adapting.border_kernel`
 
     def __post_init__(self) -> None:
         require_bool("aux_heads", self.aux_heads)

@@ -10,6 +10,7 @@ import keras
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.applications.heads import pooled_head
 from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import image_shape
 from keras_cnnfam.layers.parts import Parts
@@ -47,23 +48,30 @@ def build_users_model(
     ):
         raise UsageError(f"{name} takes images of {found}, not {shape}. Give it an input_shape.")
 
+    may_need_a_head = wanted.get("include_top", True) and "classes" in left_out & arguments.keys()
+    if may_need_a_head and model.outputs[0].shape[1:] != (wanted["classes"],):
+        model = _with_top_as_wanted(model, False, 0)  # its own head is for other classes
     model = _with_top_as_wanted(model, wanted.get("include_top", True), wanted["classes"])
     if "classes" in arguments and (count := model.outputs[0].shape[-1]) != arguments["classes"]:
         raise UsageError(f"{name} has {count} outputs for {arguments['classes']} classes.")
-    attach_card(model, Card.of(model) or Card(View(found[0] or shape[0] or variant.input_size)))
+    side = found[0] or shape[0] or variant.input_size
+    attach_card(model, describe(model) or Card(View.whole(side, side)))
     return model
 
 
 def _with_top_as_wanted(model: keras.Model, has_top: bool, classes: int) -> keras.Model:
     is_backbone = len(model.outputs[0].shape) == 4
     if is_backbone and has_top:
-        parts = Parts("top_", keras.initializers.GlorotUniform)
+        taken = {layer.name for layer in model.layers}
+        parts = Parts(
+            "new_top_" if "top_avg_pool" in taken else "top_", keras.initializers.GlorotUniform
+        )
         logits = pooled_head(model.outputs[0], classes, 0.0, parts)
         scores = parts.make(keras.layers.Activation, "predictions", "softmax")(logits)
         return keras.Model(model.inputs[0], scores, name=model.name)
     if is_backbone or has_top:
         return model
-    traced = trace(model)
+    traced = trace(model, is_deep=True)
     maps = [step.output for step in traced.steps if len(getattr(step.output, "shape", ())) == 4]
     if not maps:
         raise UsageError(f"{model.name} has no feature map to put another head on.")

@@ -46,7 +46,8 @@ def run(arguments: list[str], values: flags.Values) -> None:
         bits=_by_pattern(values.bits),
         overrides=overrides,
         **flags.picked(values, "data budget prune_epochs share_epochs gaps huffman"),
-        **flags.picked(values, "skip_unreadable precision"),
+        **flags.picked(values, "skip_unreadable"),
+        **flags.devices(values),
     )
     results.print_rows(done["rows"])
     tested = f"Tested on {done['tested_on']}" if done["tested_on"] else "Not tested: give --data"

@@ -41,7 +41,8 @@ def run(arguments: list[str], values: flags.Values) -> None:
         data,
         values.out,
         overrides=overrides,
-        **flags.picked(values, "objective temperature label_weight recipe precision"),
+        **flags.picked(values, "objective temperature label_weight recipe"),
+        **flags.devices(values),
     )
     for key, value in metrics.items():
         if key.startswith("teacher_"):

@@ -1,15 +1,15 @@
 """Score a model or an ensemble on labelled images, and write an HTML report.
 
-Usage: cnnfam evaluate NAME|FILE.keras|RUN_FOLDER... [--data PATH] [--protocol P] [--out DIR]
+Usage: cnnfam evaluate NAME|FILE|RUN_FOLDER|EXPORT... [--data PATH] [--protocol P] [--out DIR]
 Example: cnnfam evaluate run --data photos/
 """
 
 import json
-from pathlib import Path
 from typing import Any
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_choice
+from keras_cnnfam._support.files import Location, locate
 from keras_cnnfam._support.tables import describe_score, format_table
 from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
@@ -37,8 +37,8 @@ def run(arguments: list[str], values: flags.Values) -> None:
     if not all(scale.isdecimal() for scale in values.scales):
         raise UsageError(f"--scales takes whole numbers, as 224,256; got {values.scales}.")
     saved = [name for name in arguments if model_argument.is_path(name, values.weights)]
-    is_one_run = len(arguments) == 1 and saved and Path(saved[0]).is_dir()
-    out = Path(values.out or Path(saved[0] if is_one_run else ".", "evaluation"))
+    is_one_run = len(arguments) == 1 and saved and (locate(saved[0]) / "recipe.json").is_file()
+    out = locate(values.out or locate(saved[0] if is_one_run else ".") / "evaluation")
     start_tensorflow()
     data, skips = model_argument.data_for(arguments[0], values)
     figures = cf.evaluate(
@@ -53,7 +53,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
     print(json.dumps(figures) if values.json else _describe(figures, out))
 
 
-def _describe(figures: dict[str, Any], out: Path) -> str:
+def _describe(figures: dict[str, Any], out: Location) -> str:
     images = printable(f"{figures['images']:,} images: {figures['data']}, {figures['protocol']}")
     report = printable(f"Report: {out / 'report.html'}")
     if "calibration_error" not in figures:

@@ -19,6 +19,7 @@ FLAGS = (
     flags.text("out", "A folder for a SavedModel, or a .tflite or .onnx file."),
     flags.text("format", "saved_model, litert or onnx; by default as --out ends."),
     flags.text("data", "For --int8: labelled images; by default the run's data."),
+    flags.switch("versioned", "For TF Serving: add the next numbered version to --out.", False),
     flags.switch("int8", "For litert: quantise the whole model.", False),
     flags.number("max_drop", "For --int8: the largest loss of score; by default 0.02.", 0.02),
     flags.SKIP,
@@ -43,6 +44,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
             values.out,
             chosen,
             int8=values.int8,
+            versioned=values.versioned,
             data=data,
             max_drop=values.max_drop,
             skip_unreadable=skips,
@@ -56,4 +58,4 @@ def run(arguments: list[str], values: flags.Values) -> None:
         )
     else:
         result = f"Its outputs are within {report['difference']:.1e} of the model's."
-    print(printable(f"Wrote {values.out}. {result}"))
+    print(printable(f"Wrote {report.get('path', values.out)}. {result}"))

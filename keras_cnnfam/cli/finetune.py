@@ -33,5 +33,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         values.out,
         overrides=overrides,
         **flags.picked(values, "model weights epochs image_size class_weights skip_unreadable"),
-        **flags.picked(values, "seed precision"),
+        **flags.picked(values, "seed"),
+        **flags.devices(values),
     )

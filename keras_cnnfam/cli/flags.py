@@ -31,12 +31,26 @@ SKIP = switch(
     "skip_unreadable", "Warn of image files that cannot be read, rather than stop.", False
 )
 WEIGHTS = text("weights", "For a NAME: a tag, file or folder; by default its best.")
-TRAINING = (PRECISION, SET, SKIP)
+DEVICES = (
+    PRECISION,
+    text("strategy", "auto (TF_CONFIG, or all GPUs), mirrored, multi_worker or tpu.", "auto"),
+    text("tpu", "The TPU's name or address; by default the local one."),
+    switch("xla", "Compile the step; by default on accelerators. Or --noxla."),
+    whole("steps_per_call", "By default 1 on a CPU, and more elsewhere."),
+    number("checkpoint_minutes", "Within an epoch; by default 10.", 10),
+    number("worker_timeout", "Seconds to wait for workers; by default 300.", 300),
+    switch("tensorboard", "Also log the history for TensorBoard.", False),
+)
+TRAINING = (SET, SKIP, *DEVICES)
 
 
 def picked(values: Values, names: str) -> dict[str, Any]:
     """Return the flags that a function takes under the same names."""
     return {name: values[name].value for name in names.split()}
+
+
+def devices(values: Values) -> dict[str, Any]:
+    return {flag.name: values[flag.name].value for flag in DEVICES}
 
 
 def parse_share(typed: str) -> tuple[int, int]:

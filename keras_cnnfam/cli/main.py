@@ -1,6 +1,7 @@
 """Finds the command, parses its flags, and turns a user's mistake into one line."""
 
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -23,6 +24,9 @@ _HELP_FLAGS = ("-h", "--help")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # On Windows, redirected output has a code page that lacks most of the world's letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _report("warning", message)
         try:

@@ -21,7 +21,9 @@ def is_path(model: str, weights: str | None = None) -> bool:
     if model in VARIANTS or model in records():
         # A run folder may be named after its model, and then the user means their own.
         is_saved = any((path / f"model{suffix}").is_file() for suffix in _SUFFIXES)
-    elif not (is_saved := path.exists() or path.suffix in _SUFFIXES or "/" in model):
+    elif not (
+        is_saved := path.exists() or path.suffix in (*_SUFFIXES, ".tflite", ".onnx") or "/" in model
+    ):
         get_variant(model.partition(".")[0])
     if is_saved and weights:
         raise UsageError(f"--weights is for a model's name, and {model} has its own.")
@@ -51,4 +53,4 @@ def data_for(model: str, values: Values) -> tuple[str, bool]:
     if not folder.recipe.is_file() or not (record := folder.stored_record()):
         raise UsageError(f"{model} is not a run folder, so name labelled images with --data.")
     settings = record["recipe"]["data"]
-    return settings["source"], values.skip_unreadable or settings["skip_unreadable"]
+    return settings["source"], values.skip_unreadable or settings.get("skip_unreadable", False)

@@ -1,25 +1,33 @@
 """Name what is in images, with pretrained weights or a model of your own.
 
-Usage: cnnfam predict NAME|FILE.keras|RUN_FOLDER IMAGE_OR_FOLDER... [--json] [--top N]
+Usage: cnnfam predict NAME|FILE|RUN_FOLDER|EXPORT IMAGE_OR_FOLDER... [--json] [--csv FILE]
 Example: cnnfam predict resnet18 cat.jpg
 """
 
 import json
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.files import locate, replacing
+from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
 _MOST_NUMBERS = 6
+_OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","\w+_1",[^\n]*"error"\r\n')
 
 FLAGS = (
     flags.switch("json", "Print one JSON object a line.", False),
+    flags.text("csv", "Write a table to this file, in place of the lines."),
+    flags.text("task", "In place of the model's own; outputs gives its plain numbers."),
     flags.whole("top", "Labels for each image.", 5),
     flags.WEIGHTS,
 )
@@ -33,15 +41,40 @@ def run(arguments: list[str], values: flags.Values) -> None:
     model_argument.is_path(name, values.weights)
     if not any(Path(image).expanduser().exists() for image in images):
         raise UsageError(f"{images[0]} does not exist.")
+    table = values.csv and locate(values.csv)
+    if table and table.exists() and not (table.is_file() and _OUR_HEADER.match(table.read_bytes())):
+        raise UsageError(f"{table} exists, and is not from predict. Choose another name.")
     start_tensorflow()
-    model = model_argument.open_trained(name, values.weights)
+    model, rows = model_argument.open_trained(name, values.weights), []
     failures = total = 0
-    for row in cf.predict(model, images, top=values.top, progress=True):
-        with tqdm.external_write_mode():
-            print(json.dumps(row) if values.json else _describe(row), flush=True)
+    for row in cf.predict(model, images, top=values.top, progress=True, task=values.task):
+        if table:
+            rows.append(_cells(row))
+        if values.json or not table or "error" in row:
+            with tqdm.external_write_mode():
+                print(json.dumps(row) if values.json else _describe(row), flush=True)
         failures, total = failures + ("error" in row), total + 1
     if failures == total:
         raise UsageError("None of the images could be read.")
+    if table:
+        header = [*dict.fromkeys(key for row in rows for key in row if key != "error"), "error"]
+        with replacing(table) as draft:
+            write_csv(draft, header, (map(row.get, header) for row in rows))
+        print(
+            printable(f"Wrote {total:,} rows to {table}."), file=sys.stderr if values.json else None
+        )
+
+
+def _cells(row: dict[str, Any]) -> dict[str, Any]:
+    """Return label_1, score_1, label_2 and so on; or for other answers, a cell for each number."""
+    cells: dict[str, Any] = {key: row[key] for key in ("path", "error") if key in row}
+    if "labels" in row:
+        for rank, (label, score) in enumerate(zip(row["labels"], row["scores"], strict=True), 1):
+            cells |= {f"label_{rank}": label, f"score_{rank}": round(score, 6)}
+        return cells
+    for name in sorted(row.keys() - cells.keys()):
+        cells |= {f"{name}_{n}": x for n, x in enumerate(np.ravel(row[name]).tolist(), 1)}
+    return cells
 
 
 def _describe(row: dict[str, Any]) -> str:
@@ -56,8 +89,6 @@ def _describe(row: dict[str, Any]) -> str:
 
 
 def _numbers(values: Any) -> str:
-    import numpy as np  # which is slow to import
-
     flat = np.ravel(values)
     shown = " ".join(f"{value:.4g}" for value in flat[:_MOST_NUMBERS])
     return shown + f" ... (--json gives all {len(flat):,})" * (len(flat) > _MOST_NUMBERS)

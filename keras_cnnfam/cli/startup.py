@@ -35,6 +35,7 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
             f"TensorFlow is not installed. {_BACKEND}=jax serves train, distill and summary."
         )
     os.environ[_BACKEND] = "tensorflow"
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     onednn.choose(smallest_batch)
     if os.environ.setdefault(_LOG_LEVEL, _QUIET) != _QUIET:
         return

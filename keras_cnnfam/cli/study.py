@@ -12,7 +12,7 @@ from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam.cli import flags, model_argument, results
 from keras_cnnfam.cli.startup import start_tensorflow
 
-_TRAINING = {"data", "depths", "recipe", "precision", "set", "skip_unreadable"}
+_TRAINING = {"data", "depths", "recipe", *(flag.name for flag in flags.TRAINING)}
 _FLAGS_OF = {
     "degradation": _TRAINING,
     **{kind: _TRAINING | {"seeds", "share"} for kind in ("shortcuts", "orderings")},
@@ -60,7 +60,7 @@ def _train(kind: str, out: str, overrides: dict[str, str], values: flags.Values)
         raise UsageError(f"study {kind} takes one depth.")
     if values.skip_unreadable:
         overrides["data.skip_unreadable"] = "true"
-    options = {"recipe": values.recipe, "overrides": overrides, "precision": values.precision}
+    options = {"recipe": values.recipe, "overrides": overrides, **flags.devices(values)}
     start_tensorflow()
     if kind == "degradation":
         done = cf.studies.degradation(values.data, out, depths=depths or (20, 56), **options)

@@ -53,7 +53,8 @@ def run(arguments: list[str], values: flags.Values) -> None:
         grid=grid,
         share=share,
         overrides=overrides,
-        **flags.picked(values, "data recipe seeds budget cost precision"),
+        **flags.picked(values, "data recipe seeds budget cost"),
+        **flags.devices(values),
     )
     results.print_rows(done["rows"])
     if budget:

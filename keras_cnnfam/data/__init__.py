@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from keras_cnnfam._support.lazy import lazy_names
-from keras_cnnfam.data.augmentations import augmentation, view_for
+from keras_cnnfam.data.augmentations import augmentation, register_augmentation, view_for
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.formats.card import View
 
@@ -20,6 +20,6 @@ _HOMES = {
     "ops": "ops",
     "training_batches": "label_batches",
 }
-__all__ = ["Source", "View", "augmentation", "view_for"]
+__all__ = ["Source", "View", "augmentation", "register_augmentation", "view_for"]
 __all__ += ["evaluation_batches", "from_arrays", "load", "ops", "training_batches"]
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -1,4 +1,4 @@
-"""Images and labels in a `.npz` file."""
+"""Images and labels in arrays, or in a `.npz` file."""
 
 import hashlib
 import re
@@ -53,7 +53,11 @@ class ArraySplit(IndexedSplit):
 
 
 def load_arrays(path: Location, classes: int | None) -> Source:
-    arrays = read_arrays(path)
+    return labelled_arrays(read_arrays(path), path, classes)
+
+
+def labelled_arrays(arrays: dict[str, np.ndarray], path: object, classes: int | None) -> Source:
+    """`path` names the arrays in messages."""
     names = arrays.pop("class_names", None)
     keys = _match_keys(list(arrays), path)
     images = {role: as_images(arrays[x], f"{x} in {path}") for role, (x, _) in keys.items()}
@@ -89,7 +93,7 @@ def read_arrays(path: Location) -> dict[str, np.ndarray]:
             raise UsageError(f"Cannot read {path} as plain arrays: {error}") from error
 
 
-def find_keys(keys: list[str], path: Location) -> dict[str, dict[str, str]]:
+def find_keys(keys: list[str], path: object) -> dict[str, dict[str, str]]:
     """The "images" and "labels" keys of each split, from names like x_train, trainX or images."""
     roles, contents = "|".join(SPLIT_NAMES), "|".join(_CONTENTS)
     found: dict[str, dict[str, str]] = {}
@@ -102,7 +106,7 @@ def find_keys(keys: list[str], path: Location) -> dict[str, dict[str, str]]:
     return found
 
 
-def _match_keys(keys: list[str], path: Location) -> dict[str, tuple[str, str]]:
+def _match_keys(keys: list[str], path: object) -> dict[str, tuple[str, str]]:
     found = find_keys(keys, path)
     if "train" not in found or any(len(pair) < 2 for pair in found.values()):
         raise UsageError(f"{path} holds {', '.join(keys) or 'nothing'}. Expected {_EXPECTED}.")
@@ -135,6 +139,8 @@ def as_images(array: np.ndarray, where: str) -> np.ndarray:
 
 def _as_labels(array: np.ndarray, where: str) -> np.ndarray:
     """One whole number or one name for each image."""
+    if array.dtype == object and all(isinstance(each, str) for each in array.flat):
+        array = array.astype(str)  # as from a table's column
     is_text = array.dtype.kind in "US"
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -160,7 +166,7 @@ def _as_text(array: np.ndarray) -> np.ndarray:
 
 
 def _class_names(
-    names: np.ndarray | None, train_labels: np.ndarray, classes: int | None, path: Location
+    names: np.ndarray | None, train_labels: np.ndarray, classes: int | None, path: object
 ) -> list[str]:
     if names is not None:
         listed = _as_text(names).ravel().tolist()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_cnnfam._support.errors import require_choice, require_int
+from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam.formats.card import View
 
 # An op's name in `data.ops`, then its arguments.
@@ -23,6 +23,7 @@ class Augmentation(NamedTuple):
 
 
 _FLIP, _PCA, _JITTER = ("flip",), ("pca_color",), ("color_jitter",)
+_OWN_OP = "own_op"
 _SLIM_COLOURS = ("brightness_saturation",)
 
 
@@ -63,6 +64,28 @@ AUGMENTATIONS = {
 }
 
 
+_BUILT_IN = frozenset(AUGMENTATIONS)
+
+
+def register_augmentation(name: str, ops: Iterable[Any], after: str = "none") -> None:
+    """Give ops of your own a name, for a recipe's `data.augmentation`. They need TensorFlow.
+
+    The name lasts as long as the process. A command learns it from `--module your_file.py`.
+
+    Args:
+        name: One of ours cannot be replaced.
+        ops: Functions `(image, seed) -> image`, like those of `data.ops`, that keep the size.
+        after: The augmentation that they follow, which also frames the test images.
+    """
+    require_choice("after", after, AUGMENTATIONS)
+    if name in _BUILT_IN or not all(map(callable, listed := list(ops))):
+        raise UsageError(f"Give a new name and a list of functions; got {name!r} and {ops!r}.")
+    base = AUGMENTATIONS[after]
+    AUGMENTATIONS[name] = base._replace(
+        steps=lambda view: [*base.steps(view), *((_OWN_OP, op) for op in listed)]
+    )
+
+
 def view_for(name: str, size: int) -> View:
     """How to frame test images for a model trained with the named augmentation."""
     require_choice("augmentation", name, AUGMENTATIONS)
@@ -77,12 +100,12 @@ def steps_of(name: str, size: int, padding: int = 4, mean: ArrayLike = 0.0) -> l
         return steps
     # The zeros go around the centred image, as in the papers.
     at, centre = steps.index(bare), ("shift", -np.asarray(mean))
-    return [*steps[:at], centre, (*bare, padding), *steps[at + 1 :], ("shift", mean)]
+    return [*steps[:at], centre, (*bare, padding), _FLIP, ("shift", mean), *steps[at + 2 :]]
 
 
 def make_ops(steps: Iterable[Step], library: Any) -> list[Any]:
     """Return the ops of a backend, whose `library` has a function for each step's name."""
-    return [getattr(library, name)(*arguments) for name, *arguments in steps]
+    return [x[0] if name == _OWN_OP else getattr(library, name)(*x) for name, *x in steps]
 
 
 def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.0) -> list[Any]:

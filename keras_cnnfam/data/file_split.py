@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam.data.decoding import FULL_SIZE, decode_file, decoded_side
-from keras_cnnfam.data.inspection import ImageFile
+from keras_cnnfam.data.inspection import ImageFile, digest_of, stamp_of
 from keras_cnnfam.data.split import IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
 
@@ -23,6 +23,7 @@ class FileSplit(IndexedSplit):
     paths: tf.Tensor
     orientations: tf.Tensor
     digests: np.ndarray
+    stamps: np.ndarray
     least_side: int = FULL_SIZE
 
     @classmethod
@@ -37,6 +38,7 @@ class FileSplit(IndexedSplit):
                 paths=tf.constant([os.fsencode(file.path.absolute()) for file, _ in examples]),
                 orientations=tf.constant([file.orientation for file, _ in examples]),
                 digests=np.array([file.digest for file, _ in examples]),
+                stamps=np.array([file.stamp for file, _ in examples], np.int64),
             )
 
     def for_resizing_to(self, side: int) -> Self:
@@ -44,6 +46,26 @@ class FileSplit(IndexedSplit):
 
     def describe(self, position: int) -> str:
         return str(Path(os.fsdecode(self.paths[self.rows[position]].numpy())))
+
+    def files(self) -> Iterator[tuple[ImageFile, int]]:
+        """Yield each file as it was when it was checked, with its label."""
+        paths, orientations = self.paths.numpy(), self.orientations.numpy()
+        for row in self.rows:
+            # NumPy drops the zeros that end a string of bytes.
+            path, digest = Path(os.fsdecode(paths[row])), self.digests[row].ljust(16, b"\0")
+            yield (
+                ImageFile(path, int(orientations[row]), digest, self.stamps[row]),
+                self.labels[row],
+            )
+
+    def changed_files(self) -> list[Path]:
+        def is_changed(file: ImageFile) -> bool:
+            try:
+                return stamp_of(file.path) != file.stamp and digest_of(file.path) != file.digest
+            except OSError:
+                return True
+
+        return [file.path for file, _ in self.files() if is_changed(file)]
 
     def fingerprint(self) -> str:
         columns = (self.digests, *self.columns.values())

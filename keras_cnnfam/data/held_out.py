@@ -33,7 +33,7 @@ class HeldOut:
 
 
 def open_held_out(
-    data: PathLike,
+    data: PathLike | Source,
     match_classes: Callable[[Sequence[str]], np.ndarray],
     fingerprint: str | None,
     skip_unreadable: bool,
@@ -43,7 +43,7 @@ def open_held_out(
     If it is the data that the model was trained from, only what was set aside then, which has
     this `fingerprint`.
     """
-    opened, origin = open_source(data), Path(data).expanduser()
+    opened, origin = open_source(data), Path(str(data)).expanduser()
 
     def check(role: str, listed: list[Labelled]) -> tuple[Split, Sequence[str]]:
         # Imported only when needed: arrays must open without TensorFlow.

@@ -32,13 +32,24 @@ class ImageFile(NamedTuple):
     path: Path
     orientation: int  # or BY_PILLOW
     digest: bytes
+    stamp: int  # from `stamp_of`
 
 
 def inspect_file(path: Path) -> ImageFile:
     """Really decode the file, a JPEG at an eighth of its size. Raises `Unreadable`."""
     _, orientation = _trial_reader().read(path)
+    return ImageFile(path, orientation, digest_of(path), stamp_of(path))
+
+
+def digest_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        return ImageFile(path, orientation, hashlib.file_digest(file, "sha256").digest()[:16])
+        return hashlib.file_digest(file, "sha256").digest()[:16]
+
+
+def stamp_of(path: Path) -> int:
+    """Return a number that changes when the file does, without reading it."""
+    status = path.stat()
+    return hash((status.st_size, status.st_mtime_ns, status.st_ino))
 
 
 def image_reader(transform: Transform, least_side: int) -> Callable[[Path], tf.Tensor]:

@@ -84,8 +84,13 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 def decode_with_pillow(path: Path | bytes | np.ndarray) -> np.ndarray:
     with open_image(Path(os.fsdecode(np.asarray(path).item()))) as stored:
-        image = ImageOps.exif_transpose(stored)
-        is_16_bit = image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM")
+        return pixels_of(stored)
+
+
+def pixels_of(stored: Image.Image) -> np.ndarray:
+    """Return RGB bytes, as a viewer shows the image."""
+    image = ImageOps.exif_transpose(stored)
+    is_16_bit = image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM")
     if is_16_bit:
         # Pillow would clip these at 255 rather than scale them.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

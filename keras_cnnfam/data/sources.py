@@ -2,24 +2,61 @@
 
 import os
 import warnings
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, locate, matching, reaching
-from keras_cnnfam.data.arrays import load_arrays
+from keras_cnnfam.data.arrays import labelled_arrays, load_arrays
 from keras_cnnfam.data.folders import list_folders
 from keras_cnnfam.data.label_table import TABLE_SUFFIXES, list_table
 from keras_cnnfam.data.listing import Listing
-from keras_cnnfam.data.split import Source
+from keras_cnnfam.data.split import IN_MEMORY, Source
 
 _TFDS_PREFIX = "tfds:"
 _TFDS_MARK = "dataset_info.json"
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
+DataLike: TypeAlias = PathLike | Source | Mapping[str, Any] | Sequence[Any]
+
+
+def as_data(data: DataLike, classes: int | None = None) -> PathLike | Source:
+    """Open arrays that are in memory. A path is left for the caller to open."""
+    if isinstance(data, str | os.PathLike | Source):
+        return data
+    if isinstance(data, tuple | list) and len(data) == 2:
+        is_nested = all(isinstance(each, tuple) and len(each) == 2 for each in data)
+        keys, values = (
+            ("x_train", "y_train", "x_test", "y_test"),
+            sum(data, ()) if is_nested else data,
+        )
+        data = dict(zip(keys, values, strict=False))
+    if not isinstance(data, Mapping):
+        raise UsageError(
+            "Data is a path, a pair of images and labels, two such pairs, or a dict of arrays; got "
+            f"{type(data).__name__}."
+        )
+    try:
+        arrays = {str(key): np.asarray(value) for key, value in data.items()}
+    except ValueError as error:
+        raise UsageError(f"Images in memory must all have one shape: {error}") from error
+    return labelled_arrays(arrays, "the data", classes)
+
+
+def reference(data: PathLike | Source) -> str:
+    """Return what a recipe records, by which later commands find the data from anywhere."""
+    text = str(data) if isinstance(data, Source) else os.path.expanduser(data)  # noqa: PTH111
+    # Not `Path`, which would spoil a URL.
+    return os.path.abspath(text) if text and os.path.exists(text) else text  # noqa: PTH100, PTH110
+
+
 def load(
-    source: PathLike,
+    source: DataLike,
     *,
     classes: int | None = None,
     tfds_train_split: str = "train",
@@ -31,17 +68,19 @@ def load(
         source: A folder of class folders, a CSV file of paths and labels, a `.npz` file, a
             prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for the
             bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
+            Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict
+            with the names of a `.npz` file.
         classes: The number of classes, for a `.npz` file that does not name them. By default
             the largest training label plus one.
         tfds_train_split: The TFDS split to train on, such as "train+extra".
         skip_unreadable: Warn of each image file that cannot be read, rather than stop.
     """
-    opened = open_source(source, classes, tfds_train_split)
+    opened = open_source(source := as_data(source, classes), classes, tfds_train_split)
     if not isinstance(opened, Source):
         # Imported only when needed: arrays must open without TensorFlow.
         from keras_cnnfam.data.file_source import load_files
 
-        opened = load_files(opened, Path(source).expanduser(), skip_unreadable)
+        opened = load_files(opened, Path(str(source)).expanduser(), skip_unreadable)
     if opened.undivided is not None:
         warnings.warn(
             f"{source} has no test set, so {len(opened.test):,} images are set aside as one.",
@@ -51,10 +90,13 @@ def load(
 
 
 def open_source(
-    source: PathLike, classes: int | None = None, tfds_train_split: str = "train"
+    source: PathLike | Source, classes: int | None = None, tfds_train_split: str = "train"
 ) -> Source | Listing:
     """Image files are only listed, since checking them takes time."""
-    text = os.fspath(source)
+    if isinstance(source, Source):
+        return source
+    if (text := os.fspath(source)) == IN_MEMORY:
+        raise UsageError("This run's data was in memory. Give it again, as data or --data.")
     if source == "quickstart":
         bundled = resources.files(__package__) / "quickstart" / "fashion_mnist_slice.npz"
         with resources.as_file(bundled) as file:

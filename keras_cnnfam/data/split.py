@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from keras_cnnfam.data.windows import ChooseWindow
 
 TEST_FRACTION = 0.1
+IN_MEMORY = "(the given arrays)"  # as a recipe's source
 
 # An "image" and its targets, such as "label". In a batch, each has a first axis of images.
 Example = dict[str, Any]
@@ -159,6 +160,9 @@ class Source:
     test: Split
     validation: Split | None = None
     undivided: Split | None = None
+
+    def __str__(self) -> str:
+        return IN_MEMORY
 
 
 def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:

@@ -24,8 +24,10 @@ class Images:
     test_attributes: np.ndarray | None = None
 
 
-def load_images(data: PathLike, skip_unreadable: bool) -> Images:
+def load_images(data: PathLike | Source, skip_unreadable: bool) -> Images:
     """What `load` takes, a folder of images, or a `.npz` file with attributes or no labels."""
+    if isinstance(data, Source):
+        return Images(data, has_classes=bool(data.class_names))
     path = locate(data)
     if path.suffix.lower() == ".npz" and path.is_file() and (images := _from_arrays(path)):
         return images

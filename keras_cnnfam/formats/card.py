@@ -1,10 +1,10 @@
 """What travels with a model besides its layers: its task, test framing, names and origin."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from keras_cnnfam._support.errors import require_choice, require_int, require_number
-from keras_cnnfam.formats.records import require_readable_version
+from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.formats.records import checked
 
 FORMAT_VERSION = 2
 _ATTRIBUTE = "_cnnfam_card"
@@ -20,17 +20,28 @@ class View:
             the image is smaller than the square, and gets a black border.
         keep_aspect: Resize the shorter side. If False, squash both sides.
         interpolation: "bilinear" or "bicubic".
+        width: For an oblong input, whose height is `size`. The whole image is squashed to it.
     """
 
     size: int
     crop_fraction: float = 1.0
     keep_aspect: bool = True
     interpolation: str = "bilinear"
+    width: int | None = None
 
     def __post_init__(self) -> None:
         require_int("size", self.size)
         require_number("crop_fraction", self.crop_fraction, above=0, at_most=2)
         require_choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
+        if self.width is not None:
+            require_int("width", self.width)
+            if self.keep_aspect or self.crop_fraction != 1:
+                raise UsageError("A view with a width needs keep_aspect=False, and has no crop.")
+
+    @classmethod
+    def whole(cls, height: int, width: int, interpolation: str = "bilinear") -> "View":
+        """Return the view that resizes all of an image to this size, and crops nothing."""
+        return cls(height, 1.0, False, interpolation, None if width == height else width)
 
     @property
     def resize(self) -> int:
@@ -46,6 +57,7 @@ class Card:
         class_names: The name of each output, for a model of classes or tags.
         recipe: The name of the recipe that trained it.
         weights: The pretrained weights that it started from.
+        licence: Those weights' licence, as their publisher states it.
         auxiliary_weights: The weight in the loss of each output after the first.
         test_set: A fingerprint of the images that its run was tested on.
         task: The `name` of its task, such as "classification". None where it has none, as for a
@@ -62,6 +74,7 @@ class Card:
     test_set: str | None = None
     task: str | None = None
     outputs: str | None = None
+    licence: str | None = None
 
     @staticmethod
     def of(model: Any) -> "Card | None":
@@ -72,18 +85,16 @@ class Card:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Card":
-        require_readable_version("The model", content["format_version"], FORMAT_VERSION)
-        names = content["class_names"]
-        if content["format_version"] == 1 and content["recipe"] == "distill" and not names:
+    def from_json(cls, content: Any, subject: object = "The model") -> "Card":
+        content = checked(content, "card", f"The card of {subject}", FORMAT_VERSION)
+        known: Any = {each.name: content.get(each.name) for each in fields(cls)}
+        names, view = known["class_names"], known["view"]
+        if content["format_version"] == 1 and known["recipe"] == "distill" and not names:
             # Version 1 has no task, but only a student of embeddings was left without names.
-            content = content | {"task": "embedding", "outputs": "embedding"}
-        return cls(
-            View(**content["view"]),
-            tuple(names) if names else None,
-            auxiliary_weights=tuple(content.get("auxiliary_weights", ())),
-            **{k: content.get(k) for k in ("recipe", "weights", "test_set", "task", "outputs")},
-        )
+            known |= {"task": "embedding", "outputs": "embedding"}
+        known["view"] = View(**{each.name: view.get(each.name) for each in fields(View)})
+        known["class_names"] = tuple(names) if names else None
+        return cls(**known | {"auxiliary_weights": tuple(known["auxiliary_weights"] or ())})
 
 
 def attach_card(model: Any, card: Card | None) -> None:

@@ -4,7 +4,9 @@ import json
 import shutil
 import textwrap
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import keras
 
@@ -12,7 +14,10 @@ from keras_cnnfam import optimization  # noqa: F401  (registers what a compiled 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, local_copy, locate, replacing
 from keras_cnnfam.formats import cnnz
-from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.formats.describing import describe, mark_origin, require_a_name_each
+from keras_cnnfam.formats.exported import require_layers
+from keras_cnnfam.layers.nesting import leaf_layers
 from keras_cnnfam.layers.stand_in import STAND_INS
 
 MODEL_FILE = "model.keras"
@@ -20,22 +25,37 @@ _CARD_ENTRY = "cnnfam.json"
 _CONFIG_ENTRY = "config.json"
 
 
-def save(model: keras.Model, path: PathLike) -> None:
+def save(
+    model: keras.Model,
+    path: PathLike,
+    *,
+    class_names: Iterable[Any] | None = None,
+    view: View | None = None,
+) -> None:
     """Write `model` to a `.keras` file, atomically, with its class names and test framing.
 
     A flat model opens in plain Keras, in safe mode, without this package. For that reason the
     `compile()` settings are left out if they name one of this package's optimisers or schedules.
+
+    Args:
+        model: Any Keras model. It is left as it is.
+        path: A file name that ends in `.keras`.
+        class_names: For a model from your own `fit()`: the name of each output, in order.
+        view: Likewise: how test images are resized and cropped, as a `data.View`. By default the
+            whole image is resized to the model's input.
     """
     path = locate(path)
     if not isinstance(model, keras.Model):
         raise UsageError(f"save takes a keras.Model, then a path; got {type(model).__name__}.")
     if path.suffix != ".keras" or path.is_dir():
         raise UsageError(f"{path} must be a file name that ends in .keras.")
+    require_layers(model)
+    card = describe(model, class_names, view)
     with replacing(path) as draft:
         model.save(draft)
         if model.compiled and "keras_cnnfam" in json.dumps(model.get_compile_config(), default=str):
             _drop_compile_config(draft)
-        if card := Card.of(model):
+        if card:
             with zipfile.ZipFile(draft, "a") as archive:
                 archive.writestr(_CARD_ENTRY, json.dumps(card.to_json()))
 
@@ -45,7 +65,23 @@ def read_model(path: Location) -> keras.Model:
     if not path.is_file():
         raise UsageError(f"{path} does not exist.")
     with local_copy(path) as file:
-        return cnnz.read(file, path) if cnnz.is_meant_as_one(file) else _read(file, path)
+        model = cnnz.read(file, path) if cnnz.is_meant_as_one(file) else _read(file, path)
+    require_a_name_each(model, card := Card.of(model), f"The card of {path}")
+    if card and card.weights:
+        mark_origin(next(x for x in leaf_layers(model) if x.weights), card.weights, card.licence)
+    return model
+
+
+def is_whole(path: Location) -> bool:
+    """Whether a `.keras` file is there, with every entry true to its checksum."""
+    if not path.is_file():
+        return False
+    with local_copy(path) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _CONFIG_ENTRY in archive.namelist() and archive.testzip() is None
+        except Exception:  # an altered byte in an archive's records can raise almost any type
+            return False
 
 
 def _read(file: Path, path: Location) -> keras.Model:
@@ -54,15 +90,19 @@ def _read(file: Path, path: Location) -> keras.Model:
             archive.getinfo(_CONFIG_ENTRY)
             has_card = _CARD_ENTRY in archive.namelist()
             card_json = json.loads(archive.read(_CARD_ENTRY)) if has_card else None
-    except (zipfile.BadZipFile, KeyError) as error:
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
         raise UsageError(f"{path} is not a whole .keras file: {error}") from error
-    card = Card.from_json(card_json) if card_json else None
+    card = Card.from_json(card_json, path) if has_card else None
     try:
         model = keras.saving.load_model(file, custom_objects=STAND_INS, safe_mode=True)
-    except (TypeError, ValueError, zipfile.BadZipFile) as error:
+    except (TypeError, ValueError, KeyError, OSError, zipfile.BadZipFile) as error:
         # Keras goes on to print the whole config.
         cause = textwrap.shorten(str(error).split("Exception encountered:")[-1], 300)
-        raise UsageError(f"Cannot load {path}: {cause}") from error
+        is_unknown = "Could not locate" in str(error) or "Could not deserialize" in str(error)
+        hint = (
+            "For layers of your own, import their module, or give it with --module. " * is_unknown
+        )
+        raise UsageError(f"Cannot load {path}: {hint}{cause}") from error
     attach_card(model, card)
     return model
 

@@ -1,19 +1,39 @@
 """Opening whatever holds a Keras model of ours."""
 
+import os
+from collections.abc import Callable
+from typing import TypeAlias
+
 import keras
 
 from keras_cnnfam._support.files import PathLike, locate, reaching
 from keras_cnnfam.formats import cnnz, flat_weights  # noqa: F401  (registers a model class)
+from keras_cnnfam.formats.describing import with_inputs
+from keras_cnnfam.formats.exported import find_export, read_export
 from keras_cnnfam.formats.keras_file import MODEL_FILE, read_model
+
+ModelLike: TypeAlias = keras.Model | PathLike | Callable[[], keras.Model]
 
 
 def load(path: PathLike) -> keras.Model:
     """Open a `.keras` or `.cnnz` file, or the folder that a command wrote one in.
 
-    It is opened in Keras's safe mode, with its card and our fast layers.
+    It is opened in Keras's safe mode, with its card and our fast layers. A SavedModel, `.tflite` or
+    `.onnx` file from `export` opens too, as a model that can be run but has no layers.
     """
     file = locate(path)
     with reaching(file):
+        if export := find_export(file):
+            return read_export(export)
         if file.is_dir():
             file /= cnnz.MODEL_FILE if (file / cnnz.MODEL_FILE).exists() else MODEL_FILE
     return read_model(file)
+
+
+def open_model(model: ModelLike) -> keras.Model:
+    """Return a model that has `inputs`, from any model, its path, or a function that builds it."""
+    if isinstance(model, str | os.PathLike):
+        model = load(model)
+    elif callable(model) and not isinstance(model, keras.Layer):
+        model = model()
+    return with_inputs(model)

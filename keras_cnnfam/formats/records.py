@@ -6,6 +6,7 @@ from typing import Any
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
+from keras_cnnfam.formats import fields
 
 FORMAT_VERSION = 1
 CURVES_FILE = "curves.png"
@@ -18,10 +19,18 @@ def versioned(content: Mapping[str, Any]) -> dict[str, Any]:
 def read_record(path: Location) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-        version = content["format_version"]
-    except (ValueError, KeyError, TypeError) as error:
+    except ValueError as error:
         raise wrong_folder(path, "is damaged, or not from keras_cnnfam") from error
-    require_readable_version(str(path), version, FORMAT_VERSION)
+    return checked(content, path.name, path, FORMAT_VERSION)
+
+
+def checked(content: Any, kind: str, subject: object, newest: int) -> dict[str, Any]:
+    """Return a stored record, once its version and the fields of its `kind` are as they must be."""
+    if problem := fields.problem(content, {"format_version": int}):
+        raise UsageError(f"{subject} is damaged, or not from keras_cnnfam: {problem}.")
+    require_readable_version(str(subject), content["format_version"], newest)
+    if problem := fields.problem(content, fields.OF_RECORD[kind]):
+        raise UsageError(f"{subject} is damaged: {problem}.")
     return content
 
 

@@ -10,6 +10,7 @@ from keras import layers
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.graph import wiring
+from keras_cnnfam.graph.copying import float32_copy
 
 
 def dense_to_conv(
@@ -30,7 +31,7 @@ def dense_to_conv(
     wanted = (None, None, shape[2]) if input_shape is None else tuple(input_shape)
     if len(wanted) != 3 or wanted[2] != shape[2]:
         raise UsageError(f"input_shape must be (height, width, {shape[2]}); got {input_shape}.")
-    copy = wiring.float32_copy(wiring.without_auxiliary_heads(model))
+    copy = float32_copy(wiring.without_auxiliary_heads(model))
     last_dense = next((x for x in reversed(copy.layers) if isinstance(x, layers.Dense)), None)
     windows: list[tuple[int, ...]] = []
 

@@ -12,8 +12,9 @@ from keras import layers
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.graph.wiring import Shape, image_shape, replay
-from keras_cnnfam.layers.block import Block
+from keras_cnnfam.formats.describing import with_inputs
+from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.graph.wiring import Shape
 
 # Each kernel weight of these is used once per output position.
 _KERNEL_LAYERS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Dense)
@@ -61,53 +62,44 @@ class Cost:
 
 
 def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
-    """Count the parameters and multiply-adds of a model with one image input.
+    """Count the parameters and multiply-adds of a model, for one image in each input.
 
     Args:
-        model: A functional or Sequential model.
+        model: Any Keras model of images. A subclassed one must have been called.
         input_shape: (height, width, channels). By default the model's own or, where that is
             unknown, the size that its paper uses.
     """
-    shape = image_shape(model)
-    if input_shape is not None:
-        if len(input_shape) != 3 or input_shape[-1] != shape[-1]:
-            raise UsageError(
-                f"input_shape must be (height, width, {shape[-1]}); got {input_shape}."
-            )
-        shape = tuple(input_shape)
-    elif card := Card.of(model):
-        shape = tuple(side or card.view.size for side in shape)
-    if None in shape:
-        raise UsageError(f"Multiply-adds depend on the size, which is {shape}. Pass input_shape.")
-
+    model = with_inputs(model)
+    shapes = [_counted_shape(model, tuple(x.shape[1:]), input_shape) for x in model.inputs]
     rows: list[LayerCost] = []
     counted: set[int] = set()
-
-    def visit(layer: Any, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(layer, Block | keras.Model):
-            outputs = layer(*args, **kwargs)
+    for step in trace(model, shapes, is_deep=True).steps:
+        if isinstance(layer := step.operation, keras.Operation):
             # A shared layer's parameters count once.
             weights = [w for w in getattr(layer, "trainable_weights", ()) if id(w) not in counted]
             counted.update(map(id, weights))
-            output_shape = tuple(keras.tree.flatten(outputs)[0].shape[1:])
+            output_shape = keras.tree.flatten(step.output)[0].shape[1:]
             kind, macs = type(layer).__name__, _multiply_adds(layer, output_shape)
             rows.append(LayerCost(layer.name, kind, output_shape, _size(weights), macs))
-            return outputs
-        shapes = [tuple(tensor.shape[1:]) for tensor in keras.tree.flatten(args[0])]
-        inner = layer
-        if isinstance(layer, Block):
-            entry = keras.tree.pack_sequence_as(args[0], [keras.Input(each) for each in shapes])
-            inner = keras.Model(entry, layer.inline(entry))
-        return replay(inner, shapes, visit)(args[0])
-
-    replay(model, [shape], visit)
     return Cost(
-        input_shape=shape,
+        input_shape=shapes[0],
         params=_size(model.trainable_weights),
         non_trainable_params=_size(model.non_trainable_weights),
         macs=sum(row.macs for row in rows),
         layers=tuple(rows),
     )
+
+
+def _counted_shape(model: keras.Model, shape: Shape, wanted: Sequence[int] | None) -> Shape:
+    if len(shape) == 3 and wanted is not None:
+        if len(wanted) != 3 or wanted[-1] != shape[-1]:
+            raise UsageError(f"input_shape must be (height, width, {shape[-1]}); got {wanted}.")
+        shape = tuple(wanted)
+    elif card := Card.of(model):
+        shape = tuple(side or card.view.size for side in shape)
+    if None in shape:
+        raise UsageError(f"Multiply-adds depend on the size, which is {shape}. Pass input_shape.")
+    return shape
 
 
 def _multiply_adds(layer: Any, output_shape: tuple[int, ...]) -> int:

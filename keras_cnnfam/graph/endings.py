@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import layers
 
+from keras_cnnfam.formats.exported import Exported
 from keras_cnnfam.graph.wiring import functional_view
 
 _SQUASHES = {keras.activations.softmax: "softmax", keras.activations.sigmoid: "sigmoid"}
@@ -23,7 +24,10 @@ def ending(model: keras.Model) -> str:
     That is "softmax" or "sigmoid"; "logits", for our own classifier without its activation;
     "linear", for any other dense or convolutional layer without one; or "other".
     """
+    model = functional_view(model)
     for operation in _backwards(model):
+        if isinstance(operation, Exported):
+            return "softmax" if operation.names == ["probabilities"] else "other"
         if squashing := squashing_of(operation):
             return squashing
         if getattr(operation, "activation", None) not in (None, keras.activations.linear):

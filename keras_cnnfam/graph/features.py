@@ -1,10 +1,15 @@
 """A backbone's feature pyramid."""
 
+import contextlib
 import re
+from typing import Any
 
 import keras
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.formats.describing import with_inputs
+from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.graph.wiring import image_shape
 
 _LEVEL_NAME = re.compile(r"(?:.+_)?(C\d)")
 
@@ -15,18 +20,24 @@ def features(model: keras.Model) -> keras.Model:
     `Ck` is the backbone's feature map at stride `2 ** k`. So the CIFAR networks, whose stem does
     not stride, give C0 to C2, and SqueezeNet gives C1 to C4.
     """
-    levels = {}
-    for layer in model.layers:
-        if level := level_marked_by(layer):
-            if level in levels:
-                raise UsageError(f"{model.name} holds several backbones. Pass one of them.")
-            levels[level] = layer.output
-    if not levels:
-        raise UsageError(
-            f"{model.name} has no feature levels. Pass a model from keras_cnnfam.applications "
-            "itself, not one that has it as a layer."
-        )
-    return keras.Model(model.input, dict(sorted(levels.items())), name=f"{model.name}_features")
+    model, name = with_inputs(model), f"{model.name}_features"
+    # A traced graph is flat, which the deepest networks cannot be.
+    if levels := _by_level(model, [(x, x.output) for x in model.layers if level_marked_by(x)]):
+        with contextlib.suppress(ValueError):  # these layers were first used in another graph
+            return keras.Model(model.input, levels, name=name)
+    image_shape(model)  # refuses several inputs
+    traced = trace(model, is_deep=True)
+    marked = [(x.operation, x.output) for x in traced.steps if level_marked_by(x.operation)]
+    if not marked:
+        raise UsageError(f"{model.name} has no feature levels: it holds none of our backbones.")
+    return traced.up_to(_by_level(model, marked), name)
+
+
+def _by_level(model: keras.Model, marked: list[tuple[keras.Layer, Any]]) -> dict[str, Any]:
+    levels = {str(level_marked_by(layer)): output for layer, output in marked}
+    if len(levels) < len(marked):
+        raise UsageError(f"{model.name} runs several backbones. Pass one of them.")
+    return dict(sorted(levels.items()))
 
 
 def level_marked_by(layer: object) -> str | None:

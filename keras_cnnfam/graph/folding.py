@@ -55,7 +55,8 @@ def _with_operation(step: Step, operation: Operation) -> Step:
 
 def _is_norm(step: Step) -> bool:
     layer: keras.Layer = step.operation
-    return type(layer) in _NORMS and layer.axis in (-1, len(step.output.shape) - 1)
+    is_fixed = type(layer) in _NORMS and not step.kwargs.get("training")
+    return is_fixed and layer.axis in (-1, len(step.output.shape) - 1)
 
 
 def _is_linear_map(layer: keras.Layer) -> bool:

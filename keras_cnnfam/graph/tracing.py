@@ -1,14 +1,23 @@
 """A model as one flat list of calls, with nested models and blocks opened up."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import keras
 from keras import KerasTensor, tree
 
-from keras_cnnfam.graph.wiring import functional_view
+from keras_cnnfam.formats.exported import require_layers
+from keras_cnnfam.graph.wiring import Shape, functional_view
 from keras_cnnfam.layers.block import Block
+from keras_cnnfam.layers.nesting import all_layers
+
+Watch = Callable[["Value", Any], None]
+
+_TEST = {"training": False}
+# Before 3.16, a model's own `training` overrides the one that a layer was wired with.
+_WIRED_MODE_WINS = not keras.__version__.startswith("3.15.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +46,8 @@ class Trace:
     steps: tuple[Step, ...]
     output: Any
 
-    def run(self, images: Any, watch: Callable[[Value, Any], None] | None = None) -> Any:
-        """The outputs at test time. `watch` is shown each tensor as it is made."""
+    def run(self, images: Any, watch: Watch | None = None, mode: Mapping[str, bool] = _TEST) -> Any:
+        """Return the outputs at test time. `watch` is shown each tensor as it is made."""
         tensors = {self.input: images}
 
         def fill(structure: Any) -> Any:
@@ -47,33 +56,56 @@ class Trace:
             )
 
         for step in self.steps:
-            made = step.operation(*fill(step.args), **fill(step.kwargs))
+            # Every layer is told, as in a model: Keras's random augmentation is on by default.
+            told = mode if isinstance(step.operation, keras.Layer) else {}
+            made = step.operation(*fill(step.args), **{**told, **fill(step.kwargs)})
             for value, tensor in zip(tree.flatten(step.output), tree.flatten(made), strict=True):
                 tensors[value] = tensor
                 if watch:
                     watch(value, tensor)
         return fill(self.output)
 
-    def up_to(self, value: Value, name: str) -> keras.Model:
-        """Return a model of the same layers that ends at `value`."""
+    def up_to(self, values: Any, name: str) -> keras.Model:
+        """Return a model of the same layers that ends at a value, or at a structure of them."""
         images = keras.Input(self.input.shape[1:])
         tensors = {self.input: images}
-        self.run(images, tensors.__setitem__)
-        return keras.Model(images, tensors[value], name=name)
+        self.run(images, tensors.__setitem__, mode={})  # or it could never be trained
+        return keras.Model(images, tree.map_structure(tensors.get, values), name=name)
 
 
-def trace(model: keras.Model) -> Trace:
-    """Of a model with one input. The steps hold the model's own layers."""
-    steps: list[Step] = []
-    entry = Value(tuple(model.inputs[0].shape))
-    output = _record(functional_view(model), [entry], steps)
-    return Trace(entry, tuple(steps), output)
+def trace(model: keras.Model, shapes: Sequence[Shape] = (), is_deep: bool = False) -> Trace:
+    """List what `model(x, training=False)` does. The steps hold the model's own layers.
+
+    Args:
+        model: Only one with a single input can be run from its trace.
+        shapes: Of one image for each input, in place of the model's own.
+        is_deep: Also open subclassed models and the user's layers, where their `call` allows it.
+    """
+    view, steps = functional_view(model), list[Step]()
+    if is_deep:
+        require_layers(model)
+    shapes = shapes or [tensor.shape[1:] for tensor in view.inputs]
+    entries = [Value((None, *shape)) for shape in shapes]
+    output = _record(view, entries, steps, is_deep)
+    return Trace(entries[0], tuple(steps), output)
 
 
-def _record(model: keras.Model, entries: list[Value], steps: list[Step]) -> Any:
-    inputs = [keras.Input(batch_shape=old.shape, dtype=old.dtype) for old in model.inputs]
+def _record(
+    model: keras.Model,
+    entries: list[Value],
+    steps: list[Step],
+    is_deep: bool,
+    outer_mode: bool | None = None,
+) -> Any:
+    """`outer_mode` is the `training` that the model was wired with, if any."""
     # The tensors are kept beside their values, so that no id is used twice.
-    known = {id(tensor): (tensor, value) for tensor, value in zip(inputs, entries, strict=True)}
+    known: dict[int, tuple[KerasTensor, Value]] = {}
+    for old, value in zip(model.inputs, entries, strict=True):
+        if "float" not in old.dtype:  # a model rounds its input as it casts it
+            steps.append(Step(keras.ops.cast, (value, old.dtype), {}, value := Value(value.shape)))
+        tensor = keras.Input(batch_shape=value.shape, dtype=old.dtype)
+        known[id(tensor)] = tensor, value
+    inputs = [tensor for tensor, _ in known.values()]
 
     def values_of(structure: Any) -> Any:
         return tree.map_structure(
@@ -82,12 +114,15 @@ def _record(model: keras.Model, entries: list[Value], steps: list[Step]) -> Any:
 
     def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
         made = operation(*args, **kwargs)
-        if inner := _opened(operation, args):
-            output = _record(inner, tree.flatten(values_of(args[0])), steps)
+        mode = kwargs.pop("training", None)
+        mode = mode if _WIRED_MODE_WINS and mode is not None else outer_mode
+        if inner := _opened(operation, args, kwargs, is_deep):
+            output = _record(inner, tree.flatten(values_of(args[0])), steps, is_deep, mode)
         else:
             output = tree.map_structure(lambda x: Value(tuple(x.shape)), made)
-            at_test_time = kwargs | ({"training": False} if "training" in kwargs else {})
-            steps.append(Step(operation, values_of(args), values_of(at_test_time), output))
+            if mode is not None and isinstance(operation, keras.Layer):
+                kwargs["training"] = mode
+            steps.append(Step(operation, values_of(args), values_of(kwargs), output))
         for tensor, value in zip(tree.flatten(made), tree.flatten(output), strict=True):
             known[id(tensor)] = tensor, value
         return made
@@ -101,9 +136,21 @@ def _record(model: keras.Model, entries: list[Value], steps: list[Step]) -> Any:
     return values_of(wired.output)
 
 
-def _opened(operation: Any, args: tuple[Any, ...]) -> keras.Model | None:
-    if args and isinstance(operation, Block):
-        inputs = tree.map_structure(lambda x: keras.Input(x.shape[1:], dtype=x.dtype), args[0])
+def _opened(operation: Any, args: Any, kwargs: dict[str, Any], is_deep: bool) -> keras.Model | None:
+    """Return the inside of a model or block, as a functional model of the first argument."""
+    others = tree.flatten((args[1:], kwargs))
+    if not (args and isinstance(operation, keras.Layer)) or any(x is not None for x in others):
+        return None
+    if isinstance(operation, keras.Model) and getattr(operation, "inputs", None):
+        return functional_view(operation)
+    is_users = not type(operation).__module__.startswith("keras.") and is_deep
+    if not (isinstance(operation, Block) or (is_users and len([*all_layers(operation)]) > 1)):
+        return None
+    inputs = tree.map_structure(lambda x: keras.Input(x.shape[1:], dtype=x.dtype), args[0])
+    if isinstance(operation, Block):
         return keras.Model(inputs, operation.inline(inputs))
-    is_graph = isinstance(operation, keras.Model) and getattr(operation, "inputs", None)
-    return functional_view(operation) if args and is_graph else None
+    mode = {"training": None} if "training" in inspect.signature(operation.call).parameters else {}
+    try:
+        return keras.Model(inputs, operation.call(inputs, **mode))
+    except Exception:  # it uses a backend's own ops, and so stays one step
+        return None

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.formats.describing import with_inputs
 from keras_cnnfam.layers.nesting import leaf_layers
 
 Shape = tuple[int | None, ...]
@@ -16,18 +17,18 @@ _AUXILIARY_OUTPUT = re.compile(r"(.+_)?aux\d+_predictions")
 
 def image_shape(model: keras.Model) -> Shape:
     """(height, width, channels) of a model's only input."""
-    inputs = getattr(model, "inputs", None) or []
+    inputs = with_inputs(model).inputs
     if len(inputs) != 1 or len(inputs[0].shape) != 4:
         raise UsageError(
-            "Expected a functional or built Sequential model with one input of shape "
-            "(batch, height, width, channels)."
+            f"Expected a model with one input of shape (batch, height, width, channels). "
+            f"{model.name} has {len(inputs)}: {', '.join(str(each.shape) for each in inputs)}."
         )
     return tuple(inputs[0].shape[1:])
 
 
 def functional_view(model: keras.Model) -> keras.Model:
     """The same layers as an uncompiled functional model, which `clone_model` treats uniformly."""
-    if isinstance(model, keras.Sequential):
+    if isinstance(model := with_inputs(model), keras.Sequential):
         return keras.Model(model.inputs[0], model.outputs[0], name=model.name)
     return keras.Model(model.input, model.output, name=model.name)
 
@@ -106,18 +107,3 @@ def logits_model(model: keras.Model) -> keras.Model | None:
         return None
     logits = [layer.input for layer in ends]
     return keras.Model(model.inputs[0], logits if len(logits) > 1 else logits[0])
-
-
-def float32_copy(model: keras.Model) -> keras.Model:
-    """An independent copy that computes in float32, made in the current distribution scope."""
-
-    def copy_layer(layer: keras.Layer) -> keras.Layer:
-        if not isinstance(layer, keras.Layer):
-            return layer
-        return type(layer).from_config(layer.get_config() | {"dtype": "float32"})
-
-    copy = keras.models.clone_model(
-        functional_view(model), clone_function=copy_layer, recursive=True
-    )
-    copy.set_weights(model.get_weights())
-    return copy

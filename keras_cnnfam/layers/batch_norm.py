@@ -4,6 +4,8 @@ from typing import Any
 
 import keras
 
+from keras_cnnfam._support import onednn
+from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
 from keras_cnnfam.layers.stand_in import stand_in
 
 _FUSED_DTYPES = ("float32", "bfloat16", "float16")
@@ -26,6 +28,8 @@ class BatchNormalization(keras.layers.BatchNormalization):
         import tensorflow as tf
 
         uses_batch_statistics = bool(training and self.trainable)
+        if uses_batch_statistics and is_tensorflow_on_cpu():
+            onednn.warn_if_missed()
         moving_mean = tf.convert_to_tensor(self.moving_mean)
         moving_variance = tf.convert_to_tensor(self.moving_variance)
         # The raw op, because tf.compat.v1.nn.fused_batch_norm raises epsilon to 1.001e-5.

@@ -8,7 +8,7 @@ from keras import KerasTensor, initializers, layers
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_number
 from keras_cnnfam.layers.block import Block, serializable
-from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, caffe_xavier, chain
+from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, caffe_xavier, chain
 
 POOL_PADDINGS = ("exclude", "include")
 
@@ -69,8 +69,7 @@ class InceptionModule(Block):
         batch_norm: False gives GoogLeNet's convolutions, with biases.
         bn_scale: Give BN its learned scale, gamma.
         pool_padding: Whether an average pool's zero border counts: "exclude" or "include".
-        bn_momentum: Momentum of the moving statistics. The default needs some 15,000 steps to
-            forget their starting values; use 0.9 for shorter runs.
+        bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
     """
 
@@ -81,7 +80,7 @@ class InceptionModule(Block):
         batch_norm: bool = True,
         bn_scale: bool = False,
         pool_padding: str = "exclude",
-        bn_momentum: float = SLIM_BN_MOMENTUM,
+        bn_momentum: float = TORCH_BN_MOMENTUM,
         bn_epsilon: float = SLIM_BN_EPSILON,
         **kwargs: Any,
     ) -> None:

@@ -10,7 +10,7 @@ from keras_cnnfam._support.errors import require_choice, require_int, require_nu
 from keras_cnnfam.layers import drop_path
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.genotype import read_cell
-from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, SLIM_BN_MOMENTUM, Parts, chain
+from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain
 
 POOL_PADDINGS = ("exclude", "include")
 _INPUT_STATES = ("h", "p")
@@ -29,8 +29,7 @@ class NASCell(Block):
         drop_path: Chance that an operation other than the identity is dropped for an image.
         pool_padding: Whether the zero border of a strided pool counts: "exclude" (the released
             code) or "include" (keras.applications).
-        bn_momentum: Momentum of the moving statistics. The default needs some 15,000 steps to
-            forget their starting values; use 0.9 for shorter runs.
+        bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
     """
 
@@ -45,7 +44,7 @@ class NASCell(Block):
         previous: str = "project",
         drop_path: float = 0.0,
         pool_padding: str = "exclude",
-        bn_momentum: float = SLIM_BN_MOMENTUM,
+        bn_momentum: float = TORCH_BN_MOMENTUM,
         bn_epsilon: float = SLIM_BN_EPSILON,
         **kwargs: Any,
     ) -> None:

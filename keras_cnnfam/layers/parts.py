@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import keras
-from keras import KerasTensor, initializers, layers
+from keras import KerasTensor, initializers, layers, ops
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.layers import grouped_conv
@@ -13,7 +13,6 @@ from keras_cnnfam.layers.batch_norm import BatchNormalization
 
 TORCH_BN_MOMENTUM = 0.9
 TORCH_BN_EPSILON = 1e-5
-SLIM_BN_MOMENTUM = 0.9997
 SLIM_BN_EPSILON = 1e-3
 
 # Functions, since one initializer object gives every kernel of a shape the same values.
@@ -80,6 +79,7 @@ class Parts:
     layer_options: dict[str, Any] = field(default_factory=dict)
     made: list[layers.Layer] = field(default_factory=list)
     taps: list[KerasTensor] = field(default_factory=list)  # where auxiliary heads may attach
+    first_conv_fixes: list[Any] = field(default_factory=list)  # the images, and a border's kernel
 
     def make(self, layer_class: type, name: str, *args: Any, **kwargs: Any) -> keras.Layer:
         layer = layer_class(*args, name=self.prefix + name, **(self.layer_options | kwargs))
@@ -119,7 +119,19 @@ class Parts:
             use_bias=use_bias or not self.batch_norm,
             **(self._initializers() | kwargs),
         )
-        return [*pad, conv]
+        return [*pad, conv, *(self._border_fix(name, conv) if self.first_conv_fixes else [])]
+
+    def _border_fix(self, name: str, conv: layers.Layer) -> list[Any]:
+        """Take back what a constant image would add through `kernel`, where it is only padding."""
+        images, kernel = self.first_conv_fixes.pop()
+        inside = ops.ones_like(images, "float32")
+        pads = [x.padding for x in self.made if isinstance(x, layers.ZeroPadding2D)]
+        if not pads and conv.padding == "valid":
+            return []
+        inside = ops.pad(inside, ((0, 0), *pads[0], (0, 0))) if pads else inside
+        reached = ops.conv(inside, kernel, conv.strides, conv.padding, "channels_last")
+        add = self.make(layers.Add, f"{name}_border")
+        return [lambda x: add([x, reached - kernel.sum(axis=(0, 1, 2))])]
 
     def depthwise(self, name: str, kernel_size: int, strides: int, **kwargs: Any) -> layers.Layer:
         options = {"padding": "same", "depthwise_initializer": self.initializer()} | kwargs

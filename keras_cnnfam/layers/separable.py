@@ -8,7 +8,7 @@ from keras_cnnfam._support.errors import require_choice, require_int
 from keras_cnnfam.layers.block import Block, serializable
 from keras_cnnfam.layers.parts import (
     SLIM_BN_EPSILON,
-    SLIM_BN_MOMENTUM,
+    TORCH_BN_MOMENTUM,
     Activation,
     Parts,
     chain,
@@ -30,8 +30,7 @@ class SeparableBlock(Block):
             "keras", which pads a stride at the bottom right alone, at odd sizes too.
         depth_multiplier: Depthwise filters per input channel.
         activation: "relu6" (the released code), "relu" (the paper), or any Keras activation.
-        bn_momentum: Momentum of the moving statistics. The default needs some 15,000 steps to
-            forget their starting values; use 0.9 for shorter runs.
+        bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
     """
 
@@ -43,7 +42,7 @@ class SeparableBlock(Block):
         padding: str = "same",
         depth_multiplier: int = 1,
         activation: Activation = "relu6",
-        bn_momentum: float = SLIM_BN_MOMENTUM,
+        bn_momentum: float = TORCH_BN_MOMENTUM,
         bn_epsilon: float = SLIM_BN_EPSILON,
         **kwargs: Any,
     ) -> None:

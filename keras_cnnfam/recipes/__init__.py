@@ -1,14 +1,19 @@
 """Each paper's training recipes, and our short ones, as data."""
 
+import os
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam._support.files import PathLike, locate
 from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.recipes.reading import read_recipe
 from keras_cnnfam.recipes.schema import Data, Evaluation, Optimizer, Recipe, Schedule, Transfer
 
 __all__ = ["Data", "Evaluation", "Optimizer", "Schedule", "Transfer"]
+
+RecipeLike: TypeAlias = PathLike | Recipe
 
 _FILES = ("short", "resnet", "resnext", "densenet", "squeezenet", "mobilenet", "early", "inception")
 _RECIPES = {x.name: x for file in _FILES for x in import_module(f"{__name__}.{file}").recipes()}
@@ -19,8 +24,22 @@ def list_recipes() -> list[str]:
     return list(_RECIPES)
 
 
-def get_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A recipe by name, with values changed by dotted key: `{"optimizer.lr": 0.05}`."""
-    if str(name).lower() not in _RECIPES:
+def get_recipe(name: RecipeLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Return a recipe, with values changed by dotted key: `{"optimizer.lr": 0.05}`.
+
+    Args:
+        name: One of `list_recipes`; a `Recipe`; a run folder or its `recipe.json`; or a file of
+            what `cnnfam train --show` prints.
+        overrides: New values, or their text.
+    """
+    if isinstance(name, Recipe):
+        recipe = name
+    elif isinstance(name, str) and name.lower() in _RECIPES:
+        recipe = _RECIPES[name.lower()]
+    elif isinstance(name, str | os.PathLike) and (
+        set(str(name)) & {*"./"} or locate(name).exists()
+    ):
+        recipe = read_recipe(locate(name))
+    else:
         raise UsageError(describe_unknown("recipe", name, _RECIPES))
-    return apply_overrides(_RECIPES[name.lower()], overrides or {})
+    return apply_overrides(recipe, overrides) if overrides else recipe

@@ -29,6 +29,8 @@ def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) ->
     variant = get_variant(name)
     if tag and weights != "imagenet":
         raise UsageError(f"{model!r} names its weights already; got {weights!r} too.")
+    if variant.builder and weights == "imagenet":
+        weights = None  # the user's builder loads any weights itself
     if weights == "imagenet" and all(r.model != variant.name for r in records().values()):
         raise UsageError(
             f"{variant.name} has no pretrained weights. To train it from scratch, set weights to "
@@ -37,10 +39,14 @@ def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) ->
     from_scratch = general_recipe("finetune", variant.name, source, variant.input_size, "photos")
     if weights is None or str(weights).lower() == "none":
         return from_scratch
-    size = _LARGER_SIZES.get(variant.input_size, variant.input_size)
+    arguments = {"weights": model if tag else os.fspath(weights)}
+    return replace(as_pretrained(from_scratch), model_args=arguments)
+
+
+def as_pretrained(from_scratch: Recipe) -> Recipe:
+    size = _LARGER_SIZES.get(from_scratch.data.image_size, from_scratch.data.image_size)
     return replace(
         from_scratch,
-        model_args={"weights": model if tag else os.fspath(weights)},
         data=replace(
             from_scratch.data, image_size=size, augmentation="close_ups", label_smoothing=0.1
         ),

@@ -2,10 +2,11 @@
 
 import base64
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import jinja2
 import keras
@@ -13,24 +14,24 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError, require_choice
-from keras_cnnfam._support.files import DRAFT_PREFIX, PathLike, locate, write_json
+from keras_cnnfam._support.files import Location, PathLike, locate, put, reaching, write_json
+from keras_cnnfam.data.sources import DataLike, as_data
 from keras_cnnfam.data.split import Example
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.formats.loading import load
-from keras_cnnfam.formats.records import CURVES_FILE, wrong_folder
+from keras_cnnfam.formats.loading import ModelLike, open_model
+from keras_cnnfam.formats.records import CURVES_FILE, read_record, wrong_folder
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 FORMAT_VERSION = 1
 REPORT = "report.html"
 _FIGURES = "evaluation.json"
-
-Model: TypeAlias = keras.Model | PathLike
+_OUR_PAGE = re.compile(rb"Content-Security-Policy.*<title>Evaluation of ", re.DOTALL)
 
 
 def evaluate(
-    models: Model | Sequence[Model],
-    data: PathLike,
+    models: ModelLike | Sequence[ModelLike],
+    data: DataLike,
     *,
     out: PathLike | None = None,
     protocol: str = "1-crop",
@@ -47,7 +48,7 @@ def evaluate(
     each of the `classes` and of the `calibration` bins.
 
     Args:
-        models: A model, a run folder or a `.keras` file; or a list of them with the same classes.
+        models: A model, or the path of anything that we write; or several with the same classes.
         data: Anything that `data.load` takes. Its test or validation set is used. Of data without
             one, all is used, or only what was set aside if the model was trained from it.
         out: A folder for `report.html`, the figures and the CSV files.
@@ -63,19 +64,22 @@ def evaluate(
     if not given:
         raise UsageError("evaluate needs at least one model.")
     paths = [locate(each) for each in given if isinstance(each, str | os.PathLike)]
-    members = [load(each) if isinstance(each, str | os.PathLike) else each for each in given]
+    members = list(map(open_model, given))
     first, *others = (task_of(member, task) for member in members)
     # A member that was trained from this data knows which part of it was set aside.
     knowing = (x for x in (first, *others) if getattr(Card.of(x.model), "test_set", None))
     first, *others = dict.fromkeys([next(knowing, first), first, *others])
-    test = first.test_set(data, skip_unreadable)
+    test = first.test_set(as_data(data), skip_unreadable)
     report = first.reporter(test.split)
     files = (_FIGURES, *report.files, REPORT)
-    folder = None if out is None else _check_folder(Path(out).expanduser(), files)
+    folder = None if out is None else _check_folder(locate(out), files)
     options = {"protocol": protocol, "scales": scales, "mirror": mirror}
     predict = first.make_predictor(test.split, batch_size, others, **options)
     figures = {
-        "models": [each.name if isinstance(each, keras.Model) else str(each) for each in given],
+        "models": [
+            str(x) if isinstance(x, str | os.PathLike) else y.name
+            for x, y in zip(given, members, strict=True)
+        ],
         "data": test.description,
         "protocol": protocol,
         "images": len(test.split),
@@ -84,8 +88,7 @@ def evaluate(
     if folder is None:
         return figures
 
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=DRAFT_PREFIX) as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         draft, plots = Path(scratch), (path / CURVES_FILE for path in paths)
         curves = [plot.read_bytes() for plot in plots if plot.is_file()]
         details = report.write_details(draft)
@@ -95,15 +98,20 @@ def evaluate(
         (draft / REPORT).write_text(page, "utf-8", errors="backslashreplace")
         write_json(draft / _FIGURES, {"format_version": FORMAT_VERSION, **figures})
         for name in files:
-            (draft / name).replace(folder / name)
+            put(draft / name, folder / name)
     return figures
 
 
-def _check_folder(folder: Path, files: Sequence[str]) -> Path:
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file. The report needs a folder.")
-    taken = [name for name in files if (folder / name).exists()]
-    if taken and not {REPORT, _FIGURES} <= set(taken):
+def _check_folder(folder: Location, files: Sequence[str]) -> Location:
+    """Refuse to replace any file but an earlier report's."""
+    with reaching(folder):
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file. The report needs a folder.")
+        taken = [name for name in files if (folder / name).exists()]
+    is_ours = _FIGURES in taken and bool(read_record(folder / _FIGURES))
+    if REPORT in taken and not _OUR_PAGE.search((folder / REPORT).read_bytes()[:1000]):
+        is_ours, taken = False, [REPORT]
+    if taken and not is_ours:
         raise wrong_folder(folder / taken[0], "is not from an earlier report")
     return folder
 

@@ -13,12 +13,13 @@ from PIL import Image
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.given_images import list_images
 from keras_cnnfam.data.inspection import Unreadable
+from keras_cnnfam.formats.exported import require_layers
+from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.endings import squashing_of
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.graph.tracing import Step, Trace, Value, trace
-from keras_cnnfam.graph.wiring import float32_copy
 from keras_cnnfam.serving.prediction import framed_reader
 from keras_cnnfam.tasks.classification.scores import by_class
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -37,29 +38,34 @@ class Explanation:
     overlay: Image.Image
 
 
-def explain(model: keras.Model, image: PathLike, *, label: str | None = None) -> Explanation:
-    """Grad-CAM for an image file, at the model's last feature map.
+def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explanation:
+    """Grad-CAM for an image, at the model's last feature map.
 
     Args:
-        model: A classifier of grey or RGB images; flat, nested or reloaded.
-        image: The file, which is framed as `predict` frames it.
+        model: A classifier, or the path of its run folder or file. An export has no layers to use.
+        image: One image, of any kind that `predict` takes, which is framed in the same way.
         label: The class to explain. By default the predicted one.
     """
+    require_layers(model := open_model(model))
     task, framed = task_of(model, logits="linear"), FramedModel.of(model)
     if not (names := task.class_names):
         given = task.outputs or "outputs that are not classes"
         raise UsageError(f"Grad-CAM explains a class, and {model.name} has none: it gives {given}.")
     if label is not None and str(label) not in names:
         raise UsageError(describe_unknown("label", label, names))
+    if len(listed := list_images(image, framed.shape[2] or 3)) != 1:
+        raise UsageError(f"explain takes one image; got {len(listed)}.")
     try:
-        pixels = framed_reader(framed)(Path(image).expanduser())
+        pixels = framed_reader(framed, listed)(listed[0])
     except Unreadable as error:
-        raise UsageError(f"Cannot read {image}: {error}.") from error
+        name = listed[0] if isinstance(listed[0], Path) else "the image"
+        raise UsageError(f"Cannot read {name}: {error}.") from error
 
-    images, copy = pixels[None], float32_copy(framed.model)
-    (scores,) = by_class(task.answers(onednn.run_padded(lambda x: copy(x, training=False), images)))
+    images = pixels[None]
+    outputs = onednn.run_padded(lambda x: framed.model(x, training=False), images)
+    (scores,) = by_class(task.answers(outputs))
     chosen = int(scores.argmax()) if label is None else names.index(str(label))
-    logits = _up_to_logits(trace(copy))
+    logits = _up_to_logits(trace(framed.model, is_deep=True))
     (evidence,) = onednn.run_padded(lambda x: _evidence(logits, x, chosen), images)
     heatmap = tf.image.resize(evidence[..., None], pixels.shape[:2]).numpy()[..., 0]
     if heatmap.max() > 0:
@@ -77,10 +83,17 @@ def _up_to_logits(whole: Trace) -> Trace:
     if not last or any(getattr(step.operation, "weights", None) for step in later):
         return whole
     layer: Any = last[0].operation
-    if getattr(layer, "weights", None):
-        layer.activation = keras.activations.linear  # of our own copy
-        return whole
-    bypass = Step(tf.identity, (last[0].inputs()[0],), {}, last[0].output)
+
+    def without_activation(inputs: tf.Tensor) -> tf.Tensor:
+        if not getattr(layer, "weights", None):
+            return inputs
+        squashing, layer.activation = layer.activation, keras.activations.linear
+        try:
+            return layer(inputs)
+        finally:
+            layer.activation = squashing
+
+    bypass = Step(without_activation, (last[0].inputs()[0],), {}, last[0].output)
     return replace(whole, steps=tuple(bypass if step is last[0] else step for step in whole.steps))
 
 
@@ -107,14 +120,17 @@ def _evidence(logits: Trace, images: tf.Tensor, chosen: int) -> np.ndarray:
 
         outputs = keras.tree.flatten(logits.run(images, watch))[0]
         logit = outputs[:, chosen] if outputs.shape[1] > 1 else outputs * (2 * chosen - 1)
-    gradient = tape.gradient(logit, seen[0], unconnected_gradients="zero").numpy()
-    return np.maximum(np.einsum("nhwc,nc->nhw", seen[0], gradient.mean(axis=(1, 2))), 0)
+    gradient = tape.gradient(logit, seen[0], unconnected_gradients="zero")
+    features, gradient = (tf.cast(each, tf.float32).numpy() for each in (seen[0], gradient))
+    return np.maximum(np.einsum("nhwc,nc->nhw", features, gradient.mean(axis=(1, 2))), 0)
 
 
 def _overlay(pixels: tf.Tensor, heatmap: np.ndarray) -> Image.Image:
     colours = 255 * matplotlib.colormaps["turbo"](heatmap)[..., :3]
     opacity = 0.2 + 0.35 * heatmap[..., None]
-    blend = (1 - opacity) * np.clip(pixels, 0, 255) + opacity * colours
+    blend = (1 - opacity) * np.clip(
+        pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., :1], 0, 255
+    ) + opacity * colours
     overlay = Image.fromarray(blend.round().astype(np.uint8))
     zoom = -(-_LEAST_OVERLAY_SIDE // max(overlay.size))
     return overlay.resize((overlay.width * zoom, overlay.height * zoom), Image.Resampling.BICUBIC)

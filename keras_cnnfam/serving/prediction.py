@@ -1,23 +1,20 @@
-"""A model's answers for image files."""
+"""A model's answers for images."""
 
 import itertools
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import UsageError, require_int
-from keras_cnnfam._support.files import PathLike
+from keras_cnnfam._support.errors import require_int
 from keras_cnnfam.data.decoding import decoded_side
-from keras_cnnfam.data.inspection import Unreadable, image_reader, read_each
-from keras_cnnfam.data.listing import files_under
-from keras_cnnfam.data.pillow_decoding import may_be_image
+from keras_cnnfam.data.given_images import any_image_reader, list_images
+from keras_cnnfam.data.inspection import Unreadable, read_each
+from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
@@ -29,23 +26,25 @@ Row = dict[str, Any]
 
 
 def predict(
-    model: keras.Model,
-    images: PathLike | Iterable[PathLike],
+    model: ModelLike,
+    images: Any,
     *,
     top: int = 5,
     batch_size: int = 32,
     progress: bool = False,
     task: TaskLike | None = None,
 ) -> Iterator[Row]:
-    """Run a model on image files, each framed as its weights were tested.
+    """Run a model on images, each resized and cropped as its card says.
 
-    Yields a dict for each file, with its "path" and the answers of the model's task. A classifier
-    gives "labels" and "scores", best first; without class names its labels are numbers. A model of
-    no known task gives "outputs". A file that cannot be read gives "error".
+    Yields a dict for each image, with the answers of the model's task, and a file's "path" or else
+    the image's "index". A classifier gives "labels" and "scores", best first; without class names
+    its labels are numbers. A model of no known task gives "outputs". An image that cannot be read
+    gives "error".
 
     Args:
-        model: A model of grey or RGB images.
-        images: A file or a folder, or several. Folders are searched to any depth.
+        model: Any Keras model with one image input, or the path of anything that we write.
+        images: A file, a folder, encoded bytes, a Pillow image, or an array of one image or a batch
+            with pixels in 0..255; or several of those. Folders are searched to any depth.
         top: Labels for each image.
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
@@ -53,39 +52,29 @@ def predict(
     """
     require_int("top", top)
     require_int("batch_size", batch_size)
-    known, framed = task_of(model, task, logits="linear"), FramedModel.of(model)
-    reader, answer = framed_reader(framed), _answerer(known, framed, top)
-    files = _list_files([images] if isinstance(images, str | os.PathLike) else images)
+    known = task_of(open_model(model), task, logits="linear")
+    framed = FramedModel.of(known.model)
+    listed = list_images(images, framed.shape[2] or 3)
+    reader, answer = framed_reader(framed, listed), _answerer(known, framed, top)
 
     def rows() -> Iterator[Row]:
-        read = zip(files, read_each(reader, files), strict=True)
+        read = enumerate(read_each(reader, listed))
         while batch := list(itertools.islice(read, batch_size)):
             pixels = [image for _, image in batch if not isinstance(image, Unreadable)]
             answers = iter(answer(pixels) if pixels else ())
-            for file, image in batch:
+            for index, image in batch:
                 found = {"error": str(image)} if isinstance(image, Unreadable) else next(answers)
-                yield {"path": str(file), **found}
+                is_file = isinstance(listed[index], Path)
+                yield ({"path": str(listed[index])} if is_file else {"index": index}) | found
 
     hidden = None if progress else True
-    return iter(tqdm(rows(), total=len(files), unit=" images", leave=False, disable=hidden))
+    return iter(tqdm(rows(), total=len(listed), unit=" images", leave=False, disable=hidden))
 
 
-def framed_reader(framed: FramedModel) -> Callable[[Path], tf.Tensor]:
-    framed.require_channels(3)
-    return image_reader(framed.frame, decoded_side(framed.resized_side))
-
-
-def _list_files(paths: Iterable[PathLike]) -> list[Path]:
-    files = []
-    for given in paths:
-        if not isinstance(given, str | os.PathLike):
-            raise UsageError("predict takes paths. For arrays, use model.predict.")
-        path = Path(given).expanduser()
-        found = list(filter(may_be_image, files_under(path))) if path.is_dir() else [path]
-        if not found:
-            raise UsageError(f"{path} has no images.")
-        files += found
-    return files
+def framed_reader(framed: FramedModel, images: list[Any]) -> Callable[[Any], tf.Tensor]:
+    if has_files := not all(isinstance(image, np.ndarray) for image in images):
+        framed.require_channels(3)
+    return any_image_reader(framed.frame, decoded_side(framed.resized_side), has_files)
 
 
 def _answerer(task: Task, framed: FramedModel, top: int) -> Callable[[list[tf.Tensor]], list[Row]]:

@@ -171,12 +171,14 @@ class Task(ABC):
         """Return the data with its targets in the terms of the trained model."""
         return source
 
-    def open_data(self, data: PathLike, skip_unreadable: bool) -> Source:
+    def open_data(self, data: PathLike | Source, skip_unreadable: bool) -> Source:
         """Open data for a trained model, which comes without a recipe."""
+        if isinstance(data, Source):
+            return data
         size = FramedModel.of(self.model).view.size
         return self.load_data(Data(str(data), image_size=size, skip_unreadable=skip_unreadable))
 
-    def test_set(self, data: PathLike, skip_unreadable: bool) -> HeldOut:
+    def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
         source = self.open_data(data, skip_unreadable)
         return HeldOut(source.test, f"the test set of {data}", lambda: source.train)
 

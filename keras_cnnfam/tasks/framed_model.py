@@ -7,7 +7,8 @@ import keras
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.formats.card import Card, View
+from keras_cnnfam.formats.card import View
+from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_heads
 
 
@@ -24,14 +25,15 @@ class FramedModel:
         """`view` replaces the model's own framing, and its size."""
         height, width, channels = image_shape(model)
         if view is not None:
-            height = width = view.size
-        elif card := Card.of(model):
+            height, width = view.size, view.width or view.size
+        elif card := describe(model):
             view = card.view
-        elif height and width:
-            view = View(max(height, width))
         else:
-            raise UsageError(f"{model.name} does not say what size it takes.")
-        shape = (height or view.size, width or view.size, channels)
+            raise UsageError(
+                f"{model.name} takes any size, and does not say which to use. Give a view to "
+                "`save` or `export`."
+            )
+        shape = (height or view.size, width or view.width or view.size, channels)
         return cls(without_auxiliary_heads(model), view, shape)
 
     @property

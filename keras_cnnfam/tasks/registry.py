@@ -8,8 +8,9 @@ import keras
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.split import Example
 from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.describing import with_inputs
 from keras_cnnfam.graph.endings import ending
-from keras_cnnfam.graph.wiring import without_auxiliary_heads
+from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
 from keras_cnnfam.tasks.base import TASKS, Task
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.embedding import task as _embedding  # noqa: F401  (defining one registers it)
@@ -23,7 +24,7 @@ _IMPORT_IT = "For a task of your own, import its module first, or give it with -
 class Unknown(Task):
     """A model whose task is not known here. It answers with its outputs, and cannot be scored."""
 
-    name, bytes_signature = "unknown", None
+    name, bytes_signature = "outputs", None
 
     def adopt(self, model: keras.Model) -> None:
         self.model, served = model, without_auxiliary_heads(model)
@@ -46,7 +47,7 @@ class Unknown(Task):
 def make_task(task: TaskLike) -> Task:
     if isinstance(task, str):
         if task not in TASKS:
-            unknown = describe_unknown("task", task, sorted(TASKS.keys() - {Unknown.name}))
+            unknown = describe_unknown("task", task, sorted(TASKS))
             raise UsageError(f"{unknown} {_IMPORT_IT}")
         task = TASKS[task]
     try:
@@ -65,13 +66,12 @@ def task_of(
 ) -> Task:
     """Return the task that the card names, holding `model`. Without one, its last layers decide.
 
-    A softmax or sigmoid makes a classifier. `logits` says which other models are taken for one:
-    those with our own head; also those with class names or several linear outputs; or, where the
-    caller has classes to test it on, any that gives a vector.
+    A softmax, a sigmoid or class names make a classifier, and a regression loss makes none.
+    `logits` says which other models are taken for one: those with our own head; also those with a
+    cross-entropy loss or several linear outputs; or, for a caller that has classes, any.
     """
-    if not isinstance(model, keras.Model):
-        raise UsageError(f"Expected a keras.Model; got {type(model).__name__}.")
-    card = Card.of(model)
+    card = Card.of(model := with_inputs(model))
+    image_shape(model)  # refuses several inputs
     name = given or (card and card.task) or _by_last_layers(model, card, logits)
     if given is None and isinstance(name, str) and name not in TASKS:
         warnings.warn(
@@ -89,13 +89,19 @@ def _by_last_layers(model: keras.Model, card: Card | None, logits: str) -> type[
     served = without_auxiliary_heads(model)
     if [len(x.shape) for x in served.outputs] != [2] or (card and card.outputs == "features"):
         return Unknown
-    if logits == "any" or (last := ending(served)) in ("softmax", "sigmoid", "logits"):
+    loss = getattr(model, "loss", None)
+    loss_name = str(getattr(loss, "name", getattr(loss, "__name__", loss or ""))).lower()
+    is_for_classes = any(kind in loss_name for kind in ("crossentropy", "bce", "cce", "kl"))
+    if (card and card.class_names) or (last := ending(served)) in ("softmax", "logits"):
         return Classification
-    if logits == "linear" and card and card.class_names:
+    if any(kind in loss_name for kind in ("error", "mse", "mae", "huber", "cos")):
+        return Unknown  # a regression
+    if logits == "any" or last == "sigmoid" or (logits == "linear" and is_for_classes):
         return Classification
     if logits == "linear" and last == "linear" and served.outputs[0].shape[-1] > 1:
         warnings.warn(
-            f"{model.name} does not say what its outputs mean. They are read as class logits.",
+            f"{model.name} does not say what its outputs mean, so they are read as class logits. "
+            "Give class_names to `save`; or for plain numbers, the task 'outputs'.",
             stacklevel=4,
         )
         return Classification

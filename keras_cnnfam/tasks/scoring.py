@@ -42,8 +42,8 @@ class Score:
         return describe_score(self.name)
 
     def read(self, figures: Figures) -> float:
-        if self.name not in figures:
-            raise UsageError(describe_unknown("score", self.name, figures))
+        if figures.get(self.name) is None:
+            raise UsageError(describe_unknown("score", self.name, figures.keys() - {self.name}))
         return figures[self.name]
 
     def format(self, value: float) -> str:

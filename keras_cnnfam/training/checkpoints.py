@@ -13,7 +13,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
 from keras_cnnfam._support.files import Location, matching, remove, replacing
-from keras_cnnfam.formats.records import require_readable_version
+from keras_cnnfam.formats.records import checked, require_readable_version
 from keras_cnnfam.training.selection import Row
 
 FORMAT_VERSION = 2
@@ -131,10 +131,11 @@ class Checkpoints:
             raise UsageError(f"{path} is from another model or optimiser.")
         for variable, array in zip(self._variables, arrays, strict=True):
             variable.assign(array.astype(variable.dtype))
-        scaling = header.get("loss_scaling", [])
+        scaling = header.get("loss_scaling") or []
         for variable, value in zip(self._scaling_variables, scaling, strict=False):
             variable.assign(value)
-        return RunState(**header["state"])
+        state = header["state"]
+        return RunState(state["step"], state["history"], state.get("partial_epoch") or {})
 
     def _path(self, step: int) -> Location:
         return self._folder / f"step-{step:09d}.npz"
@@ -151,9 +152,12 @@ def _read(path: Location) -> tuple[dict[str, Any], list[np.ndarray]]:
         archive = np.load(io.BytesIO(contents), allow_pickle=False)
         header = json.loads(archive["header"].item())
         require_readable_version(str(path), header["format_version"], FORMAT_VERSION)
-        return header, [archive[str(index)] for index in range(len(header["variables"]))]
     except (UsageError, MemoryError):
         raise
-    # An altered byte in an archive's own records can raise almost any type.
-    except Exception as error:
+    except Exception as error:  # an altered byte in an archive's records can raise almost any type
+        raise DamagedCheckpoint(error) from error
+    try:
+        checked(header, "checkpoint", "Its header", FORMAT_VERSION)
+        return header, [archive[str(index)] for index in range(len(header["variables"]))]
+    except (KeyError, ValueError) as error:
         raise DamagedCheckpoint(error) from error

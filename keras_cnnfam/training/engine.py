@@ -59,10 +59,12 @@ class Engine(ABC):
 
     def check(self, recipe: Recipe) -> None:
         """Refuse a recipe that cannot run here."""
-        if recipe.batch_size % (recipe.accumulation * self.replicas):
+        if recipe.batch_size % (parts := recipe.accumulation * self.replicas):
+            nearest = parts * max(1, round(recipe.batch_size / parts))
             raise UsageError(
                 f"batch_size {recipe.batch_size} does not divide among {self.replicas} devices "
-                f"with accumulation {recipe.accumulation}. Set another accumulation or batch_size."
+                f"with accumulation {recipe.accumulation}. The nearest that does is "
+                f"--set batch_size={nearest}."
             )
 
     def gather(self, values: ArrayLike) -> np.ndarray:

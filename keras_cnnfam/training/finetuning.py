@@ -1,26 +1,36 @@
 """From the user's photos to a finished run."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import ExitStack
+from inspect import signature
 from typing import Any
 
-from keras_cnnfam import data as sources
+import keras
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.split import hold_out
-from keras_cnnfam.recipes.finetuning import EARLIER_DEFAULTS, finetuning_recipe
+from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.data.sources import DataLike, as_data, load, reference
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.graph.features import level_marked_by
+from keras_cnnfam.layers.nesting import all_layers, batch_norms
+from keras_cnnfam.recipes.finetuning import EARLIER_DEFAULTS, as_pretrained, finetuning_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks import Classification
-from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.from_recipe import fitted_to
+from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
+from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 
 
 def finetune(
-    data: PathLike,
+    data: DataLike,
     out: PathLike,
     *,
-    model: str = "resnet18",
+    model: str | ModelOrBuilder = "resnet18",
     weights: PathLike | None = "imagenet",
     epochs: int | None = None,
     image_size: int | None = None,
@@ -30,6 +40,7 @@ def finetune(
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
+    **devices: Any,
 ) -> dict[str, Any]:
     """Train a classifier of your own images into the run folder `out`, as `train` does.
 
@@ -39,7 +50,8 @@ def finetune(
     Args:
         data: Class folders, a CSV file of paths and labels, or anything else `data.load` takes.
         out: The run folder.
-        model: A name from `list_models` or `list_weights`.
+        model: A name from `list_models` or `list_weights`; or your own model or builder, as for
+            `train`. Yours gets a new head if need be, and is trained whole if it is untrained.
         weights: "imagenet", a tag, a checkpoint's file or folder; or None to start from scratch.
         epochs: By default 7, or 30 from scratch.
         image_size: By default the model's own, with 256 in place of a pretrained one's 224.
@@ -49,10 +61,8 @@ def finetune(
         overrides: Other recipe values by dotted key, as for `get_recipe`.
         precision: As for `train`.
         verbose: Show progress.
+        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
-    # Absolute, so that later commands find the run's data from anywhere.
-    location = Path(data).expanduser()
-    location_text = str(location.absolute()) if data and location.exists() else os.fspath(data)
     given: dict[str, Any] = {
         "epochs": epochs,
         "seed": seed,
@@ -60,25 +70,46 @@ def finetune(
         "data.class_weights": class_weights,
         "data.skip_unreadable": skip_unreadable,
     }
-    given = {key: value for key, value in given.items() if value is not None} | dict(
-        overrides or {}
-    )
-    recipe = finetuning_recipe(location_text, model, weights)
+    given = {key: value for key, value in given.items() if value is not None} | {
+        **(overrides or {})
+    }
+    data, options = as_data(data), options_of(precision, devices)
     stored = RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
-    began_earlier = stored is not None and "body_lr" not in stored["recipe"].get("transfer", {})
-    if began_earlier and recipe.transfer.head_fraction:
-        recipe = apply_overrides(recipe, EARLIER_DEFAULTS)
-    recipe = apply_overrides(recipe, given)
-    engine = make_engine(Options(precision=precision))
+    with ExitStack() as stack:
+        if isinstance(model, str):
+            recipe = finetuning_recipe(reference(data), model, weights)
+        else:
+            name = stack.enter_context(registered(model))
+            recipe = _recipe_for_own(reference(data), name, model, weights)
+        began_earlier = stored is not None and "body_lr" not in (
+            stored["recipe"].get("transfer") or {}
+        )
+        if began_earlier and recipe.transfer.head_fraction:
+            recipe = apply_overrides(recipe, EARLIER_DEFAULTS)
+        recipe, engine = apply_overrides(recipe, given), make_engine(options)
+        source = load(
+            given.get("data.source", data),
+            tfds_train_split=recipe.data.tfds_train_split,
+            skip_unreadable=recipe.data.skip_unreadable,
+        )
+        # A run keeps its batch, whatever devices it resumes on.
+        batch = given.get("batch_size") or (stored and stored["recipe"]["batch_size"])
+        recipe = fitted_to(recipe, source, engine.replicas)
+        recipe = apply_overrides(recipe, {"batch_size": batch or recipe.batch_size})
+        return Run(engine, verbose).carry_out(recipe, Classification(), source, out)
 
-    source = sources.load(
-        given.get("data.source", data),
-        tfds_train_split=recipe.data.tfds_train_split,
-        skip_unreadable=recipe.data.skip_unreadable,
-    )
-    fitted = {"data.classes": len(source.class_names)}
-    if "batch_size" not in given:
-        fitted["batch_size"] = min(recipe.batch_size, len(hold_out(source, recipe.data.holdout)[0]))
-    return Run(engine, verbose).carry_out(
-        apply_overrides(recipe, fitted), Classification(), source, out
-    )
+
+def _recipe_for_own(
+    data: str, name: str, model: ModelOrBuilder, weights: PathLike | None
+) -> Recipe:
+    if weights not in ("imagenet", None):
+        raise UsageError("weights is for a model's name. Your own model brings its weights.")
+    built, recipe = create_model(name, include_top=False), finetuning_recipe(data, name, None)
+    has_learnt = any(np.any(layer.moving_mean.numpy()) for layer in batch_norms(built))
+    if weights and (has_learnt or getattr(Card.of(built), "weights", None)):
+        has_stages = any(map(level_marked_by, all_layers(built)))
+        recipe = apply_overrides(
+            as_pretrained(recipe), {} if has_stages else {"transfer.stages": None}
+        )
+    is_fixed = isinstance(model, keras.Model) or "input_shape" not in signature(model).parameters
+    return with_model(recipe, name, built if is_fixed else model)

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.augmentations import Step, steps_of
+from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.data.split import IndexedSplit, Source, Split, hold_out, steps_per_epoch
 from keras_cnnfam.data.statistics import (
     CONTRAST_EPSILON,
@@ -17,14 +18,27 @@ from keras_cnnfam.data.statistics import (
     measure_whitening,
 )
 from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.training import manifest
+from keras_cnnfam.zoo.variants import VARIANTS
+
+# What may be left of BN's starting statistics at the end of a run.
+_SETTLED = 0.01
 
 
 class Job:
-    def __init__(self, recipe: Recipe, task: Task, source: Source | None, sample: Sampler) -> None:
-        """`source` is the recipe's data, where the caller has opened it already."""
+    def __init__(
+        self,
+        recipe: Recipe,
+        task: Task,
+        source: Source | None,
+        sample: Sampler,
+        listed: manifest.Manifest | None = None,
+    ) -> None:
+        """`source` is the recipe's data, if open. `listed` is what a resumed run began with."""
         self.recipe, self.task, settings = recipe, task, recipe.data
         for key in OPTIONAL_SETTINGS:
             if recipe.settings()[key] and key not in task.optional_settings:
@@ -33,7 +47,17 @@ class Job:
         source = source or task.load_data(settings)
         if not isinstance(source, Source):
             raise UsageError("load_data must return what `cf.data.load` or `from_arrays` gives.")
-        train, self.validation = hold_out(source, settings.holdout)
+        train, validation = hold_out(source, settings.holdout)
+        data = replace(source, train=train, validation=validation)
+        self.changes = manifest.differences(listed, manifest.manifest_of(data)) if listed else {}
+        self.goes_on_without = settings.skip_unreadable and [*self.changes] == ["gone or changed"]
+        if listed and self.goes_on_without:
+            warnings.warn(
+                f"Going on without {manifest.describe_differences(self.changes)}.", stacklevel=2
+            )
+            splits: Any = manifest.as_listed(data, listed)
+            data = replace(data, **splits)
+        self.validation = data.validation
         # The user's own validation set is never learnt from.
         self.held_out = self.validation if source.validation is None else None
         if self.validation is None and (recipe.keep == "best" or recipe.schedule.name == "plateau"):
@@ -41,10 +65,10 @@ class Job:
                 "keep=best and plateau drops need images other than the test set to judge by. "
                 "Set data.holdout above 0, or keep=last and another schedule."
             )
-        task.start(recipe, replace(source, train=train, validation=self.validation))
+        task.start(recipe, data)
         self.view = task.view()
         self._fed_size, decoded_for = task.fed_sizes(self.view)
-        self.train, self.test = train.for_resizing_to(decoded_for), source.test
+        self.train, self.test = data.train.for_resizing_to(decoded_for), data.test
         self.steps_per_epoch = steps_per_epoch(self.train, recipe.batch_size)
         self.total_steps = recipe.total_steps(self.steps_per_epoch)
         self.part_size = recipe.batch_size // recipe.accumulation
@@ -66,6 +90,12 @@ class Job:
             if split is not None
         }
 
+    def require_unchanged_files(self) -> None:
+        if changed := list(map(str, manifest.changed_files(self.task.data))):
+            raise UsageError(
+                f"Gone or changed during the run: {count_and_list(changed)}. {manifest.ADVICE}"
+            )
+
     def build_model(self) -> keras.Model:
         task, shape = self.task, (self.view.size, self.view.size, self.train.channels)
         inputs: dict[str, Any] = {"input_shape": shape, **self._statistics}
@@ -74,7 +104,7 @@ class Job:
             inputs = {"input_tensor": whitened, "include_preprocessing": False}
         task.adopt(model := task.build_model(**inputs))
         card = replace(
-            Card.of(model) or Card(self.view),
+            describe(model) or Card(self.view),
             view=self.view,
             class_names=task.class_names or None,
             recipe=self.recipe.name,
@@ -89,7 +119,7 @@ class Job:
             for layer in norms:
                 layer.trainable = False
         else:
-            self._warn_of_stale_statistics(norms)
+            self._settle_momentum(norms)
         return model
 
     def augmentation(self) -> list[Step]:
@@ -119,10 +149,16 @@ class Job:
         ours = [layer for layer in self.task.model.layers if layer.name == "normalization"]
         return np.asarray((ours[0].get_config().get("mean") if ours else None) or 0.0)
 
-    def _warn_of_stale_statistics(self, norms: list[keras.Layer]) -> None:
+    def _settle_momentum(self, norms: list[keras.Layer]) -> None:
+        """Give BN its released momentum if the run is long enough, and warn of one too slow."""
+        recipe, variant = self.recipe, VARIANTS.get(self.recipe.model.lower())
+        updates = self.total_steps * recipe.accumulation
+        released = variant and variant.released_bn_momentum
+        if released and released**updates <= _SETTLED and "bn_momentum" not in recipe.model_args:
+            for layer in norms:
+                layer.momentum = released
         momentum = max((layer.momentum for layer in norms), default=0.0)
-        updates = self.total_steps * self.recipe.accumulation
-        if momentum**updates > 0.01:
+        if momentum**updates > _SETTLED:
             warnings.warn(
                 f"At momentum {momentum}, {updates} steps are too few for BN's moving statistics "
                 "to settle, and the model will test poorly. Set a lower model_args.bn_momentum.",

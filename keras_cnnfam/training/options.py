@@ -1,6 +1,7 @@
 """How a run is carried out: the part of it that is not in its recipe."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from keras_cnnfam._support import errors
@@ -37,3 +38,11 @@ class Options:
         errors.require_number("checkpoint_minutes", self.checkpoint_minutes, at_least=0)
         errors.require_number("worker_timeout", self.worker_timeout, above=0, at_most=86_400)
         errors.require_bool("tensorboard", self.tensorboard)
+
+
+def options_of(precision: str, devices: Mapping[str, Any]) -> Options:
+    """For a function that takes `train`'s device arguments as `**devices`."""
+    known = [each.name for each in fields(Options)]
+    if unknown := devices.keys() - set(known):
+        raise errors.UnknownArgumentError(errors.describe_unknown("argument", min(unknown), known))
+    return Options(precision=precision, **devices)

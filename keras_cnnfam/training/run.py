@@ -6,6 +6,7 @@ import platform
 import sys
 import zlib
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,16 +15,19 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.sources import DataLike, as_data
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.formats.keras_file import save
-from keras_cnnfam.recipes import get_recipe
+from keras_cnnfam.formats.keras_file import is_whole, save
+from keras_cnnfam.recipes import RecipeLike, get_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.registry import TaskLike, make_task
 from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
 from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.manifest import manifest_of
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.trainer import Trainer
@@ -32,11 +36,12 @@ Callbacks = Sequence[keras.callbacks.Callback]
 
 
 def train(
-    recipe: str | Recipe,
+    recipe: RecipeLike,
     out: PathLike | None,
     *,
     task: TaskLike = "classification",
-    data: PathLike | Source | None = None,
+    model: ModelOrBuilder | None = None,
+    data: DataLike | None = None,
     strategy: Any = "auto",
     tpu: str | None = None,
     precision: str = "auto",
@@ -54,11 +59,13 @@ def train(
     as it is. A folder that holds anything else is refused. Seeds Keras's global generator.
 
     Args:
-        recipe: A name from `list_recipes`, or the result of `get_recipe`.
+        recipe: A name, a `Recipe` or a file, as for `get_recipe`.
         out: The run folder, local or `gs://`. `load(out)` opens the trained model. With None
             nothing is written or resumed; to keep the model, pass a task and read its `model`.
         task: What to learn: a `tasks.Task`, its class, or its name.
-        data: Replaces the recipe's data: what `data.load` takes, or a dataset that is open.
+        model: In place of the recipe's: your own model, of which a copy is trained, or a function
+            that builds one, as for `register_model`.
+        data: Replaces the recipe's data: what `data.load` takes or gives.
         strategy: "auto" (the workers in `TF_CONFIG`, or else every GPU), "mirrored",
             "multi_worker", "tpu", or a `tf.distribute.Strategy`.
         tpu: The TPU's name or address; by default the local one.
@@ -80,17 +87,20 @@ def train(
         WorkerLost: When a worker never arrives or is lost.
         KeyboardInterrupt, SystemExit: On Ctrl-C and SIGTERM, after a checkpoint.
     """
-    recipe = recipe if isinstance(recipe, Recipe) else get_recipe(recipe)
+    recipe, data = get_recipe(recipe), None if data is None else as_data(data)
     source = data if isinstance(data, Source) else None
     if data is not None:
-        recipe = apply_overrides(recipe, {"data.source": "(in memory)" if source else data})
+        recipe = apply_overrides(recipe, {"data.source": str(data)})
     steps_per_call = 1 if callbacks and steps_per_call is None else steps_per_call
     pacing = (steps_per_call, checkpoint_minutes, worker_timeout)
     options = Options(strategy, tpu, precision, xla, *pacing, tensorboard)
     chosen = make_task(task)
-    if out is not None:
-        RunFolder(out).check_recipe(recipe)  # before the wait for any workers
-    return Run(make_engine(options), verbose, callbacks).carry_out(recipe, chosen, source, out)
+    with ExitStack() as stack:
+        if model is not None:
+            recipe = with_model(recipe, stack.enter_context(registered(model)), model)
+        if out is not None:
+            RunFolder(out).check_recipe(recipe)  # before the wait for any workers
+        return Run(make_engine(options), verbose, callbacks).carry_out(recipe, chosen, source, out)
 
 
 def make_engine(options: Options) -> Engine:
@@ -151,15 +161,23 @@ class Run:
         # Early, so that a second process on a live run is refused before it reads data.
         if engine.is_chief and folder.recipe.exists() and not folder.metrics.exists():
             folder.claim()
-        job = Job(recipe, task, source, engine.sample)
-        folder.check_data(data_record := job.describe_data())
+        job = Job(recipe, task, source, engine.sample, folder.listed_images())
+        stored = folder.stored_record()
+        data_record = stored["data"] if stored and job.goes_on_without else job.describe_data()
+        folder.check_data(data_record, job.changes)
         # Each machine may keep the data in another place.
         shared = replace(recipe, data=replace(recipe.data, source="")).settings()
         self._require_same("recipe or data", [shared, data_record])
         self._require_same("run folder", folder.metrics.exists())
         if metrics := folder.finished_metrics():
-            self._say("This run is already finished.")
-            return metrics
+            if engine.gather(is_whole(folder.model))[0]:
+                self._say("This run is already finished.")
+                return metrics
+            self._say(
+                f"{folder.model} is damaged or missing. Making it again from the checkpoints."
+            )
+            if engine.is_chief:
+                folder.reopen()
 
         trainer = Trainer(job, engine, folder, self._say)
         choices = trainer.choices
@@ -168,7 +186,12 @@ class Run:
         )
         if engine.is_chief:
             runtime = {**engine.describe(), "accumulation": recipe.accumulation, **choices}
-            folder.begin(recipe, data_record, {"runtime": runtime, "versions": _versions()})
+            folder.begin(
+                recipe,
+                data_record,
+                {"runtime": runtime, "versions": _versions()},
+                manifest_of(task.data),
+            )
         engine.gather(0)
         folder.await_record(engine.options.worker_timeout)
         trainer.restore()
@@ -198,7 +221,16 @@ class Run:
         self._say(_describe_start(job, self.engine, trainer.choices))
         if trainer.state.step:
             self._say(f"Resuming from step {trainer.state.step:,} of {job.total_steps:,}.")
-        return trainer.run([*self.callbacks, *[Progress(job.recipe.batch_size)] * self.verbose])
+        try:
+            metrics = trainer.run(
+                [*self.callbacks, *[Progress(job.recipe.batch_size)] * self.verbose]
+            )
+        except Exception as error:
+            if not isinstance(error, UsageError):
+                job.require_unchanged_files()  # the likeliest cause, which TensorFlow may not name
+            raise
+        job.require_unchanged_files()
+        return metrics
 
     def _require_same(self, subject: str, value: Any) -> None:
         checksums = self.engine.gather(zlib.crc32(json.dumps(value, sort_keys=True).encode()))

@@ -1,6 +1,5 @@
 """The folder that a run writes, and the rule that it belongs to that run alone."""
 
-import errno
 import json
 import time
 from collections.abc import Mapping
@@ -11,25 +10,28 @@ from typing import Any, Self
 from keras_cnnfam._support import locking
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import (
+    NO_ROOM,
     PathLike,
     locate,
+    matching,
     reaching,
     remove,
     remove_drafts,
     write_json,
 )
+from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.formats import records
 from keras_cnnfam.formats.keras_file import MODEL_FILE
 from keras_cnnfam.recipes.schema import Recipe, flatten_settings
+from keras_cnnfam.training import manifest
 
 # The data may have moved, and `check_data` compares the images themselves. Accumulation makes up
 # for a change of devices.
-_FREE_TO_CHANGE = {"data.source", "accumulation"}
+_FREE_TO_CHANGE = {"data.source", "data.skip_unreadable", "accumulation"}
 # What a run did that was recorded before these settings existed.
 _ONCE_IMPLIED = {"synchronized_bn": False, "transfer.stages": None, "transfer.body_lr": None}
 # A network file system may show another machine's new file this late.
 _LONGEST_CACHE_SECONDS = 60
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class RunFolder:
@@ -39,6 +41,7 @@ class RunFolder:
         self.path = locate(path)
         self.recipe = self.path / "recipe.json"
         self.metrics = self.path / "metrics.json"
+        self.images = self.path / "images.json"
         self.history = self.path / "history.csv"
         self.curves = self.path / records.CURVES_FILE
         self.checkpoints = self.path / "checkpoints"
@@ -59,7 +62,7 @@ class RunFolder:
             # Only now is it safe to delete: whoever gets the lock next will write nothing.
             if self.metrics.exists():
                 remove(self._lock)
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
             raise OSError(
                 error.errno,
                 f"There is no room to write {self.path}. Its checkpoints so far are whole; free "
@@ -83,20 +86,40 @@ class RunFolder:
         keys = {*before, *(key for key in now if key.startswith("model_args."))} - _FREE_TO_CHANGE
         records.refuse_changes(self.path, before, now, keys)
 
-    def check_data(self, data: Mapping[str, Any]) -> None:
-        stored = self.stored_record()
-        if stored is not None and stored["data"] != data:
-            before, now = stored["data"].get("task", {}), data.get("task", {})
-            records.refuse_changes(self.path, before, now, {*before, *now})
-            source = stored["recipe"]["data"]["source"]
-            raise records.wrong_folder(self.path, f"holds a run on other data ({source})")
+    def listed_images(self) -> manifest.Manifest | None:
+        return records.read_record(self.images) if self.images.exists() else None
 
-    def begin(self, recipe: Recipe, data: Mapping[str, Any], setting: Mapping[str, Any]) -> None:
+    def check_data(self, data: Mapping[str, Any], changes: Mapping[str, list[str]]) -> None:
+        """Refuse a folder that holds a run on other data. `changes` are those of its files."""
+        if (stored := self.stored_record()) is None or (before := stored["data"]) == data:
+            return
+        tasks = before.get("task") or {}, data.get("task", {})
+        records.refuse_changes(self.path, *tasks, {*tasks[0], *tasks[1]})
+        cause = manifest.describe_differences(changes) or _describe_difference(before, data)
+        cause = f"holds a run on other data ({stored['recipe']['data']['source']}): {cause}"
+        if [*changes] == ["gone or changed"]:
+            raise UsageError(f"{self.path} {cause}. {manifest.ADVICE}")
+        raise records.wrong_folder(self.path, cause)
+
+    def reopen(self) -> None:
+        """Make a finished run unfinished, so that its model is made again from its checkpoints."""
+        if not matching(self.checkpoints, "step-*.npz"):
+            raise records.wrong_folder(self.model, "is damaged or missing, and has no checkpoints")
+        self.claim()
+        remove(self.metrics)
+
+    def begin(
+        self,
+        recipe: Recipe,
+        data: Mapping[str, Any],
+        setting: Mapping[str, Any],
+        files: manifest.Manifest,
+    ) -> None:
         """Claim the folder and record the run, or that it resumes on other devices or versions."""
         self.claim()
         # Another run may have been here while this one was reading its data.
         self.check_recipe(recipe)
-        self.check_data(data)
+        self.check_data(data, {})
         if self.metrics.exists():
             raise UsageError(f"Another process has just finished this run in {self.path}.")
         remove_drafts(self.path)
@@ -105,9 +128,11 @@ class RunFolder:
         if record is None:
             record = records.versioned({"recipe": asdict(recipe), "data": data, **setting})
             write_json(self.recipe, record)
-        latest = record.get("resumed_with", [record])[-1]
+        if files and not self.images.exists():
+            write_json(self.images, records.versioned(files))
+        latest = (record.get("resumed_with") or [record])[-1]
         if any(latest.get(key) != value for key, value in setting.items()):
-            record.setdefault("resumed_with", []).append(setting)
+            record["resumed_with"] = [*(record.get("resumed_with") or ()), setting]
             write_json(self.recipe, record)
 
     def await_record(self, seconds: float) -> None:
@@ -138,3 +163,14 @@ class RunFolder:
         if self.path.exists() and any(not e.name.startswith(".") for e in self.path.iterdir()):
             raise records.wrong_folder(self.path, "is not empty, and is not a run folder")
         return None
+
+
+def _describe_difference(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    if names := {*(before.get("class_names") or ())} ^ {*now.get("class_names", ())}:
+        return f"only one has {count_and_list(sorted(names), 'class(es)')}"
+    for role in manifest.ROLES:
+        old, new = (each.get(role) or {"images": 0} for each in (before, now))
+        if old["images"] != new["images"]:
+            return f"its {role} set had {old['images']:,} images, and has {new['images']:,}"
+    roles = [role for role in manifest.ROLES if before.get(role) != now.get(role)]
+    return f"the pixels, labels or order differ in the {' and '.join(roles) or 'class'} set(s)"

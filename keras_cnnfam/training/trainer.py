@@ -208,6 +208,7 @@ class Trainer:
             stop_as(int(signal))
 
     def _save(self) -> None:
+        self._job.require_unchanged_files()  # or what was learnt from them would be kept
         self._checkpoints.save(self.state)
         self._saved_at, self._saved_step = time.monotonic(), self.state.step
 

@@ -76,6 +76,8 @@ class TransferStages:
 
 def _last_stages(model: keras.Model, count: int | None) -> list[keras.Variable]:
     """The trainable weights of the head and of the `count` coarsest resolutions."""
-    maps = [] if count is None else list(features(model).output.values())[:-count]
-    early = set(map(id, keras.Model(model.input, maps[-1]).weights)) if maps else set()
+    if count is None:
+        return model.trainable_weights
+    maps = list((pyramid := features(model)).output.values())[:-count]
+    early = set(map(id, keras.Model(pyramid.input, maps[-1]).weights)) if maps else set()
     return [weight for weight in model.trainable_weights if id(weight) not in early]

@@ -14,6 +14,19 @@ def channel_statistics(values: tuple[float, ...], channels: int) -> tuple[float,
     return (*kept, *(float(np.mean(values)),) * (channels - len(kept)))
 
 
+def border_kernel(source: Target, channels: int, statistics: Statistics) -> np.ndarray | None:
+    """Return what a grey image's first convolution lacks at the border, as a kernel over ones.
+
+    Each colour has its own mean, so grey is a constant away from each. `transfer` moves that
+    constant into a bias, which is right except where the convolution reads padding.
+    """
+    kernel, (mean, std) = next(iter(source.layers.values())).kernel.numpy(), np.array(statistics)
+    if channels >= kernel.shape[2] or not np.ptp(mean):
+        return None
+    offsets = np.einsum("hwco,c->hwo", kernel, (mean.mean() - mean) / std)[:, :, None]
+    return np.pad(offsets, ((0, 0), (0, 0), (0, channels - 1), (0, 0))).astype(np.float32)
+
+
 def transfer(source: Target, target: Target, statistics: Statistics) -> None:
     """Fill `target` from the same network in its native form. A resized classifier stays fresh."""
     values = {name: source.layers[name].get_weights() for name in target.layers}

@@ -71,9 +71,9 @@ def list_weights() -> list[str]:
 
 
 @functools.cache
-def imagenet_classes() -> tuple[list[str], ...]:
+def imagenet_classes() -> tuple[tuple[str, str], ...]:
     """The WordNet id and name of each class."""
-    return tuple(line.split("\t") for line in _lines("imagenet_classes.tsv"))
+    return tuple(line.partition("\t")[::2] for line in _lines("imagenet_classes.tsv"))
 
 
 def _record(row: Mapping[str, str]) -> Record:

@@ -1,5 +1,6 @@
 """Building a model around a checkpoint."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats.card import Card, attach_card
-from keras_cnnfam.zoo.adapting import channel_statistics, transfer
+from keras_cnnfam.formats.describing import mark_origin
+from keras_cnnfam.zoo.adapting import border_kernel, channel_statistics, transfer
 from keras_cnnfam.zoo.arrays import Arrays, read_file, tidy
 from keras_cnnfam.zoo.catalogue import Record, imagenet_classes
 from keras_cnnfam.zoo.fetching import damaged, fetch
@@ -30,6 +32,7 @@ class Checkpoint:
     read: Callable[[], Arrays]
     classes: int = IMAGENET_CLASSES
     has_top: bool = True
+    licence: str | None = None
 
 
 def build_pretrained(
@@ -42,7 +45,8 @@ def build_pretrained(
     checkpoint = arguments["weights"]
     if not isinstance(checkpoint, Checkpoint):
         record, path = choose_record(constructor, defaults, arguments)
-        checkpoint = Checkpoint(record.name, record.peer, lambda: _read_record(record, path))
+        read = functools.partial(_read_record, record, path)
+        checkpoint = Checkpoint(record.name, record.peer, read, licence=record.licence)
     peer = checkpoint.peer
     graph = settle_graph(checkpoint.name, peer, defaults, arguments)
     wanted = {"classes": checkpoint.classes, **arguments, **graph, "weights": None}
@@ -69,17 +73,25 @@ def build_pretrained(
             raise
         source = Target.of(build(name="native", **native, **graph), None, None)
         fill(source, peer, arrays)
+        channels = next(iter(target.layers.values())).kernel.shape[2]
+        if (border := border_kernel(source, channels, peer.statistics)) is not None:
+            model = build(**wanted, border_kernel=border)
+            model.name, target = target.model.name, Target.of(model, name, input_tensor)
         transfer(source, target, peer.statistics)
 
     card = Card.of(target.model) or Card(peer.view)
-    is_square = shape is not None and shape[-3] is not None and shape[-3] == shape[-2]
     is_imagenet = has_top and wanted["classes"] == checkpoint.classes == IMAGENET_CLASSES
+    side = int(shape[-2]) if shape is not None and shape[-3] and shape[-2] else size
+    # The checkpoint's crop goes with its own head, or with none. A new head is the user's to frame.
+    is_as_tested = not has_top or (checkpoint.has_top and wanted["classes"] == checkpoint.classes)
     card = replace(
         card,
-        view=replace(peer.view, size=int(shape[-2]) if shape and is_square else size),
+        view=replace(peer.view, size=side) if is_as_tested and not card.view.width else card.view,
         class_names=tuple(label for _, label in imagenet_classes()) if is_imagenet else None,
         weights=checkpoint.name,
+        licence=checkpoint.licence,
     )
+    mark_origin(next(iter(target.layers.values())), checkpoint.name, checkpoint.licence)
     attach_card(target.model, card)
     return target.model
 

@@ -51,6 +51,7 @@ class Variant:
     protocol: str = ""
     input_size: int = 224
     channels: int = 3
+    released_bn_momentum: float | None = None  # where that is too slow to be the default
     builder: Callable[..., Any] | None = None  # the user's, in place of a constructor and counts
 
 

@@ -141,7 +141,7 @@ def test_kernels_of_one_shape_start_differently():
 
 @pytest.mark.parametrize(
     ("name", "constants"),
-    [("resnet8", (0.9, 1e-5)), ("densenet_bc_40_12", (0.9, 1e-5)), ("mobilenet", (0.9997, 1e-3))],
+    [("resnet8", (0.9, 1e-5)), ("densenet_bc_40_12", (0.9, 1e-5)), ("mobilenet", (0.9, 1e-3))],
 )
 def test_batch_norm_constants(name, constants):
     layers = cf.create_model(name).layers

@@ -61,6 +61,6 @@ def test_mistakes_are_named():
         cf.create_model("mine", widht=3)
     with pytest.raises(cf.UsageError, match="one of our models"):
         cf.register_model("ResNet50", print)
-    cf.register_model("mine", lambda: cf.create_model("resnet8"))
+    cf.register_model("mine", lambda classes: cf.create_model("resnet8"))
     with pytest.raises(cf.UsageError, match="10 outputs for 3 classes"):
         cf.create_model("mine", classes=3)

@@ -56,4 +56,4 @@ def test_features_survive_a_plain_save(tmp_path):
     pyramid, images = cf.features(keras.saving.load_model(tmp_path / "m.keras")), pixels(2, 9, 9, 3)
     np.testing.assert_allclose(infer(pyramid, images)["C2"], infer(model, images), atol=1e-5)
     with pytest.raises(ValueError, match="no feature levels"):
-        cf.features(keras.Sequential([keras.Input((9, 9, 3)), model]))
+        cf.features(keras.Sequential([keras.Input((9, 9, 3)), keras.layers.Conv2D(1, 1)]))

@@ -16,6 +16,7 @@ from support import (
     colour_model,
     families,
     infer,
+    open_runner,
     pixels,
     randomize_statistics,
     run_python,
@@ -26,7 +27,6 @@ from support import (
 import keras_cnnfam as cf
 from keras_cnnfam.graph import folding
 from keras_cnnfam.graph.tracing import trace
-from keras_cnnfam.serving.exports.litert import open_runner
 
 NAMES = ("é", "=1+1", "two words")
 
@@ -172,12 +172,8 @@ def test_export_warns_of_a_path_that_tensorflow_cannot_load_from(tmp_path):
     assert serve(moved, pixels(2, 2, 2, 3))["outputs"].shape == (2, 2, 2, 1)
 
 
-def test_export_replaces_only_a_saved_model(tmp_path):
+def test_an_export_without_a_card_is_replaced_too(tmp_path):
     images = keras.Input((None, None, 3))
     for width in (2, 3):
         cf.export(keras.Model(images, cf.layers.Fire(1, width, 0)(images)), tmp_path / "served")
     assert serve(tmp_path / "served", pixels(2, 5, 6, 3))["outputs"].shape == (2, 5, 6, 3)
-    (tmp_path / "served" / "notes.txt").write_text("mine")
-    with pytest.raises(ValueError, match="not only a SavedModel"):
-        cf.export(build("resnet"), tmp_path / "served")
-    assert (tmp_path / "served" / "notes.txt").exists()

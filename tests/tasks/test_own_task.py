@@ -14,12 +14,11 @@ import tensorflow as tf
 from keras import ops
 from PIL import Image
 from runs import assert_same_weights, checkpoint_steps, history, outcome, untimed, wait_until
-from support import ROOT, infer
+from support import ROOT, infer, open_runner
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.recipes.overrides import apply_overrides
-from keras_cnnfam.serving.exports.litert import open_runner
 from keras_cnnfam.tasks.base import TASKS
 
 SCRIPT = ROOT / "applications/own_task.py"

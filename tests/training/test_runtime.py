@@ -6,13 +6,15 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import FAMILIES, build, families, pixels, small_side, tiny_recipe
+from support import FAMILIES, ROOT, build, families, pixels, small_side, tiny_recipe
 
 import keras_cnnfam as cf
 from keras_cnnfam._support import onednn
+from keras_cnnfam.cli.main import main
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.tasks.registry import task_of
 from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.on_tensorflow import strategies
 from keras_cnnfam.training.on_tensorflow.strategies import make_strategy
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
@@ -182,3 +184,48 @@ def test_set_precision_reaches_the_convolutions():
     function = tf.function(model).get_concrete_function(tf.zeros((2, 32, 32, 3)))
     dtypes = {op.outputs[0].dtype for op in function.graph.get_operations() if op.type == "Conv2D"}
     assert (dtypes, function.outputs[0].dtype) == ({tf.bfloat16}, tf.float32)
+
+
+def test_a_missed_fast_path_is_said_once(processor):
+    processor("avx2")
+    onednn.warn_if_missed.cache_clear()
+    layer = cf.layers.BatchNormalization()
+    with pytest.warns(UserWarning, match="TF_ENABLE_ONEDNN_OPTS=1") as caught:
+        for _ in range(2):
+            layer(pixels(2, 2, 2, 2), training=True)
+    assert len(caught) == 1
+
+
+def test_an_unused_nvidia_card_is_named_and_memory_may_grow(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(strategies, "_NVIDIA_SIGNS", [tmp_path])
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    with pytest.warns(UserWarning, match="NVIDIA card"):
+        make_engine(Options())
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
+
+
+def test_apples_gpu_gets_no_xla(monkeypatch):
+    engine, task = make_engine(Options(precision="float32")), task_of(build("resnet"))
+    engine.device = "GPU"
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert not engine.prepare(task, tiny_recipe("x.npz"))["xla"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "finetune x",
+        "distill {} --student resnet8 --data x",
+        "compress {} --out x",
+        "sweep resnet8",
+        "study degradation --data x",
+    ],
+)
+def test_every_training_command_takes_the_device_flags(command, capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.chdir(tmp_path)
+    arguments = command.split()
+    teacher = ROOT / "tests/stored/0.1.0/teacher.keras"
+    assert main([*(each.format(teacher) for each in arguments), "--strategy", "many"]) == 2
+    assert "strategy must be one of" in capsys.readouterr().err

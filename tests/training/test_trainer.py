@@ -16,6 +16,7 @@ from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
 from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.zoo.catalogue import imagenet_classes
 
 
 @pytest.fixture(scope="module")
@@ -70,10 +71,11 @@ def test_a_finished_run_is_left_alone_and_another_is_refused(finished, small_npz
 def test_a_run_that_loses_the_race_for_an_empty_folder_is_refused(small_npz, tmp_path):
     slow, quick = RunFolder(tmp_path), RunFolder(tmp_path)
     slow.check_recipe(tiny_recipe(small_npz, seed=1))
+    data = {role: {"images": 1, "fingerprint": ""} for role in ("train", "test")}
     with quick:
-        quick.begin(tiny_recipe(small_npz, seed=2), {}, {})
+        quick.begin(tiny_recipe(small_npz, seed=2), data, {}, {})
     with slow, pytest.raises(cf.UsageError, match="seed was 2, is 1"):
-        slow.begin(tiny_recipe(small_npz, seed=1), {}, {})
+        slow.begin(tiny_recipe(small_npz, seed=1), data, {}, {})
 
 
 @pytest.mark.slow
@@ -244,3 +246,18 @@ def test_runs_without_a_folder_leave_nothing_behind(runs, small_npz, tmp_path, m
     gc.collect()
     assert not any(model() for model in models) and not list(tmp_path.iterdir())
     assert max(sizes[runs // 2 :]) - max(sizes[: runs // 2]) < 100e6
+
+
+@pytest.mark.parametrize(("steps", "momentum"), [(200, 0.9), (20_000, 0.9997)])
+def test_only_a_long_run_has_the_released_bn_momentum(steps, momentum, small_npz):
+    recipe = tiny_recipe(small_npz, model="mobilenet_025", steps=steps, data__image_size=32)
+    job = Job(recipe, cf.tasks.Classification(), None, make_engine(Options()).sample)
+    assert job.build_model().get_layer("stem_bn").momentum == momentum
+
+
+def test_imagenets_wordnet_ids_become_names():
+    ids = [each for each, _ in imagenet_classes()]
+    data = cf.data.load({"x": np.full((2000, 1, 1), 9), "y": np.tile(ids, 2)})
+    (task := cf.tasks.Classification()).start(tiny_recipe(""), data)
+    assert task.class_names[:2] == ("tench", "goldfish")
+    assert task.record()["class_names"] == ids  # as a released run recorded them

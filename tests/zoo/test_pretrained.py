@@ -136,12 +136,25 @@ def test_a_fourth_channel_starts_with_no_effect(original):
     assert_close(infer(model, images), infer(original, images[..., :3]))
 
 
-def test_grey_acts_as_three_equal_channels_away_from_the_border(original):
+def test_grey_acts_as_three_equal_channels_also_in_a_file_and_an_export(original, tmp_path):
     grey = pixels(2, 40, 40, 1)
-    model = cf.create_model(NAME, input_shape=(40, 40, 1))
-    found = infer(cf.features(model), grey)["C1"]
-    expected = infer(cf.features(original), grey.repeat(3, -1))["C1"]
-    assert_close(found[:, 2:-2, 2:-2], expected[:, 2:-2, 2:-2])
+    cf.save(cf.create_model(NAME, input_shape=(40, 40, 1)), tmp_path / "m.keras")
+    found = infer(cf.features(cf.load(tmp_path / "m.keras")), grey)["C1"]
+    assert_close(found, infer(cf.features(original), grey.repeat(3, -1))["C1"])
+    assert cf.export(tmp_path / "m.keras", tmp_path / "m.tflite", "litert")["difference"] < 1e-4
+
+
+def test_a_new_head_keeps_the_checkpoints_name_and_licence_but_not_its_crop(original, tmp_path):
+    body = cf.create_model(NAME, include_top=False, pooling="avg", input_shape=(40, 40, 3))
+    for model in (
+        keras.Model(body.input, keras.layers.Dense(2)(body.output)),
+        keras.Sequential([body, keras.layers.Dense(2)]),
+        cf.create_model(NAME, classes=2, input_shape=(40, 40, 3)),
+    ):
+        cf.save(model, tmp_path / "m.keras")
+        card = cf.Card.of(cf.load(tmp_path / "m.keras"))
+        assert (card.weights, card.licence) == (NAME, records()[NAME].licence)
+        assert card.view == cf.data.View(40, keep_aspect=False)
 
 
 def test_on_an_input_tensor_that_has_layers_before_it(original):

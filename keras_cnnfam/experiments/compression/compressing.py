@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
 from keras_cnnfam._support.files import PathLike, replacing
-from keras_cnnfam.experiments import given
+from keras_cnnfam.data.sources import DataLike, as_data, reference
 from keras_cnnfam.experiments.compression import budget as budgets
 from keras_cnnfam.experiments.compression import retraining
 from keras_cnnfam.experiments.compression.images import Images
@@ -23,23 +23,26 @@ from keras_cnnfam.experiments.compression.kernels import (
     share_all,
 )
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
+from keras_cnnfam.experiments.given import require_fit
 from keras_cnnfam.experiments.quantities import parse_bytes
 from keras_cnnfam.formats import cnnz
-from keras_cnnfam.formats.loading import load
+from keras_cnnfam.formats.loading import ModelLike, load, open_model
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 from keras_cnnfam.tasks.scoring import Score
-from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.from_recipe import fitted_to
+from keras_cnnfam.training.given_models import fingerprint, plain_copy
+from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 
 
 def compress(
-    model: given.ModelLike,
+    model: ModelLike,
     out: PathLike,
     *,
-    data: PathLike | None = None,
+    data: DataLike | None = None,
     sparsity: float | Mapping[str, float] | None = None,
     bits: int | Mapping[str, int] | None = None,
     budget: int | str | None = None,
@@ -52,6 +55,7 @@ def compress(
     precision: str = "auto",
     verbose: bool = True,
     task: TaskLike | None = None,
+    **devices: Any,
 ) -> Results:
     """Deep Compression, into `out/model.cnnz`. It saves storage, not time or memory.
 
@@ -77,6 +81,7 @@ def compress(
         precision: Of retraining, as for `train`.
         verbose: Show progress.
         task: In place of the one that the model's card names.
+        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
     for name, epochs in (("prune_epochs", prune_epochs), ("share_epochs", share_epochs)):
         require_int(name, epochs, minimum=0)
@@ -87,12 +92,12 @@ def compress(
     if keras.config.backend() != "tensorflow":
         raise UsageError("A .cnnz file needs Keras's TensorFlow backend.")
     most_bytes = None if budget is None else parse_bytes(budget)
-    folder, engine = ExperimentFolder(out, "compress"), make_engine(Options(precision=precision))
+    folder, engine = ExperimentFolder(out, "compress"), make_engine(options_of(precision, devices))
     work, stored = (
-        _Work(given.plain_copy(given.open_model(model)), gaps, huffman),
+        _Work(plain_copy(open_model(model)), gaps, huffman),
         _stored_data(model),
     )
-    data = data if data is not None else stored.get("source")
+    data = as_data(data) if data is not None else stored.get("source")
     skip_unreadable = skip_unreadable or stored.get("skip_unreadable", False)
     if data is None:
         prune_epochs = share_epochs = 0
@@ -102,15 +107,15 @@ def compress(
     images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable)
     recipe = None
     if images.source is not None:
-        recipe = retraining.retraining_recipe(work.model, given.absolute(data or ""), stored)
-        recipe = given.fitted_to(apply_overrides(recipe, overrides or {}), images.source)
-        given.require_fit(work.model, recipe.data.image_size, images.source.train.channels)
+        recipe = retraining.retraining_recipe(work.model, reference(data or ""), stored)
+        recipe = fitted_to(apply_overrides(recipe, overrides or {}), images.source, engine.replicas)
+        require_fit(work.model, recipe.data.image_size, images.source.train.channels)
     if most_bytes is not None:
         planned = budgets.plan(work.kernels(), most_bytes, work.size_with)
         shares, widths = {"*": planned[0]}, {"*": planned[1]}
     folder.begin(
         {
-            "model": given.fingerprint(work.model),
+            "model": fingerprint(work.model),
             "data": images.fingerprint(),
             **{"sparsity": shares, "bits": widths, "budget": most_bytes},
             **{"prune_epochs": prune_epochs, "share_epochs": share_epochs},
@@ -198,7 +203,7 @@ class _Work:
         return {"bytes": size, "ratio": 4 * self._parameters / size, "sparsity": float(zeros)}
 
 
-def _stored_data(model: given.ModelLike) -> dict[str, Any]:
+def _stored_data(model: ModelLike) -> dict[str, Any]:
     """The data settings of the run that made the model, if it is given as its folder."""
     if not isinstance(model, str | os.PathLike) or not (run := RunFolder(model)).recipe.is_file():
         return {}

@@ -2,6 +2,7 @@
 
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.held_out import HeldOut
+from keras_cnnfam.data.split import Source
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.scoring import Figures
 from keras_cnnfam.training.engine import Engine
@@ -12,7 +13,9 @@ _BATCH_SIZE = 64
 class Images:
     """Without retraining, the test images are those that `evaluate` would use."""
 
-    def __init__(self, task: Task, data: PathLike | None, retrains: bool, skips: bool) -> None:
+    def __init__(
+        self, task: Task, data: PathLike | Source | None, retrains: bool, skips: bool
+    ) -> None:
         self._task, self.source, self._test = task, None, None
         if data is not None and retrains:
             self.source = source = task.match_data(task.open_data(data, skips), data)

@@ -10,15 +10,19 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.split import Example, IndexedSplit, Split
+from keras_cnnfam.data.sources import DataLike, as_data, reference
+from keras_cnnfam.data.split import Example, IndexedSplit, Source, Split
 from keras_cnnfam.data.unlabelled import Images, load_images
-from keras_cnnfam.experiments import given
 from keras_cnnfam.experiments.distillation.objectives import SoftScores, embedder_of
 from keras_cnnfam.experiments.distillation.task import Distillation, Lesson
+from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.formats.loading import ModelLike, open_model
+from keras_cnnfam.graph.copying import float32_copy
 from keras_cnnfam.graph.endings import ending
-from keras_cnnfam.graph.wiring import float32_copy, image_shape, without_auxiliary_heads
-from keras_cnnfam.recipes import get_recipe
+from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
+from keras_cnnfam.recipes import RecipeLike, get_recipe
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
@@ -28,7 +32,9 @@ from keras_cnnfam.tasks.embedding.task import Embedding
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.multilabel.task import MultiLabel
 from keras_cnnfam.tasks.registry import TaskLike, make_task, task_of
-from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.from_recipe import fitted_to
+from keras_cnnfam.training.given_models import fingerprint
+from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.zoo.variants import get_variant
@@ -41,19 +47,20 @@ _TASK_OF: dict[str, Any] = {
 
 
 def distill(
-    teacher: given.ModelLike,
+    teacher: ModelLike,
     student: str | keras.Model,
-    data: PathLike,
+    data: DataLike,
     out: PathLike,
     *,
     objective: str = "scores",
     temperature: float = 2.0,
     label_weight: float = 0.0,
-    recipe: str | Recipe | None = None,
+    recipe: RecipeLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
     task: TaskLike | None = None,
+    **devices: Any,
 ) -> dict[str, Any]:
     """Train a student to give a teacher's outputs, into the run folder `out`, as `train` does.
 
@@ -74,14 +81,16 @@ def distill(
         verbose: Show progress.
         task: A task of your own, if the teacher's card does not name it. It reads `data` and
             heads the student, which learns the teacher's outputs by squared distance.
+        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
     require_choice("objective", objective, _TASK_OF)
     require_number("temperature", temperature, above=0)
     require_number("label_weight", label_weight, at_least=0, at_most=1)
     RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
-    engine = make_engine(Options(precision=precision))
-    settled = _students_recipe(student, given.absolute(data), recipe, overrides or {})
-    teacher, own = given.open_model(teacher), student if isinstance(student, keras.Model) else None
+    data, engine = as_data(data), make_engine(options_of(precision, devices))
+    student = student if isinstance(student, str) else open_model(student)
+    settled = _students_recipe(student, reference(data), recipe, overrides or {})
+    teacher, own = open_model(teacher), None if isinstance(student, str) else student
     with engine.scope():
         reader = _teachers_task(teacher, objective, task, settled.data.image_size)
     width = reader.model.outputs[0].shape[-1]
@@ -106,20 +115,21 @@ def distill(
         return {} if images.has_classes else None
 
     record = {
-        "teacher": given.fingerprint(teacher),
-        "student": None if own is None else given.fingerprint(own),
+        "teacher": fingerprint(teacher),
+        "student": None if own is None else fingerprint(own),
         **{"objective": objective, "temperature": temperature, "label_weight": label_weight},
     }
     lesson = Lesson(reader, judge, label_weight, truth, record)
-    wrapped = Distillation(learnt if own is None else given.GivenModel(learnt, own), lesson, engine)
-    fitted = given.fitted_to(settled, images.source)
+    wrapped = Distillation(learnt if own is None else GivenModel(learnt, own), lesson, engine)
+    fitted = fitted_to(settled, images.source, engine.replicas)
     return Run(engine, verbose).carry_out(fitted, wrapped, images.source, out)
 
 
-def _open_images(teacher: Task, recipe: Recipe, data: PathLike) -> Images:
+def _open_images(teacher: Task, recipe: Recipe, data: PathLike | Source) -> Images:
     """In the result, `has_classes` says that the teacher's task can use the images' labels."""
     if type(teacher) not in _TASK_OF.values():
-        return Images(teacher.match_data(teacher.load_data(recipe.data), data), has_classes=True)
+        source = data if isinstance(data, Source) else teacher.load_data(recipe.data)
+        return Images(teacher.match_data(source, data), has_classes=True)
     images = load_images(data, recipe.data.skip_unreadable)
     if images.has_classes and type(teacher) is Classification:
         # Images of other things serve as well; only their labels are of no use.
@@ -129,7 +139,7 @@ def _open_images(teacher: Task, recipe: Recipe, data: PathLike) -> Images:
 
 
 def _students_recipe(
-    student: str | keras.Model, data: str, base: str | Recipe | None, overrides: Mapping[str, Any]
+    student: str | keras.Model, data: str, base: RecipeLike | None, overrides: Mapping[str, Any]
 ) -> Recipe:
     if isinstance(student, keras.Model):
         name, size, weights = GIVEN_MODEL, FramedModel.of(student).view.size, {}
@@ -140,7 +150,7 @@ def _students_recipe(
     recipe = general_recipe("distill", name, data, int(overrides.get("data.image_size", size)))
     recipe = replace(recipe, batch_size=32, data=replace(recipe.data, holdout=0.05))
     if base is not None:
-        chosen = base if isinstance(base, Recipe) else get_recipe(base)
+        chosen = get_recipe(base)
         arguments = chosen.model_args if chosen.model == name else recipe.model_args
         recipe = replace(
             chosen, name="distill", model=name, model_args=arguments, test=Evaluation()
@@ -153,7 +163,7 @@ def _students_recipe(
 def _teachers_task(teacher: keras.Model, objective: str, named: TaskLike | None, size: int) -> Task:
     """Return a task that holds a copy of the teacher. `size` is for a teacher that takes any."""
     height, width, _ = image_shape(teacher)
-    card = Card.of(teacher) or Card(View(max(height or size, width or size)))
+    card = describe(teacher) or Card(View.whole(height or size, width or size))
     model = float32_copy(without_auxiliary_heads(teacher))
     last, outputs = ending(model), model.outputs[0].shape[-1]
     if objective == "attributes" and last == "softmax":

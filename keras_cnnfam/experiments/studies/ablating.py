@@ -7,10 +7,13 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.studies.depth import AS_THE_PAPERS
 from keras_cnnfam.experiments.sweeps.points import Points, require_share
 from keras_cnnfam.experiments.sweeps.space import Space
+from keras_cnnfam.recipes import RecipeLike
+from keras_cnnfam.training.options import options_of
 from keras_cnnfam.zoo.variants import get_variant
 
 _SHORTCUTS = ("scaled_shortcut", "scaled_sum", "exclusive_gate", "shortcut_gate")
@@ -32,16 +35,17 @@ _MODELS = {
 
 def ablations(
     kind: str,
-    data: PathLike,
+    data: DataLike,
     out: PathLike,
     *,
     depth: int = 110,
-    recipe: str = "resnet20_cifar10_short",
+    recipe: RecipeLike = "resnet20_cifar10_short",
     seeds: int = 1,
     share: tuple[int, int] = (1, 1),
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
+    **devices: Any,
 ) -> Results:
     """Train each variant of the residual unit, and list its error beside the published one.
 
@@ -64,8 +68,8 @@ def ablations(
     }
     space = Space("resnet110", {"model": list(_MODELS[kind].values())}, recipe, shared)
     folder = ExperimentFolder(out, f"study {kind}")
-    points = Points(space, folder, data, seeds, precision, verbose)
-    points.begin({"recipe": recipe})
+    points = Points(space, folder, data, seeds, options_of(precision, devices), verbose)
+    points.begin()
     rows: list[dict[str, Any]] = []
     for name, done in zip(_MODELS[kind], points.complete(share), strict=True):
         published = get_variant(done["model"]).published_error

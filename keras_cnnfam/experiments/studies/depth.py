@@ -14,15 +14,18 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.label_batches import evaluation_batches
+from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.sweeps.grids import product
 from keras_cnnfam.experiments.sweeps.points import Points, Row
-from keras_cnnfam.experiments.sweeps.space import Space
+from keras_cnnfam.experiments.sweeps.space import Builder, Space
 from keras_cnnfam.formats.loading import load
-from keras_cnnfam.graph.wiring import logits_model
 from keras_cnnfam.layers.nesting import leaf_layers
+from keras_cnnfam.recipes import RecipeLike
 from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.registry import task_of
+from keras_cnnfam.training.options import options_of
 
 _TWINS = {"plain": "none", "residual": "A"}
 _PROBE_IMAGES = 64
@@ -31,14 +34,16 @@ AS_THE_PAPERS = {"data.holdout": 0, "keep": "last"}
 
 
 def degradation(
-    data: PathLike,
+    data: DataLike,
     out: PathLike,
     *,
+    model: str | Builder = "resnet20",
     depths: Sequence[int] = (20, 56),
-    recipe: str = "resnet20_cifar10_short",
+    recipe: RecipeLike = "resnet20_cifar10_short",
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
+    **devices: Any,
 ) -> Results:
     """Train CIFAR networks with and without shortcuts, and say what depth did to each.
 
@@ -48,21 +53,23 @@ def degradation(
     Args:
         data: Labelled images.
         out: The folder for the results and the runs.
-        depths: Two or more of the form 6n+2.
+        model: A name or a function that takes `depth`, and `shortcut` as "none" or "A".
+        depths: Two or more; for our model, of the form 6n+2.
         recipe: The recipe to train by.
         overrides: Recipe values by dotted key, as for `get_recipe`.
         precision: As for `train`.
         verbose: Show progress.
+        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
     for depth in depths:
         require_int("A depth", depth, minimum=8)
-    if len(set(depths)) < 2 or any((depth - 2) % 6 for depth in depths):
+    if len(set(depths)) < 2 or (model == "resnet20" and any((depth - 2) % 6 for depth in depths)):
         raise UsageError(f"Give two or more depths of the form 6n+2, as 20 and 56; got {depths}.")
     grid = product({"shortcut": list(_TWINS.values()), "depth": sorted(depths)})
-    space = Space("resnet20", {}, recipe, AS_THE_PAPERS | dict(overrides or {}), grid)
+    space = Space(model, {}, recipe, AS_THE_PAPERS | dict(overrides or {}), grid)
     folder = ExperimentFolder(out, "study degradation")
-    points = Points(space, folder, data, 1, precision, verbose)
-    points.begin({"recipe": recipe})
+    points = Points(space, folder, data, 1, options_of(precision, devices), verbose)
+    points.begin()
     assert points.source is not None
     source, rows, curves = points.source, [], []
     for point, done in zip(space.points, points.complete(), strict=True):
@@ -118,7 +125,7 @@ def gradient_norms(model: keras.Model, split: Split) -> list[float]:
     )
     kernels = [x.kernel for x in leaf_layers(model) if isinstance(x, keras.layers.Conv2D)]
     with tf.GradientTape() as tape:
-        logits = (logits_model(model) or model)(images, training=True)
+        logits = task_of(model).forward({"image": images})[0]
         loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
     return [float(np.linalg.norm(each)) for each in tape.gradient(loss, [k.value for k in kernels])]
 

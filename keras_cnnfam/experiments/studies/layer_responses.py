@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.batches import framed_examples
+from keras_cnnfam.data.sources import DataLike, as_data
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.data.unlabelled import load_images
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
-from keras_cnnfam.experiments.given import ModelLike, open_model
+from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.tracing import Trace, Value, trace
 from keras_cnnfam.tasks.framed_model import FramedModel
 
@@ -24,7 +25,7 @@ _BATCH_SIZE = 16
 
 def responses(
     models: ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike],
-    data: PathLike,
+    data: DataLike,
     out: PathLike,
     *,
     images: int = 256,
@@ -42,14 +43,20 @@ def responses(
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
     """
     require_int("images", images)
-    if isinstance(models, str | os.PathLike | keras.Model):
+    if isinstance(models, str | os.PathLike) or callable(models):
         models = [models]
     if not isinstance(models, Mapping):
-        names = [each.name if isinstance(each, keras.Model) else str(each) for each in models]
+        names = [
+            each.name if isinstance(each, keras.Model) else getattr(each, "__name__", str(each))
+            for each in models
+        ]
         if len(set(names)) < max(1, len(names)):
             raise UsageError(f"Give one or more models with different names; got {names}.")
         models = dict(zip(names, models, strict=True))
-    folder, split = ExperimentFolder(out, "study responses"), load_images(data, skip_unreadable)
+    folder, split = (
+        ExperimentFolder(out, "study responses"),
+        load_images(as_data(data), skip_unreadable),
+    )
     figure = Figure(figsize=(8, 5), layout="constrained")
     (ordered, ranked), rows = figure.subplots(2, sharey=True), []
     for name, model in models.items():
@@ -70,7 +77,7 @@ def responses(
 
 
 def _measure(framed: FramedModel, split: Split, count: int) -> list[tuple[str, float]]:
-    traced = trace(framed.model)
+    traced = trace(framed.model, is_deep=True)
     watched = _watched_values(traced)
     if not watched:
         raise UsageError(f"{framed.model.name} has no 3x3 convolutions.")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
-from keras_cnnfam.experiments.given import ModelLike, open_model
+from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.layers.nesting import leaf_layers
 
 _DENSE_LAYER = re.compile(r"(.+)_layer(\d+)_(?:1x1|3x3)_conv")

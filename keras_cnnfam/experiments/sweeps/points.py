@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 import statistics
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ import keras
 
 from keras_cnnfam import data as sources
 from keras_cnnfam._support.errors import UsageError, require_int
-from keras_cnnfam._support.files import PathLike, remove, write_json
+from keras_cnnfam._support.files import remove, write_json
+from keras_cnnfam.data.sources import DataLike, as_data, reference
 from keras_cnnfam.experiments.folder import ExperimentFolder
-from keras_cnnfam.experiments.given import absolute
 from keras_cnnfam.experiments.sweeps.grids import Point
 from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.experiments.sweeps.space import Space
@@ -34,24 +33,32 @@ class Points:
         self,
         space: Space,
         folder: ExperimentFolder,
-        data: PathLike | None,
+        data: DataLike | None,
         seeds: int,
-        precision: str,
+        options: Options,
         verbose: bool,
     ) -> None:
         require_int("seeds", seeds)
         self._space, self._folder, self._verbose = space, folder, verbose
-        self._engine = make_engine(Options(precision=precision))
+        self._engine = make_engine(options)
         self._seeds = range(0 if data is None else seeds)
         self._data, self.source = "", None
         if data is not None:
             skips = str(space.shared.get("data.skip_unreadable")).lower() == "true"
-            self._data, self.source = absolute(data), sources.load(data, skip_unreadable=skips)
+            data = as_data(data)
+            self._data, self.source = reference(data), sources.load(data, skip_unreadable=skips)
 
-    def begin(self, settings: Mapping[str, Any]) -> None:
+    def begin(self) -> None:
         images = None if self.source is None else self.source.train.fingerprint()[:16]
         shared = {key: str(value) for key, value in self._space.shared.items()}
-        self._folder.begin({"sweep": self._space.name, "data": images, **settings, **shared})
+        self._folder.begin(
+            {
+                "sweep": self._space.name,
+                "data": images,
+                "recipe": self._space.recipe_record,
+                **shared,
+            }
+        )
         records = map(read_record, self._folder.path.glob("points/*/seed-0/recipe.json"))
         if not all(record["recipe"]["data"]["holdout"] for record in records):
             self._space.holdout = 0.0  # as it began, so that its points stay comparable
@@ -86,7 +93,8 @@ class Points:
             cost = measure(space.build(point, self.source))
             write_json(folder / "cost.json", versioned({"point": point, "cost": cost}))
         for seed in self._seeds:
-            recipe = apply_overrides(space.recipe(point, self._data, self.source), {"seed": seed})
+            recipe = space.recipe(point, self._data, self.source, self._engine.replicas)
+            recipe = apply_overrides(recipe, {"seed": seed})
             keras.utils.set_random_seed(seed)
             run = Run(self._engine, self._verbose, exports=False)
             run.carry_out(recipe, space.task(point), self.source, folder / f"seed-{seed}")

@@ -1,6 +1,7 @@
 """How a point of a sweep becomes a model and a recipe."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,14 +11,15 @@ import keras
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.applications.by_name import constructor_of, create_model
 from keras_cnnfam.data.split import Source
-from keras_cnnfam.experiments.given import GivenModel, fitted_to
+from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.experiments.sweeps.grids import PRESETS, Point, product
-from keras_cnnfam.recipes import get_recipe, list_recipes
+from keras_cnnfam.recipes import RecipeLike, get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
 from keras_cnnfam.tasks import Classification, Task
 from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.training.from_recipe import fitted_to
 from keras_cnnfam.zoo.variants import VARIANTS, get_variant
 
 Builder = Callable[..., keras.Model]
@@ -30,13 +32,16 @@ class Space:
 
     def __init__(
         self,
-        target: str | Builder,
+        target: RecipeLike | Builder,
         grid: Mapping[str, Sequence[Any]],
-        recipe: str | None,
+        recipe: RecipeLike | None,
         overrides: Mapping[str, Any],
         points: Sequence[Point] = ({},),
     ) -> None:
-        self._builder = target if callable(target) else None
+        self._builder, asked = target if callable(target) else None, recipe
+        if recipe is None and _is_recipe_or_file(target):
+            asked = recipe = get_recipe(target)  # type: ignore[arg-type]
+            target = recipe.model
         self.name = (
             getattr(target, "__name__", "model") if callable(target) else str(target).lower()
         )
@@ -53,6 +58,8 @@ class Space:
                 known = [*PRESETS, *VARIANTS, *(list_recipes() if recipe is None else ())]
                 raise UsageError(describe_unknown("preset, model or recipe", target, known))
         self._recipe = None if recipe is None else get_recipe(recipe)
+        is_named = asked is None or (isinstance(asked, str) and asked.lower() in list_recipes())
+        self.recipe_record = asked if is_named or not self._recipe else self._recipe.settings()
         self._recipe_keys = general_recipe("", GIVEN_MODEL, "", 1).settings().keys()
         self.shared, self.points = {**fixed, **overrides}, product(grid, points)
         if "seed" in self.shared or "seed" in grid:
@@ -71,7 +78,7 @@ class Space:
             variant.name, input_shape=(size, size, channels), **top, **recipe.model_args
         )
 
-    def recipe(self, point: Point, data: str, source: Source | None) -> Recipe:
+    def recipe(self, point: Point, data: str, source: Source | None, devices: int = 1) -> Recipe:
         arguments, settings = self._divide(point)
         model = settings.get("model", self._model)
         if self._builder is None:
@@ -86,7 +93,7 @@ class Space:
             recipe = replace(chosen, model=model, model_args=own, test=Evaluation())
         settings = {"data.holdout": recipe.data.holdout or self.holdout} | settings
         recipe = apply_overrides(recipe, {**settings, "data.source": data})
-        return recipe if source is None else fitted_to(recipe, source)
+        return recipe if source is None else fitted_to(recipe, source, devices)
 
     def task(self, point: Point) -> Task:
         if self._builder is None:
@@ -114,3 +121,8 @@ class Space:
         if (unknown := arguments.keys() - parameters.keys()) and not takes_any:
             known = [*parameters, *self._recipe_keys]
             raise UsageError(describe_unknown("argument or recipe key", min(unknown), known))
+
+
+def _is_recipe_or_file(target: Any) -> bool:
+    is_file = isinstance(target, str) and (target.endswith((".json", ".txt")) or "/" in target)
+    return is_file or isinstance(target, Recipe | os.PathLike)

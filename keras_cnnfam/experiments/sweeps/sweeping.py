@@ -9,11 +9,14 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import require_choice
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.quantities import MEASURES, Budget, parse_budget
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
 from keras_cnnfam.experiments.sweeps.points import Points, Row, describe, require_share
 from keras_cnnfam.experiments.sweeps.space import Builder, Space
+from keras_cnnfam.recipes import RecipeLike
+from keras_cnnfam.training.options import options_of
 
 _AXES = {
     "params": ("parameters, millions", 1e6),
@@ -25,12 +28,12 @@ _MOST_LABELS = 20
 
 
 def sweep(
-    target: str | Builder,
+    target: RecipeLike | Builder,
     out: PathLike,
     *,
     grid: Mapping[str, Sequence[Any]] | None = None,
-    data: PathLike | None = None,
-    recipe: str | None = None,
+    data: DataLike | None = None,
+    recipe: RecipeLike | None = None,
     seeds: int = 1,
     budget: str | None = None,
     cost: str | None = None,
@@ -38,6 +41,7 @@ def sweep(
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
+    **devices: Any,
 ) -> Results:
     """Measure, and with `data` train, each point of a grid. Called again, it does what is left.
 
@@ -46,7 +50,7 @@ def sweep(
     one that fits. Both are chosen by `val_top1`, on held-out images; `top1` is the test set's.
 
     Args:
-        target: A preset, a model or a recipe by name, or a function from arguments to a model.
+        target: A preset or a model by name, a recipe, or a function from arguments to a model.
         out: The folder for the results and each point's runs.
         grid: Lists of values by constructor argument or recipe key. It may grow between calls.
         data: Labelled images to train each point on.
@@ -58,6 +62,7 @@ def sweep(
         overrides: Arguments and recipe values that all points have.
         precision: As for `train`.
         verbose: Show progress.
+        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
     require_share(share)
     limit = None if budget is None else parse_budget(budget)
@@ -67,8 +72,8 @@ def sweep(
     )
     cost = cost or (limit.measure if limit else space.cost)
     require_choice("cost", cost, MEASURES)
-    points = Points(space, folder, data, seeds, precision, verbose)
-    points.begin({"recipe": recipe})
+    points = Points(space, folder, data, seeds, options_of(precision, devices), verbose)
+    points.begin()
     rows = points.complete(share)
 
     keys = list(dict.fromkeys(key for point in space.points for key in point))

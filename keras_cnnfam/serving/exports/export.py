@@ -1,35 +1,44 @@
 """Choosing a format, and putting an export in place once it has proved itself."""
 
-import shutil
+import errno
+import os
 import tempfile
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_number
-from keras_cnnfam._support.files import Location, PathLike, locate, replacing
+from keras_cnnfam._support.files import NO_ROOM, Location, PathLike, locate, matching, put
+from keras_cnnfam.data.sources import DataLike
+from keras_cnnfam.formats import exported
+from keras_cnnfam.formats.card import View, attach_card
+from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.formats.loading import ModelLike, open_model
+from keras_cnnfam.graph.wiring import functional_view
 from keras_cnnfam.serving.exports import int8 as int8_litert
 from keras_cnnfam.serving.exports import litert, onnx_file, saved_model
 from keras_cnnfam.serving.exports.served import Served
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
-# Each has `write(served, path)` and `is_replaceable(path)`.
-_FORMATS = {"saved_model": saved_model, "litert": litert, "onnx": onnx_file}
+_WRITERS = {"saved_model": saved_model.write, "litert": litert.write, "onnx": onnx_file.write}
 
 
 def export(
-    model: keras.Model,
+    model: ModelLike,
     path: PathLike,
     format: str = "saved_model",
     *,
     int8: bool = False,
-    data: PathLike | None = None,
+    data: DataLike | None = None,
     max_drop: float = 0.02,
     skip_unreadable: bool = False,
     task: TaskLike | None = None,
+    class_names: Iterable[Any] | None = None,
+    view: View | None = None,
+    versioned: bool = False,
 ) -> dict[str, Any]:
     """Write `model` for serving: in float32, with BN folded and without auxiliary heads.
 
@@ -43,54 +52,81 @@ def export(
     `{"difference"}`, or for int8 `{"top1_float", "top1_int8", "test_images", "tested_on"}`.
 
     Args:
-        model: A functional or Sequential model with one image input.
-        path: A folder for "saved_model", or a file. An earlier export there is replaced.
+        model: Any Keras model with one image input, or its path.
+        path: A folder for "saved_model", or a file. An earlier export of ours is replaced.
         format: "saved_model", "litert" or "onnx".
         int8: For "litert": quantise weights and activations. Images and outputs are then uint8.
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
         max_drop: For int8: the largest loss of top-1 accuracy to accept, as a fraction.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.
         task: In place of the one that the model's card names.
+        class_names: For a model from your own `fit()`, as for `save`.
+        view: Likewise.
+        versioned: For TF Serving: write the next numbered version into the folder `path`, with a
+            warm-up request. The result then has that version's `path`.
 
     Raises:
         ExportFailed: If the model does not convert, or the export is not faithful to it.
     """
-    require_choice("format", format, _FORMATS)
+    require_choice("format", format, _WRITERS)
     require_bool("int8", int8)
     require_number("max_drop, a fraction,", max_drop, at_least=0, at_most=1)
     if int8 and format != "litert":
         raise UsageError(f"int8 is for the format 'litert', not {format!r}.")
     if int8 != (data is not None):
         raise UsageError("int8 and data go together: the images calibrate and test it.")
-    if not isinstance(model, keras.Model):
-        raise UsageError(f"export takes a keras.Model, then a path; got {type(model).__name__}.")
+    if versioned and format != "saved_model":
+        raise UsageError(f"Versions are for the format 'saved_model', not {format!r}.")
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"export takes a model, then a path; got {type(path).__name__}.")
     path = locate(path)
     path = path.resolve() if isinstance(path, Path) else path
+    path = _next_version(path) if versioned else path
     _check_destination(path, format)
+    exported.require_layers(model := open_model(model))
+    if class_names is not None or view is not None:
+        card = describe(model, class_names, view)
+        attach_card(model := functional_view(model), card)  # which leaves the user's as it is
 
     # On the CPU, since accelerators round float32 coarsely. Checked in a scratch folder, since
     # TensorFlow cannot load from every path.
     with tf.device("CPU"), tempfile.TemporaryDirectory() as scratch:
-        served, candidate = (
-            Served(task_of(model, task, "any" if int8 else "ours")),
-            Path(scratch, "export"),
-        )
-        if data is None:
-            report = {"difference": _FORMATS[format].write(served, candidate)}
-        else:
-            report = int8_litert.write(served, candidate, data, skip_unreadable, max_drop)
-        with replacing(path) as draft:
-            shutil.move(candidate, draft)
-    return report
+        served = Served(task_of(model, task, "any" if int8 else "ours"))
+        candidate = Path(scratch, "export")
+        try:
+            if data is None:
+                report: dict[str, Any] = {"difference": _WRITERS[format](served, candidate)}
+            else:
+                report = int8_litert.write(served, candidate, data, skip_unreadable, max_drop)
+            if versioned:
+                saved_model.write_warmup(served, candidate)
+        except tf.errors.OpError as error:
+            if not any(os.strerror(number) in error.message for number in NO_ROOM):
+                raise
+            raise OSError(errno.ENOSPC, f"There is no room for the export in {scratch}") from error
+        saved_model.keep_users_files(path, candidate)
+        put(candidate, path)
+    return report | ({"path": str(path)} if versioned else {})
+
+
+def _next_version(folder: Location) -> Location:
+    if folder.is_file() or (folder / exported.GRAPH_FILE).exists():
+        raise UsageError(f"{folder} is not a folder of numbered versions. Export to a new path.")
+    return folder / str(max(exported.versions(folder), default=0) + 1)
 
 
 def _check_destination(path: Location, format: str) -> None:
     meant = {".tflite": "litert", ".onnx": "onnx"}.get(path.suffix, format)
     if meant != format:
         raise UsageError(f"{path.name} is a name for the format {meant!r}, not {format!r}.")
-    if path.exists() and not _FORMATS[format].is_replaceable(path):
-        kind = "only a SavedModel" if format == "saved_model" else f"a file of the format {format}"
-        raise UsageError(f"{path} exists and is not {kind}. Export to a new path.")
+    is_folder = format == "saved_model"
+    is_empty = is_folder and path.is_dir() and not matching(path, "[!.]*")
+    if (
+        path.exists()
+        and not is_empty
+        and (path.is_dir() != is_folder or not exported.stored_card(path))
+    ):
+        raise UsageError(f"{path} exists and is not an export of ours. Export to a new path.")
     if format == "saved_model" and "[" in str(path):
         warnings.warn(
             f"TensorFlow reads '[' in a path as a pattern. Move {path} before you load it.",

@@ -9,8 +9,9 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import ExportFailed, UsageError
-from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.batches import framed_examples
+from keras_cnnfam.data.sources import DataLike, as_data
+from keras_cnnfam.formats.exported import litert_runner
 from keras_cnnfam.serving.exports import litert
 from keras_cnnfam.serving.exports.served import Served
 
@@ -19,7 +20,7 @@ _BATCH_SIZE = 16
 
 
 def write(
-    served: Served, path: Path, data: PathLike, skip_unreadable: bool, max_drop: float
+    served: Served, path: Path, data: DataLike, skip_unreadable: bool, max_drop: float
 ) -> dict[str, Any]:
     """Write, load and run it. Returns its score and the model's."""
     task, framed, score = served.task, served.framed, served.task.score
@@ -27,7 +28,7 @@ def write(
         raise UsageError("int8 needs a model of a known size, with a score such as an accuracy.")
     if not (task.class_names or "outputs" in served.source_outputs(served.sample())):
         raise UsageError(f"To be scored in int8, the answers of {task.name} must hold 'outputs'.")
-    test = task.test_set(data, skip_unreadable)
+    test = task.test_set(as_data(data), skip_unreadable)
     training = test.training_images().for_resizing_to(framed.resized_side)
 
     def calibration() -> Iterator[np.ndarray]:
@@ -40,13 +41,8 @@ def write(
             yield image
 
     litert.convert(served, path, calibration)
-    run = litert.open_runner(path)
+    in_int8, _ = litert_runner(path)
     examples = framed_examples(test.split.for_resizing_to(framed.resized_side), framed.frame)
-
-    def in_int8(images: np.ndarray) -> dict[str, np.ndarray]:
-        found = run(images=np.round(images).astype(np.uint8))
-        units = {name: each["quantization"] for name, each in run.get_output_details().items()}
-        return {name: step * (found[name] - float(zero)) for name, (step, zero) in units.items()}
 
     def scored(answer: Callable[[np.ndarray], Any]) -> float:
         batches = examples.batch(_BATCH_SIZE).as_numpy_iterator()

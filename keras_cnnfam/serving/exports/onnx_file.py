@@ -1,7 +1,6 @@
 """An ONNX file. Needs the `onnx` extra."""
 
 import json
-import os
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_cnnfam._support.errors import ExportFailed, UsageError
-from keras_cnnfam._support.files import Location
+from keras_cnnfam.formats.exported import needs_onnx, onnx_session
 from keras_cnnfam.serving.exports.served import Served, require_agreement
 
 _OPSET = 17
@@ -17,21 +16,14 @@ _OPSET = 17
 
 def write(served: Served, path: Path) -> float:
     """Write, load and run it. Returns its largest difference from the model."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnx
-        import onnxruntime
         import tf2onnx
     except ImportError as error:
-        raise UsageError(
-            f"ONNX needs {error.name}. Install this package with its onnx extra: "
-            "pip install '.[onnx]'."
-        ) from error
+        raise needs_onnx(error) from error
 
     forward = tf.function(lambda images: served.forward(images), autograph=False)
-    images, metadata = served.sample(), {}
-    if served.card:
-        metadata["card"] = json.dumps(served.card.to_json())
+    images, metadata = served.sample(), {"card": served.card_json}
     if served.task.class_names:
         metadata["class_names"] = json.dumps(served.task.class_names)
     try:
@@ -40,7 +32,9 @@ def write(served: Served, path: Path) -> float:
         onnx.helper.set_model_props(converted, metadata)
         onnx.checker.check_model(converted)
         onnx.save(converted, path)
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        session = onnx_session(path)
+    except (OSError, UsageError):
+        raise
     except Exception as error:  # three libraries, with no common class
         cause = textwrap.shorten(str(error), 400)
         raise ExportFailed(f"The model does not convert to valid ONNX: {cause}") from error
@@ -58,7 +52,3 @@ def _embed_captured_constants(graph: Any, function: Any) -> None:
     for entry in [each for each in graph.input if each.name in captured]:
         graph.initializer.append(from_array(captured[entry.name].numpy(), entry.name))
         graph.input.remove(entry)
-
-
-def is_replaceable(path: Location) -> bool:
-    return path.is_file() and path.suffix == ".onnx"

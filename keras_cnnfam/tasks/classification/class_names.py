@@ -11,6 +11,12 @@ from keras_cnnfam.data.split import IndexedSplit, Source, Split
 from keras_cnnfam.zoo.catalogue import imagenet_classes
 
 
+def in_words(names: Sequence[str]) -> tuple[str, ...]:
+    """Return ImageNet's names in place of its WordNet ids, and any other names as they are."""
+    words = dict(imagenet_classes())
+    return tuple(map(words.get, names, names) if set(names) == set(words) else names)
+
+
 def with_classes(source: Source, model_classes: Sequence[str], data: object) -> Source:
     """The same images, labelled with a model's numbers for their classes."""
     to_model = match_classes(source.class_names, model_classes, data)

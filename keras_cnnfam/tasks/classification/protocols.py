@@ -14,6 +14,7 @@ from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.passes import make_pass
 from keras_cnnfam.data.split import Example, Predictor, Split
 from keras_cnnfam.formats.card import View
+from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.graph.convolutional import dense_to_conv
 from keras_cnnfam.graph.wiring import has_fixed_preprocessing, image_shape, replay
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
@@ -76,6 +77,8 @@ def _resized(model: keras.Model, size: tuple[Any, ...], slides: bool = False) ->
     shape = image_shape(model)
     if shape[:2] == size and not slides:
         return model
+    if slides or all(shape[:2]):
+        require_layers(model)
     if has_fixed_preprocessing(model):
         raise UsageError(
             f"The model's per-pixel mean or ZCA fixes its input at {shape[0]}x{shape[1]}."

@@ -14,11 +14,12 @@ from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.held_out import HeldOut, open_held_out
 from keras_cnnfam.data.split import Example, Predictor, Source, Split
 from keras_cnnfam.formats.card import Card, View
-from keras_cnnfam.graph.endings import ending
-from keras_cnnfam.graph.wiring import logits_model, without_auxiliary_heads
+from keras_cnnfam.formats.describing import require_a_name_each
+from keras_cnnfam.graph.endings import ending, squashing_of
+from keras_cnnfam.graph.wiring import logits_model, output_layers, without_auxiliary_heads
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task, in_float32
-from keras_cnnfam.tasks.classification.class_names import match_classes, with_classes
+from keras_cnnfam.tasks.classification.class_names import in_words, match_classes, with_classes
 from keras_cnnfam.tasks.classification.scores import score_each
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
 
@@ -39,7 +40,10 @@ class Classification(Task):
 
     def start(self, recipe: Recipe, data: Source) -> None:
         super().start(recipe, data)
-        self.class_names, self.class_weights = data.class_names, self._balancing(data.train)
+        self.class_names, self.class_weights = (
+            in_words(data.class_names),
+            self._balancing(data.train),
+        )
         if not self.class_names:
             raise UsageError("The data has no classes. For other targets, give `train` a task.")
 
@@ -47,12 +51,14 @@ class Classification(Task):
         card, served = Card.of(model), without_auxiliary_heads(model)
         if [len(output.shape) for output in served.outputs] != [2]:
             raise UsageError(f"{model.name} is not a classifier: it gives no score for each class.")
-        self.model, self._logits = model, logits_model(model)
+        is_separate = squashing_of(output_layers(model)[0]) is not None
+        self.model, self._logits = model, logits_model(model) if is_separate else None
         is_squashed = ending(served) in ("softmax", "sigmoid")
         self.outputs = "probabilities" if is_squashed else "logits"
         if not hasattr(self, "data"):
             numerals = map(str, range(max(2, served.outputs[0].shape[-1])))
             self.class_names = (card and card.class_names) or tuple(numerals)
+            require_a_name_each(served, card, model.name)
 
     def prepare_batch(self, batch: Example) -> Example:
         classes, smoothing = len(self.class_names), self.recipe.data.label_smoothing
@@ -112,7 +118,7 @@ class Classification(Task):
 
     def record(self) -> dict[str, Any]:
         variation = {} if type(self) is Classification else {"task": {"task": type(self).__name__}}
-        return {"class_names": list(self.class_names), **variation}
+        return {"class_names": list(self.data.class_names), **variation}
 
     def head_solver(self) -> Any:
         from keras_cnnfam.tasks.classification.discriminant_head import HeadFit
@@ -134,13 +140,14 @@ class Classification(Task):
         return f"{len(self.class_names)} classes"
 
     def describe_result(self, metrics: Figures) -> str:
-        others = (f", {name} {each['top1']:.2%}" for name, each in metrics["protocols"].items())
+        protocols = metrics.get("protocols") or {}
+        others = (f", {name} {each['top1']:.2%}" for name, each in protocols.items())
         return super().describe_result(metrics) + "".join(others)
 
     def match_data(self, source: Source, origin: object) -> Source:
         return with_classes(source, self.class_names, origin)
 
-    def test_set(self, data: PathLike, skip_unreadable: bool) -> HeldOut:
+    def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
         match = functools.partial(match_classes, model_classes=self.class_names, data=data)
         card = Card.of(self.model)
         return open_held_out(data, match, card.test_set if card else None, skip_unreadable)

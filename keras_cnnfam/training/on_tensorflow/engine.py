@@ -1,5 +1,6 @@
 """The trainer's engine on TensorFlow."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -23,7 +24,11 @@ from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
-from keras_cnnfam.training.on_tensorflow.strategies import device_kind, make_strategy
+from keras_cnnfam.training.on_tensorflow.strategies import (
+    device_kind,
+    make_strategy,
+    warn_of_unused_gpu,
+)
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.replicas import synchronize_batch_norm
 
@@ -46,6 +51,8 @@ class TensorFlowEngine(Engine):
             self.name = "MultiWorkerMirroredStrategy"
             self.workers = self.replicas // len(strategy.extended.worker_devices)
             self.is_chief = strategy.extended.should_checkpoint
+        if self.device == "CPU":
+            warn_of_unused_gpu()
         self._xla = False
         self._gather = tf.function(self._gather_replicas, autograph=False, reduce_retracing=True)
 
@@ -97,7 +104,8 @@ class TensorFlowEngine(Engine):
         is_synchronized = recipe.synchronized_bn and self.replicas > 1
         synchronize_batch_norm(model, is_synchronized)
         # XLA is slower on a CPU, and a TPU's strategy compiles the whole step by itself.
-        pays = self.device == "GPU" and not is_synchronized
+        # Apple's GPU has no XLA.
+        pays = self.device == "GPU" and not is_synchronized and sys.platform != "darwin"
         is_wanted = pays if self.options.xla is None else self.options.xla
         self._xla = is_wanted and self.device != "TPU" and task.allows_xla
         return {

@@ -1,6 +1,10 @@
 """From a strategy's name to the devices."""
 
 import functools
+import os
+import sys
+import warnings
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -8,11 +12,17 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.training.on_tensorflow import workers
 from keras_cnnfam.training.options import Options
 
+_TPU_ADVICE = "The tensorflow package has no TPU support: install this package's tpu extra."
+# What NVIDIA's driver leaves on Linux, in WSL and on Windows.
+_NVIDIA_SIGNS = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so", "C:/Windows/System32/nvcuda.dll")
+
 
 def make_strategy(options: Options) -> tf.distribute.Strategy:
     name = options.strategy
     if isinstance(name, tf.distribute.Strategy):
         return name
+    # Or TensorFlow takes all of a card's memory at once. It reads this as it first uses a card.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if name == "tpu" or options.tpu is not None:
         return _connect_to_tpu(options.tpu or "local")
     # Before any look at the devices, which would start TensorFlow as a lone process.
@@ -38,7 +48,7 @@ def _connect_to_tpu(address: str) -> tf.distribute.Strategy:
         tf.config.experimental_connect_to_cluster(resolver)
         tf.tpu.experimental.initialize_tpu_system(resolver)
     except (ImportError, RuntimeError, ValueError, tf.errors.OpError) as error:
-        raise UsageError(f"No TPU answered at {address!r}: {error}") from error
+        raise UsageError(f"No TPU answered at {address!r}: {error}. {_TPU_ADVICE}") from error
     return tf.distribute.TPUStrategy(resolver)
 
 
@@ -46,3 +56,15 @@ def device_kind(strategy: tf.distribute.Strategy) -> str:
     if isinstance(strategy, tf.distribute.TPUStrategy):
         return "TPU"
     return "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
+
+
+def warn_of_unused_gpu() -> None:
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    is_known = bool(tf.config.list_physical_devices("GPU"))
+    if not (is_hidden or is_known) and any(Path(sign).exists() for sign in _NVIDIA_SIGNS):
+        cure = "use WSL2" if sys.platform == "win32" else "install this package's gpu extra"
+        warnings.warn(
+            f"This machine has an NVIDIA card, and TensorFlow cannot use it: {cure}. Training is "
+            "on the CPU. TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own reason.",
+            stacklevel=2,
+        )

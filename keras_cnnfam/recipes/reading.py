@@ -1,0 +1,79 @@
+"""A recipe as text, and from a file: a run's `recipe.json`, or what `--show` prints."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import charset_normalizer
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location
+from keras_cnnfam.formats.records import FORMAT_VERSION, checked
+from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule, flatten_settings
+
+_MOST_BYTES = 2**24
+_ENCODINGS = ["utf_8", "utf_16", "utf_32"]  # PowerShell's `>` writes UTF-16
+# A file must say these. The rest have defaults.
+_REQUIRED = ["model", "batch_size", "data.source", "data.image_size", "data.augmentation"]
+_REQUIRED += ["optimizer.lr", "optimizer.weight_decay", "schedule.name"]
+
+
+def show(recipe: Recipe) -> str:
+    lines = [f"# {recipe.name}: {recipe.source}"]
+    for key, value in recipe.settings().items():
+        note = f"  # open: {recipe.open_choices[key]}" if key in recipe.open_choices else ""
+        lines.append(f"{key}={value}{note}")
+    return "\n".join(lines)
+
+
+def read_recipe(path: Location) -> Recipe:
+    path = path / "recipe.json" if path.is_dir() else path
+    if not path.is_file():
+        raise UsageError(f"{path} does not exist.")
+    with path.open("rb") as file:
+        contents = file.read(_MOST_BYTES)
+    if (decoded := charset_normalizer.from_bytes(contents, cp_isolation=_ENCODINGS).best()) is None:
+        raise UsageError(f"{path} is not text that we can read. Save it as UTF-8.")
+    text = "\n".join(str(decoded).strip().splitlines())
+    labels, settings = (_from_json if text.startswith("{") else _from_lines)(text, path)
+    if missing := [key for key in _REQUIRED if key not in settings]:
+        raise UsageError(f"{path} is not a whole recipe: it lacks {', '.join(missing)}.")
+    parts: Any = {"data": Data(""), "optimizer": Optimizer(1, 0), "schedule": Schedule("cosine")}
+    blank = Recipe(
+        name=path.stem, source=str(path), model="resnet8", batch_size=1, epochs=1, **parts
+    )
+    try:
+        return apply_overrides(replace(blank, **labels), {"epochs": None, **settings})
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+def _from_json(text: str, path: Location) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    try:
+        content = json.loads(text)
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON: {error}.") from error
+    if "recipe" in content:
+        content = checked(content, "recipe.json", path, FORMAT_VERSION)["recipe"]
+    kinds = {"name": str, "source": str, "open_choices": dict}
+    labels = {
+        key: content[key] for key, kind in kinds.items() if isinstance(content.get(key), kind)
+    }
+    return labels, flatten_settings(content)
+
+
+def _from_lines(text: str, path: Location) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    header, settings = re.match(r"#\s(?P<name>[\w-]+):\s(?P<source>.*\S)", text), dict[str, str]()
+    for number, line in enumerate(text.splitlines(), 1):
+        key, equals, value = (
+            x.strip() for x in re.sub(r"(^|\s)#(\s.*|$)", "", line).partition("=")
+        )
+        if key.startswith("#") or not (key or equals):
+            continue
+        if not equals or settings.setdefault(key, value) != value:
+            fault = f"sets {key} again" if equals else "is not KEY=VALUE"
+            raise UsageError(f"Line {number} of {path} {fault}: {line.strip()!r:.80}.")
+    return header.groupdict() if header else {}, settings

@@ -1,0 +1,77 @@
+"""A model of the user's, or their function that builds one, in place of a recipe's."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import keras
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.formats.card import attach_card
+from keras_cnnfam.formats.describing import describe, mark_origin, with_inputs
+from keras_cnnfam.graph.copying import float32_copy
+from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
+from keras_cnnfam.layers.nesting import batch_norms, leaf_layers
+from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.zoo.variants import VARIANTS, register_model
+
+ModelOrBuilder: TypeAlias = keras.Model | Callable[..., keras.Model]
+
+_SHORT_RUN_MOMENTUM = 0.9
+
+
+def plain_copy(model: keras.Model) -> keras.Model:
+    """Return a copy with its card: in float32, uncompiled and without auxiliary heads."""
+    copy, card = float32_copy(without_auxiliary_heads(model)), describe(model)
+    attach_card(copy, card and replace(card, auxiliary_weights=()))
+    if card and card.weights:
+        mark_origin(next(x for x in leaf_layers(copy) if x.weights), card.weights, card.licence)
+    return copy
+
+
+def copy_for_training(model: keras.Model) -> keras.Model:
+    copy = plain_copy(model)
+    for layer in batch_norms(copy):
+        layer.momentum = min(layer.momentum, _SHORT_RUN_MOMENTUM)
+    return copy
+
+
+def fingerprint(model: keras.Model) -> str:
+    digest = hashlib.sha256()
+    for weight in model.weights:
+        digest.update(weight.numpy().tobytes())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def registered(model: ModelOrBuilder) -> Iterator[str]:
+    """Yield a name for it, which lasts for one run. A model is trained as a copy."""
+    if isinstance(model, keras.Model):
+        model = with_inputs(model)
+        # Not by its weights, which a script that is run again may draw anew.
+        name, build = f"model-of-{model.count_params()}-weights", lambda: copy_for_training(model)
+        options: Any = {"input_size": image_shape(model)[0] or 224}
+    elif callable(model):
+        name, build, options = f"from-{getattr(model, '__name__', 'builder')}", model, {}
+    else:
+        raise UsageError(f"model must be a name, a keras.Model or a function; got {model!r:.60}.")
+    register_model(name := re.sub(r"[^\w-]", "", name).lower(), build, **options)
+    try:
+        yield name
+    finally:
+        del VARIANTS[name]
+
+
+def with_model(recipe: Recipe, name: str, model: ModelOrBuilder) -> Recipe:
+    """Return the recipe for the model under `name`, at its size and with its own normalisation."""
+    changes: dict[str, Any] = {"model": name}
+    if isinstance(model, keras.Model) and (side := image_shape(model)[0]):
+        changes["data.image_size"] = side
+    if isinstance(model, keras.Model) or "mean" not in inspect.signature(model).parameters:
+        changes["data.normalization"] = "model"
+    return apply_overrides(replace(recipe, model_args={}), changes)
