@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from keras_cnnfam.serving.exports.export import export
     from keras_cnnfam.serving.gradcam import explain
     from keras_cnnfam.serving.prediction import predict
+    from keras_cnnfam.training.entry import train
     from keras_cnnfam.training.finetuning import finetune
-    from keras_cnnfam.training.run import train
 
 __version__ = "0.1.0"
 
@@ -65,6 +65,6 @@ _HOMES = {
     "load": "formats.loading",
     "predict": "serving.prediction",
     "save": "formats.keras_file",
-    "train": "training.run",
+    "train": "training.entry",
 }
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -99,7 +99,9 @@ def assemble(
     if include_top:
         meaning = _MEANINGS.get(keras.activations.get(classifier_activation))
         weighing = (network.aux_weight,) * (len(outputs) - 1)
-        task = meaning and "classification"
+        # With another activation, it may yet be trained for numbers or tags.
+        is_softmax = keras.activations.get(classifier_activation) is keras.activations.softmax
+        task = "classification" if is_softmax else None
         card = Card(view, auxiliary_weights=weighing, task=task, outputs=meaning)
     attach_card(model, card)
     if weight_file:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli.flags import Values
+from keras_cnnfam.cli.startup import silenced_native_output
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.variants import VARIANTS, get_variant
 
@@ -32,7 +33,8 @@ def is_path(model: str, weights: str | None = None) -> bool:
 
 def open_trained(model: str, weights: str | None) -> "keras.Model":
     if is_path(model, weights):
-        return cf.load(model)
+        with silenced_native_output():  # of an export's runtime
+            return cf.load(model)
     if not weights and get_variant(model.partition(".")[0]).builder:
         return cf.create_model(model)  # the user's builder loads any weights itself
     return cf.create_model(model, weights=weights or (model if "." in model else "imagenet"))

@@ -27,8 +27,10 @@ DataLike: TypeAlias = PathLike | Source | Mapping[str, Any] | Sequence[Any]
 
 def as_data(data: DataLike, classes: int | None = None) -> PathLike | Source:
     """Open arrays that are in memory. A path is left for the caller to open."""
-    if isinstance(data, str | os.PathLike | Source):
+    if isinstance(data, str | Path | Source):
         return data
+    if isinstance(data, os.PathLike):
+        return os.fspath(data)
     if isinstance(data, tuple | list) and len(data) == 2:
         is_nested = all(isinstance(each, tuple) and len(each) == 2 for each in data)
         keys, values = (

@@ -144,7 +144,7 @@ def _opened(operation: Any, args: Any, kwargs: dict[str, Any], is_deep: bool) ->
     if isinstance(operation, keras.Model) and getattr(operation, "inputs", None):
         return functional_view(operation)
     is_users = not type(operation).__module__.startswith("keras.") and is_deep
-    if not (isinstance(operation, Block) or (is_users and len([*all_layers(operation)]) > 1)):
+    if not (isinstance(operation, Block) or (is_users and len(all_layers(operation)) > 1)):
         return None
     inputs = tree.map_structure(lambda x: keras.Input(x.shape[1:], dtype=x.dtype), args[0])
     if isinstance(operation, Block):

@@ -1,17 +1,18 @@
 """The layers inside a model, through its nested models and blocks."""
 
-from collections.abc import Iterator
-
 import keras
 
 from keras_cnnfam.layers.block import Block
 
 
-def all_layers(layer: keras.Layer) -> Iterator[keras.Layer]:
-    """Yield `layer` and everything in it, also inside the user's own layers."""
-    yield layer
-    for child in _children(layer) or _held_layers(layer):
-        yield from all_layers(child)
+def all_layers(outermost: keras.Layer) -> list[keras.Layer]:
+    """Return the layer and everything in it, each once, also inside the user's own layers."""
+    found, waiting = dict[keras.Layer, None](), [outermost]
+    while waiting:
+        if (layer := waiting.pop()) not in found:
+            found[layer] = None
+            waiting += reversed(_children(layer) or _held_layers(layer))
+    return list(found)
 
 
 def leaf_layers(model: keras.Layer) -> list[keras.Layer]:
@@ -21,8 +22,7 @@ def leaf_layers(model: keras.Layer) -> list[keras.Layer]:
 
 
 def batch_norms(model: keras.Model) -> list[keras.layers.BatchNormalization]:
-    layers = dict.fromkeys(all_layers(model))
-    return [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+    return [x for x in all_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
 
 
 def _children(layer: keras.Layer) -> list[keras.Layer]:
@@ -34,4 +34,4 @@ def _children(layer: keras.Layer) -> list[keras.Layer]:
 def _held_layers(layer: keras.Layer) -> list[keras.Layer]:
     values = vars(layer).values()
     held = (x for each in values for x in (each if isinstance(each, list | tuple) else [each]))
-    return list(dict.fromkeys(x for x in held if isinstance(x, keras.Layer)))
+    return [x for x in held if isinstance(x, keras.Layer)]

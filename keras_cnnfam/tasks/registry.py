@@ -92,13 +92,16 @@ def _by_last_layers(model: keras.Model, card: Card | None, logits: str) -> type[
     loss = getattr(model, "loss", None)
     loss_name = str(getattr(loss, "name", getattr(loss, "__name__", loss or ""))).lower()
     is_for_classes = any(kind in loss_name for kind in ("crossentropy", "bce", "cce", "kl"))
-    if (card and card.class_names) or (last := ending(served)) in ("softmax", "logits"):
+    if (card and card.class_names) or (last := ending(served)) == "softmax":
         return Classification
     if any(kind in loss_name for kind in ("error", "mse", "mae", "huber", "cos")):
         return Unknown  # a regression
+    has_several = served.outputs[0].shape[-1] > 1
     if logits == "any" or last == "sigmoid" or (logits == "linear" and is_for_classes):
         return Classification
-    if logits == "linear" and last == "linear" and served.outputs[0].shape[-1] > 1:
+    if last == "logits" and (has_several or is_for_classes):
+        return Classification
+    if logits == "linear" and last == "linear" and has_several:
         warnings.warn(
             f"{model.name} does not say what its outputs mean, so they are read as class logits. "
             "Give class_names to `save`; or for plain numbers, the task 'outputs'.",

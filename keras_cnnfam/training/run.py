@@ -1,4 +1,4 @@
-"""From a recipe to a finished run folder."""
+"""Carrying out a run: its folder, resuming, the workers' agreement, and what it leaves."""
 
 import importlib.util
 import json
@@ -6,7 +6,6 @@ import platform
 import sys
 import zlib
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,17 +14,12 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, as_data
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.formats.keras_file import is_whole, save
-from keras_cnnfam.recipes import RecipeLike, get_recipe
-from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.registry import TaskLike, make_task
 from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.manifest import manifest_of
 from keras_cnnfam.training.options import Options
@@ -33,74 +27,6 @@ from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.trainer import Trainer
 
 Callbacks = Sequence[keras.callbacks.Callback]
-
-
-def train(
-    recipe: RecipeLike,
-    out: PathLike | None,
-    *,
-    task: TaskLike = "classification",
-    model: ModelOrBuilder | None = None,
-    data: DataLike | None = None,
-    strategy: Any = "auto",
-    tpu: str | None = None,
-    precision: str = "auto",
-    xla: bool | None = None,
-    steps_per_call: int | None = None,
-    checkpoint_minutes: float = Options.checkpoint_minutes,
-    worker_timeout: float = Options.worker_timeout,
-    tensorboard: bool = False,
-    callbacks: Callbacks = (),
-    verbose: bool = True,
-) -> dict[str, Any]:
-    """Run a recipe into the folder `out`, and return what its `metrics.json` holds.
-
-    Called again, an interrupted run goes on from its last checkpoint, and a finished one is left
-    as it is. A folder that holds anything else is refused. Seeds Keras's global generator.
-
-    Args:
-        recipe: A name, a `Recipe` or a file, as for `get_recipe`.
-        out: The run folder, local or `gs://`. `load(out)` opens the trained model. With None
-            nothing is written or resumed; to keep the model, pass a task and read its `model`.
-        task: What to learn: a `tasks.Task`, its class, or its name.
-        model: In place of the recipe's: your own model, of which a copy is trained, or a function
-            that builds one, as for `register_model`.
-        data: Replaces the recipe's data: what `data.load` takes or gives.
-        strategy: "auto" (the workers in `TF_CONFIG`, or else every GPU), "mirrored",
-            "multi_worker", "tpu", or a `tf.distribute.Strategy`.
-        tpu: The TPU's name or address; by default the local one.
-        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16". What is saved is always
-            float32.
-        xla: Compile the step; by default on accelerators.
-        steps_per_call: Steps between returns to Python. By default 1 on a CPU or with
-            `callbacks`, and more on accelerators.
-        checkpoint_minutes: Time between checkpoints within an epoch.
-        worker_timeout: Seconds to wait for the other workers to arrive.
-        tensorboard: Also log the history for TensorBoard.
-        callbacks: Keras callbacks, which get the training, epoch and test events.
-        verbose: Show progress.
-
-    Raises:
-        UsageError: Before anything is written, for a mistake in the recipe, data or folder.
-        TrainingDiverged: When the loss stops being finite.
-        MemoryError: With the `accumulation` to try.
-        WorkerLost: When a worker never arrives or is lost.
-        KeyboardInterrupt, SystemExit: On Ctrl-C and SIGTERM, after a checkpoint.
-    """
-    recipe, data = get_recipe(recipe), None if data is None else as_data(data)
-    source = data if isinstance(data, Source) else None
-    if data is not None:
-        recipe = apply_overrides(recipe, {"data.source": str(data)})
-    steps_per_call = 1 if callbacks and steps_per_call is None else steps_per_call
-    pacing = (steps_per_call, checkpoint_minutes, worker_timeout)
-    options = Options(strategy, tpu, precision, xla, *pacing, tensorboard)
-    chosen = make_task(task)
-    with ExitStack() as stack:
-        if model is not None:
-            recipe = with_model(recipe, stack.enter_context(registered(model)), model)
-        if out is not None:
-            RunFolder(out).check_recipe(recipe)  # before the wait for any workers
-        return Run(make_engine(options), verbose, callbacks).carry_out(recipe, chosen, source, out)
 
 
 def make_engine(options: Options) -> Engine:
@@ -147,10 +73,9 @@ class Run:
                     metrics = self._in_folder(recipe, task, source, folder)
         result = f"Test {task.describe_result(metrics)} (epoch {metrics['kept_epoch']})."
         if folder and self.exports:
-            export = f"To serve it: cnnfam export {folder.path} --out"
-            result += (
-                f" {'SavedModel:' if folder.saved_model.exists() else export} {folder.saved_model}"
-            )
+            advice = f"To serve it: cnnfam export {folder.path} --out"
+            lead = "SavedModel:" if folder.saved_model.exists() else advice
+            result += f" {lead} {folder.saved_model}"
         self._say(result)
         return metrics
 
@@ -186,12 +111,8 @@ class Run:
         )
         if engine.is_chief:
             runtime = {**engine.describe(), "accumulation": recipe.accumulation, **choices}
-            folder.begin(
-                recipe,
-                data_record,
-                {"runtime": runtime, "versions": _versions()},
-                manifest_of(task.data),
-            )
+            setting = {"runtime": runtime, "versions": _versions()}
+            folder.begin(recipe, data_record, setting, manifest_of(task.data))
         engine.gather(0)
         folder.await_record(engine.options.worker_timeout)
         trainer.restore()

@@ -209,6 +209,15 @@ def test_the_loss_tells_numbers_from_logits(loss, key):
         assert key in next(cf.predict(model, IMAGES))
 
 
+@pytest.mark.parametrize(("outputs", "loss"), [(1, None), (3, "mae")])
+def test_our_own_head_can_be_a_regression(outputs, loss):
+    model = cf.create_model(
+        "resnet8", classes=outputs, classifier_activation=None, input_shape=(SIDE, SIDE, 3)
+    )
+    model.compile("sgd", loss)
+    assert_close(predicted(model)["outputs"], infer(model, IMAGES))
+
+
 @pytest.mark.slow
 def test_mobilenet_tests_as_it_trains_after_a_short_fit():
     labels = np.arange(80) % 5

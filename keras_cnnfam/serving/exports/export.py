@@ -86,7 +86,9 @@ def export(
     exported.require_layers(model := open_model(model))
     if class_names is not None or view is not None:
         card = describe(model, class_names, view)
-        attach_card(model := functional_view(model), card)  # which leaves the user's as it is
+        loss, model = getattr(model, "loss", None), functional_view(model)
+        model.loss = loss
+        attach_card(model, card)  # and not to the user's own
 
     # On the CPU, since accelerators round float32 coarsely. Checked in a scratch folder, since
     # TensorFlow cannot load from every path.

@@ -1,0 +1,83 @@
+"""`train`: from a recipe, and whatever the caller puts in place of its parts, to a run."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.sources import DataLike, as_data
+from keras_cnnfam.data.split import Source
+from keras_cnnfam.recipes import RecipeLike, get_recipe
+from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.tasks.registry import TaskLike, make_task
+from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
+from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.run import Callbacks, Run, make_engine
+from keras_cnnfam.training.run_folder import RunFolder
+
+
+def train(
+    recipe: RecipeLike,
+    out: PathLike | None,
+    *,
+    task: TaskLike = "classification",
+    model: ModelOrBuilder | None = None,
+    data: DataLike | None = None,
+    strategy: Any = "auto",
+    tpu: str | None = None,
+    precision: str = "auto",
+    xla: bool | None = None,
+    steps_per_call: int | None = None,
+    checkpoint_minutes: float = Options.checkpoint_minutes,
+    worker_timeout: float = Options.worker_timeout,
+    tensorboard: bool = False,
+    callbacks: Callbacks = (),
+    verbose: bool = True,
+) -> dict[str, Any]:
+    """Run a recipe into the folder `out`, and return what its `metrics.json` holds.
+
+    Called again, an interrupted run goes on from its last checkpoint, and a finished one is left
+    as it is. A folder that holds anything else is refused. Seeds Keras's global generator.
+
+    Args:
+        recipe: A name, a `Recipe` or a file, as for `get_recipe`.
+        out: The run folder, local or `gs://`. `load(out)` opens the trained model. With None
+            nothing is written or resumed; to keep the model, pass a task and read its `model`.
+        task: What to learn: a `tasks.Task`, its class, or its name.
+        model: In place of the recipe's: your own model, of which a copy is trained, or a function
+            that builds one, as for `register_model`.
+        data: Replaces the recipe's data: what `data.load` takes or gives.
+        strategy: "auto" (the workers in `TF_CONFIG`, or else every GPU), "mirrored",
+            "multi_worker", "tpu", or a `tf.distribute.Strategy`.
+        tpu: The TPU's name or address; by default the local one.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16". What is saved is always
+            float32.
+        xla: Compile the step; by default on accelerators.
+        steps_per_call: Steps between returns to Python. By default 1 on a CPU or with
+            `callbacks`, and more on accelerators.
+        checkpoint_minutes: Time between checkpoints within an epoch.
+        worker_timeout: Seconds to wait for the other workers to arrive.
+        tensorboard: Also log the history for TensorBoard.
+        callbacks: Keras callbacks, which get the training, epoch and test events.
+        verbose: Show progress.
+
+    Raises:
+        UsageError: Before anything is written, for a mistake in the recipe, data or folder.
+        TrainingDiverged: When the loss stops being finite.
+        MemoryError: With the `accumulation` to try.
+        WorkerLost: When a worker never arrives or is lost.
+        KeyboardInterrupt, SystemExit: On Ctrl-C and SIGTERM, after a checkpoint.
+    """
+    recipe, data = get_recipe(recipe), None if data is None else as_data(data)
+    source = data if isinstance(data, Source) else None
+    if data is not None:
+        recipe = apply_overrides(recipe, {"data.source": str(data)})
+    steps_per_call = 1 if callbacks and steps_per_call is None else steps_per_call
+    pacing = (steps_per_call, checkpoint_minutes, worker_timeout)
+    options = Options(strategy, tpu, precision, xla, *pacing, tensorboard)
+    chosen = make_task(task)
+    with ExitStack() as stack:
+        if model is not None:
+            recipe = with_model(recipe, stack.enter_context(registered(model)), model)
+        if out is not None:
+            RunFolder(out).check_recipe(recipe)  # before the wait for any workers
+        return Run(make_engine(options), verbose, callbacks).carry_out(recipe, chosen, source, out)
