@@ -12,6 +12,15 @@ import numpy as np
 import keras_cnnfam as cf
 
 CNNFAM = "import sys; from keras_cnnfam.cli.main import main; sys.exit(main())"
+# The start of a program that cannot import TensorFlow.
+NO_TENSORFLOW = """
+import sys
+class Absent:
+    def find_spec(name, *_):
+        if name == "tensorflow":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, Absent)
+"""
 TINY = {"data.image_size": 14, "batch_size": 16, "epochs": 2}
 
 

@@ -97,8 +97,8 @@ def _copy_from_hub(repository: str, target: Path) -> str:
         file = Path(hub.hf_hub_download(repository, _HUB_FILE, force_download=is_retry))
         shutil.copyfile(file, target)
         if not declared or matches_checksum(target, declared):
-            return declared
-    file.unlink()  # we have just downloaded it, and offline nothing could tell that it is bad
+            break
+        file.unlink()  # or it would be used again, and offline nothing could tell that it is bad
     return declared
 
 

@@ -13,7 +13,15 @@ import pytest
 import tensorflow as tf
 from keras import ops
 from PIL import Image
-from runs import assert_same_weights, checkpoint_steps, history, outcome, untimed, wait_until
+from runs import (
+    NO_TENSORFLOW,
+    assert_same_weights,
+    checkpoint_steps,
+    history,
+    outcome,
+    untimed,
+    wait_until,
+)
 from support import ROOT, infer, open_runner
 
 import keras_cnnfam as cf
@@ -27,8 +35,7 @@ HandAngle, RECIPE = EXAMPLE["HandAngle"], EXAMPLE["RECIPE"]
 QUICK = {"precision": "float32", "verbose": False}
 SHORT = apply_overrides(RECIPE, {"steps": 3, "keep": "last"})
 WITHOUT_TENSORFLOW = (
-    "import runpy, sys; sys.modules['tensorflow'] = None; del sys.argv[0];"
-    "runpy.run_path(sys.argv[0], run_name='__main__')"
+    NO_TENSORFLOW + "import runpy; runpy.run_path(sys.argv.pop(1), None, '__main__')"
 )
 
 

@@ -12,6 +12,7 @@ import pytest
 import tensorflow as tf
 from runs import (
     CNNFAM,
+    NO_TENSORFLOW,
     AtEpoch,
     assert_same_weights,
     checkpoint_steps,
@@ -34,7 +35,7 @@ from keras_cnnfam.training.options import Options
 
 ON_JAX = {
     "env": {"KERAS_BACKEND": "jax", "JAX_NUM_CPU_DEVICES": "2"},
-    "program": f"import sys; sys.modules['tensorflow'] = None; {CNNFAM}",
+    "program": NO_TENSORFLOW + CNNFAM,
 }
 PLAIN = Data("x.npz", 4, 8, "none")
 
