@@ -44,6 +44,7 @@ def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path, mon
     """With all images in one batch, the backends' different shuffles do not matter."""
     settings = {"batch_size": 100, "data.holdout": 0, "keep": "last", "epochs": 4}
     settings |= {"data.augmentation": "none", "data.label_smoothing": 0.1, "optimizer.lr": 0.02}
+    settings["model_args.activation"] = "silu"  # at the kink of a ReLU, rounding would grow
     recipe, options = tiny_recipe(small_npz, **settings), {"precision": "float32", "verbose": False}
     stays, moves = tmp_path / "stays", tmp_path / "moves"
     with pytest.raises(KeyboardInterrupt):
