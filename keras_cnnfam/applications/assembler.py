@@ -73,7 +73,11 @@ def assemble(
     if include_preprocessing:
         if weight_file and mean is None and std is None:
             mean, std = weight_file.statistics()
-        x = normalization(network.input, shape, mean, std, parts)(x)
+        layer = normalization(network.input, shape, mean, std, parts)
+        is_fed = not any(x is each for each in keras.tree.flatten(sources))
+        if is_fed and layer.name in (each.name for each in keras.Model(sources, x).layers):
+            layer.name += "_of_backbone"  # Keras gives the user's own such layer the same name
+        x = layer(x)
     elif mean is not None or std is not None:
         raise UsageError("mean and std have no effect with include_preprocessing=False.")
     parts.first_conv_fixes += [(x, network.border_kernel)] * (network.border_kernel is not None)

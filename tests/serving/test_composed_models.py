@@ -16,7 +16,7 @@ IMAGES = pixels(4, SIDE, SIDE, 3)
 
 
 def adapted():
-    layer = layers.Normalization()
+    layer = layers.Normalization(name="normalization")  # as Keras names a process's first
     layer.adapt(IMAGES * [1, 0.5, 0.25] + 40)
     return layer
 
@@ -224,5 +224,5 @@ def test_mobilenet_tests_as_it_trains_after_a_short_fit():
     images = pixels(80, 32, 32, 3) / 2 + 25 * labels[:, None, None, None]
     model = cf.applications.MobileNet(alpha=0.25, input_shape=(32, 32, 3), classes=5)
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
-    trained = model.fit(images, labels, batch_size=40, epochs=100, verbose=0).history["accuracy"]
-    assert model.evaluate(images, labels, verbose=0)[1] > trained[-1] - 0.1 > 0.8
+    trained = model.fit(images, labels, batch_size=80, epochs=200, verbose=0).history["accuracy"]
+    assert model.evaluate(images, labels, verbose=0)[1] > trained[-1] - 0.03 > 0.9
