@@ -29,7 +29,7 @@ ADAM_RATES = {"squeezenet": 1e-3, "lenet": 1e-3, "allcnn": 3e-4, **dict.fromkeys
 ADAM_RATES |= dict.fromkeys(("alexnet", "vgg", "googlenet"), 1e-4)
 
 
-@families(slow=set(FAMILIES) - {"resnet"})
+@families(slow=FAMILIES)
 def test_overfits_64_images_on_three_seeds(family):
     images, labels = fashion(64)
     side = small_side(family)

@@ -28,6 +28,7 @@ def fit(model):
     "arguments",
     [{"dropout": 0.2}, pytest.param({"bottleneck": False, "depth": 10}, marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_training_gives_the_same_weights_and_statistics(arguments):
     ordinary, efficient = twins(**arguments)
     before = ordinary.get_layer("block1_layer1_3x3_bn").get_weights()

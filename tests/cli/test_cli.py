@@ -59,6 +59,7 @@ def test_the_quick_start(tmp_path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the trap is x86's")
+@pytest.mark.slow
 def test_a_last_batch_of_one_avoids_onednns_reference_convolution(small_npz, tmp_path):
     settings = ["data.image_size=14", "batch_size=16", "steps=2", "test.protocols=dense"]
     done = cnnfam(

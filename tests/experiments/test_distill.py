@@ -43,6 +43,7 @@ def test_a_classifiers_embedding_is_what_its_head_reads():
     np.testing.assert_allclose(infer(embedder_of(colour_model("rgb")), images), [[1, 2, 3]] * 2)
 
 
+@pytest.mark.slow
 def test_unlabelled_photos_teach_a_student_of_another_size(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(tmp_path)

@@ -72,6 +72,7 @@ def test_grids_as_typed():
     }
 
 
+@pytest.mark.slow
 def test_shares_failures_and_a_growing_grid_on_a_users_model(small_npz, tmp_path):
     def build(width):
         steps = [keras.layers.Rescaling(1 / 255), keras.layers.Flatten(), keras.layers.Dense(width)]

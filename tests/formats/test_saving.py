@@ -45,6 +45,7 @@ OTHERS = [family for family in FAMILIES if family not in (*QUICK, *INCEPTIONS)]
         pytest.param(INCEPTIONS, (75, 80), id="inception", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_every_family_reloads_and_exports_with_the_same_outputs(members, size, tmp_path):
     many = pixels(CALIBRATION_IMAGES, *size, 3)
     images, expected = many[:3], {}

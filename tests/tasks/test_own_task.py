@@ -118,6 +118,7 @@ def test_commands_find_the_task_by_its_module_alone(run, noon, tmp_path, capsys,
     assert float(capsys.readouterr().out.split("degrees ")[1]) == pytest.approx(90, abs=10)
 
 
+@pytest.mark.slow
 def test_compression_wraps_it(run, tmp_path):
     options = {"sparsity": 0.85, "bits": 32, "prune_epochs": 2, **QUICK}
     errors = {r["stage"]: r["degrees_off"] for r in cf.compress(run, tmp_path, **options)["rows"]}
@@ -127,6 +128,7 @@ def test_compression_wraps_it(run, tmp_path):
     assert (np.concatenate(kernels) == 0).mean() == pytest.approx(0.85, abs=0.001)
 
 
+@pytest.mark.slow
 def test_distillation_wraps_it(run, tmp_path):
     recipe = apply_overrides(RECIPE, {"epochs": 2})
     metrics = cf.distill(run, "resnet8", "drawn", tmp_path, recipe=recipe, **QUICK)

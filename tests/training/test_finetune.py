@@ -70,6 +70,7 @@ def test_only_the_last_two_stages_change_at_a_rate_that_suits_them(start, run):
     assert 0.5 < history(run)[1]["learning_rate"] / (0.0065 * size) < 1
 
 
+@pytest.mark.slow
 def test_a_run_from_before_staged_unfreezing_keeps_its_defaults(start, tmp_path):
     earlier = {"transfer.stages": None, "transfer.body_lr": None, "transfer.head_fraction": 0.3}
     metrics = cf.finetune(
@@ -83,6 +84,7 @@ def test_a_run_from_before_staged_unfreezing_keeps_its_defaults(start, tmp_path)
     assert cf.finetune(out=tmp_path, **start) == metrics
 
 
+@pytest.mark.slow
 def test_harmful_unfreezing_leaves_the_heads_model(start, tmp_path):
     metrics = cf.finetune(out=tmp_path, overrides={"optimizer.lr": 0.3}, **start)
     assert history(tmp_path)[-1]["val_accuracy"] < 1
@@ -103,6 +105,7 @@ def test_the_refitted_head_is_that_of_all_but_the_test_images(start, run):
     assert errors[0] < 1e-3 < errors[1]
 
 
+@pytest.mark.slow
 def test_a_clearly_worse_solved_head_leaves_the_trained_one(start, tmp_path, monkeypatch):
     solve, trained = HeadFit.solve, []
 

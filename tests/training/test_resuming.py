@@ -97,6 +97,7 @@ def test_signals_and_damage_within_epochs_change_nothing(recipe, whole, tmp_path
 @pytest.mark.parametrize(
     ("kills", "epochs"), [(2, 6), pytest.param(20, 40, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_sigkill_at_random_moments_changes_nothing(kills, epochs, small_npz, tmp_path, rng):
     settings, whole, broken = STATEFUL | {"epochs": epochs}, tmp_path / "whole", tmp_path / "broken"
     unbroken, cut_checkpoints = start_training(small_npz, whole, settings), 0

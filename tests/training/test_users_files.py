@@ -77,6 +77,7 @@ def test_a_builder_trains_on_arrays_through_the_users_own_op(monkeypatch):
     assert main(["evaluate", "run"]) == 2  # the arrays are not in the run
 
 
+@pytest.mark.slow
 def test_a_users_backbone_is_fine_tuned_as_a_copy_under_a_new_head(tmp_path):
     photos = write_colours(tmp_path / "photos", dict.fromkeys("rgb", 12))
     backbone = randomize_statistics(cf.create_model("resnet8", include_top=False, pooling="avg"))
