@@ -23,7 +23,7 @@ from keras_cnnfam.zoo.variants import list_models, register_model
 if TYPE_CHECKING:
     from keras_cnnfam import applications, data, layers, studies, tasks, training
     from keras_cnnfam.applications.by_name import create_model
-    from keras_cnnfam.applications.from_peers import import_weights
+    from keras_cnnfam.applications.importing import import_weights
     from keras_cnnfam.experiments.compression.compressing import compress
     from keras_cnnfam.experiments.distillation.distilling import distill
     from keras_cnnfam.experiments.sweeps.sweeping import sweep
@@ -60,7 +60,7 @@ _HOMES = {
     "export": "serving.exports.export",
     "features": "graph.features",
     "finetune": "training.finetuning",
-    "import_weights": "applications.from_peers",
+    "import_weights": "applications.importing",
     "create_model": "applications.by_name",
     "load": "formats.loading",
     "predict": "serving.prediction",

@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import keras
@@ -15,6 +16,14 @@ tf.config.set_logical_device_configuration(
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def collected(request):
+    """Graphs of the large networks lie in reference cycles, and would add up to tens of GB."""
+    yield
+    if request.node.get_closest_marker("slow"):
+        gc.collect()
 
 
 @pytest.fixture

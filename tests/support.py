@@ -35,13 +35,14 @@ FAMILIES = {
     "vgg": ("vgg11", {}),
     "allcnn": ("allcnn", {}),
     "googlenet": ("googlenet", {}),
+    "inception_v2": ("inception_v2", {}),
     "inception_v3": ("inception_v3", {"bn_momentum": 0.9}),
     "inception_v4": ("inception_v4", {"bn_momentum": 0.9}),
     "inception_resnet": ("inception_resnet_v2", {"bn_momentum": 0.9}),
     "nasnet": ("nasnet_cifar", {"cells": 1, "filters": 4}),
 }
 # These have no small member.
-INCEPTIONS = ("inception_v3", "inception_v4", "inception_resnet")
+INCEPTIONS = ("inception_v2", "inception_v3", "inception_v4", "inception_resnet")
 # With fewer, BN on 1x1 maps divides by almost nothing, and rounding shows in the third digit.
 CALIBRATION_IMAGES = 24
 _LEAST_SIDES = {"alexnet": 39, **dict.fromkeys(INCEPTIONS, 75)}

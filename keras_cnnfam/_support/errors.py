@@ -44,6 +44,9 @@ LIMITS = {
     **dict.fromkeys(("test.crop_size", "Each of test.scales", "Each of scales"), 16_384),
     **dict.fromkeys(("filters", "base_e", "incr_e", "The number of input channels"), 16_384),
     **dict.fromkeys(("classes", "batch_size", "accumulation", "steps_per_call"), 1_000_000),
+    **dict.fromkeys(("pyramid", "head_width", "image_width", "longest_side", "longest"), 16_384),
+    **dict.fromkeys(("max_detections", "proposals", "training_proposals"), 20_000),
+    **{"regions_sampled": 20_000, "region_size": 100, "head_kernel": 15},
     **dict.fromkeys(("epochs", "prune_epochs", "share_epochs"), 1_000_000),
 }
 _LARGEST_INTEGER = 2**40

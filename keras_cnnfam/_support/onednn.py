@@ -63,12 +63,13 @@ def fewest_images() -> int:
 
 
 def run_padded(function: Callable[[Any], Any], images: Any) -> Any:
-    """Return `function(images)`. A lone image is doubled where that is faster."""
+    """Return `function` of a batch, or a dict of them. A lone image is doubled if that pays."""
     import keras
 
-    if images.shape[0] is None or images.shape[0] >= fewest_images():
+    count = keras.tree.flatten(images)[0].shape[0]
+    if count is None or count >= fewest_images():
         return function(images)
-    results = function(keras.ops.concatenate([images, images]))
+    results = function(keras.tree.map_structure(lambda x: keras.ops.concatenate([x, x]), images))
     return keras.tree.map_structure(lambda each: each[:1], results)
 
 

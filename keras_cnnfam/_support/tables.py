@@ -27,7 +27,7 @@ def format_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric:
 
 
 def describe_score(key: str) -> str:
-    return re.sub(r"^top(?=\d)", "top-", key).replace("_", " ")
+    return "AP" if key == "ap" else re.sub(r"^top(?=\d)", "top-", key).replace("_", " ")
 
 
 def write_csv(path: Path, header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:

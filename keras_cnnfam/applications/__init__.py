@@ -6,7 +6,7 @@ Editors read their arguments from __init__.pyi, which tools/constructor_stubs.py
 import importlib
 
 _FAMILIES = "alexnet allcnn densenet googlenet inception lenet mobilenet nasnet resnet resnet_v2"
-_FAMILIES += " resnext senet squeezenet vgg"
+_FAMILIES += " resnext senet squeezenet vgg inception_v2 detection"
 # The names that keras.applications gives some of these modules.
 _ALIASES = {"inception_v3": "inception", "inception_resnet_v2": "inception", "resnet50": "resnet"}
 _ALIASES |= {"vgg16": "vgg", "vgg19": "vgg"}

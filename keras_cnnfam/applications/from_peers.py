@@ -1,4 +1,4 @@
-"""Models from the arrays of torchvision, timm and keras.applications."""
+"""Classifiers from the arrays of torchvision, timm and keras.applications."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -22,30 +22,15 @@ from keras_cnnfam.zoo.pretrained import IMAGENET_CLASSES, Checkpoint
 _LIBRARIES = {"keras.applications": "keras", "keras_applications": "keras", "tv": "torchvision"}
 
 
-def import_weights(
+def import_classifier(
     name: str,
     state_dict: Any,
     input_shape: Sequence[int | None] | None = None,
-    *,
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
     **arguments: Any,
 ) -> keras.Model:
-    """Our model for another library's weights, with that library's graph details and preprocessing.
-
-    Arrays are matched by name. A missing, extra or misshapen one is named in the error. The
-    number of classes is that of the arrays.
-
-    Args:
-        name: Such as "torchvision/resnet50", "timm/seresnet50" or "keras/InceptionV3". A timm
-            name may have a tag from the catalogue, which brings that checkpoint's preprocessing.
-        state_dict: Arrays or tensors by name; the library's model itself; or a file:
-            safetensors, from `torch.save` (read without running code), or Keras weights.
-        input_shape: (height, width, channels); by default the library's.
-        mean: The mean that the weights were trained with, in 0..255, if not the library's.
-        std: Likewise.
-        **arguments: For our constructor, such as `include_top` or `classifier_activation`.
-    """
+    """Do what `import_weights` does, for a classifier."""
     peer = _find_peer(name)
     peer = replace(
         peer,
@@ -54,7 +39,7 @@ def import_weights(
             _statistic("std", std, peer.statistics[1]),
         ),
     )
-    arrays = tidy(_as_mapping(state_dict, peer), peer)
+    arrays = tidy(as_mapping(state_dict, peer), peer)
     if peer.read_graph:
         peer = replace(peer, graph={**peer.graph, **peer.read_graph(arrays, arguments)})
     classes = classifier_size(peer, arrays)
@@ -72,11 +57,12 @@ def import_weights(
     return create_model(peer.model, weights=checkpoint, input_shape=input_shape, **arguments)
 
 
-def _find_peer(name: str) -> Peer:
-    def folded(text: str) -> str:
-        library, _, model = text.strip().lower().partition("/")
-        return f"{_LIBRARIES.get(library, library)}/{model.replace('_', '')}"
+def folded(name: str) -> str:
+    library, _, model = name.strip().lower().partition("/")
+    return f"{_LIBRARIES.get(library, library)}/{model.replace('_', '')}"
 
+
+def _find_peer(name: str) -> Peer:
     known = dict(PEERS)
     for record in records().values():
         if record.location.startswith(HUB_PREFIX):
@@ -97,7 +83,7 @@ def _statistic(name: str, given: ArrayLike | None, usual: tuple[float, ...]) -> 
     return values * len(usual) if len(values) == 1 else values
 
 
-def _as_mapping(source: Any, peer: Peer) -> Mapping[str, Any]:
+def as_mapping(source: Any, peer: Peer) -> Mapping[str, Any]:
     if isinstance(source, Mapping):
         inner = source.get("state_dict", source.get("model"))
         return inner if isinstance(inner, Mapping) else source

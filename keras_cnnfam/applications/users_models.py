@@ -13,6 +13,7 @@ from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import image_shape
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.layers.parts import Parts
 from keras_cnnfam.zoo.variants import Variant
 
@@ -48,6 +49,8 @@ def build_users_model(
     ):
         raise UsageError(f"{name} takes images of {found}, not {shape}. Give it an input_shape.")
 
+    if detections_layer(model):
+        return model
     may_need_a_head = wanted.get("include_top", True) and "classes" in left_out & arguments.keys()
     if may_need_a_head and model.outputs[0].shape[1:] != (wanted["classes"],):
         model = _with_top_as_wanted(model, False, 0)  # its own head is for other classes

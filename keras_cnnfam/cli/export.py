@@ -51,7 +51,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         )
     if values.int8:
         (name, before), (_, after), *_ = report.items()
-        score = describe_score(name.removesuffix("_float")).capitalize()
+        score = describe_score(name.removesuffix("_float")).replace("top", "Top")
         result = (
             f"{score} is {before:.2%} in float and {after:.2%} in int8, "
             f"on {report['test_images']:,} images: {report['tested_on']}."

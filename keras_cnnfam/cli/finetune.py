@@ -1,6 +1,6 @@
-"""Train a classifier of your own photos, and end with a SavedModel.
+"""Train a classifier or a detector of your own photos, and end with a SavedModel.
 
-Usage: cnnfam finetune FOLDER|LABELS.csv --out DIR [--model NAME] [--weights TAG|none]
+Usage: cnnfam finetune FOLDER|LABELS|ANNOTATIONS --out DIR [--model NAME] [--weights TAG|none]
 Example: cnnfam finetune photos/ --out run
 """
 
@@ -8,14 +8,17 @@ import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli import flags
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.recipes.finetuning import finetuning_recipe
+from keras_cnnfam.recipes.finetuning import detector_choice
 
 FLAGS = (
     flags.text("out", "The run folder; by default runs/finetune.", "runs/finetune"),
-    flags.text("model", "A name from `cnnfam list`; by default resnet18.", "resnet18"),
+    flags.text("task", "classification or detection; by default what the data is for."),
+    flags.text(
+        "model", "A name from `cnnfam list`, ssd or faster_rcnn; by default resnet18.", "resnet18"
+    ),
     flags.text("weights", "A tag, file or folder, or none; by default its best.", "imagenet"),
-    flags.whole("epochs", "By default 7, or 30 from scratch."),
-    flags.whole("image_size", "By default the model's own, with 256 for a pretrained one's 224."),
+    flags.whole("epochs", "By default 7, or 30 from scratch; a detector's suit the data."),
+    flags.whole("image_size", "A classifier's side, or a detector's longer one."),
     flags.whole("seed", "Seeds the order and the augmentation.", 0),
     flags.switch("class_weights", "Make every class count alike.", False),
     *flags.TRAINING,
@@ -25,14 +28,14 @@ FLAGS = (
 def run(arguments: list[str], values: flags.Values) -> None:
     sources, overrides = flags.names_and_overrides(arguments, values)
     if len(sources) != 1:
-        raise UsageError(f"finetune takes one folder of class folders, or a CSV; got {sources}.")
-    finetuning_recipe(sources[0], values.model, values.weights)  # refuses before the slow start
+        raise UsageError(f"finetune takes one folder, CSV or annotation file; got {sources}.")
+    detector_choice(values.model, values.weights)  # refuses a wrong name before the slow start
     start_tensorflow()
     cf.finetune(
         sources[0],
         values.out,
         overrides=overrides,
         **flags.picked(values, "model weights epochs image_size class_weights skip_unreadable"),
-        **flags.picked(values, "seed"),
+        **flags.picked(values, "seed task"),
         **flags.devices(values),
     )

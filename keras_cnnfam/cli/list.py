@@ -1,6 +1,6 @@
-"""List the models, the pretrained weights or the recipes.
+"""List the models, the detectors, the pretrained weights or the recipes.
 
-Usage: cnnfam list [models|weights|recipes]
+Usage: cnnfam list [models|detectors|weights|recipes]
 Example: cnnfam list recipes
 """
 
@@ -9,11 +9,12 @@ from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.cli import flags
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.zoo.catalogue import records
-from keras_cnnfam.zoo.variants import VARIANTS
+from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
+from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS
 
 
 def run(arguments: list[str], values: flags.Values) -> None:
-    tables = {"models": _models, "weights": _weights, "recipes": _recipes}
+    tables = {"models": _models, "detectors": _detectors, "weights": _weights, "recipes": _recipes}
     subject = " ".join(arguments) or "models"
     if subject not in tables:
         raise UsageError(describe_unknown("list", subject, tables))
@@ -32,6 +33,19 @@ def _models() -> str:
         for variant in VARIANTS.values()
     ]
     headers = ("Model", "Input", "Parameters", "MMAC", "Published top-1 error")
+    return format_table(headers, rows, numeric=range(1, 4))
+
+
+def _detectors() -> str:
+    weights = {
+        each.model: f"{each.name}: AP {each.published_ap:g}, licence {each.licence}"
+        for each in DETECTOR_RECORDS.values()
+    }
+    rows = [
+        (x.name, str(x.input_size), f"{x.params:,}", f"{x.mmacs:,.1f}", weights.get(x.name, ""))
+        for x in DETECTORS.values()
+    ]
+    headers = ("Detector, of 20 classes", "Input", "Parameters", "MMAC", "Weights, as published")
     return format_table(headers, rows, numeric=range(1, 4))
 
 

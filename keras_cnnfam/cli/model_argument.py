@@ -8,7 +8,8 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli.flags import Values
 from keras_cnnfam.cli.startup import silenced_native_output
 from keras_cnnfam.zoo.catalogue import records
-from keras_cnnfam.zoo.variants import VARIANTS, get_variant
+from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
+from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS, get_variant
 
 if TYPE_CHECKING:
     import keras
@@ -19,7 +20,7 @@ _SUFFIXES = (".keras", ".cnnz")
 def is_path(model: str, weights: str | None = None) -> bool:
     """Refuses what is neither, before TensorFlow takes its seconds to start."""
     path = Path(model)
-    if model in VARIANTS or model in records():
+    if any(model in names for names in (VARIANTS, DETECTORS, records(), DETECTOR_RECORDS)):
         # A run folder may be named after its model, and then the user means their own.
         is_saved = any((path / f"model{suffix}").is_file() for suffix in _SUFFIXES)
     elif not (
@@ -37,7 +38,13 @@ def open_trained(model: str, weights: str | None) -> "keras.Model":
             return cf.load(model)
     if not weights and get_variant(model.partition(".")[0]).builder:
         return cf.create_model(model)  # the user's builder loads any weights itself
-    return cf.create_model(model, weights=weights or (model if "." in model else "imagenet"))
+    best = model if "." in model else "coco" if model.lower() in DETECTORS else "imagenet"
+    with silenced_native_output():  # of LiteRT, which reads one checkpoint
+        trained = cf.create_model(model, weights=weights or best)
+    origin = getattr(cf.Card.of(trained), "weights", None)
+    if model.lower() in DETECTORS and origin and origin not in DETECTOR_RECORDS:
+        raise UsageError(f"{origin} is a backbone's weights, and {model} would find nothing.")
+    return trained
 
 
 def path_or_model(model: str, weights: str | None) -> "str | keras.Model":

@@ -1,12 +1,14 @@
-"""Name what is in images, with pretrained weights or a model of your own.
+"""Name or find what is in images, with pretrained weights or a model of your own.
 
 Usage: cnnfam predict NAME|FILE|RUN_FOLDER|EXPORT IMAGE_OR_FOLDER... [--json] [--csv FILE]
 Example: cnnfam predict resnet18 cat.jpg
+Example: cnnfam predict ssd_mobilenet_075 photos/ --draw found/
 """
 
 import json
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +19,21 @@ import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import locate, replacing
 from keras_cnnfam._support.tables import write_csv
-from keras_cnnfam.cli import flags, model_argument
+from keras_cnnfam.cli import flags, model_argument, pictures
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
 _MOST_NUMBERS = 6
-_OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","\w+_1",[^\n]*"error"\r\n')
+_BOX_COLUMNS = ("label", "score", "xmin", "ymin", "xmax", "ymax")
+_OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","(\w+_1|label","score)",[^\n]*"error"\r\n')
 
 FLAGS = (
     flags.switch("json", "Print one JSON object a line.", False),
     flags.text("csv", "Write a table to this file, in place of the lines."),
     flags.text("task", "In place of the model's own; outputs gives its plain numbers."),
     flags.whole("top", "Labels for each image.", 5),
+    flags.number("threshold", "For a detector: the least score; by default the model's own."),
+    flags.text("draw", "For a detector: a folder for the photos with their boxes drawn."),
     flags.WEIGHTS,
 )
 
@@ -44,12 +49,16 @@ def run(arguments: list[str], values: flags.Values) -> None:
     table = values.csv and locate(values.csv)
     if table and table.exists() and not (table.is_file() and _OUR_HEADER.match(table.read_bytes())):
         raise UsageError(f"{table} exists, and is not from predict. Choose another name.")
+    drawings = _drawings(images, Path(values.draw).expanduser()) if values.draw else {}
     start_tensorflow()
     model, rows = model_argument.open_trained(name, values.weights), []
     failures = total = 0
-    for row in cf.predict(model, images, top=values.top, progress=True, task=values.task):
+    options = flags.picked(values, "top task threshold")
+    for row in cf.predict(model, list(drawings) or images, progress=True, **options):
+        if drawings and "error" not in row:
+            _draw(row, drawings[Path(row["path"])])
         if table:
-            rows.append(_cells(row))
+            rows += _box_cells(row) if "boxes" in row else [_cells(row)]
         if values.json or not table or "error" in row:
             with tqdm.external_write_mode():
                 print(json.dumps(row) if values.json else _describe(row), flush=True)
@@ -60,9 +69,41 @@ def run(arguments: list[str], values: flags.Values) -> None:
         header = [*dict.fromkeys(key for row in rows for key in row if key != "error"), "error"]
         with replacing(table) as draft:
             write_csv(draft, header, (map(row.get, header) for row in rows))
-        print(
-            printable(f"Wrote {total:,} rows to {table}."), file=sys.stderr if values.json else None
-        )
+    notes = [f"Wrote {len(rows):,} rows to {table}."] * bool(table)
+    for note in notes + [f"Drew {total - failures:,} picture(s) in {values.draw}."] * bool(
+        drawings
+    ):
+        print(printable(note), file=sys.stderr if values.json else None)
+
+
+def _drawings(images: list[str], folder: Path) -> dict[Path, Path]:
+    """Return the file to draw for each photo."""
+    if folder.is_file():
+        raise UsageError(f"--draw takes a folder, and {folder} is a file.")
+    if not (photos := pictures.photos_in([Path(image).expanduser() for image in images])):
+        raise UsageError(f"{images[0]} has no images.")
+    pictures.require_free(files := pictures.names_in(folder, photos, "_boxes.jpg"), "--draw")
+    return dict(zip(photos, files, strict=True))
+
+
+def _draw(row: dict[str, Any], file: Path) -> None:
+    from keras_cnnfam.data.pillow_decoding import decode_with_pillow
+    from keras_cnnfam.tasks.detection.drawing import Outline, colour_of, draw
+
+    if "boxes" not in row:
+        raise UsageError("--draw is for a detector. For a classifier, see `cnnfam explain`.")
+    outlines = [
+        Outline(box, f"{label} {score:.0%}", colour_of(label))
+        for label, score, box in zip(row["labels"], row["scores"], row["boxes"], strict=True)
+    ]
+    pictures.save(draw(decode_with_pillow(Path(row["path"])), outlines), file, pictures.BOXES)
+
+
+def _box_cells(row: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return a row for each box, or one of blanks for an image with none."""
+    found = zip(row["labels"], np.round(row["scores"], 6).tolist(), row["boxes"], strict=True)
+    values = [(label, score, *box) for label, score, box in found] or [(None,) * len(_BOX_COLUMNS)]
+    return [{"path": row["path"], **dict(zip(_BOX_COLUMNS, each, strict=True))} for each in values]
 
 
 def _cells(row: dict[str, Any]) -> dict[str, Any]:
@@ -78,7 +119,15 @@ def _cells(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(row: dict[str, Any]) -> str:
-    if "labels" in row:
+    if "boxes" in row and len(row["boxes"]) not in range(1, _MOST_NUMBERS + 1):
+        parts = [f"{count} {label}" for label, count in Counter(row["labels"]).most_common()]
+        parts = parts or ["nothing found"]
+    elif "boxes" in row:
+        found = zip(
+            row["labels"], row["scores"], np.round(row["boxes"]).astype(int).tolist(), strict=True
+        )
+        parts = [f"{label} {score:.1%} at {box}" for label, score, box in found]
+    elif "labels" in row:
         pairs = zip(row["labels"], row["scores"], strict=True)
         parts = [f"{label} {score:.1%}" for label, score in pairs]
     elif "error" in row:

@@ -14,12 +14,13 @@ Step = tuple[Any, ...]
 
 
 class Augmentation(NamedTuple):
-    """The training steps for a test view, then the fields of that view after its size."""
+    """The training steps for a test view, that view's fields after its size, and its kind."""
 
     steps: Callable[[View], list[Step]]
     crop_fraction: float = 1.0
     keep_aspect: bool = True
     interpolation: str = "bilinear"
+    moves_boxes: bool = False
 
 
 _FLIP, _PCA, _JITTER = ("flip",), ("pca_color",), ("color_jitter",)
@@ -43,6 +44,15 @@ def _scales(largest: int) -> Callable[[View], Step]:
     return lambda view: ("scale_jitter", view.resize, round(view.size * largest / 224))
 
 
+def _with_boxes(make: Callable[[Any, View], list[Any]]) -> Augmentation:
+    def steps(view: View) -> list[Step]:
+        from keras_cnnfam.data import box_ops  # which needs TensorFlow
+
+        return [(_OWN_OP, op) for op in (*make(box_ops, view), box_ops.in_pixels())]
+
+    return Augmentation(steps, keep_aspect=False, moves_boxes=True)
+
+
 AUGMENTATIONS = {
     "none": Augmentation(_centre),
     # `steps_of` gives this op its border and fill, which are settings of a recipe.
@@ -61,6 +71,11 @@ AUGMENTATIONS = {
     "senet": Augmentation(_area(0.08, _FLIP, ("rotate",), ("pixel_jitter",)), 224 / 256),
     "photos": Augmentation(_area(0.4, _FLIP)),
     "close_ups": Augmentation(_area(0.12, _FLIP)),
+    "boxes": _with_boxes(lambda ops, view: [ops.resize(view)]),
+    "boxes_flip": _with_boxes(lambda ops, view: [ops.resize(view), ops.flip()]),
+    "boxes_zoom": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3), ops.flip()]),
+    "ssd_crop": _with_boxes(lambda ops, view: [ops.ssd_crop(view, 1), ops.flip()]),
+    "ssd": _with_boxes(lambda ops, view: [ops.ssd_colours(), ops.ssd_crop(view, 4), ops.flip()]),
 }
 
 
@@ -75,6 +90,7 @@ def register_augmentation(name: str, ops: Iterable[Any], after: str = "none") ->
     Args:
         name: One of ours cannot be replaced.
         ops: Functions `(image, seed) -> image`, like those of `data.ops`, that keep the size.
+            After a detector's augmentation they must move no pixel, since the boxes would stay.
         after: The augmentation that they follow, which also frames the test images.
     """
     require_choice("after", after, AUGMENTATIONS)
@@ -89,14 +105,15 @@ def register_augmentation(name: str, ops: Iterable[Any], after: str = "none") ->
 def view_for(name: str, size: int) -> View:
     """How to frame test images for a model trained with the named augmentation."""
     require_choice("augmentation", name, AUGMENTATIONS)
-    return View(size, *AUGMENTATIONS[name][1:])
+    return View(size, *AUGMENTATIONS[name][1:4])
 
 
-def steps_of(name: str, size: int, padding: int = 4, mean: ArrayLike = 0.0) -> list[Step]:
-    view = view_for(name, size)
+def steps_of(name: str, size: int | View, padding: int = 4, mean: ArrayLike = 0.0) -> list[Step]:
+    require_choice("augmentation", name, AUGMENTATIONS)
+    view = size if isinstance(size, View) else view_for(name, size)
     require_int("padding", padding, minimum=0)
     steps = AUGMENTATIONS[name].steps(view)
-    if (bare := ("pad_crop", size)) not in steps:
+    if (bare := ("pad_crop", view.size)) not in steps:
         return steps
     # The zeros go around the centred image, as in the papers.
     at, centre = steps.index(bare), ("shift", -np.asarray(mean))
@@ -108,14 +125,18 @@ def make_ops(steps: Iterable[Step], library: Any) -> list[Any]:
     return [x[0] if name == _OWN_OP else getattr(library, name)(*x) for name, *x in steps]
 
 
-def augmentation(name: str, size: int, *, padding: int = 4, mean: ArrayLike = 0.0) -> list[Any]:
+def augmentation(
+    name: str, size: int | View, *, padding: int = 4, mean: ArrayLike = 0.0
+) -> list[Any]:
     """The ops of a paper's augmentation. At another size than the paper's, its scales follow.
 
     Args:
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg",
             "googlenet", "inception", "senet", or ours for fine-tuning: "photos" and "close_ups".
-        size: Side of the images that come out.
+            For boxes: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
+            (SSD-MobileNet's), or ours: "boxes_zoom".
+        size: Side of the images that come out or, for boxes, the detector's `View`.
         padding: For "pad_crop": pixels added to each side.
         mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The
             model then sees what the papers' do: the centred image, padded with zeros.

@@ -17,6 +17,7 @@ _MIX_STREAM, _SHUFFLE_STREAM, _STREAMS = 1022, 1023, 1024
 _EPOCHS = 2**20
 # Fixed, since TensorFlow's own tuning takes more memory the longer an epoch lasts.
 BATCHES_AHEAD = 2
+FILL = 115.0  # the grey around an image, which is near the mean that every model subtracts
 
 Shard = tuple[int, int]  # a worker's index, and the number of workers
 WHOLE = (0, 1)
@@ -91,11 +92,20 @@ def augmented_batches(
         _epoch_number(epoch, first_epoch)
         .flat_map(without_autograph(one_epoch))
         .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
-        .batch(len(rows), drop_remainder=True)
+        .apply(lambda examples: in_batches(examples, len(rows)))
         .map(finish)
         .apply(tf.data.experimental.assert_cardinality(steps - first_step))
         .prefetch(BATCHES_AHEAD)
     )
+
+
+def in_batches(examples: tf.data.Dataset, size: int, is_full: bool = True) -> tf.data.Dataset:
+    """Images with boxes may differ in size, and are then padded at the bottom and right."""
+    specs = examples.element_spec
+    if "boxes" not in specs or specs["image"].shape.is_fully_defined():
+        return examples.batch(size, drop_remainder=is_full)
+    fills = {name: tf.cast(FILL * (name == "image"), spec.dtype) for name, spec in specs.items()}
+    return examples.padded_batch(size, padding_values=fills, drop_remainder=is_full)
 
 
 def framed_examples(

@@ -20,7 +20,7 @@ _OUTNUMBERED_BY = 10
 def load_files(listing: Listing, origin: Path, skip_unreadable: bool) -> Source:
     if "train" not in listing:
         raise UsageError(f"{origin} has no training images.")
-    examples = _without_leaks(check_files(listing, origin, skip_unreadable))
+    examples = without_leaks(check_files(listing, origin, skip_unreadable))
     counts = Counter(name for _, name in examples["train"])
     for role, members in examples.items():
         for file, name in members:
@@ -58,7 +58,9 @@ def check_files(
             strays.append(str(path))
 
     if strays:
-        warnings.warn(f"Not images, so left out: {count_and_list(strays)}.", stacklevel=2)
+        has_boxes = any(name.lower().endswith((".xml", ".json", ".txt")) for name in strays)
+        hint = " If they hold boxes to learn, give --task detection." * has_boxes
+        warnings.warn(f"Not images, so left out: {count_and_list(strays)}.{hint}", stacklevel=2)
     if skip_unreadable or len(unreadable) > 1:
         for each in unreadable:
             warnings.warn(
@@ -75,7 +77,7 @@ def check_files(
     return examples
 
 
-def _without_leaks(examples: dict[str, list[LabelledFile]]) -> dict[str, list[LabelledFile]]:
+def without_leaks(examples: dict[str, list[LabelledFile]]) -> dict[str, list[LabelledFile]]:
     """A file that is in several sets stays in the one that is tested last."""
     firsts: dict[bytes, tuple[str, Path, str]] = {}
     kept: dict[str, list[LabelledFile]] = {}

@@ -41,6 +41,10 @@ class FileSplit(IndexedSplit):
                 stamps=np.array([file.stamp for file, _ in examples], np.int64),
             )
 
+    def with_files(self, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
+        """Return a split of this kind that holds these files, from any split of its data set."""
+        return self.of(examples, class_names)
+
     def for_resizing_to(self, side: int) -> Self:
         return replace(self, least_side=decoded_side(side))
 

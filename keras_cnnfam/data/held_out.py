@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.listing import Labelled
-from keras_cnnfam.data.sources import open_source
+from keras_cnnfam.data.annotations.finding import list_annotated
+from keras_cnnfam.data.sources import annotated_path, open_source
 from keras_cnnfam.data.split import TEST_FRACTION, Example, Predictor, Source, Split
 
 
@@ -28,7 +30,8 @@ class HeldOut:
     def relabelled(self, predict: Predictor) -> Iterator[tuple[Example, Example]]:
         for batch, results in predict():
             if self.to_model is not None:
-                batch = batch | {"label": self.to_model[batch["label"]]}
+                key = "labels" if self.split.has_boxes else "label"
+                batch = batch | {key: np.append(self.to_model, -1)[batch[key]]}  # -1 is padding
             yield batch, results
 
 
@@ -37,19 +40,25 @@ def open_held_out(
     match_classes: Callable[[Sequence[str]], np.ndarray],
     fingerprint: str | None,
     skip_unreadable: bool,
+    boxes: bool = False,
 ) -> HeldOut:
     """The data's test or validation set, or else all of it.
 
     If it is the data that the model was trained from, only what was set aside then, which has
     this `fingerprint`.
     """
-    opened, origin = open_source(data), Path(str(data)).expanduser()
+    annotated, origin = annotated_path(data, boxes), Path(str(data)).expanduser()
+    opened: Any = list_annotated(annotated) if annotated else open_source(data)
 
-    def check(role: str, listed: list[Labelled]) -> tuple[Split, Sequence[str]]:
+    def check(role: str, listed: list[Any]) -> tuple[Split, Sequence[str]]:
         # Imported only when needed: arrays must open without TensorFlow.
+        from keras_cnnfam.data.box_source import open_splits
         from keras_cnnfam.data.file_source import check_files
         from keras_cnnfam.data.file_split import FileSplit
 
+        if annotated:
+            names, splits = open_splits({role: listed}, origin, skip_unreadable)
+            return splits[role], names
         examples = check_files({role: listed}, origin, skip_unreadable)[role]
         names = sorted({name for _, name in examples})
         return FileSplit.of(examples, names), names
@@ -61,6 +70,8 @@ def open_held_out(
     else:
         role = next((role for role in ("test", "validation") if role in opened), "train")
         split, names = check(role, opened.get(role, []))
+    if split.has_boxes != boxes:
+        raise UsageError(f"{data} has {'no boxes' if boxes else 'boxes, which need a detector'}.")
     to_model = match_classes(names)
 
     def training_images() -> Split:

@@ -1,12 +1,13 @@
-"""Batches of images and one-hot labels, for a classifier in the user's own `fit()`."""
+"""Batches of images and their targets, for the user's own `fit()`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import require_int, require_number
-from keras_cnnfam.data import batches, views
+from keras_cnnfam._support.errors import UsageError, require_int, require_number
+from keras_cnnfam.data import batches, box_ops, views
 from keras_cnnfam.data.ops import Op
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.formats.card import View
@@ -26,7 +27,7 @@ def training_batches(
     cutmix: float = 0.0,
     label_smoothing: float = 0.0,
 ) -> tf.data.Dataset:
-    """One shuffled, augmented pass in full batches, for a categorical cross-entropy loss.
+    """One shuffled, augmented pass in full batches, with one-hot labels or a detector's targets.
 
     An image's draws follow from the seed, the epoch and its index alone. The images that do not
     fill a last batch sit the epoch out.
@@ -47,6 +48,8 @@ def training_batches(
     require_number("label_smoothing", label_smoothing, at_least=0, below=1)
 
     def prepare(batch: Example) -> Example:
+        if split.has_boxes:
+            return _with_box_targets(batch, mixup or cutmix or label_smoothing)
         targets = tf.one_hot(batch["label"], split.classes)
         return batch | {"target": targets * (1 - label_smoothing) + label_smoothing / split.classes}
 
@@ -62,11 +65,25 @@ def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.dat
     some processors.
     """
     require_int("batch_size", batch_size)
-    return (
-        batches.framed_examples(split, lambda image: views.one_crop(image, view))
-        .batch(onednn.batch_size_without_lone_image(len(split), batch_size))
-        .map(
-            batches.without_autograph(lambda x: (x["image"], tf.one_hot(x["label"], split.classes)))
+    size = onednn.batch_size_without_lone_image(len(split), batch_size)
+    examples = batches.framed_examples(split, lambda image: views.one_crop(image, view))
+    if split.has_boxes:
+        whole = batches.framed_examples(split, lambda image: views.whole(image, view))
+        examples = whole.map(lambda x: box_ops.in_pixels().apply(x, tf.zeros(2, tf.int64)))
+
+    @batches.without_autograph
+    def pair(batch: Example) -> tuple[tf.Tensor, Any]:
+        if split.has_boxes:
+            return batch["image"], _with_box_targets(batch)["target"]
+        return batch["image"], tf.one_hot(batch["label"], split.classes)
+
+    return batches.in_batches(examples, size, False).map(pair).prefetch(batches.BATCHES_AHEAD)
+
+
+def _with_box_targets(batch: Example, blends: float = 0.0) -> Example:
+    if "seed" not in batch or blends:
+        raise UsageError(
+            "Images with boxes need an augmentation that moves them, such as 'ssd' or "
+            "'boxes_flip', and no mixing or smoothing."
         )
-        .prefetch(batches.BATCHES_AHEAD)
-    )
+    return batch | {"target": {key: batch[key] for key in ("boxes", "labels", "crowd", "seed")}}

@@ -2,31 +2,37 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam.data.batches import framed_examples, without_autograph
 from keras_cnnfam.data.split import Example, Predictor, Split
 
+_BLANK_SIDE = 128
+
 
 def make_pass(
     split: Split,
     frame: Callable[[tf.Tensor], tf.Tensor],
-    run: Callable[[tf.Tensor], Example],
+    run: Callable[[Example], Example],
     batch_size: int,
     strategy: tf.distribute.Strategy,
     crops: int = 1,
     keeps_images: bool = False,
+    is_ragged: bool = False,
 ) -> Predictor:
-    """Return a function that yields each batch's targets, and what `run` makes of its images.
+    """Return a function that yields each batch's targets, and what `run` makes of the batch.
 
-    `frame` makes `crops` inputs of one image, and `batch_size` counts inputs.
+    `frame` makes `crops` inputs of one image, and `batch_size` counts inputs. With `is_ragged` they
+    differ in size, so each device takes one at a time.
     """
     replicas, fewest = strategy.num_replicas_in_sync, math.ceil(onednn.fewest_images() / crops)
     images_per_batch = replicas * max(fewest, min(batch_size // crops, len(split)) // replicas)
+    images_per_batch = replicas if is_ragged else images_per_batch
 
     def for_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
         workers, records = context.num_input_pipelines, split.records()
@@ -35,7 +41,7 @@ def make_pass(
             records = shards.shard(workers, context.input_pipeline_id).unbatch()
         real = framed_examples(split, frame, records).map(without_autograph(lambda x: (x, True)))
         # Filled up with blanks, so that every batch has the same static shape.
-        blank = tf.nest.map_structure(lambda x: tf.zeros(x.shape, x.dtype), real.element_spec)
+        blank = tf.nest.map_structure(_blank, real.element_spec)
         examples = real.concatenate(tf.data.Dataset.from_tensors(blank).repeat())
         return examples.batch(images_per_batch // replicas, drop_remainder=True).prefetch(1)
 
@@ -43,7 +49,7 @@ def make_pass(
 
     def on_replica(batch: Example, is_real: tf.Tensor) -> Any:
         targets = {name: each for name, each in batch.items() if keeps_images or name != "image"}
-        return targets, run(batch["image"]), tf.cast(is_real, tf.int64)
+        return targets, run(batch), tf.cast(is_real, tf.int64)
 
     @tf.function(autograph=False)
     def on_batch(batch: Any) -> Any:
@@ -59,3 +65,17 @@ def make_pass(
             yield real_rows(*on_batch(batch))
 
     return predict
+
+
+def images_at(split: Split, positions: Collection[int]) -> dict[int, np.ndarray]:
+    """Return the pixels of the examples at these positions."""
+    numbered = tf.data.Dataset.zip(tf.data.Dataset.range(len(split)), split.records())
+    wanted = tf.constant(list(positions), tf.int64)
+    chosen = numbered.filter(lambda at, _: tf.reduce_any(at == wanted))
+    return {
+        int(at): np.asarray(split.decode(record)[0]).astype(np.uint8) for at, (_, record) in chosen
+    }
+
+
+def _blank(spec: tf.TensorSpec) -> tf.Tensor:
+    return tf.zeros([_BLANK_SIDE if side is None else side for side in spec.shape], spec.dtype)

@@ -11,11 +11,13 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, locate, matching, reaching
+from keras_cnnfam.data.annotations.finding import holds_boxes, list_annotated
 from keras_cnnfam.data.arrays import labelled_arrays, load_arrays
 from keras_cnnfam.data.folders import list_folders
-from keras_cnnfam.data.label_table import TABLE_SUFFIXES, list_table
+from keras_cnnfam.data.label_table import list_table
 from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.split import IN_MEMORY, Source
+from keras_cnnfam.data.text_files import TABLE_SUFFIXES
 
 _TFDS_PREFIX = "tfds:"
 _TFDS_MARK = "dataset_info.json"
@@ -63,6 +65,7 @@ def load(
     classes: int | None = None,
     tfds_train_split: str = "train",
     skip_unreadable: bool = False,
+    boxes: bool | None = None,
 ) -> Source:
     """Open and check a dataset. The result has `train`, `test`, `validation` and `class_names`.
 
@@ -71,13 +74,24 @@ def load(
             prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for the
             bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
             Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict
-            with the names of a `.npz` file.
+            with the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files:
+            their folder, or the annotation file.
         classes: The number of classes, for a `.npz` file that does not name them. By default
             the largest training label plus one.
         tfds_train_split: The TFDS split to train on, such as "train+extra".
         skip_unreadable: Warn of each image file that cannot be read, rather than stop.
+        boxes: Whether to read boxes or classes, from files that could be either.
     """
-    opened = open_source(source := as_data(source, classes), classes, tfds_train_split)
+    source = as_data(source, classes)
+    if (path := annotated_path(source, boxes)) is not None:
+        from keras_cnnfam.data.box_source import load_boxes
+
+        listed = list_annotated(path)
+        if "validation" in tfds_train_split and "test" in listed:  # as VOC's papers train
+            listed["train"] = listed.get("train", []) + listed.pop("validation", [])
+        opened: Source | Listing = load_boxes(listed, path, skip_unreadable)
+    else:
+        opened = open_source(source, classes, tfds_train_split)
     if not isinstance(opened, Source):
         # Imported only when needed: arrays must open without TensorFlow.
         from keras_cnnfam.data.file_source import load_files
@@ -89,6 +103,21 @@ def load(
             stacklevel=2,
         )
     return opened
+
+
+def annotated_path(source: PathLike | Source, boxes: bool | None = None) -> Path | None:
+    """Return the local file or folder of annotations that `source` names, if it does."""
+    if boxes is False or isinstance(source, Source) or source in ("", "quickstart"):
+        return None
+    path = locate(source)
+    if not (isinstance(path, Path) and path.exists()) or _prepared_versions(path):
+        return None
+    return path if boxes or holds_boxes(path) else None
+
+
+def _prepared_versions(path: Location) -> list[Location]:
+    # TFDS keeps a dataset in NAME/VERSION, and users name either folder.
+    return [each for each in (path, *matching(path, "*.*.*")) if matching(each, _TFDS_MARK)]
 
 
 def open_source(
@@ -120,9 +149,7 @@ def open_source(
             raise UsageError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
         is_table = path.suffix.lower() in TABLE_SUFFIXES
         return list_table(_local(path)) if is_table else load_arrays(path, classes)
-    # TFDS keeps a dataset in NAME/VERSION, and users name either folder.
-    prepared = [each for each in (path, *matching(path, "*.*.*")) if matching(each, _TFDS_MARK)]
-    if len(prepared) > 1:
+    if len(prepared := _prepared_versions(path)) > 1:
         raise UsageError(f"{path} holds several versions. Name one, such as {prepared[0]}.")
     if prepared:
         from keras_cnnfam.data.tfds import load_prepared

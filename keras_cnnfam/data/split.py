@@ -31,6 +31,7 @@ class Split(ABC):
 
     classes: int
     channels: int
+    has_boxes: bool = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -62,6 +63,10 @@ class Split(ABC):
     def describe(self, position: int) -> str:
         """Which example comes at `position` of the unshuffled records."""
         return f"#{position}"
+
+    def sizes_and_objects(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For a split with boxes: yield each image's height and width, and its rows of objects."""
+        raise NotImplementedError
 
     def class_counts(self) -> np.ndarray:
         labels = self.records().map(lambda _, record: self.decode(record)[1])
@@ -174,7 +179,7 @@ def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
 
 def assemble_source(class_names: list[str], splits: dict[str, Split], origin: object) -> Source:
     """Give found splits their roles. `splits` has "train", and maybe "validation" and "test"."""
-    if len(class_names) == 1:
+    if len(class_names) == 1 and not splits["train"].has_boxes:
         raise UsageError(f"{origin} has 1 class; classifying needs at least 2.")
     train, validation, test = splits["train"], splits.get("validation"), splits.get("test")
     if test is None:

@@ -1,17 +1,21 @@
 """Datasets that TensorFlow Datasets has prepared, streamed from their TFRecord files."""
 
 import hashlib
+import itertools
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam._support.files import Location
+from keras_cnnfam.data.box_split import box_targets
 from keras_cnnfam.data.split import (
     SPLIT_NAMES,
     Example,
@@ -24,6 +28,8 @@ from keras_cnnfam.data.windows import ChooseWindow, cut
 
 _SHUFFLE_BYTES = 2**28
 _SHARDS_READ_AT_ONCE = 16
+_MOST_BOXES = 128
+_IMAGES_MEASURED = 1000
 
 
 class _Run(NamedTuple):
@@ -97,7 +103,51 @@ class RecordSplit(Split):
         return replace(self, runs=tuple(rest)), replace(self, runs=tuple(held_out))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoxRecordSplit(RecordSplit):
+    """Images with "objects", as TFDS's VOC and COCO have them."""
+
+    has_boxes: bool = True
+
+    def example(self, record: tf.Tensor, choose: ChooseWindow | None = None) -> Example:
+        image, objects = self._image_and_objects(record)
+        limit = f"An image has over {_MOST_BOXES} boxes, the limit for TFDS. Use COCO JSON."
+        with tf.control_dependencies([tf.Assert(tf.shape(objects)[0] <= _MOST_BOXES, [limit])]):
+            targets = box_targets(tf.identity(objects), _MOST_BOXES)
+        size = tf.shape(image, tf.int64)[:2]
+        return {"image": image, "label": tf.zeros((), tf.int64), "size": size, **targets}
+
+    def sizes_and_objects(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Of the first images only, since each must be decoded."""
+        read = self.records().take(_IMAGES_MEASURED).map(lambda _, x: self._image_and_objects(x))
+        return ((np.array(x.shape[:2]), objects) for x, objects in read.as_numpy_iterator())
+
+    def _image_and_objects(self, record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        stored = self.features.deserialize_example(record)
+        image, objects = stored["image"], stored["objects"]
+        top, left, bottom, right = tf.unstack(tf.clip_by_value(objects["bbox"], 0, 1), 4, axis=1)
+        pixels = tf.cast(tf.reduce_prod(tf.shape(image)[:2]), tf.float32)
+        flags = (objects.get(key, 0 * top) for key in ("is_crowd", "is_difficult"))
+        area = objects.get("area", (right - left) * (bottom - top) * pixels)
+        columns = (left, top, right, bottom, objects["label"], *flags, area)
+        return image, tf.stack([tf.cast(each, tf.float32) for each in columns], 1)
+
+
 def load_by_name(name: str, train_split: str) -> Source:
+    """Of "voc/2007+voc/2012", both give their training images, and the first its test set."""
+    first, *others = (_load_one(each, train_split) for each in name.split("+"))
+    train: Any = first.train
+    for other in others:
+        added: Any = other.train
+        if (other.class_names, repr(added.features)) != (first.class_names, repr(train.features)):
+            raise UsageError(f"The datasets of tfds:{name} differ in their classes or features.")
+        start = max(run.first_index + run.take for run in train.runs)
+        runs = (run._replace(first_index=start + run.first_index) for run in added.runs)
+        train = replace(train, runs=(*train.runs, *runs))
+    return replace(first, train=train)
+
+
+def _load_one(name: str, train_split: str) -> Source:
     try:
         # TFDS itself reads the variable only when it is first imported.
         builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
@@ -128,14 +178,19 @@ def _image_and_label_keys(builder: Any) -> tuple[str, str]:
     image, label = (builder.info.supervised_keys or ("image", "label"))[:2]
     kinds = {image: tfds.features.Image, label: tfds.features.ClassLabel}
     features = builder.info.features
-    if not all(key in features and isinstance(features[key], kind) for key, kind in kinds.items()):
-        raise UsageError(f"The TFDS dataset {builder.name} is not images with one class each.")
-    return image, label
+    if all(key in features and isinstance(features[key], kind) for key, kind in kinds.items()):
+        return image, label
+    if "objects" in features and {"bbox", "label"} <= {*features["objects"].keys()}:
+        return "image", "objects"
+    raise UsageError(
+        f"The TFDS dataset {builder.name} is not images with one class each, or boxes."
+    )
 
 
 def _read(builder: Any, train_split: str) -> Source:
     info, keys = builder.info, _image_and_label_keys(builder)
     image, label = (info.features[key] for key in keys)
+    kind, label = (BoxRecordSplit, label["label"]) if keys[1] == "objects" else (RecordSplit, label)
     is_tfrecord = info.file_format in (None, tfds.core.FileFormat.TFRECORD)
     if not is_tfrecord or image.tf_dtype != tf.uint8:
         raise UsageError(f"{builder.data_dir} must hold 8-bit images in the TFRecord format.")
@@ -155,7 +210,7 @@ def _read(builder: Any, train_split: str) -> Source:
             take = each.take if each.take >= 0 else each.examples_in_shard - each.skip
             runs.append(_Run(each.filename, each.skip, take, count))
             count += take
-        return RecordSplit(
+        return kind(
             classes=label.num_classes,
             channels=image.shape[-1] or 3,
             runs=tuple(runs),
@@ -167,11 +222,14 @@ def _read(builder: Any, train_split: str) -> Source:
     splits: dict[str, Split] = {"train": open_split(train_split)}
     for name in info.splits:
         role = SPLIT_NAMES.get(name, "train")
-        if role != "train" and _is_labelled(split := open_split(name)):
+        is_learnt = name in train_split.split("+") and kind is BoxRecordSplit
+        if role != "train" and not is_learnt and _is_labelled(split := open_split(name)):
             splits[role] = split
     return assemble_source(list(label.names), splits, builder.name)
 
 
 def _is_labelled(split: RecordSplit) -> bool:
     """TFDS gives the label -1 throughout a split whose labels are secret, as ImageNet's test is."""
+    if split.has_boxes:  # and no objects where the boxes are
+        return any(len(each) for _, each in itertools.islice(split.sizes_and_objects(), 20))
     return any(split.decode(record)[1] >= 0 for _, record in split.records().take(1))

@@ -11,11 +11,29 @@ from keras_cnnfam.formats.card import View
 
 Size: TypeAlias = int | tf.Tensor
 
+_LEAST_SIDE = 32  # that a backbone takes
+
 
 def resize(image: tf.Tensor, height: Size, width: Size, interpolation: str) -> tf.Tensor:
-    if isinstance(height, int) and isinstance(width, int) and image.shape[:2] == (height, width):
+    if isinstance(height, int) and isinstance(width, int) and image.shape[-3:-1] == (height, width):
         return image
+    if interpolation == "aliased":
+        return tf.image.resize(image, (height, width))
     return tf.image.resize(image, (height, width), interpolation, antialias=True)
+
+
+def whole(image: tf.Tensor, view: View) -> tf.Tensor:
+    """Resize all of an image, or of a batch: to the view's sides, or up to its `longest`."""
+    return resize(image, *whole_sides(image, view), view.interpolation)
+
+
+def whole_sides(image: tf.Tensor, view: View) -> tuple[Size, Size]:
+    if not view.longest:
+        return view.size, view.width or view.size
+    sides = tf.cast(tf.shape(image)[-3:-1], tf.float64)
+    scale = tf.minimum(view.size / tf.reduce_min(sides), view.longest / tf.reduce_max(sides))
+    height, width = tf.unstack(tf.maximum(tf.cast(sides * scale + 1e-6, tf.int32), _LEAST_SIDE))
+    return height, width
 
 
 def resize_shorter_side(image: tf.Tensor, side: Size, interpolation: str) -> tf.Tensor:
@@ -41,6 +59,8 @@ def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
 
 
 def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
+    if view.width or view.longest:
+        return whole(image, view)
     if view.interpolation == "bilinear" and view.resize > view.size and image.shape[0] is None:
         return _resized_centre(image, view)
     image = resize_for(image, view)

@@ -19,8 +19,10 @@ class View:
         crop_fraction: `size` over the resized side; 0.875 is "resize to 256, crop 224". Above 1,
             the image is smaller than the square, and gets a black border.
         keep_aspect: Resize the shorter side. If False, squash both sides.
-        interpolation: "bilinear" or "bicubic".
+        interpolation: "bilinear" or "bicubic"; or "aliased", which is bilinear with no smoothing.
         width: For an oblong input, whose height is `size`. The whole image is squashed to it.
+        longest: For a detector that takes any size. Nothing is cut: the shorter side becomes
+            `size`, unless the longer would then pass this.
     """
 
     size: int
@@ -28,11 +30,14 @@ class View:
     keep_aspect: bool = True
     interpolation: str = "bilinear"
     width: int | None = None
+    longest: int | None = None
 
     def __post_init__(self) -> None:
         require_int("size", self.size)
         require_number("crop_fraction", self.crop_fraction, above=0, at_most=2)
-        require_choice("interpolation", self.interpolation, ("bilinear", "bicubic"))
+        require_choice("interpolation", self.interpolation, ("bilinear", "bicubic", "aliased"))
+        if self.longest is not None:
+            require_int("longest", self.longest, minimum=self.size)
         if self.width is not None:
             require_int("width", self.width)
             if self.keep_aspect or self.crop_fraction != 1:
@@ -42,6 +47,11 @@ class View:
     def whole(cls, height: int, width: int, interpolation: str = "bilinear") -> "View":
         """Return the view that resizes all of an image to this size, and crops nothing."""
         return cls(height, 1.0, False, interpolation, None if width == height else width)
+
+    @property
+    def sides(self) -> tuple[int | None, int | None]:
+        """The height and width of a framed image, or None where they depend on the image."""
+        return (None, None) if self.longest else (self.size, self.width or self.size)
 
     @property
     def resize(self) -> int:
@@ -62,8 +72,10 @@ class Card:
         test_set: A fingerprint of the images that its run was tested on.
         task: The `name` of its task, such as "classification". None where it has none, as for a
             backbone, or where that was not recorded.
-        outputs: What the outputs mean: "probabilities", "logits", "embedding", "features", or the
-            words of a user's task.
+        outputs: What the outputs mean: "probabilities", "logits", "embedding", "features",
+            "boxes", or the words of a user's task.
+        threshold: For a detector: the score that best parted objects from false alarms on
+            held-out images. `predict` shows what passes it.
     """
 
     view: View
@@ -75,6 +87,7 @@ class Card:
     task: str | None = None
     outputs: str | None = None
     licence: str | None = None
+    threshold: float | None = None
 
     @staticmethod
     def of(model: Any) -> "Card | None":

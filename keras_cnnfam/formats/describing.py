@@ -8,6 +8,7 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.layers.nesting import all_layers
 
 _ORIGIN = "_cnnfam_origin"
@@ -47,10 +48,10 @@ def describe(
     if view is not None and not isinstance(view, View):
         raise UsageError(f"view must be a cf.data.View; got {view!r}.")
     wanted = view or (card.view if card else None)
-    if all(shape) and not (wanted and shape == (wanted.size, wanted.width or wanted.size)):
+    if all(shape) and not (wanted and shape == wanted.sides):
         if view is not None:
             raise UsageError(f"{model.name} takes images of {shape[0]}x{shape[1]}; got {view}.")
-        is_square = card and shape[0] == shape[1] and not card.view.width
+        is_square = card and shape[0] == shape[1] and not (card.view.width or card.view.longest)
         wanted = replace(wanted, size=shape[0]) if wanted and is_square else View.whole(*shape)
     if wanted is None:
         if class_names is not None:
@@ -71,11 +72,16 @@ def describe(
 
 def require_a_name_each(model: keras.Model, card: Card | None, subject: object) -> None:
     """A lone output may have two names: it is the second's probability."""
-    if card and card.class_names is not None and getattr(model, "outputs", None):
-        names, shape = len(card.class_names), model.outputs[0].shape
-        if len(shape) != 2 or (names != shape[1] and (names, shape[1]) != (2, 1)):
-            outputs = "x".join(map(str, shape[1:]))
-            raise UsageError(f"{subject} has {names} class names for {outputs} outputs.")
+    if not (card and card.class_names is not None and getattr(model, "outputs", None)):
+        return
+    names, shape = len(card.class_names), model.outputs[0].shape
+    if last := detections_layer(model):
+        shape = (None, len(last.class_names))
+    elif card.outputs == "boxes":  # an export, which has no count to compare with
+        return
+    if len(shape) != 2 or (names != shape[1] and (last or (names, shape[1]) != (2, 1))):
+        outputs = "x".join(map(str, shape[1:]))
+        raise UsageError(f"{subject} has {names} class names for {outputs} outputs.")
 
 
 def _as_name(name: Any) -> str:

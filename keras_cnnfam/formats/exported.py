@@ -29,7 +29,8 @@ class Exported(keras.layers.Layer):
 
     def __init__(self, run: Runner, examples: dict[str, np.ndarray]) -> None:
         super().__init__(name="exported", dtype="float32")
-        self._run, self.names = run, sorted(examples)
+        self._run = run
+        self.names = sorted(x for x in examples if np.asarray(examples[x]).dtype != object)
         self._shapes = [(None, *examples[name].shape[1:]) for name in self.names]
 
     def compute_output_spec(self, images: Any) -> list[Any]:
@@ -103,7 +104,7 @@ def read_export(path: Location) -> keras.Model:
     outputs: Any = dict(zip(layer.names, layer(images), strict=True))
     if layer.names in (["probabilities"], ["outputs"]):
         (outputs,) = outputs.values()
-    elif card:  # these are a task's answers already
+    elif card and card.outputs != "boxes":  # these are a task's answers already
         card = replace(card, task=None, outputs="features")
     model = keras.Model(images, outputs, name=path.name)
     require_a_name_each(model, card, f"The card of {path}")
@@ -125,7 +126,28 @@ def litert_runner(path: Path) -> tuple[Runner, Any]:
         units = {name: each["quantization"] for name, each in exits.items()}
         return {name: step * (found[name] - float(zero)) for name, (step, zero) in units.items()}
 
-    return run, entry["shape"].tolist()[1:]
+    return _in_turn(run) if entry["shape_signature"][0] == 1 else run, entry["shape"].tolist()[1:]
+
+
+def onnx_runner(path: Path) -> tuple[Runner, Any]:
+    session = onnx_session(path)
+    names, (entry,) = [each.name for each in session.get_outputs()], session.get_inputs()
+    batch, *shape = [side if isinstance(side, int) else None for side in entry.shape]
+
+    def run(images: np.ndarray) -> dict[str, Any]:
+        return dict(zip(names, session.run(names, {"images": images}), strict=True))
+
+    return _in_turn(run) if batch == 1 else run, shape
+
+
+def _in_turn(run: Runner) -> Runner:
+    """For a file that takes one image."""
+
+    def run_all(images: np.ndarray) -> dict[str, Any]:
+        each = [run(image[None]) for image in images]
+        return {name: np.concatenate([found[name] for found in each]) for name in each[0]}
+
+    return run_all
 
 
 def onnx_session(path: Path) -> Any:
@@ -150,9 +172,4 @@ def _open(path: Location) -> tuple[Runner, Any]:
         shape = loaded.signatures["serving_default"].structured_input_signature[1]["images"].shape
         return lambda x: loaded.signatures["serving_default"](images=x), shape[1:].as_list()
     with local_copy(path) as file:
-        if path.suffix.lower() == ".tflite":
-            return litert_runner(file)
-        session = onnx_session(file)
-    names, (entry,) = [each.name for each in session.get_outputs()], session.get_inputs()
-    shape = [side if isinstance(side, int) else None for side in entry.shape[1:]]
-    return lambda x: dict(zip(names, session.run(names, {"images": x}), strict=True)), shape
+        return (litert_runner if path.suffix.lower() == ".tflite" else onnx_runner)(file)

@@ -9,7 +9,8 @@ from typing import Any
 _NUMBER: Any = int | float
 _VIEW = {"size": int, "crop_fraction": _NUMBER, "keep_aspect": bool, "interpolation": str}
 _CARD = {
-    "view": {**_VIEW, "width?": int},
+    "view": {**_VIEW, "width?": int, "longest?": int},
+    "threshold?": _NUMBER,
     "class_names?": [str],
     "auxiliary_weights?": [_NUMBER],
     **{f"{key}?": str for key in ("recipe", "weights", "licence", "test_set", "task", "outputs")},

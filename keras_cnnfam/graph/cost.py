@@ -13,8 +13,9 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import with_inputs
-from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.graph.tracing import Value, trace
 from keras_cnnfam.graph.wiring import Shape
+from keras_cnnfam.layers.detection.two_stages import RegionPooling
 
 # Each kernel weight of these is used once per output position.
 _KERNEL_LAYERS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D, layers.Dense)
@@ -73,13 +74,18 @@ def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
     shapes = [_counted_shape(model, tuple(x.shape[1:]), input_shape) for x in model.inputs]
     rows: list[LayerCost] = []
     counted: set[int] = set()
+    copies: dict[Value, int] = {}  # of a tensor for each image: one, or one for each region
     for step in trace(model, shapes, is_deep=True).steps:
+        count = max((copies.get(value, 1) for value in step.inputs()), default=1)
+        if isinstance(step.operation, RegionPooling):
+            count = step.inputs()[1].shape[1] or 1
+        copies |= dict.fromkeys(keras.tree.flatten(step.output), count)
         if isinstance(layer := step.operation, keras.Operation):
             # A shared layer's parameters count once.
             weights = [w for w in getattr(layer, "trainable_weights", ()) if id(w) not in counted]
             counted.update(map(id, weights))
             output_shape = keras.tree.flatten(step.output)[0].shape[1:]
-            kind, macs = type(layer).__name__, _multiply_adds(layer, output_shape)
+            kind, macs = type(layer).__name__, count * _multiply_adds(layer, output_shape)
             rows.append(LayerCost(layer.name, kind, output_shape, _size(weights), macs))
     return Cost(
         input_shape=shapes[0],

@@ -7,6 +7,7 @@ Every block takes `activation`, in place of its ReLU: a Keras name, a function o
 from keras_cnnfam.layers import reviving_relu  # noqa: F401  (registers a stand-in)
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 from keras_cnnfam.layers.dense import DenseBlock, Transition
+from keras_cnnfam.layers.detection import detector, maps  # noqa: F401  (register their classes)
 from keras_cnnfam.layers.fire import Fire
 from keras_cnnfam.layers.inception import InceptionModule, InceptionResidual
 from keras_cnnfam.layers.local_response import LocalResponseNormalization

@@ -13,8 +13,8 @@ from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, TORCH_BN_MOMENTUM, Parts,
 POOL_PADDINGS = ("exclude", "include")
 
 _COUNT = r"([1-9][0-9]*)"
-_CONV = re.compile(rf"{_COUNT}x{_COUNT}(/2)? {_COUNT}( valid)?")
-_POOL = re.compile(r"(max|avg)(/2)?")
+_CONV = re.compile(rf"{_COUNT}x{_COUNT}(/2)? {_COUNT}(?: (valid|same))?")
+_POOL = re.compile(r"(max|avg)(/2(?: same)?)?")
 _CAFFE_INITIAL_BIAS = 0.2
 
 
@@ -31,13 +31,13 @@ def step_layers(
 ) -> list[layers.Layer]:
     """The layers of one step, in the notation of `InceptionModule`."""
     if conv := _CONV.fullmatch(step):
-        height, width, strided, filters, valid = conv.groups()
-        padding = "valid" if strided or valid else "same"
+        height, width, strided, filters, padding = conv.groups()
+        padding = padding or ("valid" if strided else "same")
         kernel = int(height), int(width)
         return parts.conv_bn_act(name, int(filters), kernel, 2 if strided else 1, padding)
     kind = layers.MaxPooling2D if step.startswith("max") else layers.AveragePooling2D
-    if step.endswith("/2"):
-        return [parts.spatial(kind, f"{name}_pool", 3, 2)]
+    if "/2" in step:
+        return [parts.spatial(kind, f"{name}_pool", 3, 2, "same" if "same" in step else "valid")]
     if step == "avg" and pool_padding == "include":
         pad = parts.spatial(layers.ZeroPadding2D, f"{name}_pad", 1)
         return [pad, parts.spatial(kind, f"{name}_pool", 3, 1)]
@@ -64,8 +64,8 @@ class InceptionModule(Block):
     Args:
         branches: One text for each, with its steps between commas: `"1x1 64, 1x7 96"`. A step is
             a convolution (kernel, then filters) with BN and ReLU, or a 3x3 pool, "max" or "avg".
-            "/2" after the kernel or pool strides it, unpadded; "valid" after the filters leaves
-            out the padding. `"1x3 384 | 3x1 384"` ends a branch in a fork.
+            "/2" after the kernel or pool strides it, unpadded. A last word, "valid" or "same", sets
+            the padding. `"1x3 384 | 3x1 384"` ends a branch in a fork.
         batch_norm: False gives GoogLeNet's convolutions, with biases.
         bn_scale: Give BN its learned scale, gamma.
         pool_padding: Whether an average pool's zero border counts: "exclude" or "include".

@@ -15,8 +15,9 @@ __all__ = ["Data", "Evaluation", "Optimizer", "Schedule", "Transfer"]
 
 RecipeLike: TypeAlias = PathLike | Recipe
 
-_FILES = ("short", "resnet", "resnext", "densenet", "squeezenet", "mobilenet", "early", "inception")
-_RECIPES = {x.name: x for file in _FILES for x in import_module(f"{__name__}.{file}").recipes()}
+_FILES = "short resnet resnext densenet squeezenet mobilenet early inception detection"
+_MODULES = [import_module(f"{__name__}.{file}") for file in _FILES.split()]
+_RECIPES = {recipe.name: recipe for module in _MODULES for recipe in module.recipes()}
 
 
 def list_recipes() -> list[str]:

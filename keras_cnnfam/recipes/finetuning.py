@@ -2,14 +2,18 @@
 
 import os
 from dataclasses import replace
+from typing import Any
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import Recipe, Transfer
 from keras_cnnfam.zoo.catalogue import records
-from keras_cnnfam.zoo.variants import get_variant
+from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
+from keras_cnnfam.zoo.variants import Variant, get_variant
 
+_LIGHT_DETECTORS = {"ssd": "ssd_resnet18_fpn", "faster_rcnn": "faster_rcnn_resnet18_fpn"}
+_USUAL_KIND = "faster_rcnn"
 # Trained on crops of the photo, ImageNet models do better on a whole one that is a little larger.
 _LARGER_SIZES = {224: 256}
 # A pretrained run that has no record of `transfer.body_lr` began with these, and resumes with them.
@@ -23,24 +27,49 @@ EARLIER_DEFAULTS = {
 }
 
 
-def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) -> Recipe:
-    """`data.classes` is left for the caller to set, from the data."""
+def variant_named(model: str, weights: PathLike | None = "imagenet") -> Variant:
     name, _, tag = model.partition(".")
-    variant = get_variant(name)
+    variant = get_variant(_LIGHT_DETECTORS.get(name.lower(), name))
     if tag and weights != "imagenet":
         raise UsageError(f"{model!r} names its weights already; got {weights!r} too.")
+    return variant
+
+
+def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) -> Recipe:
+    """`data.classes` is left for the caller to set, from the data."""
+    variant, tag = variant_named(model, weights), "." in model
     if variant.builder and weights == "imagenet":
         weights = None  # the user's builder loads any weights itself
-    if weights == "imagenet" and all(r.model != variant.name for r in records().values()):
-        raise UsageError(
-            f"{variant.name} has no pretrained weights. To train it from scratch, set weights to "
-            "none; or see `cnnfam list weights`."
-        )
+    if variant.task == "detection":
+        raise UsageError(f"{variant.name} is a detector, and {source} has no boxes.")
+    if weights == "imagenet":
+        _require_weights(variant.name)
     from_scratch = general_recipe("finetune", variant.name, source, variant.input_size, "photos")
     if weights is None or str(weights).lower() == "none":
         return from_scratch
     arguments = {"weights": model if tag else os.fspath(weights)}
     return replace(as_pretrained(from_scratch), model_args=arguments)
+
+
+def detector_choice(model: str, weights: PathLike | None) -> tuple[str, dict[str, Any]]:
+    """Return the detector that a name means, and its arguments. A classifier is a backbone."""
+    variant, tag = variant_named(model, weights), "." in model
+    start = None if weights is None or str(weights).lower() == "none" else os.fspath(weights)
+    arguments: dict[str, Any] = {"weights": model if tag else start}
+    if variant.task == "detection":
+        has_own = weights == "imagenet" and f"{variant.name}.coco" in DETECTOR_RECORDS
+        return variant.name, {"weights": "coco"} if has_own else arguments
+    if start == "imagenet" and not variant.builder:
+        _require_weights(variant.name)
+    return _LIGHT_DETECTORS[_USUAL_KIND], arguments | {"backbone": variant.name}
+
+
+def _require_weights(model: str) -> None:
+    if all(record.model != model for record in records().values()):
+        raise UsageError(
+            f"{model} has no pretrained weights. To train it from scratch, set weights to none; or "
+            "see `cnnfam list weights`."
+        )
 
 
 def as_pretrained(from_scratch: Recipe) -> Recipe:

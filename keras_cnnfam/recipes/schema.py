@@ -11,11 +11,12 @@ from keras_cnnfam.zoo.variants import get_variant
 
 NORMALIZATIONS = ("model", "channel", "pixel", "zca")
 PROTOCOLS = ("1-crop", "10-crop", "144-crop", "dense")
+BOX_PROTOCOLS = ("refined", "multi-scale", "refined-multi-scale")
 WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
 # Off unless set, and only some tasks honour them.
 OPTIONAL_SETTINGS = (
     *("data.mixup", "data.cutmix", "data.label_smoothing", "data.class_weights"),
-    *("transfer.head_fraction", "test.protocols"),
+    *("transfer.head_fraction", "test.protocols", "data.image_width", "data.longest_side"),
 )
 # In a recipe's `model`, for a task that brings a model of the user's.
 GIVEN_MODEL = "(given)"
@@ -49,10 +50,16 @@ class Data:
     label_smoothing: float = 0.0
     class_weights: bool = False
     skip_unreadable: bool = False
+    image_width: int = 0  # that is, square
+    longest_side: int = 0
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
         require_int("data.image_size", self.image_size)
+        require_int("data.image_width", self.image_width, minimum=0)
+        require_int("data.longest_side", self.longest_side, self.longest_side and self.image_size)
+        if self.image_width and self.longest_side:
+            raise UsageError("Set data.image_width or data.longest_side to 0.")
         require_choice("data.augmentation", self.augmentation, AUGMENTATIONS)
         require_choice("data.normalization", self.normalization, NORMALIZATIONS)
         require_int("data.padding", self.padding, minimum=0)
@@ -245,6 +252,12 @@ class Recipe:
                 "A per-pixel mean or ZCA fixes the image size, which the dense protocol and "
                 "test.crop_size change. Set data.normalization=channel."
             )
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether it trains a detector."""
+        is_named = self.model != GIVEN_MODEL and get_variant(self.model).task == "detection"
+        return is_named or AUGMENTATIONS[self.data.augmentation].moves_boxes
 
     def total_steps(self, steps_per_epoch: int) -> int:
         return self.steps or (self.epochs or 0) * steps_per_epoch

@@ -20,7 +20,7 @@ from keras_cnnfam.data.split import Example
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.formats.records import CURVES_FILE, read_record, wrong_folder
-from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
+from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 FORMAT_VERSION = 1
@@ -45,21 +45,24 @@ def evaluate(
 
     Returns the figures of the model's task, and which `images` of the `data` were used. A
     classifier's are `top1`, `top5`, `balanced_top1`, `loss`, `calibration_error`, and a row for
-    each of the `classes` and of the `calibration` bins.
+    each of the `classes` and of the `calibration` bins. A detector's are COCO's twelve from `ap`
+    and `ap50` on, `voc_ap`, `voc07_ap`, two localisation errors, a `suggested_threshold`, and a row
+    for each of the `classes`.
 
     Args:
         models: A model, or the path of anything that we write; or several with the same classes.
         data: Anything that `data.load` takes. Its test or validation set is used. Of data without
             one, all is used, or only what was set aside if the model was trained from it.
         out: A folder for `report.html`, the figures and the CSV files.
-        protocol: "1-crop", "10-crop", "144-crop" or "dense"; see `training.evaluate`.
-        scales: The shorter sides for "dense".
+        protocol: "1-crop", "10-crop", "144-crop" or "dense"; see `training.evaluate`. For Faster
+            R-CNN: "refined", "multi-scale" or "refined-multi-scale".
+        scales: The shorter sides for "dense" and "multi-scale".
         mirror: For "dense": also average over the mirrored image.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         batch_size: About how many crops run at once.
         task: In place of the one that the model's card names.
     """
-    require_choice("protocol", protocol, PROTOCOLS)
+    require_choice("protocol", protocol, PROTOCOLS + BOX_PROTOCOLS)
     given = list(models) if isinstance(models, list | tuple) else [models]
     if not given:
         raise UsageError("evaluate needs at least one model.")

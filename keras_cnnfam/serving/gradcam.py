@@ -48,6 +48,10 @@ def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explan
     """
     require_layers(model := open_model(model))
     task, framed = task_of(model, logits="linear"), FramedModel.of(model)
+    if task.has_boxes:
+        raise UsageError(
+            f"Grad-CAM is for classifiers. To see {model.name}'s boxes: predict --draw."
+        )
     if not (names := task.class_names):
         given = task.outputs or "outputs that are not classes"
         raise UsageError(f"Grad-CAM explains a class, and {model.name} has none: it gives {given}.")

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import require_int
+from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.data.decoding import decoded_side
 from keras_cnnfam.data.given_images import any_image_reader, list_images
 from keras_cnnfam.data.inspection import Unreadable, read_each
@@ -18,7 +18,9 @@ from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
+from keras_cnnfam.serving import detecting
 from keras_cnnfam.tasks.base import Task, in_float32
+from keras_cnnfam.tasks.detection.task import MOST_AT_ONCE, Detection
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
@@ -33,13 +35,14 @@ def predict(
     batch_size: int = 32,
     progress: bool = False,
     task: TaskLike | None = None,
+    threshold: float | None = None,
 ) -> Iterator[Row]:
     """Run a model on images, each resized and cropped as its card says.
 
     Yields a dict for each image, with the answers of the model's task, and a file's "path" or else
     the image's "index". A classifier gives "labels" and "scores", best first; without class names
-    its labels are numbers. A model of no known task gives "outputs". An image that cannot be read
-    gives "error".
+    its labels are numbers. A detector also gives "boxes", as xmin, ymin, xmax, ymax in pixels of
+    the upright photo. A model of no known task gives "outputs". An unreadable image gives "error".
 
     Args:
         model: Any Keras model with one image input, or the path of anything that we write.
@@ -49,13 +52,20 @@ def predict(
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
         task: In place of the one that the model's card names.
+        threshold: The least score of a detection. By default the model's own, or else 0.5.
     """
     require_int("top", top)
     require_int("batch_size", batch_size)
     known = task_of(open_model(model), task, logits="linear")
     framed = FramedModel.of(known.model)
     listed = list_images(images, framed.shape[2] or 3)
-    reader, answer = framed_reader(framed, listed), _answerer(known, framed, top)
+    if isinstance(known, Detection):
+        reader, answer = detecting.reader_and_answerer(known, framed, listed, threshold)
+        batch_size = min(batch_size, MOST_AT_ONCE)
+    elif threshold is not None:
+        raise UsageError(f"threshold is for a detector, and the model's task is {known.name}.")
+    else:
+        reader, answer = framed_reader(framed, listed), _answerer(known, framed, top)
 
     def rows() -> Iterator[Row]:
         read = enumerate(read_each(reader, listed))

@@ -2,6 +2,7 @@
 
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.detection.task import Detection
 from keras_cnnfam.tasks.scoring import Evaluator, Score
 
-__all__ = ["Classification", "Evaluator", "Score", "Task"]
+__all__ = ["Classification", "Detection", "Evaluator", "Score", "Task"]

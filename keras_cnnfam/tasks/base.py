@@ -12,7 +12,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data import sources
-from keras_cnnfam.data.augmentations import view_for
+from keras_cnnfam.data.augmentations import Step, view_for
 from keras_cnnfam.data.held_out import HeldOut
 from keras_cnnfam.data.split import Example, Predictor, Source, Split
 from keras_cnnfam.formats.card import Card, View, attach_card
@@ -66,6 +66,7 @@ class Task(ABC):
             classes=settings.classes,
             tfds_train_split=settings.tfds_train_split,
             skip_unreadable=settings.skip_unreadable,
+            boxes=False,
         )
 
     def order(self, epoch: int) -> np.ndarray | None:
@@ -124,6 +125,7 @@ class Task(ABC):
     bytes_signature: str | None = "predict_bytes"
     evaluator_reads_images = True
     allows_xla = True
+    has_boxes = False
 
     def start(self, recipe: Recipe, data: Source) -> None:
         self.recipe, self.data = recipe, data
@@ -152,6 +154,14 @@ class Task(ABC):
     def head_solver(self) -> Any:
         """Return a `HeadFit`, for a task that honours `transfer.head_fraction`."""
         raise NotImplementedError
+
+    def conclude(self, validate: Callable[[], Figures]) -> None:
+        """Settle what the kept model needs from the validation set, such as a threshold."""
+        return None
+
+    def draw_examples(self, split: Split, steps: Sequence[Step]) -> bytes | None:
+        """Return a JPEG of augmented examples, where seeing them can catch a mistake."""
+        return None
 
     def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
         """Return a function that gives what `metrics.json` holds besides the evaluator's."""
@@ -199,7 +209,7 @@ class Task(ABC):
         return make_pass(
             split.for_resizing_to(framed.resized_side),
             framed.frame,
-            lambda images: results_of(self, framed.model(images, training=False)),
+            lambda batch: results_of(self, framed.model(batch["image"], training=False)),
             batch_size,
             self.model.distribute_strategy,
             keeps_images=self.evaluator_reads_images,

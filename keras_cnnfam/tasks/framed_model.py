@@ -33,7 +33,7 @@ class FramedModel:
                 f"{model.name} takes any size, and does not say which to use. Give a view to "
                 "`save` or `export`."
             )
-        shape = (height or view.size, width or view.width or view.size, channels)
+        shape = (height or view.sides[0], width or view.sides[1], channels)
         return cls(without_auxiliary_heads(model), view, shape)
 
     @property
@@ -57,6 +57,6 @@ class FramedModel:
         from keras_cnnfam.data import views  # which needs TensorFlow
 
         image, (height, width, _) = self.with_own_channels(image), self.shape
-        if height != width:
+        if height and width and height != width:
             return views.resize(image, height, width, self.view.interpolation)
         return views.one_crop(image, self.view)

@@ -11,8 +11,10 @@ from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import with_inputs
 from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.tasks.base import TASKS, Task
 from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.detection.task import Detection
 from keras_cnnfam.tasks.embedding import task as _embedding  # noqa: F401  (defining one registers it)
 from keras_cnnfam.tasks.multilabel import task as _multilabel  # noqa: F401
 
@@ -86,6 +88,8 @@ def task_of(
 
 
 def _by_last_layers(model: keras.Model, card: Card | None, logits: str) -> type[Task]:
+    if detections_layer(model):
+        return Detection
     served = without_auxiliary_heads(model)
     if [len(x.shape) for x in served.outputs] != [2] or (card and card.outputs == "features"):
         return Unknown

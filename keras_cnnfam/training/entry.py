@@ -19,7 +19,7 @@ def train(
     recipe: RecipeLike,
     out: PathLike | None,
     *,
-    task: TaskLike = "classification",
+    task: TaskLike | None = None,
     model: ModelOrBuilder | None = None,
     data: DataLike | None = None,
     strategy: Any = "auto",
@@ -42,7 +42,8 @@ def train(
         recipe: A name, a `Recipe` or a file, as for `get_recipe`.
         out: The run folder, local or `gs://`. `load(out)` opens the trained model. With None
             nothing is written or resumed; to keep the model, pass a task and read its `model`.
-        task: What to learn: a `tasks.Task`, its class, or its name.
+        task: What to learn: a `tasks.Task`, its class, or its name. By default "classification", or
+            "detection" for a recipe of a detector.
         model: In place of the recipe's: your own model, of which a copy is trained, or a function
             that builds one, as for `register_model`.
         data: Replaces the recipe's data: what `data.load` takes or gives.
@@ -74,7 +75,7 @@ def train(
     steps_per_call = 1 if callbacks and steps_per_call is None else steps_per_call
     pacing = (steps_per_call, checkpoint_minutes, worker_timeout)
     options = Options(strategy, tpu, precision, xla, *pacing, tensorboard)
-    chosen = make_task(task)
+    chosen = make_task(task or ("detection" if recipe.has_boxes else "classification"))
     with ExitStack() as stack:
         if model is not None:
             recipe = with_model(recipe, stack.enter_context(registered(model)), model)

@@ -8,17 +8,26 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.sources import DataLike, as_data, load, reference
+from keras_cnnfam.data.split import Source
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.graph.features import level_marked_by
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.layers.nesting import all_layers, batch_norms
-from keras_cnnfam.recipes.finetuning import EARLIER_DEFAULTS, as_pretrained, finetuning_recipe
+from keras_cnnfam.recipes.finetuning import (
+    EARLIER_DEFAULTS,
+    as_pretrained,
+    detector_choice,
+    finetuning_recipe,
+    variant_named,
+)
+from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks import Classification
+from keras_cnnfam.tasks import Classification, Detection
 from keras_cnnfam.training.from_recipe import fitted_to
 from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
 from keras_cnnfam.training.options import options_of
@@ -30,6 +39,7 @@ def finetune(
     data: DataLike,
     out: PathLike,
     *,
+    task: str | None = None,
     model: str | ModelOrBuilder = "resnet18",
     weights: PathLike | None = "imagenet",
     epochs: int | None = None,
@@ -42,19 +52,24 @@ def finetune(
     verbose: bool = True,
     **devices: Any,
 ) -> dict[str, Any]:
-    """Train a classifier of your own images into the run folder `out`, as `train` does.
+    """Train a classifier or a detector of your own images into the run folder `out`.
 
-    Trains the head, then the last two stages at a lower rate, and keeps the epoch that does best on
-    images held out from training. Returns what the run's `metrics.json` holds.
+    A classifier trains its head, then its last two stages at a lower rate. A detector gets an image
+    shape and anchors that suit the boxes. The epoch that does best on held-out images is kept.
+    Returns what the run's `metrics.json` holds.
 
     Args:
-        data: Class folders, a CSV file of paths and labels, or anything else `data.load` takes.
+        data: Class folders, a CSV file of paths and labels, images with boxes, or anything else
+            that `data.load` takes.
         out: The run folder.
+        task: "classification" or "detection". By default the one that the data is for.
         model: A name from `list_models` or `list_weights`; or your own model or builder, as for
-            `train`. Yours gets a new head if need be, and is trained whole if it is untrained.
+            `train`. Yours gets a new head if need be, and is trained whole if it is untrained. For
+            boxes: a backbone; "ssd" or "faster_rcnn"; or a name from `list_models("detection")`.
         weights: "imagenet", a tag, a checkpoint's file or folder; or None to start from scratch.
-        epochs: By default 7, or 30 from scratch.
-        image_size: By default the model's own, with 256 in place of a pretrained one's 224.
+        epochs: By default 7, or 30 from scratch. A detector's depend on the number of images.
+        image_size: By default the model's own, with 256 in place of a pretrained one's 224. For a
+            detector, the longer side.
         class_weights: Make every class count alike, however few images it has.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         seed: Seeds the order and the augmentation. The split is the same for every seed.
@@ -75,28 +90,69 @@ def finetune(
     }
     data, options = as_data(data), options_of(precision, devices)
     stored = RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
+    require_choice("task", task, (None, "classification", "detection"))
+    # Refuses a wrong name or setting before the images are read.
+    named = detector_choice(model, weights)[0] if isinstance(model, str) else "resnet18"
+    asked = apply_overrides(general_recipe("", named, "", 2**14), given).data
+    engine = make_engine(options)
+    source = load(
+        given.get("data.source", data),
+        tfds_train_split=asked.tfds_train_split,
+        skip_unreadable=asked.skip_unreadable,
+        boxes=task == "detection" if task else _is_detector(model) or None,
+    )
     with ExitStack() as stack:
-        if isinstance(model, str):
-            recipe = finetuning_recipe(reference(data), model, weights)
+        name = model if isinstance(model, str) else stack.enter_context(registered(model))
+        if source.train.has_boxes:
+            recipe = _detector_recipe(reference(data), source, name, model, weights, given)
+        elif task == "detection":
+            raise UsageError(f"{data} has no boxes.")
         else:
-            name = stack.enter_context(registered(model))
-            recipe = _recipe_for_own(reference(data), name, model, weights)
-        began_earlier = stored is not None and "body_lr" not in (
-            stored["recipe"].get("transfer") or {}
-        )
-        if began_earlier and recipe.transfer.head_fraction:
-            recipe = apply_overrides(recipe, EARLIER_DEFAULTS)
-        recipe, engine = apply_overrides(recipe, given), make_engine(options)
-        source = load(
-            given.get("data.source", data),
-            tfds_train_split=recipe.data.tfds_train_split,
-            skip_unreadable=recipe.data.skip_unreadable,
-        )
+            recipe = _classifier_recipe(reference(data), name, model, weights, given, stored)
         # A run keeps its batch, whatever devices it resumes on.
         batch = given.get("batch_size") or (stored and stored["recipe"]["batch_size"])
         recipe = fitted_to(recipe, source, engine.replicas)
         recipe = apply_overrides(recipe, {"batch_size": batch or recipe.batch_size})
-        return Run(engine, verbose).carry_out(recipe, Classification(), source, out)
+        chosen = Detection() if source.train.has_boxes else Classification()
+        return Run(engine, verbose).carry_out(recipe, chosen, source, out)
+
+
+def _is_detector(model: str | ModelOrBuilder) -> bool:
+    if isinstance(model, str):
+        return variant_named(model).task == "detection"
+    return isinstance(model, keras.Model) and detections_layer(model) is not None
+
+
+def _detector_recipe(
+    data: str,
+    source: Source,
+    name: str,
+    model: str | ModelOrBuilder,
+    weights: PathLike | None,
+    given: Mapping[str, Any],
+) -> Recipe:
+    from keras_cnnfam.training.detector_finetuning import detector_recipe  # which needs TensorFlow
+
+    recipe = detector_recipe(data, source, name, weights, given)
+    return with_model(recipe, name, model) if _is_detector(model) and model != name else recipe
+
+
+def _classifier_recipe(
+    data: str,
+    name: str,
+    model: str | ModelOrBuilder,
+    weights: PathLike | None,
+    given: Mapping[str, Any],
+    stored: Mapping[str, Any] | None,
+) -> Recipe:
+    if isinstance(model, str):
+        recipe = finetuning_recipe(data, model, weights)
+    else:
+        recipe = _recipe_for_own(data, name, model, weights)
+    began_earlier = stored is not None and "body_lr" not in (stored["recipe"].get("transfer") or {})
+    if began_earlier and recipe.transfer.head_fraction:
+        recipe = apply_overrides(recipe, EARLIER_DEFAULTS)
+    return apply_overrides(recipe, given)
 
 
 def _recipe_for_own(

@@ -15,9 +15,11 @@ from keras_cnnfam.formats.card import attach_card
 from keras_cnnfam.formats.describing import describe, mark_origin, with_inputs
 from keras_cnnfam.graph.copying import float32_copy
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.layers.nesting import batch_norms, leaf_layers
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.zoo.variants import VARIANTS, register_model
 
 ModelOrBuilder: TypeAlias = keras.Model | Callable[..., keras.Model]
@@ -53,8 +55,7 @@ def registered(model: ModelOrBuilder) -> Iterator[str]:
     """Yield a name for it, which lasts for one run. A model is trained as a copy."""
     if isinstance(model, keras.Model):
         model = with_inputs(model)
-        # Not by its weights, which a script that is run again may draw anew.
-        name, build = f"model-of-{model.count_params()}-weights", lambda: copy_for_training(model)
+        name, build = "your-model", lambda: copy_for_training(model)
         options: Any = {"input_size": image_shape(model)[0] or 224}
     elif callable(model):
         name, build, options = f"from-{getattr(model, '__name__', 'builder')}", model, {}
@@ -72,6 +73,10 @@ def with_model(recipe: Recipe, name: str, model: ModelOrBuilder) -> Recipe:
     changes: dict[str, Any] = {"model": name}
     if isinstance(model, keras.Model) and (side := image_shape(model)[0]):
         changes["data.image_size"] = side
+    if isinstance(model, keras.Model) and detections_layer(model):
+        view = FramedModel.of(model).view
+        sides = {"image_size": view.size, "image_width": view.width, "longest_side": view.longest}
+        changes |= {f"data.{key}": side or 0 for key, side in sides.items()}
     if isinstance(model, keras.Model) or "mean" not in inspect.signature(model).parameters:
         changes["data.normalization"] = "model"
     return apply_overrides(replace(recipe, model_args={}), changes)

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.augmentations import Step, steps_of
+from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, steps_of
 from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.data.split import IndexedSplit, Source, Split, hold_out, steps_per_epoch
 from keras_cnnfam.data.statistics import (
@@ -19,6 +19,7 @@ from keras_cnnfam.data.statistics import (
 )
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.graph.outline import outline
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task
@@ -40,13 +41,13 @@ class Job:
     ) -> None:
         """`source` is the recipe's data, if open. `listed` is what a resumed run began with."""
         self.recipe, self.task, settings = recipe, task, recipe.data
-        for key in OPTIONAL_SETTINGS:
-            if recipe.settings()[key] and key not in task.optional_settings:
-                off = "()" if key == "test.protocols" else 0
-                raise UsageError(f"The task {task.name} has no use for {key}. Set {key}={off}.")
+        _require_honoured(recipe, task)
         source = source or task.load_data(settings)
         if not isinstance(source, Source):
             raise UsageError("load_data must return what `cf.data.load` or `from_arrays` gives.")
+        if source.train.has_boxes != task.has_boxes:
+            cause = "no boxes" if task.has_boxes else "boxes. See `cnnfam list detectors`"
+            raise UsageError(f"The task is {task.name}, and {settings.source} has {cause}.")
         train, validation = hold_out(source, settings.holdout)
         data = replace(source, train=train, validation=validation)
         self.changes = manifest.differences(listed, manifest.manifest_of(data)) if listed else {}
@@ -83,8 +84,12 @@ class Job:
             self._whitening = measure_whitening(sample(self.train, self.view), length)
 
     def describe_data(self) -> dict[str, Any]:
-        splits = {"train": self.train, "validation": self.validation, "test": self.test}
-        return self.task.record() | {
+        splits = dict(zip(manifest.ROLES, (self.train, self.validation, self.test), strict=True))
+        record = self.task.record()
+        if getattr(VARIANTS.get(self.recipe.model.lower()), "builder", None):
+            # The user's code may have changed under the same name. Its weights may be drawn anew.
+            record["task"] = record.get("task", {}) | {"architecture": outline(self.build_model())}
+        return record | {
             role: {"images": len(split), "fingerprint": split.fingerprint()}
             for role, split in splits.items()
             if split is not None
@@ -97,7 +102,7 @@ class Job:
             )
 
     def build_model(self) -> keras.Model:
-        task, shape = self.task, (self.view.size, self.view.size, self.train.channels)
+        task, shape = self.task, (*self.view.sides, self.train.channels)
         inputs: dict[str, Any] = {"input_shape": shape, **self._statistics}
         if self._whitening:
             whitened = _whiten(keras.Input(shape), *self._whitening)
@@ -106,6 +111,7 @@ class Job:
         card = replace(
             describe(model) or Card(self.view),
             view=self.view,
+            threshold=None,
             class_names=task.class_names or None,
             recipe=self.recipe.name,
             test_set=self.test.fingerprint(),
@@ -125,6 +131,8 @@ class Job:
     def augmentation(self) -> list[Step]:
         """Return the steps for each training image. Call it after `build_model`."""
         settings, mean = self.recipe.data, self._pixel_mean()
+        if self.task.has_boxes:
+            return steps_of(settings.augmentation, self.view)
         scale = self._fed_size / settings.image_size
         steps = steps_of(
             settings.augmentation, self._fed_size, round(scale * settings.padding), mean
@@ -164,6 +172,20 @@ class Job:
                 "to settle, and the model will test poorly. Set a lower model_args.bn_momentum.",
                 stacklevel=2,
             )
+
+
+def _require_honoured(recipe: Recipe, task: Task) -> None:
+    settings, name = recipe.settings(), recipe.data.augmentation
+    for key in OPTIONAL_SETTINGS:
+        if settings[key] and key not in task.optional_settings:
+            off = "()" if key == "test.protocols" else 0
+            raise UsageError(f"The task {task.name} has no use for {key}. Set {key}={off}.")
+    fitting = [key for key, each in AUGMENTATIONS.items() if each.moves_boxes == task.has_boxes]
+    if name not in fitting:
+        raise UsageError(
+            f"The augmentation {name!r} is not for the task {task.name}. These are: "
+            f"{', '.join(fitting)}."
+        )
 
 
 def _whiten(images: keras.KerasTensor, kernel: np.ndarray, bias: np.ndarray) -> keras.KerasTensor:

@@ -57,14 +57,12 @@ def as_listed(source: Source, listed: Manifest) -> dict[str, "FileSplit"]:
     Splitting afresh could move a training image into the test set. Other images repeat in place of
     lost training images, so that an epoch keeps its length.
     """
-    from keras_cnnfam.data.file_split import FileSplit
-
     splits, names = file_splits(source), source.class_names
     present = {file.digest.hex(): file for split in splits.values() for file, _ in split.files()}
     for role in splits:
         kept = [(present[x["digest"]], x["label"]) for x in listed[role] if x["digest"] in present]
         spare = kept[: len(listed[role]) - len(kept)] if role == "train" else []
-        splits[role] = FileSplit.of(kept + spare, names)
+        splits[role] = splits[role].with_files(kept + spare, names)
     return splits
 
 

@@ -13,7 +13,7 @@ import keras
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
-from keras_cnnfam._support.files import PathLike
+from keras_cnnfam._support.files import PathLike, replacing
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.formats.keras_file import is_whole, save
 from keras_cnnfam.recipes.schema import Recipe
@@ -113,6 +113,12 @@ class Run:
             runtime = {**engine.describe(), "accumulation": recipe.accumulation, **choices}
             setting = {"runtime": runtime, "versions": _versions()}
             folder.begin(recipe, data_record, setting, manifest_of(task.data))
+            if not folder.examples.exists() and (
+                sheet := task.draw_examples(job.train, job.augmentation())
+            ):
+                with replacing(folder.examples) as draft:
+                    draft.write_bytes(sheet)
+                self._say(f"Check the boxes in {folder.examples}")
         engine.gather(0)
         folder.await_record(engine.options.worker_timeout)
         trainer.restore()
@@ -175,8 +181,8 @@ def _describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
     workers = f" on {engine.workers} workers" if engine.workers > 1 else ""
     kernels = "XLA" if choices["xla"] else f"oneDNN {choices['onednn']}"
     return (
-        f"Model: {model.name}, {job.task.describe_outputs()}, "
-        f"input {'x'.join(map(str, model.input_shape[1:]))}\n"
+        f"Task: {job.task.name}\nModel: {model.name}, {job.task.describe_outputs()}, "
+        f"input {'x'.join(str(side or 'any') for side in model.input_shape[1:])}\n"
         f"Images: {len(job.train):,} training, {held_out:,} validation, {len(job.test):,} test\n"
         f"Device: {engine.replicas} x {engine.device}{workers}, {choices['precision']}, {kernels}"
     )

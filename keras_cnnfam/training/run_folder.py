@@ -44,6 +44,7 @@ class RunFolder:
         self.images = self.path / "images.json"
         self.history = self.path / "history.csv"
         self.curves = self.path / records.CURVES_FILE
+        self.examples = self.path / "examples.jpg"
         self.checkpoints = self.path / "checkpoints"
         self.model = self.path / MODEL_FILE
         self.last_good_model = self.path / "last_good.keras"

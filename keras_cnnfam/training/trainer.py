@@ -70,6 +70,8 @@ class Trainer:
         kept, history = self._fit(callbacks), self.state.history
         is_refitted = self._transfer.refit_head(kept, history)
         self.compute_plainly()
+        if job.validation is not None:
+            job.task.conclude(self._validate)
         metrics = {
             **{name: value for test in self._tests for name, value in test().items()},
             "test_images": len(job.test),

@@ -13,6 +13,7 @@ import keras
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import replacing
 from keras_cnnfam.zoo.catalogue import HUB_PREFIX, Record
+from keras_cnnfam.zoo.detector_weights import DetectorRecord
 
 CACHE_VARIABLE = "CNNFAM_WEIGHTS"
 _HUB_FILE = "model.safetensors"
@@ -23,7 +24,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get(CACHE_VARIABLE) or default).expanduser()
 
 
-def fetch(record: Record, path: Path | None = None) -> Path:
+def fetch(record: Record | DetectorRecord, path: Path | None = None) -> Path:
     """The record's file: `path`, or the cache's copy, which is downloaded if there is none."""
     if path is None:
         path = cache_folder() / record.filename
@@ -48,7 +49,7 @@ def matches_checksum(path: Path, checksum: str) -> bool:
     return _checksum(path, checksum.partition(":")[0]).startswith(checksum)
 
 
-def _download(record: Record, path: Path) -> None:
+def _download(record: Record | DetectorRecord, path: Path) -> None:
     try:
         with replacing(path) as draft:
             declared = _transfer(record.location, draft)

@@ -1,6 +1,6 @@
 """Every named model: how to build it, its exact size, and what its paper reports.
 
-Ours are the rows of variants.tsv. This module imports no Keras, so that listing them is instant.
+Ours are the rows of variants.tsv and detectors.tsv. It imports no Keras, so listing is instant.
 """
 
 import json
@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from keras_cnnfam._support.errors import UsageError, describe_unknown, require_int
+from keras_cnnfam._support.errors import UsageError, describe_unknown, require_choice, require_int
 from keras_cnnfam.zoo.catalogue import read_table
 
 PAPERS = {
@@ -27,6 +27,10 @@ PAPERS = {
     "googlenet": "Szegedy et al. 2015, arXiv:1409.4842",
     "inception_v3": "Szegedy et al. 2015, arXiv:1512.00567",
     "inception_v4": "Szegedy et al. 2016, arXiv:1602.07261",
+    "inception_v2": "Ioffe and Szegedy 2015, arXiv:1502.03167",
+    "ssd": "Liu et al. 2016, arXiv:1512.02325",
+    "faster_rcnn": "Ren et al. 2015, arXiv:1506.01497",
+    "fpn": "Lin et al. 2017, arXiv:1612.03144",
     "nasnet": "Zoph et al. 2018, arXiv:1707.07012",
 }
 
@@ -53,20 +57,25 @@ class Variant:
     channels: int = 3
     released_bn_momentum: float | None = None  # where that is too slow to be the default
     builder: Callable[..., Any] | None = None  # the user's, in place of a constructor and counts
+    task: str = "classification"
 
 
-def _variant(row: Mapping[str, str]) -> Variant:
-    texts: dict[str, Any] = {key: row[key] for key in ("name", "constructor", "protocol")}
+def _variant(row: Mapping[str, str], task: str = "classification") -> Variant:
+    texts: dict[str, Any] = {
+        key: row[key] for key in row.keys() & {"name", "constructor", "protocol"}
+    }
     values = {key: json.loads(row[key] or "null") for key in row.keys() - {*texts, "paper"}}
-    return Variant(**values | texts, paper=PAPERS[row["paper"]])
+    return Variant(**values | texts, paper=PAPERS[row["paper"]], task=task)
 
 
 VARIANTS = {row["name"]: _variant(row) for row in read_table("variants.tsv")}
+DETECTORS = {row["name"]: _variant(row, "detection") for row in read_table("detectors.tsv")}
 
 
-def list_models() -> list[str]:
-    """The names that `create_model` takes."""
-    return list(VARIANTS)
+def list_models(task: str = "classification") -> list[str]:
+    """Return the names that `create_model` takes, for "classification" or "detection"."""
+    require_choice("task", task, ("classification", "detection"))
+    return list(DETECTORS if task == "detection" else VARIANTS)
 
 
 def register_model(
@@ -101,6 +110,7 @@ def register_model(
 
 
 def get_variant(name: str) -> Variant:
-    if str(name).lower() not in VARIANTS:
-        raise UsageError(describe_unknown("model", name, VARIANTS))
-    return VARIANTS[name.lower()]
+    known = DETECTORS | VARIANTS
+    if str(name).lower() not in known:
+        raise UsageError(describe_unknown("model", name, VARIANTS | DETECTORS))
+    return known[name.lower()]

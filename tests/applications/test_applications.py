@@ -97,7 +97,7 @@ def test_two_copies_fit_in_one_model(family):
 
 def test_arguments_come_in_the_order_of_keras_applications():
     expected = list(inspect.signature(keras.applications.ResNet50).parameters)
-    for name in filter(lambda name: name[0].isupper(), apps.__all__):
+    for name in {x for x in apps.__all__ if x[0].isupper()} - {*apps.detection.__all__}:
         parameters = inspect.signature(getattr(apps, name)).parameters.values()
         assert [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY] == expected
     assert apps.ResNetCIFAR(False, None, None, (8, 8, 1), "max", depth=8).output_shape == (None, 64)

@@ -46,6 +46,20 @@ def test_commands_train_sweep_and_study_it(small_npz, capsys):
     assert main(["evaluate", "run"]) == 0 and "mine" not in VARIANTS
 
 
+def test_another_model_of_the_same_size_is_not_taken_for_the_run(small_npz):
+    def build(activation):
+        steps = [keras.layers.Conv2D(2, 3, activation=activation), keras.layers.Flatten()]
+        return keras.Sequential(
+            [keras.Input((14, 14, 1)), *steps, keras.layers.Dense(10, "softmax")]
+        )
+
+    recipe = cf.get_recipe("quickstart", {"steps": 1, "data.source": small_npz})
+    first = cf.train(recipe, "run", model=build("relu"), verbose=False)
+    assert cf.train(recipe, "run", model=build("relu"), verbose=False) == first
+    with pytest.raises(cf.UsageError, match="a different run: architecture was"):
+        cf.train(recipe, "run", model=build("tanh"), verbose=False)
+
+
 def test_a_backbone_gets_a_head_and_a_classifier_loses_its_own(small_npz):
     cf.register_model("mine", lambda: keras.Sequential([keras.layers.Conv2D(4, 3)]))
     recipe = tiny_recipe(small_npz, model="mine", steps=1, data__normalization="model")

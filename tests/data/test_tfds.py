@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
+from shapes import draw_scenes, objects_of
+from shapes import tiny_recipe as detector_recipe
 from support import tiny_recipe
 
 import keras_cnnfam as cf
@@ -102,3 +104,49 @@ def test_unknown_names_and_splits():
         cf.data.load("tfds:cifar_10")
     with pytest.raises(cf.UsageError, match="no split 'more'"):
         cf.data.load("tfds:cnnfam_shades", tfds_train_split="more")
+
+
+class CnnfamBoxes(tfds.core.GeneratorBasedBuilder):
+    """Laid out as TFDS's VOC is. Its test images have no objects, like VOC 2012's."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        objects = {
+            "bbox": tfds.features.BBoxFeature(),
+            "label": tfds.features.ClassLabel(names=["blue", "red"]),
+            "is_difficult": np.bool_,
+        }
+        features = {"image": tfds.features.Image(), "objects": tfds.features.Sequence(objects)}
+        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+
+    def _split_generators(self, dl_manager):
+        seeds = {"train": 0, "validation": 1, "test": None}
+        return {name: self._generate_examples(seed) for name, seed in seeds.items()}
+
+    def _generate_examples(self, seed):
+        for name, (pixels, listed) in draw_scenes(8, seed or 0).items():
+            h, w, _ = pixels.shape
+            objects = [
+                {"bbox": (b / h, a / w, d / h, c / w), "label": x, "is_difficult": x == "red"}
+                for x, a, b, c, d in (() if seed is None else listed)
+            ]
+            objects = [each | {"bbox": tfds.features.BBox(*each["bbox"])} for each in objects]
+            yield name, {"image": pixels, "objects": objects}
+
+
+@pytest.mark.slow
+def test_boxes_are_read_joined_and_trained_on(prepared, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setenv("TFDS_DATA_DIR", str(prepared))
+    config = tfds.download.DownloadConfig(try_download_gcs=False)
+    CnnfamBoxes(data_dir=prepared).download_and_prepare(download_config=config)
+    source = cf.data.load("tfds:cnnfam_boxes+cnnfam_boxes")
+    assert (len(source.train), len(source.test)) == (16, 8)
+    assert len({int(index) for index, _ in source.train.records()}) == 16
+    wanted = [objects for _, objects in draw_scenes(8, 1).values()]
+    assert sorted(objects_of(source.test, source.class_names).values()) == sorted(wanted)
+    example = source.test.example(next(iter(source.test.records()))[1])
+    assert (example["difficult"].numpy() == (example["labels"].numpy() == 1)).all()
+    metrics = cf.train(detector_recipe("tfds:cnnfam_boxes", epochs=1), None, verbose=False)
+    assert np.isfinite(metrics["loss"])

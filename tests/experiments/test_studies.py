@@ -53,6 +53,25 @@ def test_every_ablation_trains(kind, count, small_npz, tmp_path):
     assert len(losses) == count
 
 
+@pytest.mark.slow
+def test_ablations_of_the_users_own_network(small_npz, tmp_path):
+    asked = set()
+
+    def mine(depth, variant):
+        asked.add((depth, variant))
+        steps = [keras.layers.Flatten(), keras.layers.Dense(10, "softmax")]
+        return keras.Sequential([keras.Input((14, 14, 1)), *steps])
+
+    overrides = {"batch_size": 20, "epochs": 1}
+    rows = cf.studies.ablations(
+        "orderings", small_npz, tmp_path, model=mine, depth=9, overrides=overrides
+    )["rows"]
+    assert (
+        asked == {(9, row["variant"]) for row in rows if row["status"] == "done"}
+        and len(asked) == 5
+    )
+
+
 def test_responses_are_after_bn_and_before_the_relu(small_npz, tmp_path):
     model = randomize_statistics(build("resnet", input_shape=(14, 14, 1)))
     rows = cf.studies.responses({"$_$": model}, small_npz, tmp_path)["rows"]

@@ -4,7 +4,7 @@ import random
 import pytest
 
 import keras_cnnfam as cf
-from keras_cnnfam.zoo.variants import VARIANTS
+from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS
 
 
 def test_every_recipe_is_named_cited_and_marked_consistently():
@@ -15,7 +15,8 @@ def test_every_recipe_is_named_cited_and_marked_consistently():
         if recipe.name.endswith("_short") or recipe.keep == "best":
             assert recipe.data.holdout > 0
         else:
-            assert recipe.data.image_size == VARIANTS[recipe.model].input_size
+            assert recipe.data.image_size == (VARIANTS | DETECTORS)[recipe.model].input_size
+            assert recipe.has_boxes == (recipe.model in DETECTORS)
 
 
 def test_every_variant_with_a_published_result_has_its_papers_recipe():

@@ -186,7 +186,8 @@ def one_recipe_of_each_kind():
     kinds = {}
     for recipe in map(cf.get_recipe, cf.list_recipes()):
         settings = {k: v for k, v in recipe.settings().items() if k not in ("model", "data.source")}
-        kinds.setdefault(repr(settings | {"data.classes": 0}), recipe.name)
+        if not recipe.has_boxes:
+            kinds.setdefault(repr(settings | {"data.classes": 0}), recipe.name)
     quick = ("squeezenet_imagenet",)
     return [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in kinds.values()]
 

@@ -11,7 +11,7 @@ from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.studies.depth import AS_THE_PAPERS
 from keras_cnnfam.experiments.sweeps.points import Points, require_share
-from keras_cnnfam.experiments.sweeps.space import Space
+from keras_cnnfam.experiments.sweeps.space import Builder, Space
 from keras_cnnfam.recipes import RecipeLike
 from keras_cnnfam.training.options import options_of
 from keras_cnnfam.zoo.variants import get_variant
@@ -38,6 +38,7 @@ def ablations(
     data: DataLike,
     out: PathLike,
     *,
+    model: Builder | None = None,
     depth: int = 110,
     recipe: RecipeLike = "resnet20_cifar10_short",
     seeds: int = 1,
@@ -53,26 +54,26 @@ def ablations(
 
     Args:
         kind: "shortcuts" or "orderings".
-        depth: Of the form 6n+2. The other arguments are those of `sweep`.
+        model: In place of our ResNet: a function of `depth` and `variant`, the name of a row.
+        depth: For our ResNet, of the form 6n+2. The other arguments are those of `sweep`.
     """
     require_choice("kind", kind, _MODELS)
     require_share(share)
     require_int("depth", depth, minimum=8)
-    if (depth - 2) % 6:
+    if model is None and (depth - 2) % 6:
         raise UsageError(f"depth must be of the form 6n+2, as 20 or 110; got {depth}.")
-    shared: dict[str, Any] = {
-        **AS_THE_PAPERS,
-        "depth": depth,
-        "bottleneck": False,
-        **(overrides or {}),
-    }
-    space = Space("resnet110", {"model": list(_MODELS[kind].values())}, recipe, shared)
+    shared: dict[str, Any] = {**AS_THE_PAPERS, "depth": depth, **(overrides or {})}
+    if model is None:
+        grid = {"model": list(_MODELS[kind].values())}
+        space = Space("resnet110", grid, recipe, {"bottleneck": False} | shared)
+    else:
+        space = Space(model, {"variant": list(_MODELS[kind])}, recipe, shared)
     folder = ExperimentFolder(out, f"study {kind}")
     points = Points(space, folder, data, seeds, options_of(precision, devices), verbose)
     points.begin()
     rows: list[dict[str, Any]] = []
     for name, done in zip(_MODELS[kind], points.complete(share), strict=True):
-        published = get_variant(done["model"]).published_error
+        published = get_variant(_MODELS[kind][name]).published_error
         rows.append(
             {
                 "variant": name,

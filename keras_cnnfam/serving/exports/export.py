@@ -21,6 +21,7 @@ from keras_cnnfam.graph.wiring import functional_view
 from keras_cnnfam.serving.exports import int8 as int8_litert
 from keras_cnnfam.serving.exports import litert, onnx_file, saved_model
 from keras_cnnfam.serving.exports.served import Served
+from keras_cnnfam.serving.exports.served_detector import ServedDetector
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 _WRITERS = {"saved_model": saved_model.write, "litert": litert.write, "onnx": onnx_file.write}
@@ -46,7 +47,8 @@ def export(
     model's task. A classifier's are `probabilities`, even if it was built to give logits. A model
     of no known task gives `outputs`, or its own dictionary. A classifier's SavedModel also has
     the signature `classify_bytes`, from encoded `image_bytes` to `labels` and `scores`; that of
-    another task has `predict_bytes`.
+    another task has `predict_bytes`. A detector gives `boxes`, `scores` and `classes`; its
+    SavedModel takes any size, and adds `labels` and `count`.
 
     The export is run and compared with the model before it takes its place. Returns
     `{"difference"}`, or for int8 `{"top1_float", "top1_int8", "test_images", "tested_on"}`.
@@ -55,7 +57,8 @@ def export(
         model: Any Keras model with one image input, or its path.
         path: A folder for "saved_model", or a file. An earlier export of ours is replaced.
         format: "saved_model", "litert" or "onnx".
-        int8: For "litert": quantise weights and activations. Images and outputs are then uint8.
+        int8: For "litert": quantise weights and activations. Images and outputs are then uint8,
+            except a detector's.
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
         max_drop: For int8: the largest loss of top-1 accuracy to accept, as a fraction.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.
@@ -93,7 +96,8 @@ def export(
     # On the CPU, since accelerators round float32 coarsely. Checked in a scratch folder, since
     # TensorFlow cannot load from every path.
     with tf.device("CPU"), tempfile.TemporaryDirectory() as scratch:
-        served = Served(task_of(model, task, "any" if int8 else "ours"))
+        known = task_of(model, task, "any" if int8 else "ours")
+        served = (ServedDetector if known.has_boxes else Served)(known)
         candidate = Path(scratch, "export")
         try:
             if data is None:

@@ -48,7 +48,8 @@ def write(
         batches = examples.batch(_BATCH_SIZE).as_numpy_iterator()
         count = -(-len(test.split) // _BATCH_SIZE)
         shown = tqdm(batches, "Testing", count, leave=False, disable=None, delay=1)
-        results = test.relabelled(lambda: ((batch, answer(batch["image"])) for batch in shown))
+        pairs = ((x, served.as_results(answer(x["image"]), x["image"])) for x in shown)
+        results = test.relabelled(lambda: pairs)
         return score.read(task.evaluator(test.split).run(results))
 
     before, after = scored(served.source_outputs), scored(in_int8)

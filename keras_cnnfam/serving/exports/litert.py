@@ -2,18 +2,21 @@
 
 import tempfile
 import textwrap
+import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 from keras_cnnfam._support.errors import ExportFailed
 from keras_cnnfam.formats.exported import CARD_FILE, litert_runner
 from keras_cnnfam.serving.exports.litert_metadata import LABELS_FILE, labels_of, with_metadata
 from keras_cnnfam.serving.exports.saved_model import save_signatures
-from keras_cnnfam.serving.exports.served import Served, require_agreement
+from keras_cnnfam.serving.exports.served import DEFAULT, Served
 
 Calibration = Callable[[], Iterator[np.ndarray]]
 
@@ -22,24 +25,21 @@ def write(served: Served, path: Path) -> float:
     """Write, load and run it. Returns its largest difference from the model."""
     convert(served, path)
     images = served.sample()
-    return require_agreement(litert_runner(path)[0](images), served.source_outputs(images))
+    return served.compare(litert_runner(path)[0](images), served.source_outputs(images))
 
 
 def convert(served: Served, path: Path, calibration: Calibration | None = None) -> None:
-    """With `calibration`, which yields framed images, in int8 from end to end."""
+    """With `calibration`, which yields framed images, in int8."""
     # A fixed image size, which LiteRT's fast kernels need.
-    spec = tf.TensorSpec((None, *served.sample().shape[1:]), name="images")
+    function = served.portable(served.sample().shape[1:])
     with tempfile.TemporaryDirectory() as scratch:
-        save_signatures(served, Path(scratch), spec)
+        save_signatures(served, Path(scratch), {DEFAULT: function})
         converter = tf.lite.TFLiteConverter.from_saved_model(scratch)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-        if calibration:
-            converter.optimizations = [tf.lite.Optimize.DEFAULT]
-            converter.representative_dataset = lambda: ([image[None]] for image in calibration())
-            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-            converter.inference_input_type = converter.inference_output_type = tf.uint8
         try:
-            converted = converter.convert()
+            converted = (
+                _in_int8(converter, served, calibration) if calibration else converter.convert()
+            )
         except Exception as error:  # the converter's own class is private
             cause = textwrap.shorten(str(error), 400)
             raise ExportFailed(f"LiteRT cannot convert the model: {cause}") from error
@@ -50,3 +50,28 @@ def convert(served: Served, path: Path, calibration: Calibration | None = None) 
         archive.writestr(CARD_FILE, served.card_json)
         if labels := labels_of(served):
             archive.writestr(LABELS_FILE, "".join(f"{label}\n" for label in labels))
+
+
+def _in_int8(converter: Any, served: Served, calibration: Calibration) -> bytes:
+    """Eight bits are too few for boxes, so a detector's last layer stays in float."""
+    in_float = _tensors_from(converter.convert(), "detections") if served.task.has_boxes else None
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([image[None]] for image in calibration())
+    if in_float:
+        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=in_float)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*tf.lite.Interpreter")  # its own use of that
+            quantizer = tf.lite.experimental.QuantizationDebugger(
+                converter=converter, debug_options=options
+            )
+        return quantizer.get_nondebug_quantized_model()
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    converter.inference_input_type = converter.inference_output_type = tf.uint8
+    return converter.convert()
+
+
+def _tensors_from(contents: bytes, layer: str) -> list[str]:
+    """Return the names of a layer's tensors, and of the model's outputs."""
+    file = Interpreter(model_content=contents)
+    names = [each["name"] for each in file.get_tensor_details() if layer in each["name"]]
+    return names + [each["name"] for each in file.get_output_details()]

@@ -15,12 +15,14 @@ LABELS_FILE = "labels.txt"
 
 _FEATURE, _IMAGE = np.uint8(1), np.uint8(2)  # kinds of content
 _COLOUR_SPACES = {3: np.uint8(1), 1: np.uint8(2)}
-_NORMALIZATION, _AXIS_LABELS = np.uint8(1), np.uint8(2)
+_NORMALIZATION = np.uint8(1)
+_LABELLED = {"probabilities": np.uint8(2), "classes": np.uint8(3)}  # by place, and by value
 
 
 def labels_of(served: Served) -> list[str]:
     """Return a line for each output. A lone output is the probability of the second class."""
-    names, outputs = served.task.class_names, served.task.model.outputs[0].shape[-1]
+    names = served.task.class_names
+    outputs = len(names) if served.task.has_boxes else served.task.model.outputs[0].shape[-1]
     return [" ".join(name.splitlines()) for name in names[-outputs:]] if names else []
 
 
@@ -32,8 +34,9 @@ def with_metadata(contents: bytes, served: Served) -> bytes:
     outputs: list[dict[int, Any]] = [
         {0: name_of[x], 3: {0: _FEATURE, 1: {}}} for x in graph.outputs
     ]
-    if served.task.class_names:
-        outputs[0][6] = [{0: LABELS_FILE, 2: _AXIS_LABELS}]
+    for output in outputs if served.task.class_names else ():
+        if kind := _LABELLED.get(output[0].decode()):
+            output[6] = [{0: LABELS_FILE, 2: kind}]
     images = {
         0: "images",
         1: "Pixels in 0..255. The model normalises them itself.",

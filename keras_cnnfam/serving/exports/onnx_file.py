@@ -5,11 +5,9 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from keras_cnnfam._support.errors import ExportFailed, UsageError
-from keras_cnnfam.formats.exported import needs_onnx, onnx_session
-from keras_cnnfam.serving.exports.served import Served, require_agreement
+from keras_cnnfam.formats.exported import needs_onnx, onnx_runner
+from keras_cnnfam.serving.exports.served import Served
 
 _OPSET = 17
 
@@ -22,25 +20,23 @@ def write(served: Served, path: Path) -> float:
     except ImportError as error:
         raise needs_onnx(error) from error
 
-    forward = tf.function(lambda images: served.forward(images), autograph=False)
+    forward = served.portable(served.shape)
     images, metadata = served.sample(), {"card": served.card_json}
     if served.task.class_names:
         metadata["class_names"] = json.dumps(served.task.class_names)
     try:
-        converted, _ = tf2onnx.convert.from_function(forward, [served.spec], opset=_OPSET)
-        _embed_captured_constants(converted.graph, forward.get_concrete_function(served.spec))
+        converted, _ = tf2onnx.convert.from_function(forward, forward.input_signature, opset=_OPSET)
+        _embed_captured_constants(converted.graph, forward.get_concrete_function())
         onnx.helper.set_model_props(converted, metadata)
         onnx.checker.check_model(converted)
         onnx.save(converted, path)
-        session = onnx_session(path)
+        run, _ = onnx_runner(path)
     except (OSError, UsageError):
         raise
     except Exception as error:  # three libraries, with no common class
         cause = textwrap.shorten(str(error), 400)
         raise ExportFailed(f"The model does not convert to valid ONNX: {cause}") from error
-    expected = served.source_outputs(images)
-    found = session.run(list(expected), {"images": images})
-    return require_agreement(dict(zip(expected, found, strict=True)), expected)
+    return served.compare(run(images), served.source_outputs(images))
 
 
 def _embed_captured_constants(graph: Any, function: Any) -> None:

@@ -4,11 +4,10 @@ import io
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-import tensorflow as tf
 from matplotlib.figure import Figure
 from PIL import Image
 
+from keras_cnnfam.data.passes import images_at
 from keras_cnnfam.data.split import Split
 
 _THUMBNAIL_SIDE = 256
@@ -16,15 +15,12 @@ _THUMBNAIL_SIDE = 256
 
 def thumbnails(split: Split, positions: Collection[int]) -> dict[int, bytes]:
     """A JPEG of the example at each position."""
-    split, found = split.for_resizing_to(_THUMBNAIL_SIDE), {}
-    numbered = tf.data.Dataset.zip(tf.data.Dataset.range(len(split)), split.records())
-    wanted = tf.constant(list(positions), tf.int64)
-    for position, (_, record) in numbered.filter(lambda at, _: tf.reduce_any(at == wanted)):
-        pixels = np.asarray(split.decode(record)[0]).astype(np.uint8)
+    found = {}
+    for position, pixels in images_at(split.for_resizing_to(_THUMBNAIL_SIDE), positions).items():
         image = Image.fromarray(pixels[..., :3] if split.channels >= 3 else pixels[..., 0])
         image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
         image.save(contents := io.BytesIO(), "JPEG", quality=88)
-        found[int(position)] = contents.getvalue()
+        found[position] = contents.getvalue()
     return found
 
 

@@ -104,8 +104,8 @@ def _by_crops(task: Task, framed: FramedModel, split: Split, crops: int, batch: 
         cut = views.ten_crops if crops == 10 else views.googlenet_crops
         return cut(framed.with_own_channels(image), view)
 
-    def run(images: tf.Tensor) -> Example:
-        outputs = model(tf.reshape(images, (-1, *shape)), training=False)
+    def run(batch: Example) -> Example:
+        outputs = model(tf.reshape(batch["image"], (-1, *shape)), training=False)
         each = task.answers(outputs)["probabilities"]
         return {"probabilities": tf.reduce_mean(tf.reshape(each, (-1, crops, each.shape[-1])), 1)}
 

@@ -13,9 +13,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.arrays import ArraySplit
 from keras_cnnfam.data.augmentations import steps_of
-from keras_cnnfam.data.label_table import TABLE_SUFFIXES
 from keras_cnnfam.data.split import Example, Predictor, Split
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
+from keras_cnnfam.data.text_files import TABLE_SUFFIXES
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task, results_of

@@ -1,0 +1,64 @@
+"""Puts a backbone and a detector's layers together as a model, with its card."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam.applications.detection.backbones import Backbone
+from keras_cnnfam.applications.detection.faster_rcnn import wire_faster_rcnn
+from keras_cnnfam.applications.detection.options import Options, SSDOptions
+from keras_cnnfam.applications.detection.ssd import wire_ssd
+from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.layers.detection.detector import Detector
+from keras_cnnfam.layers.nesting import batch_norms
+
+_LEAST_SIDE = 32
+
+
+def assemble_detector(
+    backbone: keras.Model,
+    class_names: Sequence[str],
+    input_shape: Sequence[int | None] | None,
+    options: Options,
+    name: str | None,
+) -> keras.Model:
+    body, is_ssd = Backbone(backbone), isinstance(options, SSDOptions)
+    side = 300 if is_ssd else None
+    shape = checked_shape(input_shape or (side, side, body.channels))
+    if shape[2] != body.channels:
+        raise UsageError(f"{backbone.name} takes {body.channels} channels; got {shape}.")
+    wire: Any = wire_ssd if is_ssd else wire_faster_rcnn
+    images = keras.Input(shape, dtype="float32")
+    name = name or f"{'ssd' if is_ssd else 'faster_rcnn'}_{backbone.name}"
+    model = Detector(images, wire(images, body, class_names, options), name=name)
+    for layer in batch_norms(model) if options.bn_momentum is not None else ():
+        layer.momentum = options.bn_momentum
+    any_size = View(800, longest=1333) if options.pyramid else View(600, longest=1000)
+    view = View.whole(*shape[:2]) if shape[0] else any_size
+    attach_card(model, Card(view, tuple(class_names), task="detection", outputs="boxes"))
+    attach_card(model, describe(model))  # which adds the backbone's origin
+    return model
+
+
+def checked_shape(shape: Any) -> Any:
+    if not isinstance(shape, tuple | list) or len(shape) != 3 or list(shape).count(None) == 1:
+        raise UsageError(
+            f"input_shape must be (height, width, channels), with both sides or neither; got "
+            f"{shape!r}."
+        )
+    for side in filter(lambda side: side is not None, shape[:2]):
+        require_int("An image side", side, minimum=_LEAST_SIDE)
+    return tuple(shape)
+
+
+def names_of(classes: Any) -> list[str]:
+    """Return the names, or numerals for a count."""
+    if not isinstance(classes, list | tuple):
+        require_int("classes", classes)
+        return list(map(str, range(classes)))
+    if not classes or len(set(names := list(map(str, classes)))) < len(classes):
+        raise UsageError(f"classes must be a count, or a list of different names; got {classes}.")
+    return names

@@ -1,0 +1,109 @@
+"""`SSD` and `FasterRCNN`."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_cnnfam._support.errors import UnknownArgumentError, UsageError, describe_unknown
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.applications.detection.assembler import assemble_detector, checked_shape, names_of
+from keras_cnnfam.applications.detection.options import Options
+from keras_cnnfam.applications.detection.pretrained import OPTIONS, import_detector
+from keras_cnnfam.formats.weight_file import WeightFile, is_keras_file
+from keras_cnnfam.layers.nesting import leaf_layers
+from keras_cnnfam.zoo import detector_arrays
+from keras_cnnfam.zoo.detector_weights import DetectorRecord, choose_detector_record
+from keras_cnnfam.zoo.fetching import damaged, fetch
+from keras_cnnfam.zoo.variants import get_variant
+
+_VOC_CLASSES = 20
+
+
+def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
+    def construct(
+        backbone: str | keras.Model = usual_backbone,
+        classes: int | Sequence[str] | None = None,
+        weights: PathLike | None = None,
+        input_shape: Sequence[int | None] | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> keras.Model:
+        """The model takes pixels in 0..255. It gives "boxes" as xmin, ymin, xmax, ymax in those
+        pixels, "scores" and "classes": best first, and padded with the class -1. To train it,
+        `compile` it with an optimiser alone, and `fit` it on images and a dict of "boxes" and
+        "labels", padded with -1.
+
+        Args:
+            backbone: A name from `list_models`, or a model built from ours, whose layers it shares.
+            classes: How many kinds of object, or their names. They are numbered from 0, and
+                background is never counted. By default 20, or COCO's with its weights.
+            weights: None; "imagenet", or any other `weights` of the backbone; "coco" for a whole
+                detector from `cnnfam list detectors`; or a `.keras` file of this same detector.
+            input_shape: (height, width, channels). By default SSD takes 300x300, and Faster R-CNN
+                any size.
+            name: The model's name.
+
+        Example:
+            cf.applications.SSD("mobilenet", classes=["cat", "dog"], weights="imagenet")
+        """
+        if unknown := options.keys() - own.keys():
+            known = construct.__signature__.parameters  # type: ignore[attr-defined]
+            raise UnknownArgumentError(describe_unknown(f"{kind} argument", min(unknown), known))
+        settings, shape = OPTIONS[kind](**options), input_shape and checked_shape(input_shape)
+        if chosen := choose_detector_record(kind, backbone, weights, vars(settings)):
+            return _from_file(*chosen, classes=classes, input_shape=shape, name=name, **options)
+        names = names_of(_VOC_CLASSES if classes is None else classes)
+        stored = WeightFile(weights) if weights and is_keras_file(weights) else None
+        if isinstance(backbone, str):
+            backbone = _create_backbone(
+                backbone, None if stored else weights, shape, settings, stored
+            )
+        elif weights and not stored:
+            raise UsageError("weights is for a backbone's name. Your own model brings its weights.")
+        model = assemble_detector(backbone, names, shape, settings, name)
+        if stored:
+            stored.load_into(model, {x.name: x for x in leaf_layers(model) if x.weights})
+        return model
+
+    own = inspect.signature(OPTIONS[kind]).parameters
+    *shared, _ = inspect.signature(construct).parameters.values()
+    signature = inspect.Signature([*shared, *own.values()], return_annotation=keras.Model)
+    construct.__signature__ = signature  # type: ignore[attr-defined]
+    construct.__name__ = construct.__qualname__ = kind
+    parts = (OPTIONS[kind], construct, Options)
+    construct.__doc__ = "\n\n".join(str(inspect.getdoc(each)) for each in parts)
+    return construct
+
+
+SSD, FasterRCNN = _constructor("SSD", "mobilenet"), _constructor("FasterRCNN", "resnet50")
+
+
+def _create_backbone(
+    name: str, weights: Any, shape: Any, options: Options, stored: WeightFile | None
+) -> keras.Model:
+    variant = get_variant(name.partition(".")[0])
+    if variant.task != "classification":
+        raise UsageError(f"{name} is a detector. A backbone is a name from `cnnfam list`.")
+    arguments: dict[str, Any] = {"weights": weights} if weights and "." not in name else {}
+    if variant.builder:  # which loads any weights itself
+        return create_model(name, include_top=False)
+    if stored:
+        arguments |= dict(zip(("mean", "std"), stored.statistics(), strict=True))
+    channels = shape[2] if shape else 3
+    # VGG's detectors start from its dense layers too.
+    has_top = variant.constructor.startswith("VGG") and bool(weights) and not options.pyramid
+    side = variant.input_size if has_top else None
+    return create_model(name, include_top=has_top, input_shape=(side, side, channels), **arguments)
+
+
+def _from_file(record: DetectorRecord, path: Path | None, **arguments: Any) -> keras.Model:
+    path = fetch(record, path)
+    try:
+        arrays = detector_arrays.read(record, path)
+    except (ValueError, OSError) as error:
+        raise damaged(path, error) from error
+    return import_detector(record, arrays, **arguments)

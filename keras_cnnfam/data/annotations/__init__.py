@@ -1,0 +1,1 @@
+"""Reading boxes as the common labelling tools write them."""

@@ -1,0 +1,57 @@
+"""Image files with boxes, as a `Split`."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from keras_cnnfam.data.file_split import FileSplit, LabelledFile
+from keras_cnnfam.data.split import Example
+from keras_cnnfam.data.windows import ChooseWindow
+
+# An image's objects are rows of: four corners as fractions of its sides, the class, whether it is
+# a crowd, whether it is difficult, and its area in pixels.
+COLUMNS = 8
+CLASS, CROWD = 4, 5
+
+
+def box_targets(objects: tf.Tensor, most: int) -> Example:
+    """Return an image's objects by name, padded to `most` with the label -1."""
+    room = most - tf.shape(objects)[0]
+    padded = tf.ensure_shape(tf.pad(objects, [[0, room], [0, 0]]), (most, COLUMNS))
+    labels, crowd, difficult, area = tf.unstack(padded[:, CLASS:], axis=1)
+    labels = tf.where(tf.range(most) < most - room, tf.cast(labels, tf.int32), -1)
+    flags = {"crowd": tf.cast(crowd, tf.int32), "difficult": tf.cast(difficult, tf.int32)}
+    return {"boxes": padded[:, :CLASS], "labels": labels, "area": area, **flags}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoxSplit(FileSplit):
+    """Its examples have `box_targets`, and the upright photo's height and width as "size"."""
+
+    objects: tf.RaggedTensor
+    most: int
+    image_ids: Sequence[Any]
+    category_ids: Mapping[str, Any]
+    has_boxes: bool = True
+
+    def example(self, record: tf.Tensor, choose: ChooseWindow | None = None) -> Example:
+        first, end = tf.unstack(tf.gather(self.objects.row_splits, [record, record + 1]))
+        return super().example(record) | box_targets(self.objects.values[first:end], self.most)
+
+    def sizes_and_objects(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        values, starts = self.objects.values.numpy(), self.objects.row_splits.numpy()
+        for row in self.rows:
+            yield self.targets["size"][row], values[starts[row] : starts[row + 1]]
+
+    def fingerprint(self) -> str:
+        objects = b";".join(each.tobytes() for _, each in self.sizes_and_objects())
+        return hashlib.sha256(super().fingerprint().encode() + objects).hexdigest()
+
+    def with_files(self, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
+        """All of a data set's splits share one store."""
+        row_of = {digest.ljust(16, b"\0"): row for row, digest in enumerate(self.digests)}
+        return replace(self, rows=np.array([row_of[file.digest] for file, _ in examples]))

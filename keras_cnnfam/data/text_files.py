@@ -1,0 +1,79 @@
+"""Text and CSV files, as editors and spreadsheets save them."""
+
+import contextlib
+import csv
+import io
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+
+from keras_cnnfam._support.errors import UsageError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+DELIMITERS = ",;\t|"
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def read_text(file: Path, most_bytes: int = 2**32) -> str:
+    require_at_most(file, most_bytes)
+    form = "'CSV UTF-8'" if file.suffix.lower() in (".csv", ".tsv") else "UTF-8"
+    text = charset_normalizer.from_path(file, cp_isolation=_ENCODINGS).best()
+    if text is None:
+        raise UsageError(f"{file} is not text that we can read. Save it as {form}.")
+    if not text.encoding.startswith(("utf", "ascii")):
+        warnings.warn(
+            f"{file} is read as Western European text. If class names look wrong, save it as "
+            f"{form}.",
+            stacklevel=2,
+        )
+    return str(text)
+
+
+def require_at_most(file: Path, most_bytes: int) -> None:
+    if (size := file.stat().st_size) > most_bytes:
+        raise UsageError(
+            f"{file} has {size / 2**20:,.0f} MiB, past the limit of {most_bytes / 2**20:,.0f}."
+        )
+
+
+def parse_rows(table: Path, text: str, delimiter: str) -> Iterator[Row]:
+    """Yield the rows that are not blank."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in cells]
+            if any(cells):
+                yield Row(reader.line_num, cells)
+    except csv.Error as error:
+        raise UsageError(f"Line {reader.line_num} of {table} is not CSV: {error}.") from error
+
+
+def as_heading(cell: str) -> str:
+    return "".join(filter(str.isalnum, cell.lower()))
+
+
+def refuse_two_spellings(origin: Path, places: Mapping[str, str]) -> None:
+    """`places` says where each label stands."""
+    first_spellings: dict[str, str] = {}
+    for label, place in places.items():
+        key = " ".join(label.casefold().split())
+        with contextlib.suppress(ValueError):
+            # Only whole numbers: "1.1" and "1.10" are different sections.
+            key = str(int(key.removesuffix(".00").removesuffix(".0").removesuffix(",0")))
+        if (other := first_spellings.setdefault(key, label)) != label:
+            raise UsageError(
+                f"{origin} has the labels {other!r} ({places[other]}) and {label!r} ({place}). "
+                "Spell them alike, or give them clearly different names."
+            )

@@ -1,0 +1,1 @@
+"""Object detection: boxes around objects, with their classes."""

@@ -1,0 +1,80 @@
+"""Boxes drawn on photos."""
+
+import functools
+import io
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps, font_manager
+from PIL import Image, ImageDraw, ImageFont
+
+# The eighth is grey, which marks what is ignored.
+_COLOURS: Any = itertools.cycle(colormaps["tab10"](n, bytes=True)[:3] for n in range(10) if n != 7)
+_SHEET_COLUMNS, _SHEET_SIDE = 3, 480
+
+
+class Outline(NamedTuple):
+    box: Sequence[float]  # in the picture's pixels
+    caption: str
+    colour: tuple[int, ...]
+
+
+@functools.cache
+def colour_of(name: str) -> tuple[int, ...]:
+    """Return the next colour for a new name, and the same one for it from then on."""
+    return next(_COLOURS)
+
+
+def draw(pixels: Any, outlines: Sequence[Outline], longest: int | None = None) -> Image.Image:
+    """Return the picture with its outlines, the first on top. `longest` resizes it."""
+    pixels = np.clip(np.asarray(pixels), 0, 255).astype(np.uint8)
+    image = Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0])
+    scale = longest / max(image.size) if longest else 1.0
+    image = image.convert("RGB").resize([max(1, round(side * scale)) for side in image.size])
+    unit, pen = max(1, round(max(image.size) / 400)), ImageDraw.Draw(image)
+    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), max(11, max(image.size) // 50))
+    for box, _, colour in reversed(outlines):
+        pen.rectangle([scale * each for each in box], outline=colour, width=max(2, unit))
+    for box, caption, colour in reversed([each for each in outlines if each.caption]):
+        _, _, width, height = pen.textbbox((0, 0), caption, font)
+        x = max(0, min(scale * box[0], image.width - width - 2 * unit))
+        y = max(0, scale * box[1] - height - unit)
+        pen.rectangle((x, y, x + width + 2 * unit, y + height + unit), colour)
+        pen.text((x + unit, y), caption, "white", font)
+    return image
+
+
+def sheet_of_examples(batch: Any, class_names: Sequence[str]) -> bytes:
+    """Return a JPEG of training examples with their boxes. Those that are not learnt are grey."""
+    pictures = []
+    for pixels, *objects in zip(
+        *(batch[key] for key in ("image", "boxes", "labels", "crowd")), strict=True
+    ):
+        outlines = [
+            Outline(
+                box,
+                *(
+                    ("ignored", (128,) * 3)
+                    if is_crowd
+                    else (class_names[label], colour_of(class_names[label]))
+                ),
+            )
+            for box, label, is_crowd in zip(*objects, strict=True)
+            if label >= 0 and (box[2:] > box[:2]).all()
+        ]
+        pictures.append(draw(pixels, outlines, _SHEET_SIDE))
+    width, height = (side + 4 for side in pictures[0].size)
+    rows = math.ceil(len(pictures) / _SHEET_COLUMNS)
+    sheet = Image.new("RGB", (width * _SHEET_COLUMNS, height * rows), "white")
+    for number, picture in enumerate(pictures):
+        row, column = divmod(number, _SHEET_COLUMNS)
+        sheet.paste(picture, (column * width + 2, row * height + 2))
+    return as_jpeg(sheet)
+
+
+def as_jpeg(image: Image.Image) -> bytes:
+    image.save(contents := io.BytesIO(), "JPEG", quality=88)
+    return contents.getvalue()

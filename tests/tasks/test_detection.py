@@ -1,0 +1,271 @@
+"""Detectors through every verb, on photos of rectangles."""
+
+import csv
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image, ImageOps
+from shapes import TINY, draw_scenes, save_images, tiny_recipe, write_coco, write_voc
+from support import run_python
+
+import keras_cnnfam as cf
+from keras_cnnfam.cli.main import main
+from keras_cnnfam.serving.exports.served_detector import ServedDetector
+from keras_cnnfam.tasks.detection.scenes import overlaps
+from keras_cnnfam.tasks.registry import task_of
+
+TEST = draw_scenes(8, seed=1)
+KINDS = ["ssd", "faster_rcnn"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("shapes")
+    write_coco(root / "train", draw_scenes(40))
+    write_coco(root / "test", TEST)
+    return root
+
+
+@pytest.fixture(scope="module", params=["ssd", pytest.param("faster_rcnn", marks=pytest.mark.slow)])
+def run(request, data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / request.param
+    cf.train(tiny_recipe(data, request.param, epochs=20), out, precision="float32", verbose=False)
+    return out
+
+
+def share_found(labels, boxes, objects):
+    truth, boxes = np.array([each[1:] for each in objects], float), np.reshape(boxes, (-1, 4))
+    shared, true, own = overlaps(truth, boxes)
+    is_same = np.array([each[0] for each in objects])[:, None] == np.array(labels, str)
+    return ((shared > 0.5 * (true + own - shared)) & is_same).any(1).mean()
+
+
+def test_a_run_is_predicted_evaluated_and_served(run, data, tmp_path, capsys):
+    """One test, so that the tests' workers train it only once."""
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert metrics["ap50"] > 0.8 and Image.open(run / "examples.jpg").width > 1000
+    assert "val_loss,val_ap" in (run / "history.csv").read_text()
+
+    # A large photo that lies on its side.
+    pixels, objects = TEST["s1_0.png"]
+    large = Image.fromarray(pixels.repeat(20, 0).repeat(20, 1))
+    (exif := Image.Exif())[0x0112] = 6
+    large.transpose(Image.ROTATE_90).save(photo := tmp_path / "a.jpg", exif=exif)
+    assert ImageOps.exif_transpose(Image.open(photo)).size == large.size
+    table, drawn = tmp_path / "found.csv", tmp_path / "drawn"
+    assert (
+        main(["predict", str(run), str(photo), "--json", "--csv", str(table), "--draw", str(drawn)])
+        == 0
+    )
+    row = json.loads(capsys.readouterr().out)
+    assert share_found(row["labels"], np.divide(row["boxes"], 20), objects) == 1
+    assert min(row["scores"]) >= cf.Card.of(cf.load(run)).threshold
+    with table.open(encoding="utf-8-sig") as file:
+        assert [float(each["xmax"]) for each in csv.DictReader(file)] == [
+            x[2] for x in row["boxes"]
+        ]
+    assert Image.open(drawn / "a_boxes.jpg").size == large.size
+
+    served, count = tf.saved_model.load(str(run / "saved_model")), len(row["boxes"])
+    files = tf.constant([photo.read_bytes(), (data / "test/s1_1.png").read_bytes()])
+    for found in (
+        served.signatures["predict_bytes"](image_bytes=files),
+        served.signatures["serving_uint8"](images=np.asarray(large)[None]),
+    ):
+        np.testing.assert_allclose(found["boxes"][0, :count], row["boxes"], atol=10)
+        assert [each.decode() for each in found["labels"][0, :count].numpy()] == row["labels"]
+
+    assert main(["evaluate", str(run)]) == 0 and "AP50" in capsys.readouterr().out
+    figures = json.loads((run / "evaluation/evaluation.json").read_text())
+    assert figures["ap"] == pytest.approx(metrics["ap"], abs=1e-4)
+    results = json.loads((run / "evaluation/coco_results.json").read_text())
+    assert {x["category_id"] for x in results} == {3, 7} and results[0]["image_id"] == 2**33
+    assert main(["explain", str(run), str(photo), "--out", str(tmp_path)]) == 2
+    assert "Grad-CAM is for classifiers" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_exports_and_protocols_keep_the_score(run, data, tmp_path):
+    wanted = cf.evaluate(run, data)["ap50"]
+    assert cf.evaluate(run / "saved_model", data)["ap50"] == pytest.approx(wanted, abs=1e-3)
+    if run.name == "faster_rcnn":
+        with pytest.raises(cf.UsageError, match="For LiteRT or ONNX, train an SSD"):
+            cf.export(run, tmp_path / "m.onnx", "onnx")
+        scores = [
+            cf.evaluate(run, data, protocol=name, scales=[32, 40])
+            for name in ("1-crop", "refined", "multi-scale", "refined-multi-scale")
+        ]
+        assert min(x["ap50"] for x in scores) > 0.75 and len({x["ap"] for x in scores}) == 4
+        return
+    for name, format in (("m.onnx", "onnx"), ("m.tflite", "litert")):
+        cf.export(run, tmp_path / name, format)
+        assert cf.evaluate(tmp_path / name, data)["ap50"] == pytest.approx(wanted, abs=1e-3)
+        (row,) = cf.predict(tmp_path / name, data / "test/s1_0.png")
+        assert share_found(row["labels"], row["boxes"], TEST["s1_0.png"][1]) == 1
+
+
+@pytest.mark.slow
+def test_the_check_of_an_export_can_fail(run):
+    served = ServedDetector(task_of(cf.load(run)))
+    answers = served.source_outputs(served.sample())
+    assert served.compare(answers, answers) == 0
+    for wrong in ({"boxes": answers["boxes"] + 1}, {"classes": tf.minimum(answers["classes"], 0)}):
+        with pytest.raises(cf.ExportFailed):
+            served.compare(answers | wrong, answers)
+
+
+def trained_weights(recipe, out=None, **options):
+    task = cf.tasks.Detection()
+    cf.train(recipe, out, task=task, verbose=False, **{"precision": "float32"} | options)
+    return np.concatenate([np.ravel(each) for each in task.model.get_weights()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_resuming_and_replicas_give_the_same_weights(kind, data, mirrored, tmp_path):
+    class Interrupt(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            if epoch:
+                raise KeyboardInterrupt
+
+    recipe = tiny_recipe(data, kind)
+    with pytest.raises(KeyboardInterrupt):
+        trained_weights(recipe, tmp_path, callbacks=[Interrupt()])
+    np.testing.assert_array_equal(trained_weights(recipe, tmp_path), trained_weights(recipe))
+
+    plain = {"optimizer.name": "sgd", "transfer.freeze_bn": True, "steps": 2}
+    recipe = tiny_recipe(data, kind, **plain)
+    np.testing.assert_allclose(
+        trained_weights(recipe, strategy=mirrored), trained_weights(recipe), atol=1e-5
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "precision", "overrides"),
+    [
+        ("ssd", "mixed_float16", {"accumulation": 2, "data.augmentation": "ssd_crop"}),
+        ("faster_rcnn", "mixed_bfloat16", {"data.image_width": 0, "data.longest_side": 64}),
+    ],
+)
+def test_mixed_precision_learns(kind, precision, overrides, data, tmp_path):
+    recipe = tiny_recipe(data, kind, epochs=20, **overrides)
+    metrics = cf.train(recipe, tmp_path, precision=precision, verbose=False)
+    assert metrics["ap50"] > 0.7
+    assert cf.evaluate(tmp_path / "saved_model", data)["ap"] == pytest.approx(
+        metrics["ap"], abs=0.01
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("constructor", ["SSD", "FasterRCNN"])
+def test_a_users_own_fit(constructor, data, tmp_path):
+    source, view = cf.data.load(data), cf.data.View.whole(32, 48)
+    few = (
+        {}
+        if constructor == "SSD"
+        else {"head_width": 32, "proposals": 20, "training_proposals": 30}
+    )
+    arguments = TINY | {"backbone": cf.create_model("resnet8"), "anchor_sizes": [12, 20], **few}
+    model = getattr(cf.applications, constructor)(classes=2, input_shape=(32, 48, 3), **arguments)
+    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(4e-3, 200)))
+    history = model.fit(
+        cf.data.training_batches(source.train, cf.data.augmentation("boxes_flip", view), 4),
+        validation_data=cf.data.evaluation_batches(source.test, view),
+        epochs=20,
+        verbose=0,
+    ).history
+    assert history["val_loss"][-1] < history["val_loss"][0] / 2
+    cf.save(model, tmp_path / "m.keras", class_names=source.class_names)
+    assert cf.evaluate(tmp_path / "m.keras", data)["ap50"] > 0.8
+
+    images = keras.Input((32, 48, 3))
+    around = keras.Model(images, model(keras.layers.GaussianNoise(50.0 / 255)(images)))
+    rows = [next(cf.predict(each, data / "test/s1_0.png")) for each in (model, around)]
+    assert rows[0] == rows[1] and rows[0]["boxes"]
+    images = keras.Input((64, 64, 3))
+    with pytest.raises(cf.UsageError, match="resizes the images before its detector"):
+        cf.predict(keras.Model(images, model(keras.layers.Resizing(32, 48)(images))), data)
+
+    metrics = cf.finetune(data, tmp_path / "run", model=model, epochs=1, verbose=False)
+    assert metrics["ap50"] > 0.7
+
+
+@pytest.mark.slow
+def test_ssd_fits_and_detects_on_jax():
+    program = """
+import keras, numpy as np, keras_cnnfam as cf
+model = cf.applications.SSD("resnet8", 2, input_shape=(32, 32, 3), pyramid=8, finest_level=2)
+images, boxes = np.zeros((4, 32, 32, 3), "float32"), np.float32([[[4, 8, 20, 28]]] * 4)
+images[:, 8:28, 4:20] = 255
+model.compile(keras.optimizers.Adam(3e-3))
+model.fit(images, {"boxes": boxes, "labels": np.ones((4, 1), "int32")}, epochs=150, verbose=0)
+found = model.predict(images, verbose=0)
+assert found["classes"][0, 0] == 1 and np.abs(found["boxes"][0, 0] - boxes[0, 0]).max() < 2, found
+print("found")
+"""
+    assert "found" in run_python("-c", program, env={"KERAS_BACKEND": "jax"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [x for x in cf.list_recipes() if cf.get_recipe(x).has_boxes])
+def test_each_papers_recipe_takes_a_step(name, tmp_path):
+    """On a backbone of random weights, and without the export, which is tested above."""
+    write_voc(tmp_path / "train", draw_scenes(2))
+    write_voc(tmp_path / "test", draw_scenes(1, seed=1))
+    small = {"steps": 1, "batch_size": 2, "model_args.weights": None, "optimizer.lr": 1e-9}
+    if name.startswith("faster"):
+        small |= {
+            "data.image_size": 192,
+            "model_args.regions_sampled": 4,
+            "model_args.proposals": 4,
+        }
+    metrics = cf.train(cf.get_recipe(name, small), None, data=tmp_path, verbose=False)
+    assert np.isfinite(metrics["loss"])
+
+
+def test_finetune_fits_the_shape_and_anchors_and_warns_of_misfits(tmp_path):
+    from keras_cnnfam.tasks.detection.fitting import Objects, warn_of_unreached
+    from keras_cnnfam.training.detector_finetuning import detector_recipe
+
+    scenes = draw_scenes(10, sides=(80, 81))
+    wide = {
+        k: (x.repeat(4, 1), [(n, 4 * a, b, 4 * c, d) for n, a, b, c, d in y])
+        for k, (x, y) in scenes.items()
+    }
+    source = cf.data.load(write_voc(tmp_path, wide))
+    recipe = detector_recipe("", source, "resnet18", "imagenet", {})
+    assert recipe.data.image_width == pytest.approx(3 * recipe.data.image_size, abs=32)
+    assert 2 < recipe.model_args["anchor_ratios"][1] < 4
+    tiny = cf.applications.SSD(**TINY, classes=2, input_shape=(64, 64, 3), anchor_sizes=[3, 4])
+    with pytest.warns(UserWarning, match=r"anchors come near few .* blue \(0%\)"):
+        warn_of_unreached(tiny, cf.Card.of(tiny).view, Objects.of(source.train), source.class_names)
+
+
+def test_mistakes_are_one_line(data, tmp_path, capsys):
+    for name in "ab":
+        save_images(tmp_path / "classes" / name, draw_scenes(2, ord(name)))
+    for arguments, message in (
+        (["finetune", tmp_path / "classes", "--model", "ssd"], "has no boxes"),
+        (
+            ["train", "ssd300_vgg16_voc", "--data", data, "--set", "data.augmentation=fb"],
+            "'fb' is not for",
+        ),
+        (
+            ["train", "ssd300_vgg16_voc", "--data", data, "--set", "data.mixup=1"],
+            "no use for data.mixup",
+        ),
+    ):
+        assert main([*map(str, arguments), "--out", str(tmp_path / "run")]) == 2
+        assert message in capsys.readouterr().err.splitlines()[-1]
+    for arguments, message in (
+        ({"classes": 0}, "classes must be"),
+        ({"weights": "coco"}, "ssd_mobilenet_075.coco"),
+        ({"anchor_size": [1]}, "Did you mean 'anchor_sizes'"),
+        ({"input_shape": (None, None, 3)}, "known image size"),
+    ):
+        with pytest.raises(cf.UsageError, match=message):
+            cf.applications.SSD(**arguments)
