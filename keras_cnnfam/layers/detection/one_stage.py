@@ -47,9 +47,13 @@ class AnchorDetections(Detections):
             ranks = ops.cast(ops.arange(ops.shape(errors)[1]), "float32")
             is_hard = ranks < _NEGATIVES_PER_POSITIVE * positives[:, None]
             negatives = ops.where(is_hard, ops.top_k(negatives, ops.shape(errors)[1])[0], 0.0)
+        # Beside the focal loss, the released settings average a box's four terms.
+        distances = geometry.smooth_l1(offsets - wanted, 1.0) / (
+            4 if self.settings.loss == "focal" else 1
+        )
         return {
             "class": (ops.sum(errors * weights, 1) + ops.sum(negatives, 1)) / positives,
-            "box": ops.sum(geometry.smooth_l1(offsets - wanted, 1.0) * weights, 1) / positives,
+            "box": ops.sum(distances * weights, 1) / positives,
         }
 
     def _flat(self, inputs: Sequence[Any]) -> tuple[Any, Any]:
