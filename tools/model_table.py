@@ -6,7 +6,7 @@ python tools/model_table.py > docs/model_table.md
 from collections.abc import Iterable, Sequence
 
 from keras_cnnfam.zoo.catalogue import records
-from keras_cnnfam.zoo.variants import VARIANTS
+from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS
 
 _PAGE = """\
 # Model table
@@ -19,6 +19,12 @@ publisher's. [Ours](weights.md#measured) are apart.
 Parameters are trainable ones. MMAC is millions of multiply-adds for one image.
 
 {variants}
+
+## Detectors
+
+For 20 classes, and a square image. [Detection](detection.md#networks) describes them.
+
+{detectors}
 
 ## Pretrained weights
 
@@ -57,7 +63,12 @@ def page() -> str:
         )
         for record in records().values()
     ]
+    detectors = [
+        (f"`{x.name}`", f"`{x.constructor}`", x.input_size, f"{x.params:,}", f"{x.mmacs:,.1f}")
+        for x in DETECTORS.values()
+    ]
     return _PAGE.format(
+        detectors=table(("Name", "Constructor", "Input", "Parameters", "MMAC"), detectors),
         variants=table(
             ("Name", "Constructor", "Input", "Parameters", "MMAC", "Published top-1 error"),
             variants,

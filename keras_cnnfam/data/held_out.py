@@ -31,7 +31,9 @@ class HeldOut:
         for batch, results in predict():
             if self.to_model is not None:
                 key = "labels" if self.split.has_boxes else "label"
-                batch = batch | {key: np.append(self.to_model, -1)[batch[key]]}  # -1 is padding
+                batch = batch | {
+                    key: np.append(self.to_model, -1).astype(int)[batch[key]]
+                }  # -1 is padding
             yield batch, results
 
 

@@ -6,6 +6,7 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats.card import View
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.wrappers import Wrapper
@@ -28,7 +29,8 @@ class GivenModel(Wrapper):
 
 
 def require_fit(model: keras.Model, size: int, channels: int) -> None:
-    if (shape := FramedModel.of(model).shape) != (size, size, channels):
+    shape = FramedModel.of(model).shape
+    if shape != (size, size, channels) and detections_layer(model) is None:
         raise UsageError(
             f"{model.name} takes images of shape {shape}, and training would give it "
             f"{(size, size, channels)}. It needs a square input with the data's channels."

@@ -26,7 +26,7 @@ from keras_cnnfam.recipes.finetuning import (
 )
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
-from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.recipes.schema import Recipe, flatten_settings
 from keras_cnnfam.tasks import Classification, Detection
 from keras_cnnfam.training.from_recipe import fitted_to
 from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
@@ -95,6 +95,9 @@ def finetune(
     named = detector_choice(model, weights)[0] if isinstance(model, str) else "resnet18"
     asked = apply_overrides(general_recipe("", named, "", 2**14), given).data
     engine = make_engine(options)
+    if stored and not task:  # a run goes on as it began
+        is_detection = (stored["data"].get("task") or {}).get("task") == "detection"
+        task = "detection" if is_detection else "classification"
     source = load(
         given.get("data.source", data),
         tfds_train_split=asked.tfds_train_split,
@@ -104,7 +107,7 @@ def finetune(
     with ExitStack() as stack:
         name = model if isinstance(model, str) else stack.enter_context(registered(model))
         if source.train.has_boxes:
-            recipe = _detector_recipe(reference(data), source, name, model, weights, given)
+            recipe = _detector_recipe(reference(data), source, name, model, weights, given, stored)
         elif task == "detection":
             raise UsageError(f"{data} has no boxes.")
         else:
@@ -130,11 +133,28 @@ def _detector_recipe(
     model: str | ModelOrBuilder,
     weights: PathLike | None,
     given: Mapping[str, Any],
+    stored: Mapping[str, Any] | None,
 ) -> Recipe:
     from keras_cnnfam.training.detector_finetuning import detector_recipe  # which needs TensorFlow
 
-    recipe = detector_recipe(data, source, name, weights, given)
-    return with_model(recipe, name, model) if _is_detector(model) and model != name else recipe
+    begun, built = stored and flatten_settings(stored["recipe"]), None
+    if variant_named(name).builder:
+        built = _built_own(name, weights)
+        weights = weights if _has_learnt(built) else None
+    if built is None or detections_layer(built) is None:
+        return detector_recipe(data, source, name, weights, given, begun)
+    return with_model(detector_recipe(data, source, "ssd", weights, given, begun), name, built)
+
+
+def _built_own(name: str, weights: PathLike | None) -> keras.Model:
+    if weights not in ("imagenet", None):
+        raise UsageError("weights is for a model's name. Your own model brings its weights.")
+    return create_model(name, include_top=False)
+
+
+def _has_learnt(model: keras.Model) -> bool:
+    has_statistics = any(np.any(layer.moving_mean.numpy()) for layer in batch_norms(model))
+    return has_statistics or bool(getattr(Card.of(model), "weights", None))
 
 
 def _classifier_recipe(
@@ -158,11 +178,8 @@ def _classifier_recipe(
 def _recipe_for_own(
     data: str, name: str, model: ModelOrBuilder, weights: PathLike | None
 ) -> Recipe:
-    if weights not in ("imagenet", None):
-        raise UsageError("weights is for a model's name. Your own model brings its weights.")
-    built, recipe = create_model(name, include_top=False), finetuning_recipe(data, name, None)
-    has_learnt = any(np.any(layer.moving_mean.numpy()) for layer in batch_norms(built))
-    if weights and (has_learnt or getattr(Card.of(built), "weights", None)):
+    built, recipe = _built_own(name, weights), finetuning_recipe(data, name, None)
+    if weights and _has_learnt(built):
         has_stages = any(map(level_marked_by, all_layers(built)))
         recipe = apply_overrides(
             as_pretrained(recipe), {} if has_stages else {"transfer.stages": None}

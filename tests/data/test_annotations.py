@@ -233,6 +233,7 @@ COCO = json.dumps(coco_content(TRAIN))
         ("s0_0.txt", "0 0.5 0.5 0.2 0.2\n0 0.5 0.5 0.2", "is not a class, then a centre"),
         ("s0_0.txt", "0 30 30 20 20\n" * 3, "in other units"),
         ("a.csv", 'file,x1,y1,x2,y2\ns0_0.png,1,1,"1,234",9', "could mark thousands"),
+        ("a.csv", "file;x1;y1;x2;y2\ns0_0.png;1,5;1;1.234;9", "could mark thousands"),
         ("a.csv", "file,a,b,x1,y1,x2,y2\ns0_0.png,p,q,1,1,9,9", "under the heading 'class'"),
     ],
     ids=lambda value: value[:24],

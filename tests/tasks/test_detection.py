@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
-from shapes import TINY, draw_scenes, save_images, tiny_recipe, write_coco, write_voc
+from shapes import (
+    TINY,
+    coco_content,
+    draw_scenes,
+    put,
+    save_images,
+    tiny_recipe,
+    write_coco,
+    write_voc,
+)
 from support import run_python
 
 import keras_cnnfam as cf
@@ -90,6 +99,10 @@ def test_a_run_is_predicted_evaluated_and_served(run, data, tmp_path, capsys):
 @pytest.mark.slow
 def test_exports_and_protocols_keep_the_score(run, data, tmp_path):
     wanted = cf.evaluate(run, data)["ap50"]
+    save_images(tmp_path / "secret", TEST)  # as COCO's test-dev is, with no annotations
+    put(tmp_path / "secret/a.json", json.dumps(coco_content(TEST) | {"annotations": []}))
+    assert cf.evaluate(run, tmp_path / "secret", out=tmp_path / "report")["ap"] is None
+    assert json.loads((tmp_path / "report/coco_results.json").read_text())
     assert cf.evaluate(run / "saved_model", data)["ap50"] == pytest.approx(wanted, abs=1e-3)
     if run.name == "faster_rcnn":
         with pytest.raises(cf.UsageError, match="For LiteRT or ONNX, train an SSD"):
@@ -105,6 +118,19 @@ def test_exports_and_protocols_keep_the_score(run, data, tmp_path):
         assert cf.evaluate(tmp_path / name, data)["ap50"] == pytest.approx(wanted, abs=1e-3)
         (row,) = cf.predict(tmp_path / name, data / "test/s1_0.png")
         assert share_found(row["labels"], row["boxes"], TEST["s1_0.png"][1]) == 1
+
+
+@pytest.mark.slow
+def test_a_detector_is_compressed_and_labels_photos_for_another(run, data, tmp_path):
+    rows = cf.compress(run, tmp_path / "small", prune_epochs=1, share_epochs=1, verbose=False)[
+        "rows"
+    ]
+    assert rows[-1]["ap50"] > rows[0]["ap50"] - 0.2 and rows[-1]["ratio"] > 3
+    with pytest.raises(cf.UsageError, match="`predict --csv` labels"):
+        cf.distill(run, "resnet8", data, tmp_path / "student")
+    assert main(["predict", str(run), str(data / "test"), "--csv", str(tmp_path / "a.csv")]) == 0
+    source = cf.data.load(tmp_path / "a.csv")
+    assert source.class_names == ("blue", "red") and len(source.undivided) == len(TEST)
 
 
 @pytest.mark.slow
@@ -140,6 +166,14 @@ def test_resuming_and_replicas_give_the_same_weights(kind, data, mirrored, tmp_p
     recipe = tiny_recipe(data, kind, **plain)
     np.testing.assert_allclose(
         trained_weights(recipe, strategy=mirrored), trained_weights(recipe), atol=1e-5
+    )
+
+
+@pytest.mark.slow
+def test_ssds_step_compiles_under_xla(data):
+    recipe = tiny_recipe(data, steps=2, **{"optimizer.name": "sgd"})
+    np.testing.assert_allclose(
+        trained_weights(recipe, xla=True), trained_weights(recipe), atol=1e-4
     )
 
 

@@ -3,14 +3,13 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.annotations import json_files, tables, xml_files, yolo
 from keras_cnnfam.data.annotations.images import ImageIndex, is_layout_folder
-from keras_cnnfam.data.annotations.marks import Marked, role_named_by
-from keras_cnnfam.data.listing import count_and_list, entries, files_under
+from keras_cnnfam.data.annotations.marks import Marked, role_named_by, warn_left_out
+from keras_cnnfam.data.listing import entries, files_under
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.text_files import read_text
 
@@ -66,8 +65,8 @@ def list_annotated(path: Path) -> Annotated:
     files = by_format[form]
     found = yolo.read_yolo(files, index, settings) if form == _YOLO else _READERS[form](files)
     found = _with_images(found, index, path)
-    if form in (_VOC, _CSV, _CREATEML) and not is_one_file:
-        _warn_of(index.beside({each.image for each in found if each.image}), "Not annotated")
+    if form != _YOLO and not is_one_file:
+        warn_left_out(index.others({each.image for each in found}), "Not annotated")
     by_role = defaultdict[str, dict[Path | None, Marked]](dict)
     for marked in _with_roles(found, index, is_one_file):
         if (
@@ -127,7 +126,7 @@ def _with_images(found: list[Marked], index: ImageIndex, path: Path) -> list[Mar
     if len(lost) == len(found):
         such_as = f", such as {lost[0]}," if lost else ""
         raise UsageError(f"None of the images that {path} names{such_as} is in {index.root}.")
-    _warn_of(lost, "Annotated but not found")
+    warn_left_out(lost, "Annotated but not found")
     return [marked for marked in found if marked.image]
 
 
@@ -148,7 +147,7 @@ def _with_roles(found: list[Marked], index: ImageIndex, is_one_file: bool) -> li
         marked.role = roles.get((marked.image or marked.origin).stem)
     if not any(marked.role for marked in found):
         return found
-    _warn_of([each.image for each in found if not each.role], "In no list of a split")
+    warn_left_out([each.image for each in found if not each.role], "In no list of a split")
     return [marked for marked in found if marked.role]
 
 
@@ -165,9 +164,3 @@ def _listed(index: ImageIndex) -> dict[str, str]:
                 stem = image.stem if has_image_suffix(image) else image.name
                 roles.setdefault(stem, role_named_by([name]) or "train")
     return roles
-
-
-def _warn_of(images: Sequence[object], cause: str) -> None:
-    if images:
-        listed = count_and_list(list(map(str, images)), "image(s)")
-        warnings.warn(f"{cause}, so left out: {listed}.", stacklevel=2)

@@ -44,10 +44,11 @@ class ImageIndex:
                 return self._nearest(found, written, marked.origin)
         return None
 
-    def beside(self, images: Collection[Path]) -> list[Path]:
-        """Return the other images in the folders of these."""
-        folders, listed = {image.parent for image in images}, self._by_stem.values()
-        return sorted(x for each in listed for x in each if x.parent in folders and x not in images)
+    def others(self, images: Collection[Path | None], is_beside: bool = True) -> list[Path]:
+        """Return the other images in the folders of these; or else those in other folders."""
+        folders = {image.parent for image in images if image}
+        listed = (image for each in self._by_stem.values() for image in each)
+        return sorted(x for x in listed if (x.parent in folders) == is_beside and x not in images)
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[Path]]:

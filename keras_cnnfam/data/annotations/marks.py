@@ -1,13 +1,14 @@
 """What an annotation file says, in one form for every format."""
 
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import normal_name
+from keras_cnnfam.data.listing import count_and_list, normal_name
 from keras_cnnfam.data.split import SPLIT_NAMES
 
 _ROLES = SPLIT_NAMES | {"trainval": "train"}
@@ -93,3 +94,9 @@ def role_named_by(names: Iterable[str]) -> str | None:
     """Return the split that the last such name speaks of, as `instances_val2017.json` does."""
     words = [word for name in names for word in words_of(name)]
     return next((_ROLES[word] for word in reversed(words) if word in _ROLES), None)
+
+
+def warn_left_out(images: Sequence[object], cause: str) -> None:
+    if images:
+        listed = count_and_list(list(map(str, images)), "image(s)")
+        warnings.warn(f"{cause}, so left out: {listed}.", stacklevel=2)

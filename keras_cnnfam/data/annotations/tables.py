@@ -36,7 +36,7 @@ _HEADINGS = {
     "split": SPLIT_HEADINGS,
 }
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?(e-?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[1-9]\d?,\d{3}")
+_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 
 
 class _Layout(NamedTuple):
@@ -114,7 +114,8 @@ def _read(table: Path) -> list[Marked]:
         if header is None or (row.line > header.line and row.cells != header.cells)
     ]
     columns, images = _with_unnamed_columns(table, layout, rows), dict[str, Marked]()
-    _refuse_thousands(table, [(row, row.cell(at)) for row in rows for at in layout.coordinates])
+    sizes = [columns[key] for key in ("width", "height") if key in columns]
+    _refuse_thousands(table, rows, [*layout.coordinates, *sizes])
     for row in rows:
         where, cells = f"Line {row.line} of {table}", {k: row.cell(at) for k, at in columns.items()}
         if header and any(row.cells[len(header.cells) :]):
@@ -161,11 +162,12 @@ def _with_unnamed_columns(table: Path, layout: _Layout, rows: list[Row]) -> dict
     return columns
 
 
-def _refuse_thousands(table: Path, cells: list[tuple[Row, str]]) -> None:
-    with_commas = [(row, cell) for row, cell in cells if "," in cell]
-    if with_commas and all(_THOUSANDS.fullmatch(cell) for _, cell in with_commas):
-        row, cell = with_commas[0]
-        raise UsageError(
-            f"Line {row.line} of {table} has {cell!r}, whose comma could mark thousands or "
-            "decimals. Save the numbers without separators."
-        )
+def _refuse_thousands(table: Path, rows: list[Row], columns: Sequence[int]) -> None:
+    for mark in ",.":
+        marked = [(row, row.cell(at)) for row in rows for at in columns if mark in row.cell(at)]
+        if marked and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
+            row, cell = marked[0]
+            raise UsageError(
+                f"Line {row.line} of {table} has {cell!r}, whose {mark!r} could mark thousands or "
+                "decimals. Save the numbers without separators."
+            )

@@ -11,7 +11,7 @@ import yaml
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.annotations import marks
 from keras_cnnfam.data.annotations.images import ImageIndex
-from keras_cnnfam.data.annotations.marks import Box, Marked
+from keras_cnnfam.data.annotations.marks import Box, Marked, warn_left_out
 from keras_cnnfam.data.listing import count_and_list, entries
 from keras_cnnfam.data.text_files import read_text
 
@@ -33,8 +33,8 @@ def read_yolo(files: Sequence[Path], index: ImageIndex, chosen: Path | None) -> 
             marked.boxes = _boxes(file, names, "kpt_shape" in settings)
             found.append(marked)
     labelled = {marked.image for marked in found if marked.image}
-    for image in index.beside(labelled):
-        found.append(Marked(image, (image.name,), image=image))
+    found += [Marked(image, (image.name,), image=image) for image in index.others(labelled)]
+    warn_left_out(index.others(labelled, is_beside=False), "In a folder with no labels")
     return _with_roles(found, settings, settings_file) if settings_file else found
 
 
@@ -125,8 +125,7 @@ def _with_roles(found: list[Marked], settings: Mapping[str, Any], file: Path) ->
         marked.role = next((roles[each] for each in places if each in roles), None)
     if not any(marked.role for marked in found):
         return found
-    if unlisted := [str(each.image) for each in found if each.image and not each.role]:
-        warnings.warn(f"Not in {file}, so left out: {count_and_list(unlisted)}.", stacklevel=2)
+    warn_left_out([each.image for each in found if each.image and not each.role], f"Not in {file}")
     return [marked for marked in found if marked.role or not marked.image]
 
 

@@ -11,6 +11,7 @@ from keras import ops
 from keras_cnnfam.experiments.compression.kernels import Kernels, kernel_variables
 from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.formats.card import Card
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Recipe, Schedule, Transfer
@@ -24,8 +25,11 @@ _LARGEST_THUMBNAIL = 64
 
 def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) -> Recipe:
     """With the augmentation, smoothing and hold-out of the run or recipe that made the model."""
-    size, card = FramedModel.of(model).view.size, Card.of(model)
-    recipe = general_recipe("compress", GIVEN_MODEL, data, size)
+    view, card = FramedModel.of(model).view, Card.of(model)
+    recipe, size = general_recipe("compress", GIVEN_MODEL, data, view.size), view.size
+    if is_detector := detections_layer(model) is not None:
+        sides: Any = {"image_width": view.width or 0, "longest_side": view.longest or 0}
+        recipe = replace(recipe, data=replace(recipe.data, augmentation="boxes_zoom", **sides))
     if not stored and card and card.recipe in list_recipes():
         stored = vars(get_recipe(card.recipe or "").data)
     kept = ("augmentation", "padding", "holdout", "label_smoothing", "class_weights")
@@ -35,8 +39,8 @@ def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) 
         # Decay would pull the centroids to zero, with no time to recover.
         optimizer=replace(recipe.optimizer, weight_decay=0.0),
         schedule=Schedule("cosine", warmup_fraction=0.05),
-        transfer=Transfer(body_lr=PRUNING_RATE),
-        batch_size=64 if size <= _LARGEST_THUMBNAIL else 16,
+        transfer=Transfer(body_lr=PRUNING_RATE, freeze_bn=is_detector),
+        batch_size=4 if is_detector else 64 if size <= _LARGEST_THUMBNAIL else 16,
         keep="last",
     )
 

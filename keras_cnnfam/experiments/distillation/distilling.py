@@ -22,6 +22,7 @@ from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.copying import float32_copy
 from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes import RecipeLike, get_recipe
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
@@ -91,6 +92,11 @@ def distill(
     student = student if isinstance(student, str) else open_model(student)
     settled = _students_recipe(student, reference(data), recipe, overrides or {})
     teacher, own = open_model(teacher), None if isinstance(student, str) else student
+    if detections_layer(teacher):
+        raise UsageError(
+            f"{teacher.name} is a detector, which cannot be distilled. `predict --csv` labels "
+            "photos with it, and `finetune` reads that table."
+        )
     with engine.scope():
         reader = _teachers_task(teacher, objective, task, settled.data.image_size)
     width = reader.model.outputs[0].shape[-1]

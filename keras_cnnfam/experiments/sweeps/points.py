@@ -46,7 +46,8 @@ class Points:
         if data is not None:
             skips = str(space.shared.get("data.skip_unreadable")).lower() == "true"
             data = as_data(data)
-            self._data, self.source = reference(data), sources.load(data, skip_unreadable=skips)
+            self._data = reference(data)
+            self.source = sources.load(data, skip_unreadable=skips, boxes=False)
 
     def begin(self) -> None:
         images = None if self.source is None else self.source.train.fingerprint()[:16]

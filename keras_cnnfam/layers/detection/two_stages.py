@@ -1,5 +1,6 @@
 """Faster R-CNN's layers: proposing regions, pooling their features, and reading the answers."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ _ANCHOR_IOUS, _ANCHORS_SAMPLED = (0.3, 0.7), 256
 _REGION_IOU, _POSITIVE_REGIONS = 0.5, 0.25
 _LEAST_DETECTION = 1e-2
 _NEVER = -1e30
+_PARTS = 4
 
 
 @serializable
@@ -91,7 +93,13 @@ class RegionPooling(BoxLayer):
         self.supports_jit = False
 
     def call(self, inputs: Sequence[Any]) -> Any:
-        (images, regions, *maps), settings = inputs, self.settings
+        # The sparse product has one thread, so parts of the batch run side by side.
+        parts = math.gcd(inputs[0].shape[0] or 1, _PARTS)
+        split = (ops.split(each, parts) for each in inputs)
+        return ops.concatenate([self._pool(*part) for part in zip(*split, strict=True)])
+
+    def _pool(self, images: Any, regions: Any, *maps: Any) -> Any:
+        settings = self.settings
         if settings.method == "align":
             return pooling.align(maps, settings.strides, regions, settings.size)
         if settings.method == "max":

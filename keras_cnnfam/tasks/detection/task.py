@@ -130,6 +130,11 @@ class Detection(Task):
     def describe_result(self, metrics: Figures) -> str:
         return f"{super().describe_result(metrics)}, AP50 {metrics['ap50']:.2%}"
 
+    def match_data(self, source: Source, origin: object) -> Source:
+        if source.class_names != self.class_names:
+            raise UsageError(f"To be learnt from, {origin} must have all of the model's classes.")
+        return source
+
     def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
         match = functools.partial(match_classes, model_classes=self.class_names, data=data)
         fingerprint = getattr(Card.of(self.model), "test_set", None)
