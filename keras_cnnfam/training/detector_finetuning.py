@@ -11,10 +11,12 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.split import Source, hold_out
 from keras_cnnfam.graph.features import features
-from keras_cnnfam.recipes.finetuning import detector_choice
+from keras_cnnfam.layers.detection.detector import detections_layer
+from keras_cnnfam.recipes.finetuning import detector_choice, variant_named
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule, Transfer
 from keras_cnnfam.tasks.detection.fitting import Objects
+from keras_cnnfam.training.given_models import built_own, has_learnt, with_model
 from keras_cnnfam.zoo.detector_weights import choose_detector_record
 from keras_cnnfam.zoo.variants import get_variant
 
@@ -33,6 +35,12 @@ def detector_recipe(
     begun: Mapping[str, Any] | None = None,
 ) -> Recipe:
     """`given` has the user's own settings by dotted key, and `begun` those of a resumed run."""
+    if variant_named(model).builder:
+        built = built_own(model, weights)
+        weights = weights if has_learnt(built) else None
+        if detections_layer(built):
+            usual = detector_recipe(data, source, "ssd", weights, given, begun)
+            return with_model(usual, model, built)
     name, arguments = detector_choice(model, weights)
     is_pretrained, objects = bool(arguments["weights"]), Objects.of(source.train)
     if not len(objects.boxes):

@@ -6,17 +6,13 @@ from inspect import signature
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.sources import DataLike, as_data, load, reference
-from keras_cnnfam.data.split import Source
-from keras_cnnfam.formats.card import Card
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.layers.detection.detector import detections_layer
-from keras_cnnfam.layers.nesting import all_layers, batch_norms
+from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.recipes.finetuning import (
     EARLIER_DEFAULTS,
     as_pretrained,
@@ -29,7 +25,13 @@ from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe, flatten_settings
 from keras_cnnfam.tasks import Classification, Detection
 from keras_cnnfam.training.from_recipe import fitted_to
-from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
+from keras_cnnfam.training.given_models import (
+    ModelOrBuilder,
+    built_own,
+    has_learnt,
+    registered,
+    with_model,
+)
 from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
@@ -107,7 +109,10 @@ def finetune(
     with ExitStack() as stack:
         name = model if isinstance(model, str) else stack.enter_context(registered(model))
         if source.train.has_boxes:
-            recipe = _detector_recipe(reference(data), source, name, model, weights, given, stored)
+            from keras_cnnfam.training.detector_finetuning import detector_recipe  # on TensorFlow
+
+            begun = stored and flatten_settings(stored["recipe"])
+            recipe = detector_recipe(reference(data), source, name, weights, given, begun)
         elif task == "detection":
             raise UsageError(f"{data} has no boxes.")
         else:
@@ -124,37 +129,6 @@ def _is_detector(model: str | ModelOrBuilder) -> bool:
     if isinstance(model, str):
         return variant_named(model).task == "detection"
     return isinstance(model, keras.Model) and detections_layer(model) is not None
-
-
-def _detector_recipe(
-    data: str,
-    source: Source,
-    name: str,
-    model: str | ModelOrBuilder,
-    weights: PathLike | None,
-    given: Mapping[str, Any],
-    stored: Mapping[str, Any] | None,
-) -> Recipe:
-    from keras_cnnfam.training.detector_finetuning import detector_recipe  # which needs TensorFlow
-
-    begun, built = stored and flatten_settings(stored["recipe"]), None
-    if variant_named(name).builder:
-        built = _built_own(name, weights)
-        weights = weights if _has_learnt(built) else None
-    if built is None or detections_layer(built) is None:
-        return detector_recipe(data, source, name, weights, given, begun)
-    return with_model(detector_recipe(data, source, "ssd", weights, given, begun), name, built)
-
-
-def _built_own(name: str, weights: PathLike | None) -> keras.Model:
-    if weights not in ("imagenet", None):
-        raise UsageError("weights is for a model's name. Your own model brings its weights.")
-    return create_model(name, include_top=False)
-
-
-def _has_learnt(model: keras.Model) -> bool:
-    has_statistics = any(np.any(layer.moving_mean.numpy()) for layer in batch_norms(model))
-    return has_statistics or bool(getattr(Card.of(model), "weights", None))
 
 
 def _classifier_recipe(
@@ -178,8 +152,8 @@ def _classifier_recipe(
 def _recipe_for_own(
     data: str, name: str, model: ModelOrBuilder, weights: PathLike | None
 ) -> Recipe:
-    built, recipe = _built_own(name, weights), finetuning_recipe(data, name, None)
-    if weights and _has_learnt(built):
+    built, recipe = built_own(name, weights), finetuning_recipe(data, name, None)
+    if weights and has_learnt(built):
         has_stages = any(map(level_marked_by, all_layers(built)))
         recipe = apply_overrides(
             as_pretrained(recipe), {} if has_stages else {"transfer.stages": None}

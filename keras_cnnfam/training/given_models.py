@@ -9,9 +9,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.formats.card import attach_card
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe, mark_origin, with_inputs
 from keras_cnnfam.graph.copying import float32_copy
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
@@ -80,3 +83,14 @@ def with_model(recipe: Recipe, name: str, model: ModelOrBuilder) -> Recipe:
     if isinstance(model, keras.Model) or "mean" not in inspect.signature(model).parameters:
         changes["data.normalization"] = "model"
     return apply_overrides(replace(recipe, model_args={}), changes)
+
+
+def built_own(name: str, weights: PathLike | None) -> keras.Model:
+    if weights not in ("imagenet", None):
+        raise UsageError("weights is for a model's name. Your own model brings its weights.")
+    return create_model(name, include_top=False)
+
+
+def has_learnt(model: keras.Model) -> bool:
+    has_statistics = any(np.any(layer.moving_mean.numpy()) for layer in batch_norms(model))
+    return has_statistics or bool(getattr(Card.of(model), "weights", None))

@@ -18,7 +18,7 @@ from shapes import (
     write_coco,
     write_voc,
 )
-from support import run_python
+from support import FAMILIES, build, pixels, run_python
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
@@ -59,8 +59,8 @@ def test_a_run_is_predicted_evaluated_and_served(run, data, tmp_path, capsys):
     assert "val_loss,val_ap" in (run / "history.csv").read_text()
 
     # A large photo that lies on its side.
-    pixels, objects = TEST["s1_0.png"]
-    large = Image.fromarray(pixels.repeat(20, 0).repeat(20, 1))
+    small, objects = TEST["s1_0.png"]
+    large = Image.fromarray(small.repeat(20, 0).repeat(20, 1))
     (exif := Image.Exif())[0x0112] = 6
     large.transpose(Image.ROTATE_90).save(photo := tmp_path / "a.jpg", exif=exif)
     assert ImageOps.exif_transpose(Image.open(photo)).size == large.size
@@ -226,6 +226,8 @@ def test_a_users_own_fit(constructor, data, tmp_path):
 
     metrics = cf.finetune(data, tmp_path / "run", model=model, epochs=1, verbose=False)
     assert metrics["ap50"] > 0.7
+    own = {"model": arguments["backbone"], "epochs": 1, "image_size": 48, "verbose": False}
+    assert constructor != "SSD" or "ap50" in cf.finetune(data, tmp_path / "on_own", **own)
 
 
 @pytest.mark.slow
@@ -259,6 +261,25 @@ def test_each_papers_recipe_takes_a_step(name, tmp_path):
         }
     metrics = cf.train(cf.get_recipe(name, small), None, data=tmp_path, verbose=False)
     assert np.isfinite(metrics["loss"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_is_a_backbone(family):
+    backbone = build(family, include_top=False)
+    images = pixels(2, 300, 330, backbone.input_shape[-1])
+    few = {"proposals": 4, "head_width": 8}
+    for kind, more in (
+        ("SSD", {}),
+        ("SSD", {"pyramid": 8}),
+        ("FasterRCNN", few),
+        ("FasterRCNN", few | {"pyramid": 8}),
+    ):
+        model = getattr(cf.applications, kind)(
+            backbone, 2, input_shape=images.shape[1:], score_floor=0, **more
+        )
+        boxes = model(images)["boxes"].numpy()
+        assert boxes.min() >= 0 and 0 < boxes[..., 3].max() <= 300 and boxes[..., 2].max() <= 330
 
 
 def test_finetune_fits_the_shape_and_anchors_and_warns_of_misfits(tmp_path):

@@ -13,8 +13,7 @@ from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.applications.detection.assembler import assemble_detector, checked_shape, names_of
 from keras_cnnfam.applications.detection.options import Options
 from keras_cnnfam.applications.detection.pretrained import OPTIONS, import_detector
-from keras_cnnfam.formats.weight_file import WeightFile, is_keras_file
-from keras_cnnfam.layers.nesting import leaf_layers
+from keras_cnnfam.formats.weight_file import is_keras_file
 from keras_cnnfam.zoo import detector_arrays
 from keras_cnnfam.zoo.detector_weights import DetectorRecord, choose_detector_record
 from keras_cnnfam.zoo.fetching import damaged, fetch
@@ -41,8 +40,8 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
             backbone: A name from `list_models`, or a model built from ours, whose layers it shares.
             classes: How many kinds of object, or their names. They are numbered from 0, and
                 background is never counted. By default 20, or COCO's with its weights.
-            weights: None; "imagenet", or any other `weights` of the backbone; "coco" for a whole
-                detector from `cnnfam list detectors`; or a `.keras` file of this same detector.
+            weights: None; "imagenet", or another checkpoint of the backbone; or "coco" for a whole
+                detector from `cnnfam list detectors`.
             input_shape: (height, width, channels). By default SSD takes 300x300, and Faster R-CNN
                 any size.
             name: The model's name.
@@ -57,17 +56,16 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
         if chosen := choose_detector_record(kind, backbone, weights, vars(settings)):
             return _from_file(*chosen, classes=classes, input_shape=shape, name=name, **options)
         names = names_of(_VOC_CLASSES if classes is None else classes)
-        stored = WeightFile(weights) if weights and is_keras_file(weights) else None
-        if isinstance(backbone, str):
-            backbone = _create_backbone(
-                backbone, None if stored else weights, shape, settings, stored
+        if is_keras_file(weights):
+            raise UsageError(
+                f"Open {weights} with `load`. A detector needs no more, and a classifier can be "
+                "given as the backbone."
             )
-        elif weights and not stored:
+        if isinstance(backbone, str):
+            backbone = _create_backbone(backbone, weights, shape, settings)
+        elif weights:
             raise UsageError("weights is for a backbone's name. Your own model brings its weights.")
-        model = assemble_detector(backbone, names, shape, settings, name)
-        if stored:
-            stored.load_into(model, {x.name: x for x in leaf_layers(model) if x.weights})
-        return model
+        return assemble_detector(backbone, names, shape, settings, name)
 
     own = inspect.signature(OPTIONS[kind]).parameters
     *shared, _ = inspect.signature(construct).parameters.values()
@@ -82,17 +80,13 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
 SSD, FasterRCNN = _constructor("SSD", "mobilenet"), _constructor("FasterRCNN", "resnet50")
 
 
-def _create_backbone(
-    name: str, weights: Any, shape: Any, options: Options, stored: WeightFile | None
-) -> keras.Model:
+def _create_backbone(name: str, weights: Any, shape: Any, options: Options) -> keras.Model:
     variant = get_variant(name.partition(".")[0])
     if variant.task != "classification":
         raise UsageError(f"{name} is a detector. A backbone is a name from `cnnfam list`.")
     arguments: dict[str, Any] = {"weights": weights} if weights and "." not in name else {}
     if variant.builder:  # which loads any weights itself
         return create_model(name, include_top=False)
-    if stored:
-        arguments |= dict(zip(("mean", "std"), stored.statistics(), strict=True))
     channels = shape[2] if shape else 3
     # VGG's detectors start from its dense layers too.
     has_top = variant.constructor.startswith("VGG") and bool(weights) and not options.pyramid

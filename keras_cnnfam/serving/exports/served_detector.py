@@ -85,11 +85,12 @@ class ServedDetector(Served):
             ours, theirs = (_rows(each, image, side) for each in (found, expected))
             require_small(abs(ours[:, 0].max(initial=0) - theirs[:, 0].max(initial=0)))
             for some, others in ((theirs, ours), (ours, theirs)):
-                steps = -np.diff(
-                    some[:, 0], prepend=np.inf, append=some[-1:, 0].sum() * (len(some) > 1)
+                gaps += (
+                    np.abs(_distinct(some)[:, None] - others)
+                    .max(-1)
+                    .min(1, initial=np.inf)
+                    .tolist()
                 )
-                clear = some[np.minimum(steps[:-1], steps[1:]) > _CLEAR_GAP]
-                gaps += np.abs(clear[:, None] - others).max(-1).min(1, initial=np.inf).tolist()
         matched = [gap for gap in gaps if gap <= LARGEST_DIFFERENCE]
         if len(gaps) - len(matched) > _MOST_UNMATCHED * len(gaps):
             raise ExportFailed(
@@ -146,3 +147,8 @@ def _rows(outputs: Outputs, image: int, side: int) -> np.ndarray:
     """Return the score, class and corners of each of an image's detections."""
     scores, classes, boxes = (np.asarray(outputs[x])[image] for x in ("scores", "classes", "boxes"))
     return np.column_stack([scores, classes, boxes / side])[classes >= 0]
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    """Return the detections whose score is near no other's."""
+    return rows[(np.abs(rows[:, :1] - rows[:, 0]) <= _CLEAR_GAP).sum(1) == 1]

@@ -129,9 +129,7 @@ class Report(BoxScores):
         labels = sorted(self._rows, key=lambda label: -self._rows[label]["objects"])[:_CURVES_SHOWN]
         lines = [curves.plot(np.linspace(0, 1, 101), self._coco.curve(x))[0] for x in labels]
         if lines:
-            legend = curves.legend(
-                lines, [self._names[x] for x in labels], loc="lower left", fontsize=8
-            )
+            legend = curves.legend(lines, [self._names[x] for x in labels], fontsize=8)
             for text in legend.get_texts():
                 text.set_parse_math(False)
         curves.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
