@@ -105,7 +105,9 @@ def _options(recipe: Recipe, objects: Objects, sides: tuple[int, int]) -> dict[s
     # A whole pretrained detector keeps the anchors that it learnt.
     is_whole = choose_detector_record(kind, arguments["backbone"], arguments["weights"], arguments)
     if arguments["pyramid"] and not is_whole:
-        body = features(create_model(arguments["backbone"], include_top=False))
+        # Named, or it would take the name that the run's own backbone is to have.
+        named = {} if get_variant(arguments["backbone"]).builder else {"name": "measured"}
+        body = features(create_model(arguments["backbone"], include_top=False, **named))
         levels = [int(name[1:]) for name in body.output]
         finest = arguments.get("finest_level", 3 if kind == "SSD" else 2)
         options["finest_level"] = finest = min(finest, max(levels) - 1)

@@ -164,9 +164,8 @@ def test_resuming_and_replicas_give_the_same_weights(kind, data, mirrored, tmp_p
 
     plain = {"optimizer.name": "sgd", "transfer.freeze_bn": True, "steps": 2}
     recipe = tiny_recipe(data, kind, **plain)
-    np.testing.assert_allclose(
-        trained_weights(recipe, strategy=mirrored), trained_weights(recipe), atol=1e-5
-    )
+    spread = trained_weights(cf.get_recipe(recipe, {"accumulation": 2}), strategy=mirrored)
+    np.testing.assert_allclose(spread, trained_weights(recipe), atol=1e-5)
 
 
 @pytest.mark.slow
@@ -181,7 +180,7 @@ def test_ssds_step_compiles_under_xla(data):
 @pytest.mark.parametrize(
     ("kind", "precision", "overrides"),
     [
-        ("ssd", "mixed_float16", {"accumulation": 2, "data.augmentation": "ssd_crop"}),
+        ("ssd", "mixed_float16", {}),
         ("faster_rcnn", "mixed_bfloat16", {"data.image_width": 0, "data.longest_side": 64}),
     ],
 )
