@@ -2,7 +2,6 @@
 
 Usage: cnnfam predict NAME|FILE|RUN_FOLDER|EXPORT IMAGE_OR_FOLDER... [--json] [--csv FILE]
 Example: cnnfam predict resnet18 cat.jpg
-Example: cnnfam predict ssd_mobilenet_075 photos/ --draw found/
 """
 
 import json

@@ -15,6 +15,10 @@ _CROP_IOUS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 2.0)
 _LEAST_VISIBLE = 0.4
 
 
+class BoxOp(ExampleOp):
+    """An op that needs an example with boxes."""
+
+
 def flip() -> Op:
     def op(example: Example, seed: tf.Tensor) -> Example:
         def mirrored() -> Example:
@@ -28,7 +32,7 @@ def flip() -> Op:
 
         return tf.cond(tf.random.stateless_uniform((), seed) < 0.5, mirrored, lambda: example)
 
-    return ExampleOp(op)
+    return BoxOp(op)
 
 
 def resize(view: View) -> Op:
@@ -76,7 +80,7 @@ def ssd_crop(view: View, most_zoom_out: float) -> Op:
         is_kept = tf.reduce_all((centres >= 0) & (centres <= 1), 1)
         return example | {"labels": tf.where(is_kept, example["labels"], -1)}
 
-    return ExampleOp(op)
+    return BoxOp(op)
 
 
 def zoom(view: View, most: float) -> Op:
@@ -90,17 +94,17 @@ def zoom(view: View, most: float) -> Op:
         is_cut = areas(example["boxes"]) < _LEAST_VISIBLE * areas(moved)
         return example | {"crowd": tf.where(is_cut, 1, example["crowd"])}
 
-    return ExampleOp(op)
+    return BoxOp(op)
 
 
-def in_pixels() -> ExampleOp:
+def in_pixels() -> BoxOp:
     """The last op: put the boxes in pixels, and give the example a seed for the loss's draws."""
 
     def op(example: Example, seed: tf.Tensor) -> Example:
         sides = tf.cast(tf.gather(tf.shape(example["image"]), [1, 0, 1, 0]), tf.float32)
         return example | {"boxes": example["boxes"] * sides, "seed": seed}
 
-    return ExampleOp(op)
+    return BoxOp(op)
 
 
 def _through_window(example: Example, window: tf.Tensor, view: View) -> tuple[Example, tf.Tensor]:

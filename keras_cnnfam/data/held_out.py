@@ -31,9 +31,8 @@ class HeldOut:
         for batch, results in predict():
             if self.to_model is not None:
                 key = "labels" if self.split.has_boxes else "label"
-                batch = batch | {
-                    key: np.append(self.to_model, -1).astype(int)[batch[key]]
-                }  # -1 is padding
+                keeping_padding = np.append(self.to_model, -1).astype(int)
+                batch = batch | {key: keeping_padding[batch[key]]}
             yield batch, results
 
 

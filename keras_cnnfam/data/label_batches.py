@@ -47,6 +47,9 @@ def training_batches(
     """
     require_number("label_smoothing", label_smoothing, at_least=0, below=1)
 
+    if not split.has_boxes and any(isinstance(op, box_ops.BoxOp) for op in ops):
+        raise UsageError("This augmentation is a detector's, and the images have no boxes.")
+
     def prepare(batch: Example) -> Example:
         if split.has_boxes:
             return _with_box_targets(batch, mixup or cutmix or label_smoothing)

@@ -95,9 +95,11 @@ def finetune(
     require_choice("task", task, (None, "classification", "detection"))
     # Refuses a wrong name or setting before the images are read.
     named = detector_choice(model, weights)[0] if isinstance(model, str) else "resnet18"
-    asked = apply_overrides(general_recipe("", named, "", 2**14), given).data
+    sizeless = {key: value for key, value in given.items() if key != "data.cutout"}
+    asked = apply_overrides(general_recipe("", named, "", 32), sizeless).data
     engine = make_engine(options)
-    if stored and not task:  # a run goes on as it began
+    if stored and not task and stored["recipe"]["data"]["source"] == reference(data):
+        # A table may fit either task, and a run goes on as it began.
         is_detection = (stored["data"].get("task") or {}).get("task") == "detection"
         task = "detection" if is_detection else "classification"
     source = load(

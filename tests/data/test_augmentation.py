@@ -38,7 +38,7 @@ def epoch_of(batches):
     return np.concatenate(images), np.concatenate(labels)
 
 
-@pytest.mark.parametrize("name", AUGMENTATIONS)
+@pytest.mark.parametrize("name", [x for x, y in AUGMENTATIONS.items() if not y.moves_boxes])
 @pytest.mark.parametrize("shape", [(50, 37, 3), (1, 9, 1)])
 def test_every_pipeline_gives_its_size_from_any_image(name, shape):
     results = np.stack(sample(cf.data.augmentation(name, 24), pixels(*shape), count=8))

@@ -45,3 +45,7 @@ def test_each_box_is_filled_by_its_object_and_no_more(name, view, source):
 def test_ops_that_would_leave_boxes_behind_are_refused(source):
     with pytest.raises(cf.UsageError, match="an augmentation that moves them"):
         cf.data.training_batches(source.train, cf.data.augmentation("photos", 32), 4)
+    with pytest.raises(cf.UsageError, match="the images have no boxes"):
+        cf.data.training_batches(
+            cf.data.load("quickstart").train, cf.data.augmentation("ssd", 32), 4
+        )

@@ -116,3 +116,14 @@ def test_an_imported_detector_gives_the_peers_detections(name, rng, tmp_path):
     gaps = np.abs(theirs[:, None] - ours).max(-1).min(1)
     print(name, len(theirs), np.median(gaps), (gaps < 1e-3).mean())
     assert len(ours) == len(theirs) >= 50 and (gaps < 1e-3).mean() > 0.95
+
+
+@pytest.mark.slow
+def test_vggs_detectors_start_from_its_dense_layers():
+    vgg = cf.applications.VGG16()
+    first, second = (vgg.get_layer(name).kernel.numpy() for name in ("fc1", "fc2"))
+    ssd = cf.applications.SSD(vgg)
+    fc6, fc7 = (ssd.get_layer(f"ssd_{name}_conv").kernel.numpy() for name in ("fc6", "fc7"))
+    assert fc6[2, 1, 5, 3] == first[(6 * 7 + 3) * 512 + 5, 12] and fc7[0, 0, 1, 2] == second[4, 8]
+    head = cf.applications.FasterRCNN(vgg).get_layer("region_head")
+    np.testing.assert_array_equal(head.get_layer("rcnn_fc7").kernel, second)
