@@ -2,9 +2,12 @@ import importlib
 import re
 import shlex
 import tomllib
+from unittest import mock
 
 import pytest
 from support import ROOT, run_python
+
+from keras_cnnfam.zoo.variants import VARIANTS
 
 PAGES = [ROOT / "README.md", ROOT / "recipes/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
@@ -17,7 +20,8 @@ EXAMPLES = [
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_example_runs(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(code, {})
+    with mock.patch.dict(VARIANTS):  # or a model that an example registers would outlast it
+        exec(code, {})
 
 
 def test_links_lead_somewhere():
