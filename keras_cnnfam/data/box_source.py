@@ -14,7 +14,7 @@ from PIL import ExifTags
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.annotations.finding import Annotated
 from keras_cnnfam.data.annotations.marks import Box, Marked
-from keras_cnnfam.data.box_split import COLUMNS, BoxSplit
+from keras_cnnfam.data.box_split import CLASS, COLUMNS, BoxSplit
 from keras_cnnfam.data.decoding import BY_PILLOW
 from keras_cnnfam.data.file_source import check_files, without_leaks
 from keras_cnnfam.data.file_split import FileSplit
@@ -44,7 +44,7 @@ def load_boxes(listed: Annotated, origin: Path, skip_unreadable: bool) -> Source
         raise UsageError(f"{origin} has no training images.")
     names, splits = open_splits(listed, origin, skip_unreadable)
     counts = Counter(
-        int(label) for _, rows in splits["train"].sizes_and_objects() for label in rows[:, 4]
+        int(label) for _, rows in splits["train"].sizes_and_objects() for label in rows[:, CLASS]
     )
     if not counts:
         raise UsageError(f"{origin} has no boxes in its training images.")

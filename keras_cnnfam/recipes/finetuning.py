@@ -13,7 +13,6 @@ from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
 from keras_cnnfam.zoo.variants import Variant, get_variant
 
 _LIGHT_DETECTORS = {"ssd": "ssd_resnet18_fpn", "faster_rcnn": "faster_rcnn_resnet18_fpn"}
-_USUAL_KIND = "faster_rcnn"
 # Trained on crops of the photo, ImageNet models do better on a whole one that is a little larger.
 _LARGER_SIZES = {224: 256}
 # A pretrained run that has no record of `transfer.body_lr` began with these, and resumes with them.
@@ -61,7 +60,7 @@ def detector_choice(model: str, weights: PathLike | None) -> tuple[str, dict[str
         return variant.name, {"weights": "coco"} if has_own else arguments
     if start == "imagenet" and not variant.builder:
         _require_weights(variant.name)
-    return _LIGHT_DETECTORS[_USUAL_KIND], arguments | {"backbone": variant.name}
+    return _LIGHT_DETECTORS["faster_rcnn"], arguments | {"backbone": variant.name}
 
 
 def _require_weights(model: str) -> None:

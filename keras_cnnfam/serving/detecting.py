@@ -9,12 +9,11 @@ import tensorflow as tf
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import require_number
 from keras_cnnfam.data.decoding import FULL_SIZE
-from keras_cnnfam.data.given_images import any_image_reader
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.layers.detection.boxes import far_corner
 from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
-from keras_cnnfam.tasks.base import in_float32
 from keras_cnnfam.tasks.detection.protocols import in_fractions
 from keras_cnnfam.tasks.detection.task import Detection
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -26,10 +25,8 @@ def reader_and_answerer(
     """Return a function that reads one image, and one that answers for a list of those."""
     least = task.threshold if threshold is None else threshold
     require_number("threshold", least, at_least=0, at_most=1)
-    if has_files := not all(isinstance(image, np.ndarray) for image in images):
-        framed.require_channels(3)
     # At full size, since a reduced one would not tell the photo's own.
-    read = any_image_reader(lambda x: (framed.frame(x), far_corner(x[None])), FULL_SIZE, has_files)
+    read = framed.reader(images, lambda x: (framed.frame(x), far_corner(x[None])), FULL_SIZE)
     folded = fold(trace(framed.model), bundle_groups=is_tensorflow_on_cpu())
 
     @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)

@@ -12,14 +12,15 @@ from tqdm.auto import tqdm
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.data.decoding import decoded_side
-from keras_cnnfam.data.given_images import any_image_reader, list_images
+from keras_cnnfam.data.given_images import list_images
 from keras_cnnfam.data.inspection import Unreadable, read_each
 from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
 from keras_cnnfam.serving import detecting
-from keras_cnnfam.tasks.base import Task, in_float32
+from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.detection.task import MOST_AT_ONCE, Detection
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import TaskLike, task_of
@@ -82,9 +83,7 @@ def predict(
 
 
 def framed_reader(framed: FramedModel, images: list[Any]) -> Callable[[Any], tf.Tensor]:
-    if has_files := not all(isinstance(image, np.ndarray) for image in images):
-        framed.require_channels(3)
-    return any_image_reader(framed.frame, decoded_side(framed.resized_side), has_files)
+    return framed.reader(images, framed.frame, decoded_side(framed.resized_side))
 
 
 def _answerer(task: Task, framed: FramedModel, top: int) -> Callable[[list[tf.Tensor]], list[Row]]:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
-from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
@@ -16,6 +15,7 @@ from keras_cnnfam.data.augmentations import Step, view_for
 from keras_cnnfam.data.held_out import HeldOut
 from keras_cnnfam.data.split import Example, Predictor, Source, Split
 from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import Data, Recipe
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
@@ -214,10 +214,6 @@ class Task(ABC):
             self.model.distribute_strategy,
             keeps_images=self.evaluator_reads_images,
         )
-
-
-def in_float32(outputs: Any) -> Any:
-    return keras.tree.map_structure(lambda each: ops.cast(each, "float32"), outputs)
 
 
 def results_of(task: Task, outputs: Any) -> Example:

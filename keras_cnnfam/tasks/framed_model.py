@@ -1,9 +1,11 @@
 """How images reach a model. Predicting, evaluating, explaining and serving all agree on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
@@ -44,6 +46,14 @@ class FramedModel:
         """Refuse images that cannot be given the model's channels. Grey and RGB convert."""
         if self.shape[2] != channels and {self.shape[2], channels} != {1, 3}:
             raise UsageError(f"The model takes {self.shape[2]} channels; the data has {channels}.")
+
+    def reader(self, images: list[Any], transform: Any, least_side: int) -> Callable[[Any], Any]:
+        """Return a function from one of `images` to `transform` of it. Files are read as RGB."""
+        from keras_cnnfam.data.given_images import any_image_reader  # which needs TensorFlow
+
+        if has_files := not all(isinstance(image, np.ndarray) for image in images):
+            self.require_channels(3)
+        return any_image_reader(transform, least_side, has_files)
 
     def with_own_channels(self, images: Any) -> Any:
         images = ops.cast(images, "float32")

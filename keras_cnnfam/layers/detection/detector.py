@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.layers.block import serializable
+from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.layers.detection.base import Detections
 from keras_cnnfam.layers.detection.matching import Truth
 from keras_cnnfam.layers.detection.one_stage import AnchorDetections
@@ -30,7 +31,7 @@ class OneStage:
         self.network = keras.Model(model.inputs[0], last.input)
 
     def trunk(self, images: Any, training: bool) -> list[Any]:
-        return _in_float32(self.network(images, training=training))
+        return in_float32(self.network(images, training=training))
 
     def detect(self, outputs: Sequence[Any]) -> dict[str, Any]:
         return self.last(outputs)
@@ -52,7 +53,7 @@ class TwoStages:
         self.network = keras.Model(model.inputs[0], [*self.anchored.input, *self._pool.input[2:]])
 
     def trunk(self, images: Any, training: bool) -> list[Any]:
-        return _in_float32(self.network(images, training=training))
+        return in_float32(self.network(images, training=training))
 
     def detect(self, outputs: Sequence[Any]) -> dict[str, Any]:
         return self.last.selection.apply(*self.candidates(outputs))
@@ -71,7 +72,7 @@ class TwoStages:
 
     def _read(self, outputs: Sequence[Any], regions: Any, training: bool) -> list[Any]:
         pooled = self._pool([outputs[0], regions, *outputs[self._first_map :]])
-        return _in_float32(self._head(pooled, training=training))
+        return in_float32(self._head(pooled, training=training))
 
 
 def stages_of(model: keras.Model) -> OneStage | TwoStages | None:
@@ -121,7 +122,7 @@ class Detector(keras.Model):
         outputs = self._stages.trunk(x, False) if isinstance(y_pred, dict) else y_pred
         losses = sum(self._stages.loss_terms(outputs, y, training).values())
         losses *= 1.0 if sample_weight is None else ops.cast(sample_weight, "float32")
-        return (ops.mean(losses) + sum(_in_float32(self.losses))) / _replicas()
+        return (ops.mean(losses) + sum(in_float32(self.losses))) / _replicas()
 
 
 def _replicas() -> int:
@@ -131,7 +132,3 @@ def _replicas() -> int:
     import tensorflow as tf
 
     return tf.distribute.get_strategy().num_replicas_in_sync
-
-
-def _in_float32(tensors: Sequence[Any]) -> list[Any]:
-    return [ops.cast(each, "float32") for each in tensors]

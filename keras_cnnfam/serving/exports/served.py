@@ -16,7 +16,8 @@ from keras_cnnfam.graph.copying import float32_copy, is_float32
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_heads
-from keras_cnnfam.tasks.base import Task, in_float32
+from keras_cnnfam.layers.casting import in_float32
+from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 
 Outputs = dict[str, Any]
@@ -47,11 +48,10 @@ class Served:
         self.variables = list(self.forward.get_concrete_function().variables)
         card = describe(model)
         self.framed = FramedModel.of(model) if card else None
-        if card and task.class_names:
-            card = replace(card, class_names=task.class_names) if task.has_boxes else card
-            card = replace(
-                card, task=task.name, outputs=task.outputs if task.has_boxes else "probabilities"
-            )
+        if card and task.has_boxes:
+            card = replace(card, task=task.name, outputs=task.outputs, class_names=task.class_names)
+        elif card and task.class_names:
+            card = replace(card, task=task.name, outputs="probabilities")
         self.card = replace(card, auxiliary_weights=()) if card else None
         self.card_json = json.dumps(self.card.to_json() if self.card else NO_CARD, indent=2)
 

@@ -17,8 +17,9 @@ from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.formats.describing import require_a_name_each
 from keras_cnnfam.graph.endings import ending, squashing_of
 from keras_cnnfam.graph.wiring import logits_model, output_layers, without_auxiliary_heads
+from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
-from keras_cnnfam.tasks.base import Task, in_float32
+from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.class_names import in_words, match_classes, with_classes
 from keras_cnnfam.tasks.classification.scores import score_each
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
