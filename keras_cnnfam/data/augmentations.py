@@ -74,6 +74,7 @@ AUGMENTATIONS = {
     "boxes": _with_boxes(lambda ops, view: [ops.resize(view)]),
     "boxes_flip": _with_boxes(lambda ops, view: [ops.resize(view), ops.flip()]),
     "boxes_zoom": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3), ops.flip()]),
+    "boxes_overhead": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3), ops.flip(), ops.flip(0)]),
     "ssd_crop": _with_boxes(lambda ops, view: [ops.ssd_crop(view, 1), ops.flip()]),
     "ssd": _with_boxes(lambda ops, view: [ops.ssd_colours(), ops.ssd_crop(view, 4), ops.flip()]),
 }
@@ -135,7 +136,7 @@ def augmentation(
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg",
             "googlenet", "inception", "senet", or ours for fine-tuning: "photos" and "close_ups".
             For boxes: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
-            (SSD-MobileNet's), or ours: "boxes_zoom".
+            (SSD-MobileNet's), or ours: "boxes_zoom" and "boxes_overhead".
         size: Side of the images that come out or, for boxes, the detector's `View`.
         padding: For "pad_crop": pixels added to each side.
         mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The

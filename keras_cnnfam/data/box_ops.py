@@ -19,16 +19,14 @@ class BoxOp(ExampleOp):
     """An op that needs an example with boxes."""
 
 
-def flip() -> Op:
+def flip(axis: int = 1) -> Op:
+    """Mirror half of the images: left to right, or with `axis=0` top to bottom."""
+    is_moved = [axis == 1, axis == 0] * 2
+
     def op(example: Example, seed: tf.Tensor) -> Example:
         def mirrored() -> Example:
-            boxes = tf.gather(example["boxes"], [2, 1, 0, 3], axis=1) * [-1, 1, -1, 1] + [
-                1,
-                0,
-                1,
-                0,
-            ]
-            return example | {"image": tf.reverse(example["image"], [1]), "boxes": boxes}
+            boxes = tf.where(is_moved, 1 - tf.roll(example["boxes"], 2, 1), example["boxes"])
+            return example | {"image": tf.reverse(example["image"], [axis]), "boxes": boxes}
 
         return tf.cond(tf.random.stateless_uniform((), seed) < 0.5, mirrored, lambda: example)
 
