@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from typing import Any
 
 Step = Callable[[], int]  # finishes one piece of work, and says how many items it held
 Contender = Callable[[], Step]
@@ -50,10 +51,10 @@ def race(contenders: Mapping[str, Contender], rounds: int, seconds: float) -> di
     return results
 
 
-def run_apart(function: Callable[..., object], *arguments: object) -> None:
-    """For preparation whose time and memory are no contender's."""
+def run_apart(function: Callable[..., object], *arguments: object) -> Any:
+    """Call a function in a process of its own, whose time and memory are no contender's."""
     with _PROCESSES.Pool(1) as pool:
-        pool.apply(function, arguments)
+        return pool.apply(function, arguments)
 
 
 def _work(contender: Contender, pipe: Connection, seconds: float) -> None:
