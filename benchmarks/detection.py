@@ -47,7 +47,7 @@ def ours(data: str, run: Path, examples: Path) -> dict[str, float]:
 
     import keras_cnnfam as cf
 
-    source, sets = cf.data.load(data), {}
+    source, sets = cf.data.load(data), dict[str, Any]()
     for role in ("train", "test"):
         split = getattr(source, role)
         read = split.records().map(lambda _, record, split=split: split.example(record))

@@ -65,7 +65,7 @@ def train(model: Any, examples: Sequence[Example], seconds: float, in_bfloat16: 
         queue = queue if len(queue) >= _BATCH else random.permutation(len(examples)).tolist()
         batch = [_tensors(examples[queue.pop()], random.random() < 0.5) for _ in range(_BATCH)]
         with torch.autocast("cpu", torch.bfloat16, in_bfloat16):
-            loss = sum(model(*map(list, zip(*batch, strict=True))).values())
+            loss: Any = sum(model(*map(list, zip(*batch, strict=True))).values())
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 10.0)

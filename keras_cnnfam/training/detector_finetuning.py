@@ -21,7 +21,7 @@ from keras_cnnfam.zoo.detector_weights import choose_detector_record
 from keras_cnnfam.zoo.variants import get_variant
 
 _HOLDOUT = 0.15
-_IMAGES_SHOWN = 2000  # in a whole run, within the bounds of its epochs
+_IMAGES_SHOWN = 1700  # in a whole run, within the bounds of its epochs
 _EPOCHS = (6, 40)
 _USUAL_SIZES = (32, 256)  # of a pyramid's anchors
 

@@ -20,7 +20,7 @@ from keras_cnnfam.tasks.detection.scenes import overlaps
 
 _IMAGES_MEASURED, _BOXES_TRIED = 2000, 600
 _LEAST_SIDE, _MOST_SIDE, _WIDEST = 288, 640, 3.0  # a side here is the root of the area
-_SMALL_OBJECT = 24  # pixels, which a map of stride 8 can still place
+_SMALL_OBJECT = 32  # pixels, which a map of stride 8 places well
 _REACHED_IOU, _REACHED_SHARE = 0.5, 0.5
 
 
