@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from keras_cnnfam.graph.convolutional import dense_to_conv
     from keras_cnnfam.graph.cost import cost
     from keras_cnnfam.graph.features import features
+    from keras_cnnfam.serving.embedding import embed
     from keras_cnnfam.serving.evaluation import evaluate
     from keras_cnnfam.serving.exports.export import export
     from keras_cnnfam.serving.gradcam import explain
@@ -46,7 +47,7 @@ __all__ += ["Card", "Recipe", "cost", "dense_to_conv", "features"]
 __all__ += ["ExperimentFailed", "ExportFailed", "TrainingDiverged", "UsageError", "WorkerLost"]
 __all__ += ["create_model", "import_weights", "list_models", "list_weights", "register_model"]
 __all__ += ["compress", "distill", "finetune", "get_recipe", "list_recipes", "sweep", "train"]
-__all__ += ["evaluate", "explain", "export", "load", "predict", "save"]
+__all__ += ["embed", "evaluate", "explain", "export", "load", "predict", "save"]
 
 _HOMES = {
     **{name: name for name in ("applications", "data", "layers", "studies", "tasks", "training")},
@@ -55,6 +56,7 @@ _HOMES = {
     "distill": "experiments.distillation.distilling",
     "sweep": "experiments.sweeps.sweeping",
     "dense_to_conv": "graph.convolutional",
+    "embed": "serving.embedding",
     "evaluate": "serving.evaluation",
     "explain": "serving.gradcam",
     "export": "serving.exports.export",

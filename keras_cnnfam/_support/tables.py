@@ -27,7 +27,8 @@ def format_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric:
 
 
 def describe_score(key: str) -> str:
-    return "AP" if key == "ap" else re.sub(r"^top(?=\d)", "top-", key).replace("_", " ")
+    words = re.sub(r"^top(?=\d)", "top-", key).replace("_at_1", "@1").split("_")
+    return " ".join({"ap": "AP", "r2": "R²"}.get(word, word) for word in words)
 
 
 def write_csv(path: Path, header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:

@@ -10,13 +10,13 @@ from keras_cnnfam._support.tables import describe_score
 from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_backend
 
-_FRACTIONS = ("teacher_top1", "teacher_mean_average_precision")
+_FRACTIONS = ("top1", "mean_average_precision", "mean_ap", "mean_r2", "recall_at_1", "mean_within")
 
 FLAGS = (
     flags.text("student", "A name from `cnnfam list`, or a saved model to train a copy of."),
     flags.text("data", "A folder of images, a .npz file or labelled data; by default the run's."),
     flags.text("out", "The run folder; by default runs/distill.", "runs/distill"),
-    flags.text("objective", "scores, attributes or embeddings.", "scores"),
+    flags.text("objective", "scores, attributes or embeddings; by default the teacher's own."),
     flags.text("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
     flags.number("temperature", "Softens the scores; by default 2.", 2.0),
     flags.number("label_weight", "The share of the loss that true labels have; by default 0.", 0.0),
@@ -45,6 +45,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         **flags.devices(values),
     )
     for key, value in metrics.items():
-        if key.startswith("teacher_"):
-            shown = f"{value:.2%}" if key in _FRACTIONS else f"{value:.4g}"
-            print(f"The teacher's {describe_score(key.removeprefix('teacher_'))}: {shown}")
+        if (name := key.removeprefix("teacher_")) != key:
+            shown = f"{value:.2%}" if name in _FRACTIONS else f"{value:.4g}"
+            print(f"The teacher's {describe_score(name)}: {shown}")

@@ -1,6 +1,6 @@
-"""Train a classifier or a detector of your own photos, and end with a SavedModel.
+"""Learn the classes, boxes, tags, numbers, identities or places of your own photos.
 
-Usage: cnnfam finetune FOLDER|LABELS|ANNOTATIONS --out DIR [--model NAME] [--weights TAG|none]
+Usage: cnnfam finetune FOLDER|TABLE|ANNOTATIONS --out DIR [--task NAME] [--model NAME]
 Example: cnnfam finetune photos/ --out run
 """
 
@@ -12,7 +12,12 @@ from keras_cnnfam.recipes.finetuning import detector_choice
 
 FLAGS = (
     flags.text("out", "The run folder; by default runs/finetune.", "runs/finetune"),
-    flags.text("task", "classification or detection; by default what the data is for."),
+    flags.text(
+        "task",
+        "classification, detection, multilabel, regression, embedding or geolocation; by default "
+        "what the data is for.",
+    ),
+    flags.listed("columns", "The table's columns to learn, as a,b; by default all that fit."),
     flags.text(
         "model", "A name from `cnnfam list`, ssd or faster_rcnn; by default resnet18.", "resnet18"
     ),
@@ -36,6 +41,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         values.out,
         overrides=overrides,
         **flags.picked(values, "model weights epochs image_size class_weights skip_unreadable"),
-        **flags.picked(values, "seed task"),
+        **flags.picked(values, "seed task columns"),
         **flags.devices(values),
     )

@@ -24,14 +24,17 @@ from keras_cnnfam.cli.terminal import printable
 
 _MOST_NUMBERS = 6
 _BOX_COLUMNS = ("label", "score", "xmin", "ymin", "xmax", "ymax")
-_OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","(\w+_1|label","score)",[^\n]*"error"\r\n')
+_PLACED = {"path", "lat", "lon", "score"}
+_OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","[^\n]*","error"\r\n')
 
 FLAGS = (
     flags.switch("json", "Print one JSON object a line.", False),
     flags.text("csv", "Write a table to this file, in place of the lines."),
     flags.text("task", "In place of the model's own; outputs gives its plain numbers."),
-    flags.whole("top", "Labels for each image.", 5),
-    flags.number("threshold", "For a detector: the least score; by default the model's own."),
+    flags.whole("top", "A classifier's labels for each image.", 5),
+    flags.number(
+        "threshold", "For a detector or tags: the least score; by default the model's own."
+    ),
     flags.text("draw", "For a detector: a folder for the photos with their boxes drawn."),
     flags.WEIGHTS,
 )
@@ -109,9 +112,14 @@ def _cells(row: dict[str, Any]) -> dict[str, Any]:
     """Return label_1, score_1, label_2 and so on; or for other answers, a cell for each number."""
     cells: dict[str, Any] = {key: row[key] for key in ("path", "error") if key in row}
     if "labels" in row:
+        cells |= {"label_1": None, "score_1": None}  # for an image with no tag
         for rank, (label, score) in enumerate(zip(row["labels"], row["scores"], strict=True), 1):
             cells |= {f"label_{rank}": label, f"score_{rank}": round(score, 6)}
         return cells
+    if isinstance(values := row.get("values"), dict):
+        return cells | {name + "_" * (name in ("path", "error")): x for name, x in values.items()}
+    if row.keys() == _PLACED:
+        return row
     for name in sorted(row.keys() - cells.keys()):
         cells |= {f"{name}_{n}": x for n, x in enumerate(np.ravel(row[name]).tolist(), 1)}
     return cells
@@ -128,12 +136,21 @@ def _describe(row: dict[str, Any]) -> str:
         parts = [f"{label} {score:.1%} at {box}" for label, score, box in found]
     elif "labels" in row:
         pairs = zip(row["labels"], row["scores"], strict=True)
-        parts = [f"{label} {score:.1%}" for label, score in pairs]
+        parts = [f"{label} {score:.1%}" for label, score in pairs] or ["no tags"]
+    elif isinstance(row.get("values"), dict):
+        parts = [f"{name} {value:.{_digits(value)}g}" for name, value in row["values"].items()]
+    elif row.keys() == _PLACED:
+        parts = [f"{row['lat']:.4f}, {row['lon']:.4f} ({row['score']:.1%})"]
     elif "error" in row:
         parts = [f"error: {row['error']}"]
     else:
         parts = [f"{name} {_numbers(values)}" for name, values in row.items() if name != "path"]
     return printable(f"{row['path']}: {', '.join(parts)}")
+
+
+def _digits(value: float) -> int:
+    """Four, or as many as keep a large number from becoming a power of ten."""
+    return max(4, len(f"{abs(value):.0f}"))
 
 
 def _numbers(values: Any) -> str:

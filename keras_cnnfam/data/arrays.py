@@ -59,7 +59,7 @@ def load_arrays(path: Location, classes: int | None) -> Source:
 def labelled_arrays(arrays: dict[str, np.ndarray], path: object, classes: int | None) -> Source:
     """`path` names the arrays in messages."""
     names = arrays.pop("class_names", None)
-    keys = _match_keys(list(arrays), path)
+    keys = match_keys(list(arrays), path)
     images = {role: as_images(arrays[x], f"{x} in {path}") for role, (x, _) in keys.items()}
     labels = {role: _as_labels(arrays[y], f"{y} in {path}") for role, (_, y) in keys.items()}
     class_names = _class_names(names, labels["train"], classes, path)
@@ -106,7 +106,7 @@ def find_keys(keys: list[str], path: object) -> dict[str, dict[str, str]]:
     return found
 
 
-def _match_keys(keys: list[str], path: object) -> dict[str, tuple[str, str]]:
+def match_keys(keys: list[str], path: object) -> dict[str, tuple[str, str]]:
     found = find_keys(keys, path)
     if "train" not in found or any(len(pair) < 2 for pair in found.values()):
         raise UsageError(f"{path} holds {', '.join(keys) or 'nothing'}. Expected {_EXPECTED}.")
@@ -151,7 +151,7 @@ def _as_labels(array: np.ndarray, where: str) -> np.ndarray:
             f"{where} must hold one label or one-hot row per image; got {array.shape}."
         )
     if is_text:
-        return _as_text(array)
+        return as_text(array)
     if array.dtype.kind not in "buif" or not (np.isfinite(array) & (array == array // 1)).all():
         raise UsageError(f"{where} must hold whole numbers or class names.")
     return array.astype(np.int64)
@@ -161,7 +161,7 @@ def _is_one_hot(array: np.ndarray) -> bool:
     return bool(np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all())
 
 
-def _as_text(array: np.ndarray) -> np.ndarray:
+def as_text(array: np.ndarray) -> np.ndarray:
     return np.char.decode(array, "utf-8") if array.dtype.kind == "S" else array.astype(str)
 
 
@@ -169,7 +169,7 @@ def _class_names(
     names: np.ndarray | None, train_labels: np.ndarray, classes: int | None, path: object
 ) -> list[str]:
     if names is not None:
-        listed = _as_text(names).ravel().tolist()
+        listed = as_text(names).ravel().tolist()
         if len(set(listed)) < len(listed) and train_labels.dtype.kind == "U":
             raise UsageError(f"class_names in {path} repeats a name.")
         return listed

@@ -71,6 +71,10 @@ AUGMENTATIONS = {
     "senet": Augmentation(_area(0.08, _FLIP, ("rotate",), ("pixel_jitter",)), 224 / 256),
     "photos": Augmentation(_area(0.4, _FLIP)),
     "close_ups": Augmentation(_area(0.12, _FLIP)),
+    "crops": Augmentation(_area(0.4)),
+    "whole": Augmentation(_centre, keep_aspect=False),
+    "whole_flip": Augmentation(lambda view: [*_centre(view), _FLIP], keep_aspect=False),
+    "warps": Augmentation(lambda view: [*_centre(view), ("warp",)], keep_aspect=False),
     "boxes": _with_boxes(lambda ops, view: [ops.resize(view)]),
     "boxes_flip": _with_boxes(lambda ops, view: [ops.resize(view), ops.flip()]),
     "boxes_zoom": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3), ops.flip()]),
@@ -134,7 +138,8 @@ def augmentation(
     Args:
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg",
-            "googlenet", "inception", "senet", or ours for fine-tuning: "photos" and "close_ups".
+            "googlenet", "inception", "senet", or ours for fine-tuning: "photos", "close_ups",
+            "crops", "whole", "whole_flip" and "warps".
             For boxes: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
             (SSD-MobileNet's), or ours: "boxes_zoom" and "boxes_overhead".
         size: Side of the images that come out or, for boxes, the detector's `View`.

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.data.file_split import FileSplit, LabelledFile
+from keras_cnnfam.data.file_split import FileSplit
 from keras_cnnfam.data.split import Example
 from keras_cnnfam.data.windows import ChooseWindow
 
@@ -50,8 +50,3 @@ class BoxSplit(FileSplit):
     def fingerprint(self) -> str:
         objects = b";".join(each.tobytes() for _, each in self.sizes_and_objects())
         return hashlib.sha256(super().fingerprint().encode() + objects).hexdigest()
-
-    def with_files(self, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
-        """All of a data set's splits share one store."""
-        row_of = {digest.ljust(16, b"\0"): row for row, digest in enumerate(self.digests)}
-        return replace(self, rows=np.array([row_of[file.digest] for file, _ in examples]))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from tqdm.auto import tqdm
@@ -77,7 +78,9 @@ def check_files(
     return examples
 
 
-def without_leaks(examples: dict[str, list[LabelledFile]]) -> dict[str, list[LabelledFile]]:
+def without_leaks(
+    examples: dict[str, list[LabelledFile]], describe: Callable[[str], str] = str
+) -> dict[str, list[LabelledFile]]:
     """A file that is in several sets stays in the one that is tested last."""
     firsts: dict[bytes, tuple[str, Path, str]] = {}
     kept: dict[str, list[LabelledFile]] = {}
@@ -86,8 +89,8 @@ def without_leaks(examples: dict[str, list[LabelledFile]]) -> dict[str, list[Lab
         kept[role] = []
         for file, name in examples.get(role, ()):
             first_role, first, first_name = firsts.setdefault(file.digest, (role, file.path, name))
-            if first_name != name:
-                conflicts.append(f"{file.path} is {name!r} and {first} is {first_name!r}")
+            if first_name != name and (own := describe(name)) != (other := describe(first_name)):
+                conflicts.append(f"{file.path} is {own!r} and {first} is {other!r}")
             if first_role == role:
                 kept[role].append((file, name))
             else:

@@ -43,7 +43,11 @@ class FileSplit(IndexedSplit):
 
     def with_files(self, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
         """Return a split of this kind that holds these files, from any split of its data set."""
-        return self.of(examples, class_names)
+        if not self.targets:
+            return self.of(examples, class_names)
+        # Splits with other targets share one store.
+        row_of = {digest.ljust(16, b"\0"): row for row, digest in enumerate(self.digests)}
+        return replace(self, rows=np.array([row_of[file.digest] for file, _ in examples]))
 
     def for_resizing_to(self, side: int) -> Self:
         return replace(self, least_side=decoded_side(side))

@@ -1,7 +1,7 @@
 """The images that a trained model is tested on."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,15 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.annotations.finding import list_annotated
 from keras_cnnfam.data.sources import annotated_path, open_source
-from keras_cnnfam.data.split import TEST_FRACTION, Example, Predictor, Source, Split
+from keras_cnnfam.data.split import (
+    TEST_FRACTION,
+    Example,
+    IndexedSplit,
+    Predictor,
+    Source,
+    Split,
+    tested_role,
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ def open_held_out(
     fingerprint: str | None,
     skip_unreadable: bool,
     boxes: bool = False,
+    columns: Sequence[str] = (),
 ) -> HeldOut:
     """The data's test or validation set, or else all of it.
 
@@ -49,7 +58,7 @@ def open_held_out(
     this `fingerprint`.
     """
     annotated, origin = annotated_path(data, boxes), Path(str(data)).expanduser()
-    opened: Any = list_annotated(annotated) if annotated else open_source(data)
+    opened: Any = list_annotated(annotated) if annotated else open_source(data, columns=columns)
 
     def check(role: str, listed: list[Any]) -> tuple[Split, Sequence[str]]:
         # Imported only when needed: arrays must open without TensorFlow.
@@ -69,7 +78,7 @@ def open_held_out(
         split = opened.test if opened.undivided is None else opened.undivided
         names: Sequence[str] = opened.class_names
     else:
-        role = next((role for role in ("test", "validation") if role in opened), "train")
+        role = tested_role(opened)
         split, names = check(role, opened.get(role, []))
     if split.has_boxes != boxes:
         raise UsageError(f"{data} has {'no boxes' if boxes else 'boxes, which need a detector'}.")
@@ -82,8 +91,23 @@ def open_held_out(
 
     if role != "train":
         return HeldOut(split, f"the {role} set of {data}", training_images, to_model)
-    if fingerprint and split.class_counts().max() > 1:
-        rest, part = split.divide(TEST_FRACTION)
-        if part.fingerprint() == fingerprint:
-            return HeldOut(part, f"the part of {data} kept from training", lambda: rest, to_model)
+    if fingerprint and (found := kept_from_training(data, _divisions(split), fingerprint)):
+        return replace(found, to_model=to_model)
     return HeldOut(split, f"all of {data}", lambda: split, to_model)
+
+
+def kept_from_training(
+    data: object, divisions: Iterable[Sequence[Split]], fingerprint: str
+) -> HeldOut | None:
+    """Of some ways to divide data in (rest, part), return the one that a run was tested by."""
+    found = next((each for each in divisions if each[1].fingerprint() == fingerprint), None)
+    if found is None:
+        return None
+    return HeldOut(found[1], f"the part of {data} kept from training", lambda: found[0])
+
+
+def _divisions(split: Split) -> Iterator[tuple[Split, Split]]:
+    if split.class_counts().max() > 1:
+        yield split.divide(TEST_FRACTION)
+    if isinstance(split, IndexedSplit) and (by_class := split.divide_by_class(TEST_FRACTION)):
+        yield by_class

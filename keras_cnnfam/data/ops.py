@@ -6,6 +6,7 @@ only randomness is its seed: two integers, as TensorFlow's stateless random func
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,7 +18,7 @@ from keras_cnnfam.formats.card import View
 
 __all__ = ["area_crop", "center_crop", "pad_crop", "random_crop", "scale_jitter", "squash"]
 __all__ += ["brightness_saturation", "color_jitter", "hue_contrast", "pca_color", "pixel_jitter"]
-__all__ += ["cutout", "flip", "rotate", "shift"]
+__all__ += ["cutout", "flip", "rotate", "shift", "warp"]
 
 Op = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -180,18 +181,19 @@ def rotate(max_degrees: float = 10) -> Op:
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         angle = tf.random.stateless_uniform((), seed, -1, 1) * float(np.radians(max_degrees))
-        cos, sin, size = tf.cos(angle), tf.sin(angle), tf.shape(image)[:2]
-        y, x = tf.unstack(tf.cast(size - 1, tf.float32) / 2)
-        source = [cos, -sin, x - x * cos + y * sin, sin, cos, y - x * sin - y * cos, 0.0, 0.0]
-        turned = tf.raw_ops.ImageProjectiveTransformV3(
-            images=image[None],
-            transforms=[source],
-            output_shape=size,
-            fill_value=0.0,
-            interpolation="BILINEAR",
-            fill_mode="REFLECT",
-        )
-        return tf.ensure_shape(turned[0], image.shape)
+        cos, sin = tf.cos(angle), tf.sin(angle)
+        return _about_centre(image, [[cos, -sin], [sin, cos]], [0.0, 0.0], "REFLECT")
+
+    return op
+
+
+def warp(strength: float = 0.2) -> Op:
+    """Turn, stretch, shear and move the image a little, and extend its border. It never mirrors."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        draws = tf.random.stateless_uniform((3, 2), seed, -strength, strength)
+        shift = draws[2] / 2 * tf.cast(tf.shape(image)[1::-1], tf.float32)
+        return _about_centre(image, tf.eye(2) + draws[:2], shift, "NEAREST")
 
     return op
 
@@ -208,6 +210,23 @@ def cutout(size: int, fill: ArrayLike = 0.0) -> Op:
         return tf.ensure_shape(tf.where(inside[..., None], values, image), image.shape)
 
     return op
+
+
+def _about_centre(image: tf.Tensor, matrix: Any, shift: Any, fill: str) -> tf.Tensor:
+    """Read each pixel from where `matrix` and `shift` send its x and y."""
+    size = tf.shape(image)[:2]
+    y, x = tf.unstack(tf.cast(size - 1, tf.float32) / 2)
+    (a, b), (c, d) = (tf.unstack(row) for row in tf.unstack(matrix))
+    source = [a, b, x - x * a - y * b + shift[0], c, d, y - x * c - y * d + shift[1], 0.0, 0.0]
+    moved = tf.raw_ops.ImageProjectiveTransformV3(
+        images=image[None],
+        transforms=[source],
+        output_shape=size,
+        fill_value=0.0,
+        interpolation="BILINEAR",
+        fill_mode=fill,
+    )
+    return tf.ensure_shape(moved[0], image.shape)
 
 
 def _integers_below(limits: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

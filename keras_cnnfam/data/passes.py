@@ -71,7 +71,9 @@ def images_at(split: Split, positions: Collection[int]) -> dict[int, np.ndarray]
     """Return the pixels of the examples at these positions."""
     numbered = tf.data.Dataset.zip(tf.data.Dataset.range(len(split)), split.records())
     wanted = tf.constant(list(positions), tf.int64)
-    chosen = numbered.filter(lambda at, _: tf.reduce_any(at == wanted))
+    chosen = numbered.take(max(positions, default=-1) + 1).filter(
+        lambda at, _: tf.reduce_any(at == wanted)
+    )
     return {
         int(at): np.asarray(split.decode(record)[0]).astype(np.uint8) for at, (_, record) in chosen
     }

@@ -27,12 +27,22 @@ _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 DataLike: TypeAlias = PathLike | Source | Mapping[str, Any] | Sequence[Any]
 
 
+def is_in_memory(data: DataLike) -> bool:
+    """Whether it is bare arrays, rather than a path or a `Source`."""
+    return not isinstance(data, str | os.PathLike | Source)
+
+
 def as_data(data: DataLike, classes: int | None = None) -> PathLike | Source:
     """Open arrays that are in memory. A path is left for the caller to open."""
     if isinstance(data, str | Path | Source):
         return data
     if isinstance(data, os.PathLike):
         return os.fspath(data)
+    return labelled_arrays(as_arrays(data), "the data", classes)
+
+
+def as_arrays(data: Any) -> dict[str, np.ndarray]:
+    """Return arrays that are in memory under the names of a `.npz` file."""
     if isinstance(data, tuple | list) and len(data) == 2:
         is_nested = all(isinstance(each, tuple) and len(each) == 2 for each in data)
         keys, values = (
@@ -46,10 +56,9 @@ def as_data(data: DataLike, classes: int | None = None) -> PathLike | Source:
             f"{type(data).__name__}."
         )
     try:
-        arrays = {str(key): np.asarray(value) for key, value in data.items()}
+        return {str(key): np.asarray(value) for key, value in data.items()}
     except ValueError as error:
         raise UsageError(f"Images in memory must all have one shape: {error}") from error
-    return labelled_arrays(arrays, "the data", classes)
 
 
 def reference(data: PathLike | Source) -> str:
@@ -66,6 +75,7 @@ def load(
     tfds_train_split: str = "train",
     skip_unreadable: bool = False,
     boxes: bool | None = None,
+    columns: Sequence[str] = (),
 ) -> Source:
     """Open and check a dataset. The result has `train`, `test`, `validation` and `class_names`.
 
@@ -81,6 +91,7 @@ def load(
         tfds_train_split: The TFDS split to train on, such as "train+extra".
         skip_unreadable: Warn of each image file that cannot be read, rather than stop.
         boxes: Whether to read boxes or classes, from files that could be either.
+        columns: For a table: the name of the column of classes, in a list.
     """
     source = as_data(source, classes)
     if (path := annotated_path(source, boxes)) is not None:
@@ -91,18 +102,22 @@ def load(
             listed["train"] = listed.get("train", []) + listed.pop("validation", [])
         opened: Source | Listing = load_boxes(listed, path, skip_unreadable)
     else:
-        opened = open_source(source, classes, tfds_train_split)
+        opened = open_source(source, classes, tfds_train_split, columns)
     if not isinstance(opened, Source):
         # Imported only when needed: arrays must open without TensorFlow.
         from keras_cnnfam.data.file_source import load_files
 
         opened = load_files(opened, Path(str(source)).expanduser(), skip_unreadable)
-    if opened.undivided is not None:
+    return warn_if_divided(opened, source)
+
+
+def warn_if_divided(source: Source, origin: object) -> Source:
+    if source.undivided is not None:
         warnings.warn(
-            f"{source} has no test set, so {len(opened.test):,} images are set aside as one.",
-            stacklevel=2,
+            f"{origin} has no test set, so {len(source.test):,} images are set aside as one.",
+            stacklevel=3,
         )
-    return opened
+    return source
 
 
 def annotated_path(source: PathLike | Source, boxes: bool | None = None) -> Path | None:
@@ -121,44 +136,61 @@ def _prepared_versions(path: Location) -> list[Location]:
 
 
 def open_source(
-    source: PathLike | Source, classes: int | None = None, tfds_train_split: str = "train"
+    source: PathLike | Source,
+    classes: int | None = None,
+    tfds_train_split: str = "train",
+    columns: Sequence[str] = (),
 ) -> Source | Listing:
     """Image files are only listed, since checking them takes time."""
     if isinstance(source, Source):
         return source
-    if (text := os.fspath(source)) == IN_MEMORY:
-        raise UsageError("This run's data was in memory. Give it again, as data or --data.")
     if source == "quickstart":
         bundled = resources.files(__package__) / "quickstart" / "fashion_mnist_slice.npz"
         with resources.as_file(bundled) as file:
             return load_arrays(file, classes)
-    if text.lower().startswith(_TFDS_PREFIX):
-        # Imported only when needed, since it takes seconds.
-        from keras_cnnfam.data.tfds import load_by_name
+    if is_tfds(source):
+        return open_tfds(source, tfds_train_split)
+    if is_table(path := existing(source)):
+        return list_table(local(path), columns)
+    return load_arrays(path, classes) if path.is_file() else list_folders(local(path))
 
-        return load_by_name(text[len(_TFDS_PREFIX) :], tfds_train_split)
 
+def existing(source: Any) -> Location:
+    """Return the path of data that is there, and of a kind that we read."""
+    if (text := os.fspath(source)) == IN_MEMORY:
+        raise UsageError("This run's data was in memory. Give it again, as data or --data.")
     path = locate(text)
     with reaching(path):
         exists = text and path.exists()
     if not exists:
         hint = f" For the TFDS dataset, write tfds:{text}." if text.isidentifier() else ""
         raise UsageError(f"The data {text!r} does not exist.{hint}")
-    if path.is_file():
-        if path.suffix.lower() in _WORKBOOK_SUFFIXES:
-            raise UsageError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
-        is_table = path.suffix.lower() in TABLE_SUFFIXES
-        return list_table(_local(path)) if is_table else load_arrays(path, classes)
-    if len(prepared := _prepared_versions(path)) > 1:
+    if path.is_file() and path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise UsageError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
+    return path
+
+
+def is_table(path: Location) -> bool:
+    return path.is_file() and path.suffix.lower() in TABLE_SUFFIXES
+
+
+def is_tfds(source: Any) -> bool:
+    if os.fspath(source).lower().startswith(_TFDS_PREFIX):
+        return True
+    return (path := existing(source)).is_dir() and bool(_prepared_versions(path))
+
+
+def open_tfds(source: PathLike, train_split: str, has_attributes: bool = False) -> Source:
+    from keras_cnnfam.data import tfds  # only when needed, since it takes seconds
+
+    if (text := os.fspath(source)).lower().startswith(_TFDS_PREFIX):
+        return tfds.load_by_name(text[len(_TFDS_PREFIX) :], train_split, has_attributes)
+    if len(prepared := _prepared_versions(path := locate(text))) > 1:
         raise UsageError(f"{path} holds several versions. Name one, such as {prepared[0]}.")
-    if prepared:
-        from keras_cnnfam.data.tfds import load_prepared
-
-        return load_prepared(prepared[0], tfds_train_split)
-    return list_folders(_local(path))
+    return tfds.load_prepared(prepared[0], train_split, has_attributes)
 
 
-def _local(path: Location) -> Path:
+def local(path: Location) -> Path:
     if not isinstance(path, Path):
         raise UsageError(
             f"Image files must be on a local or mounted disk. {path} can hold a .npz file or a "

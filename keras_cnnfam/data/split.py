@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,6 +32,11 @@ class Split(ABC):
     classes: int
     channels: int
     has_boxes: bool = False
+
+    @property
+    def has_target(self) -> bool:
+        """Whether examples have a "target" of tags, numbers or a place."""
+        return False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -94,6 +99,10 @@ class IndexedSplit(Split):
         """Every target of the whole store, by name."""
         return {"label": self.labels, **self.targets}
 
+    @property
+    def has_target(self) -> bool:
+        return "target" in self.targets
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -122,6 +131,20 @@ class IndexedSplit(Split):
         # NumPy never changes RandomState's stream, so a resumed run holds out the same images.
         return np.random.RandomState(0).permutation(self.rows), self.rows
 
+    def divide_by_class(self, fraction: float) -> tuple[Self, Self] | None:
+        """Hold out whole classes: (rest, held out). None if there are too few for two in each."""
+        labels = self.labels[self.rows]
+        counts = np.bincount(labels)
+        # A class of one image has no match to be found.
+        classes = np.random.RandomState(0).permutation(np.flatnonzero(counts > 1))
+        if len(classes) - (count := max(2, round(fraction * len(classes)))) < 2:
+            return None
+        is_held_out = np.isin(labels, classes[:count])
+        return self._only(~is_held_out), self._only(is_held_out)
+
+    def _only(self, is_kept: np.ndarray) -> Self:
+        return replace(self, rows=self.rows[is_kept])
+
     def _divide(self, fraction: float) -> tuple[Self, Self]:
         shuffled, originals = self._shuffled_originals()
         labels = self.labels[shuffled]
@@ -131,9 +154,7 @@ class IndexedSplit(Split):
             count = min(max(1, round(fraction * len(members))), len(members) - 1)
             held_out.extend(members[:count])
         is_held_out = np.isin(originals, held_out)
-        return replace(self, rows=self.rows[~is_held_out]), replace(
-            self, rows=self.rows[is_held_out]
-        )
+        return self._only(~is_held_out), self._only(is_held_out)
 
 
 def steps_per_epoch(split: Split, batch_size: int) -> int:
@@ -169,6 +190,14 @@ class Source:
     def __str__(self) -> str:
         return IN_MEMORY
 
+    @property
+    def as_found(self) -> dict[str, Split]:
+        """The splits by role, before any test set was set aside."""
+        if self.undivided is not None:
+            return {"train": self.undivided}
+        splits = {"train": self.train, "validation": self.validation, "test": self.test}
+        return {role: split for role, split in splits.items() if split is not None}
+
 
 def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
     """Return the training and validation sets. The source's own validation set comes first."""
@@ -199,3 +228,8 @@ SPLIT_NAMES = {
     "test": "test",
     "testing": "test",
 }
+
+
+def tested_role(roles: Collection[str]) -> str:
+    """Return the set that a trained model is scored on."""
+    return next((role for role in ("test", "validation") if role in roles), "train")

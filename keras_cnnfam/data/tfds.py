@@ -133,9 +133,24 @@ class BoxRecordSplit(RecordSplit):
         return image, tf.stack([tf.cast(each, tf.float32) for each in columns], 1)
 
 
-def load_by_name(name: str, train_split: str) -> Source:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AttributeRecordSplit(RecordSplit):
+    """Images with yes-or-no "attributes", as TFDS's CelebA has them."""
+
+    @property
+    def has_target(self) -> bool:
+        return True
+
+    def example(self, record: tf.Tensor, choose: ChooseWindow | None = None) -> Example:
+        stored = self.features.deserialize_example(record)
+        image, attributes = cut(stored["image"], choose), stored["attributes"]
+        target = tf.cast([attributes[name] for name in sorted(attributes)], tf.float32)
+        return {"image": image, "label": tf.zeros((), tf.int64), "target": target}
+
+
+def load_by_name(name: str, train_split: str, has_attributes: bool = False) -> Source:
     """Of "voc/2007+voc/2012", both give their training images, and the first its test set."""
-    first, *others = (_load_one(each, train_split) for each in name.split("+"))
+    first, *others = (_load_one(each, train_split, has_attributes) for each in name.split("+"))
     train: Any = first.train
     for other in others:
         added: Any = other.train
@@ -147,7 +162,7 @@ def load_by_name(name: str, train_split: str) -> Source:
     return replace(first, train=train)
 
 
-def _load_one(name: str, train_split: str) -> Source:
+def _load_one(name: str, train_split: str, has_attributes: bool) -> Source:
     try:
         # TFDS itself reads the variable only when it is first imported.
         builder = tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
@@ -157,7 +172,7 @@ def _load_one(name: str, train_split: str) -> Source:
             raise UsageError(f"Cannot open tfds:{name}: {error}") from error
         raise UsageError(describe_unknown("TFDS dataset", name, known)) from error
     if not builder.is_prepared():
-        _image_and_label_keys(builder)
+        _image_and_label_keys(builder, has_attributes)
         print(f"Downloading {name} to {builder.data_dir}", file=sys.stderr)
         try:
             builder.download_and_prepare()
@@ -167,14 +182,19 @@ def _load_one(name: str, train_split: str) -> Source:
                 f"TFDS could not prepare {name} ({error}). To work offline, give a .npz file, "
                 "class folders or a prepared TFDS folder as the data."
             ) from error
-    return _read(builder, train_split)
+    return _read(builder, train_split, has_attributes)
 
 
-def load_prepared(folder: Location, train_split: str) -> Source:
-    return _read(tfds.builder_from_directory(str(folder)), train_split)
+def load_prepared(folder: Location, train_split: str, has_attributes: bool = False) -> Source:
+    return _read(tfds.builder_from_directory(str(folder)), train_split, has_attributes)
 
 
-def _image_and_label_keys(builder: Any) -> tuple[str, str]:
+def _image_and_label_keys(builder: Any, has_attributes: bool) -> tuple[str, str]:
+    if has_attributes:
+        attributes = dict(builder.info.features.items()).get("attributes")
+        if not isinstance(attributes, tfds.features.FeaturesDict):
+            raise UsageError(f"The TFDS dataset {builder.name} has no attributes to be tags.")
+        return "image", "attributes"
     image, label = (builder.info.supervised_keys or ("image", "label"))[:2]
     kinds = {image: tfds.features.Image, label: tfds.features.ClassLabel}
     features = builder.info.features
@@ -187,10 +207,12 @@ def _image_and_label_keys(builder: Any) -> tuple[str, str]:
     )
 
 
-def _read(builder: Any, train_split: str) -> Source:
-    info, keys = builder.info, _image_and_label_keys(builder)
+def _read(builder: Any, train_split: str, has_attributes: bool) -> Source:
+    info, keys = builder.info, _image_and_label_keys(builder, has_attributes)
     image, label = (info.features[key] for key in keys)
     kind, label = (BoxRecordSplit, label["label"]) if keys[1] == "objects" else (RecordSplit, label)
+    kind = AttributeRecordSplit if has_attributes else kind
+    names = sorted(label.keys()) if has_attributes else list(label.names)
     is_tfrecord = info.file_format in (None, tfds.core.FileFormat.TFRECORD)
     if not is_tfrecord or image.tf_dtype != tf.uint8:
         raise UsageError(f"{builder.data_dir} must hold 8-bit images in the TFRecord format.")
@@ -211,7 +233,7 @@ def _read(builder: Any, train_split: str) -> Source:
             runs.append(_Run(each.filename, each.skip, take, count))
             count += take
         return kind(
-            classes=label.num_classes,
+            classes=len(names),
             channels=image.shape[-1] or 3,
             runs=tuple(runs),
             features=info.features,
@@ -225,7 +247,7 @@ def _read(builder: Any, train_split: str) -> Source:
         is_learnt = name in train_split.split("+") and kind is BoxRecordSplit
         if role != "train" and not is_learnt and _is_labelled(split := open_split(name)):
             splits[role] = split
-    return assemble_source(list(label.names), splits, builder.name)
+    return assemble_source(names, splits, builder.name)
 
 
 def _is_labelled(split: RecordSplit) -> bool:

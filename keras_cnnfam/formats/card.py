@@ -1,6 +1,6 @@
 """What travels with a model besides its layers: its task, test framing, names and origin."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
@@ -73,9 +73,14 @@ class Card:
         task: The `name` of its task, such as "classification". None where it has none, as for a
             backbone, or where that was not recorded.
         outputs: What the outputs mean: "probabilities", "logits", "embedding", "features",
-            "boxes", or the words of a user's task.
+            "boxes", "values", or the words of a user's task.
         threshold: For a detector: the score that best parted objects from false alarms on
-            held-out images. `predict` shows what passes it.
+            held-out images. `predict` shows what passes it. For embeddings: the cosine above which
+            two images are taken to be of one identity.
+        thresholds: For tags: the least probability of each, chosen on held-out images.
+        columns: The table's columns that it learnt from. They name a regression's outputs.
+        places: For geolocation: the latitude and longitude that each output stands for. The
+            `class_names` are then the tokens of S2 cells.
     """
 
     view: View
@@ -88,6 +93,9 @@ class Card:
     outputs: str | None = None
     licence: str | None = None
     threshold: float | None = None
+    thresholds: tuple[float, ...] = ()
+    columns: tuple[str, ...] = ()
+    places: tuple[tuple[float, float], ...] = field(default=(), repr=False)
 
     @staticmethod
     def of(model: Any) -> "Card | None":
@@ -107,7 +115,13 @@ class Card:
             known |= {"task": "embedding", "outputs": "embedding"}
         known["view"] = View(**{each.name: view.get(each.name) for each in fields(View)})
         known["class_names"] = tuple(names) if names else None
-        return cls(**known | {"auxiliary_weights": tuple(known["auxiliary_weights"] or ())})
+        known |= {key: tuple(known[key] or ()) for key in ("auxiliary_weights", "columns")}
+        known["thresholds"] = tuple(known["thresholds"] or ())
+        known["places"] = tuple(map(tuple, known["places"] or ()))
+        for key in ("thresholds", "places"):
+            if known[key] and len(known[key]) != len(names or ()):
+                raise UsageError(f"The card of {subject} is damaged: its {key} lack their names.")
+        return cls(**known)
 
 
 def attach_card(model: Any, card: Card | None) -> None:

@@ -7,11 +7,15 @@ or null, and "*" stands for every other key.
 from typing import Any
 
 _NUMBER: Any = int | float
+_FIGURE: Any = int | float | dict  # or one for each column, tag or distance
 _VIEW = {"size": int, "crop_fraction": _NUMBER, "keep_aspect": bool, "interpolation": str}
 _CARD = {
     "view": {**_VIEW, "width?": int, "longest?": int},
     "threshold?": _NUMBER,
+    "thresholds?": [_NUMBER],
+    "places?": [[_NUMBER]],
     "class_names?": [str],
+    "columns?": [str],
     "auxiliary_weights?": [_NUMBER],
     **{f"{key}?": str for key in ("recipe", "weights", "licence", "test_set", "task", "outputs")},
 }
@@ -42,7 +46,7 @@ OF_RECORD: dict[str, Any] = {
         "head_refitted?": bool,
         "val_top1?": _NUMBER,
         "protocols?": {"*": {"top1": _NUMBER}},
-        "*?": _NUMBER,
+        "*?": _FIGURE,
     },
     "images.json": {"train": _FILES, "validation?": _FILES, "test": _FILES},
     "evaluation.json": {"models": [str], "images": int},
@@ -52,7 +56,7 @@ OF_RECORD: dict[str, Any] = {
     "error.json": {"error": str},
 }
 _WORDS = {int: "a whole number", _NUMBER: "a number", str: "text", bool: "true or false"}
-_WORDS |= {list: "a list", dict: "a JSON object"}
+_WORDS |= {list: "a list", dict: "a JSON object", _FIGURE: "a number"}
 
 
 def problem(value: Any, shape: Any, name: str = "") -> str | None:

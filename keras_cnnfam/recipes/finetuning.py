@@ -7,6 +7,7 @@ from typing import Any
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.recipes.general import general_recipe
+from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe, Transfer
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
@@ -24,6 +25,28 @@ EARLIER_DEFAULTS = {
     "transfer.stages": None,
     "transfer.body_lr": None,
 }
+# What a task changes. Cropping may cut a tag off or change a number, and so may mirroring.
+_OF_TASK: dict[str, dict[str, Any]] = {
+    "multilabel": {"data.augmentation": "whole_flip", "data.label_smoothing": 0.0},
+    "regression": {"data.augmentation": "whole", "data.label_smoothing": 0.0},
+    "geolocation": {"data.augmentation": "crops"},
+    "embedding": {
+        "data.augmentation": "warps",
+        "data.label_smoothing": 0.0,
+        "transfer.refit_head": False,
+        "batch_size": 32,
+    },
+}
+
+
+def for_task(recipe: Recipe, task: str) -> Recipe:
+    """Return a classifier's recipe, as another task needs it."""
+    return apply_overrides(recipe, {"task": task, **_OF_TASK[task]})
+
+
+def augmentation_for(task: str | None) -> str | None:
+    """Return the one that is safe for a task's targets, where a classifier's is not."""
+    return _OF_TASK.get(task or "", {}).get("data.augmentation")
 
 
 def variant_named(model: str, weights: PathLike | None = "imagenet") -> Variant:

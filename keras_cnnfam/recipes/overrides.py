@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.recipes.schema import ARGUMENTS, Recipe
 
 _BOOLEANS = {"true": True, "false": False}
 # Setting one of a pair clears the other.
@@ -23,7 +23,7 @@ def apply_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
     changes: dict[str, dict[str, Any]] = {"": {}}
     for key, value in _with_alternatives_cleared(overrides).items():
         section, _, name = key.rpartition(".")
-        if section == "model_args":
+        if section in ARGUMENTS:
             parsed = parse_model_argument(value)
         elif key in known:
             owner = getattr(recipe, section) if section else recipe
@@ -34,7 +34,8 @@ def apply_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
 
     # All at once, since a check may span several values.
     top = changes.pop("")
-    top["model_args"] = {**recipe.model_args, **changes.pop("model_args", {})}
+    for section in ARGUMENTS:
+        top[section] = {**getattr(recipe, section), **changes.pop(section, {})}
     for section, values in changes.items():
         top[section] = replace(getattr(recipe, section), **values)
     return replace(recipe, **top)
@@ -42,8 +43,8 @@ def apply_overrides(recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
 
 def _describe_unknown_key(key: str, known: Mapping[str, Any]) -> str:
     section, _, name = key.rpartition(".")
-    if section == "model":
-        return f"Unknown recipe key {key!r}. Did you mean 'model_args.{name}'?"
+    if section in ("model", "task"):
+        return f"Unknown recipe key {key!r}. Did you mean '{section}_args.{name}'?"
     if name == "learning_rate":
         return f"Unknown recipe key {key!r}. Did you mean 'optimizer.lr'?"
     return describe_unknown("recipe key", key, known)

@@ -18,6 +18,8 @@ OPTIONAL_SETTINGS = (
     *("data.mixup", "data.cutmix", "data.label_smoothing", "data.class_weights"),
     *("transfer.head_fraction", "test.protocols", "data.image_width", "data.longest_side"),
 )
+# The parts of a recipe that take any key.
+ARGUMENTS = ("model_args", "task_args")
 # In a recipe's `model`, for a task that brings a model of the user's.
 GIVEN_MODEL = "(given)"
 
@@ -52,6 +54,7 @@ class Data:
     skip_unreadable: bool = False
     image_width: int = 0  # that is, square
     longest_side: int = 0
+    columns: tuple[str, ...] = ()  # that is, those that fit the task
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
@@ -203,6 +206,8 @@ class Recipe:
     source: str
     model: str
     model_args: Mapping[str, Any] = field(default_factory=dict)
+    task: str | None = None
+    task_args: Mapping[str, Any] = field(default_factory=dict)
     data: Data
     optimizer: Optimizer
     schedule: Schedule

@@ -1,9 +1,11 @@
 """One model or an ensemble against a test set, and the report of it."""
 
 import base64
+import contextlib
 import os
 import re
 import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,16 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import Location, PathLike, locate, put, reaching, write_json
-from keras_cnnfam.data.sources import DataLike, as_data
+from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.data.split import Example
+from keras_cnnfam.data.targets.guessing import task_for
+from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.formats.records import CURVES_FILE, read_record, wrong_folder
+from keras_cnnfam.graph.endings import ending
+from keras_cnnfam.graph.wiring import without_auxiliary_heads
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
@@ -47,7 +54,7 @@ def evaluate(
     classifier's are `top1`, `top5`, `balanced_top1`, `loss`, `calibration_error`, and a row for
     each of the `classes` and of the `calibration` bins. A detector's are COCO's twelve from `ap`
     and `ap50` on, `voc_ap`, `voc07_ap`, two localisation errors, a `suggested_threshold`, and a row
-    for each of the `classes`.
+    for each of the `classes`. docs/other_tasks.md has those of the other tasks.
 
     Args:
         models: A model, or the path of anything that we write; or several with the same classes.
@@ -68,11 +75,12 @@ def evaluate(
         raise UsageError("evaluate needs at least one model.")
     paths = [locate(each) for each in given if isinstance(each, str | os.PathLike)]
     members = list(map(open_model, given))
+    task = task or _task_of_data(members[0], data)
     first, *others = (task_of(member, task) for member in members)
     # A member that was trained from this data knows which part of it was set aside.
     knowing = (x for x in (first, *others) if getattr(Card.of(x.model), "test_set", None))
     first, *others = dict.fromkeys([next(knowing, first), first, *others])
-    test = first.test_set(as_data(data), skip_unreadable)
+    test = first.test_set(as_data(data, first.targets), skip_unreadable)
     report = first.reporter(test.split)
     files = (_FIGURES, *report.files, REPORT)
     folder = None if out is None else _check_folder(locate(out), files)
@@ -103,6 +111,19 @@ def evaluate(
         for name in files:
             put(draft / name, folder / name)
     return figures
+
+
+def _task_of_data(model: keras.Model, data: DataLike) -> str | None:
+    """A model from the user's own `fit()` has no task, so tags or numbers in the data decide."""
+    if getattr(Card.of(model), "task", None) or detections_layer(model):
+        return None
+    if (last := ending(without_auxiliary_heads(model))) == "softmax":
+        return None
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(UsageError):
+        task = task_for(data)
+        if task == "multilabel" or (task == "regression" and last != "logits"):
+            return task
+    return None
 
 
 def _check_folder(folder: Location, files: Sequence[str]) -> Location:

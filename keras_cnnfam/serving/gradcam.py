@@ -44,7 +44,7 @@ def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explan
     Args:
         model: A classifier, or the path of its run folder or file. An export has no layers to use.
         image: One image, of any kind that `predict` takes, which is framed in the same way.
-        label: The class to explain. By default the predicted one.
+        label: The class or tag to explain. By default the predicted one.
     """
     require_layers(model := open_model(model))
     task, framed = task_of(model, logits="linear"), FramedModel.of(model)
@@ -68,15 +68,18 @@ def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explan
     images = pixels[None]
     outputs = onednn.run_padded(lambda x: framed.model(x, training=False), images)
     (scores,) = by_class(task.answers(outputs))
-    chosen = int(scores.argmax()) if label is None else names.index(str(label))
+    first = len(scores) - len(names)  # 1 for a lone tag, which comes after its own absence
+    chosen = int(scores[first:].argmax()) if label is None else names.index(str(label))
     logits = _up_to_logits(trace(framed.model, is_deep=True))
-    (evidence,) = onednn.run_padded(lambda x: _evidence(logits, x, chosen), images)
+    (evidence,) = onednn.run_padded(lambda x: _evidence(logits, x, first + chosen), images)
     heatmap = tf.image.resize(evidence[..., None], pixels.shape[:2]).numpy()[..., 0]
     if heatmap.max() > 0:
         heatmap /= heatmap.max()
     else:
         warnings.warn(f"No part of the image speaks for {names[chosen]!r}.", stacklevel=2)
-    return Explanation(names[chosen], float(scores[chosen]), heatmap, _overlay(pixels, heatmap))
+    return Explanation(
+        names[chosen], float(scores[first + chosen]), heatmap, _overlay(pixels, heatmap)
+    )
 
 
 def _up_to_logits(whole: Trace) -> Trace:

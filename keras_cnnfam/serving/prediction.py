@@ -1,16 +1,15 @@
 """A model's answers for images."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data.decoding import decoded_side
 from keras_cnnfam.data.given_images import list_images
 from keras_cnnfam.data.inspection import Unreadable, read_each
@@ -43,17 +42,19 @@ def predict(
     Yields a dict for each image, with the answers of the model's task, and a file's "path" or else
     the image's "index". A classifier gives "labels" and "scores", best first; without class names
     its labels are numbers. A detector also gives "boxes", as xmin, ymin, xmax, ymax in pixels of
-    the upright photo. A model of no known task gives "outputs". An unreadable image gives "error".
+    the upright photo. A model of tags gives the "labels" and "scores" that pass their thresholds.
+    A regression gives "values" by column, an embedding model "embedding", and a locator "lat",
+    "lon" and "score". A model of no known task gives "outputs". An unreadable image gives "error".
 
     Args:
         model: Any Keras model with one image input, or the path of anything that we write.
         images: A file, a folder, encoded bytes, a Pillow image, or an array of one image or a batch
             with pixels in 0..255; or several of those. Folders are searched to any depth.
-        top: Labels for each image.
+        top: A classifier's labels for each image.
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
         task: In place of the one that the model's card names.
-        threshold: The least score of a detection. By default the model's own, or else 0.5.
+        threshold: The least score of a detection or tag. By default the model's own, or else 0.5.
     """
     require_int("top", top)
     require_int("batch_size", batch_size)
@@ -63,45 +64,60 @@ def predict(
     if isinstance(known, Detection):
         reader, answer = detecting.reader_and_answerer(known, framed, listed, threshold)
         batch_size = min(batch_size, MOST_AT_ONCE)
-    elif threshold is not None:
-        raise UsageError(f"threshold is for a detector, and the model's task is {known.name}.")
+    elif threshold is not None and not known.has_thresholds:
+        raise UsageError(f"threshold is for a detector or tags; the model's task is {known.name}.")
     else:
-        reader, answer = framed_reader(framed, listed), _answerer(known, framed, top)
+        if threshold is not None:
+            require_number("threshold", threshold, at_least=0, at_most=1)
+        reader, in_arrays = framed_reader(framed, listed), array_answerer(known, framed)
 
-    def rows() -> Iterator[Row]:
-        read = enumerate(read_each(reader, listed))
-        while batch := list(itertools.islice(read, batch_size)):
-            pixels = [image for _, image in batch if not isinstance(image, Unreadable)]
-            answers = iter(answer(pixels) if pixels else ())
-            for index, image in batch:
-                found = {"error": str(image)} if isinstance(image, Unreadable) else next(answers)
-                is_file = isinstance(listed[index], Path)
-                yield ({"path": str(listed[index])} if is_file else {"index": index}) | found
+        def answer(pixels: list[Any], /) -> list[Row]:
+            return known.rows(in_arrays(pixels), top, threshold)
 
-    hidden = None if progress else True
-    return iter(tqdm(rows(), total=len(listed), unit=" images", leave=False, disable=hidden))
+    def as_row(index: int, found: Row | Unreadable) -> Row:
+        place = (
+            {"path": str(image)} if isinstance(image := listed[index], Path) else {"index": index}
+        )
+        return place | ({"error": str(found)} if isinstance(found, Unreadable) else found)
+
+    return itertools.starmap(
+        as_row, enumerate(answered(listed, reader, answer, batch_size, progress))
+    )
 
 
 def framed_reader(framed: FramedModel, images: list[Any]) -> Callable[[Any], tf.Tensor]:
     return framed.reader(images, framed.frame, decoded_side(framed.resized_side))
 
 
-def _answerer(task: Task, framed: FramedModel, top: int) -> Callable[[list[tf.Tensor]], list[Row]]:
+def array_answerer(task: Task, framed: FramedModel) -> Callable[[list[tf.Tensor]], Row]:
+    """Return a function from framed images to the task's readable answers, as arrays."""
     folded = fold(trace(framed.model), bundle_groups=is_tensorflow_on_cpu())
 
     @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)
     def forward(images: tf.Tensor) -> Row:
-        found = task.readable(task.answers(in_float32(folded.run(images))))
-        return {k: v[:, :top] for k, v in found.items()} if task.class_names else found
+        return task.readable(task.answers(in_float32(folded.run(images))))
 
-    def plain(values: np.ndarray) -> list[Any]:
-        return (
-            np.vectorize(bytes.decode, "O")(values) if values.dtype == object else values
-        ).tolist()
-
-    def answer(images: list[tf.Tensor]) -> list[Row]:
-        found = onednn.run_padded(forward, tf.stack(images))
-        rows = zip(*(plain(column.numpy()) for column in found.values()), strict=True)
-        return [dict(zip(found, row, strict=True)) for row in rows]
+    def answer(images: list[tf.Tensor]) -> Row:
+        return {k: x.numpy() for k, x in onednn.run_padded(forward, tf.stack(images)).items()}
 
     return answer
+
+
+def answered(
+    images: list[Any],
+    read: Callable[[Any], Any],
+    answer: Callable[[list[Any]], Iterable[Any]],
+    batch_size: int,
+    progress: bool,
+) -> Iterator[Any]:
+    """Yield each image's answer, or else `Unreadable`."""
+
+    def answers() -> Iterator[Any]:
+        results = read_each(read, images)
+        while batch := list(itertools.islice(results, batch_size)):
+            pixels = [image for image in batch if not isinstance(image, Unreadable)]
+            found = iter(answer(pixels) if pixels else ())
+            yield from (x if isinstance(x, Unreadable) else next(found) for x in batch)
+
+    hidden = None if progress else True
+    return iter(tqdm(answers(), total=len(images), unit=" images", leave=False, disable=hidden))

@@ -3,6 +3,11 @@
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.detection.task import Detection
+from keras_cnnfam.tasks.embedding.task import Embedding
+from keras_cnnfam.tasks.geolocation.task import Geolocation
+from keras_cnnfam.tasks.multilabel.task import MultiLabel
+from keras_cnnfam.tasks.regression.task import Regression
 from keras_cnnfam.tasks.scoring import Evaluator, Score
 
-__all__ = ["Classification", "Detection", "Evaluator", "Score", "Task"]
+__all__ = ["Classification", "Detection", "Embedding", "Geolocation", "MultiLabel", "Regression"]
+__all__ += ["Evaluator", "Score", "Task"]

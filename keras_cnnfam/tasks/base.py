@@ -1,19 +1,22 @@
 """The seam between a job, such as classifying, and everything that is the same for every job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import PathLike
+from keras_cnnfam._support.files import PathLike, locate
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data import sources
 from keras_cnnfam.data.augmentations import Step, view_for
 from keras_cnnfam.data.held_out import HeldOut
-from keras_cnnfam.data.split import Example, Predictor, Source, Split
+from keras_cnnfam.data.image_table import ImageTable
+from keras_cnnfam.data.split import Example, Predictor, Source, Split, hold_out
+from keras_cnnfam.data.targets.listed import Kind
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import Data, Recipe
@@ -50,7 +53,9 @@ class Task(ABC):
     data: Source
     model: keras.Model
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, is_a_part: bool = False) -> None:
+        if is_a_part:  # of several tasks, and not one itself
+            return
         name = getattr(cls, "name", "")
         if getattr(TASKS.get(name), "__module__", "").startswith("keras_cnnfam."):
             if "name" in vars(cls):
@@ -67,6 +72,7 @@ class Task(ABC):
             tfds_train_split=settings.tfds_train_split,
             skip_unreadable=settings.skip_unreadable,
             boxes=False,
+            columns=settings.columns,
         )
 
     def order(self, epoch: int) -> np.ndarray | None:
@@ -126,12 +132,25 @@ class Task(ABC):
     evaluator_reads_images = True
     allows_xla = True
     has_boxes = False
+    targets: Kind | None = None  # in place of classes or boxes
+    arguments: ClassVar[Mapping[str, Any]] = {}  # a recipe's `task_args`, with their defaults
+    has_thresholds = False
+    float_layer: str | None = None  # a last layer for which int8 is too coarse
+
+    def arrange(self, source: Source, recipe: Recipe) -> Source:
+        """Return the sets to train on, choose by and test on."""
+        train, validation = hold_out(source, recipe.data.holdout)
+        return replace(source, train=train, validation=validation)
 
     def start(self, recipe: Recipe, data: Source) -> None:
         self.recipe, self.data = recipe, data
 
     def adopt(self, model: keras.Model) -> None:
         self.model = model
+
+    def complete_card(self, card: Card) -> Card:
+        """Return the card of a model that is about to train, with what only this task knows."""
+        return replace(card, threshold=None, thresholds=(), places=())
 
     def use_precision(self, precision: str) -> None:
         """Set how any other network of the task's computes in training."""
@@ -177,6 +196,16 @@ class Task(ABC):
         """Return the answers as `predict` prints them. On TensorFlow, so that they can be text."""
         return answers
 
+    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
+        """Return what `predict` gives for each image, from `readable` answers as arrays."""
+
+        def plain(values: np.ndarray) -> list[Any]:
+            is_text = values.dtype == object
+            return (np.vectorize(bytes.decode, "O")(values) if is_text else values).tolist()
+
+        rows = zip(*map(plain, answers.values()), strict=True)
+        return [dict(zip(answers, row, strict=True)) for row in rows]
+
     def match_data(self, source: Source, origin: object) -> Source:
         """Return the data with its targets in the terms of the trained model."""
         return source
@@ -185,8 +214,16 @@ class Task(ABC):
         """Open data for a trained model, which comes without a recipe."""
         if isinstance(data, Source):
             return data
-        size = FramedModel.of(self.model).view.size
-        return self.load_data(Data(str(data), image_size=size, skip_unreadable=skip_unreadable))
+        size, columns = FramedModel.of(self.model).view.size, self.columns_in(data)
+        settings = Data(str(data), 0, size, skip_unreadable=skip_unreadable, columns=columns)
+        return self.load_data(settings)
+
+    def columns_in(self, data: PathLike | Source) -> tuple[str, ...]:
+        """Return the columns that the model learnt from, if `data` is a table that has them."""
+        columns = getattr(Card.of(self.model), "columns", ())
+        if not columns or isinstance(data, Source) or not sources.is_table(path := locate(data)):
+            return ()
+        return columns if ImageTable(sources.local(path)).has(columns) else ()
 
     def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
         source = self.open_data(data, skip_unreadable)

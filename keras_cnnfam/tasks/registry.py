@@ -15,8 +15,6 @@ from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.tasks.base import TASKS, Task
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.detection.task import Detection
-from keras_cnnfam.tasks.embedding import task as _embedding  # noqa: F401  (defining one registers it)
-from keras_cnnfam.tasks.multilabel import task as _multilabel  # noqa: F401
 
 TaskLike: TypeAlias = Task | type[Task] | str
 

@@ -100,13 +100,27 @@ class Means(Evaluator):
 
 
 class Collected(Evaluator):
-    """Keeps every image's "target" and one of its results, for `score` to take all at once."""
+    """Keeps a target and a result of every image, for `score` to take all at once."""
 
-    def __init__(self, result: str, score: Callable[[np.ndarray, np.ndarray], Figures]) -> None:
-        self._name, self._score, self._pairs = result, score, list[tuple[Any, Any]]()
+    def __init__(
+        self,
+        result: str,
+        score: Callable[[np.ndarray, np.ndarray], Figures],
+        target: str = "target",
+    ) -> None:
+        self._names, self._score, self._pairs = (target, result), score, list[tuple[Any, Any]]()
 
     def add(self, batch: Example, results: Example) -> None:
-        self._pairs.append((batch["target"], results[self._name]))
+        self._pairs.append((batch[self._names[0]], results[self._names[1]]))
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        wanted, found = map(np.concatenate, zip(*self._pairs, strict=True))
+        return wanted, found
 
     def result(self) -> Figures:
-        return self._score(*map(np.concatenate, zip(*self._pairs, strict=True)))
+        return self._score(*self.arrays())
+
+
+def as_floats(figures: Figures) -> Figures:
+    """A figure may be a dict, with a number for each column, tag or distance."""
+    return {k: as_floats(x) if isinstance(x, dict) else float(x) for k, x in figures.items()}

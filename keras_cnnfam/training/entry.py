@@ -4,8 +4,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, as_data
+from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.data.split import Source
+from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.recipes import RecipeLike, get_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.tasks.registry import TaskLike, make_task
@@ -42,8 +43,7 @@ def train(
         recipe: A name, a `Recipe` or a file, as for `get_recipe`.
         out: The run folder, local or `gs://`. `load(out)` opens the trained model. With None
             nothing is written or resumed; to keep the model, pass a task and read its `model`.
-        task: What to learn: a `tasks.Task`, its class, or its name. By default "classification", or
-            "detection" for a recipe of a detector.
+        task: What to learn: a `tasks.Task`, its class, or its name. By default the recipe's.
         model: In place of the recipe's: your own model, of which a copy is trained, or a function
             that builds one, as for `register_model`.
         data: Replaces the recipe's data: what `data.load` takes or gives.
@@ -68,14 +68,17 @@ def train(
         WorkerLost: When a worker never arrives or is lost.
         KeyboardInterrupt, SystemExit: On Ctrl-C and SIGTERM, after a checkpoint.
     """
-    recipe, data = get_recipe(recipe), None if data is None else as_data(data)
+    recipe = get_recipe(recipe)
+    chosen = make_task(
+        task or recipe.task or ("detection" if recipe.has_boxes else "classification")
+    )
+    data = None if data is None else as_data(data, chosen.targets)
     source = data if isinstance(data, Source) else None
     if data is not None:
         recipe = apply_overrides(recipe, {"data.source": str(data)})
     steps_per_call = 1 if callbacks and steps_per_call is None else steps_per_call
     pacing = (steps_per_call, checkpoint_minutes, worker_timeout)
     options = Options(strategy, tpu, precision, xla, *pacing, tensorboard)
-    chosen = make_task(task or ("detection" if recipe.has_boxes else "classification"))
     with ExitStack() as stack:
         if model is not None:
             recipe = with_model(recipe, stack.enter_context(registered(model)), model)

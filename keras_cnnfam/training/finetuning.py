@@ -1,7 +1,9 @@
 """From the user's photos to a finished run."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
@@ -9,7 +11,10 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, as_data, load, reference
+from keras_cnnfam.data.sources import DataLike, is_in_memory, load, reference
+from keras_cnnfam.data.split import IN_MEMORY, Source
+from keras_cnnfam.data.targets.guessing import task_for
+from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.layers.nesting import all_layers
@@ -18,12 +23,14 @@ from keras_cnnfam.recipes.finetuning import (
     as_pretrained,
     detector_choice,
     finetuning_recipe,
+    for_task,
     variant_named,
 )
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
-from keras_cnnfam.recipes.schema import Recipe, flatten_settings
-from keras_cnnfam.tasks import Classification, Detection
+from keras_cnnfam.recipes.schema import Data, Recipe, flatten_settings
+from keras_cnnfam.tasks import Classification, Detection, Task
+from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.training.from_recipe import fitted_to
 from keras_cnnfam.training.given_models import (
     ModelOrBuilder,
@@ -36,6 +43,9 @@ from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 
+_TASKS = ("classification", "detection", "multilabel", "regression", "embedding", "geolocation")
+_IMAGES_MEASURED, _ENLARGEMENT, _LEAST_SIDE = 16, 1.75, 96
+
 
 def finetune(
     data: DataLike,
@@ -47,6 +57,7 @@ def finetune(
     epochs: int | None = None,
     image_size: int | None = None,
     class_weights: bool = False,
+    columns: Sequence[str] | None = None,
     skip_unreadable: bool = False,
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
@@ -54,17 +65,18 @@ def finetune(
     verbose: bool = True,
     **devices: Any,
 ) -> dict[str, Any]:
-    """Train a classifier or a detector of your own images into the run folder `out`.
+    """Train a model of your own images into the run folder `out`.
 
-    A classifier trains its head, then its last two stages at a lower rate. A detector gets an image
-    shape and anchors that suit the boxes. The epoch that does best on held-out images is kept.
-    Returns what the run's `metrics.json` holds.
+    It trains a new head, then the last two stages at a lower rate. A detector gets an image shape
+    and anchors that suit the boxes. The epoch that does best on held-out images is kept. Returns
+    what the run's `metrics.json` holds.
 
     Args:
-        data: Class folders, a CSV file of paths and labels, images with boxes, or anything else
-            that `data.load` takes.
+        data: Class folders; a CSV file of paths with classes, tags, numbers or places; images with
+            boxes; or anything else that `data.load` takes.
         out: The run folder.
-        task: "classification" or "detection". By default the one that the data is for.
+        task: "classification", "detection", "multilabel", "regression", "embedding" or
+            "geolocation". By default the one that the data is for, where only one fits.
         model: A name from `list_models` or `list_weights`; or your own model or builder, as for
             `train`. Yours gets a new head if need be, and is trained whole if it is untrained. For
             boxes: a backbone; "ssd" or "faster_rcnn"; or a name from `list_models("detection")`.
@@ -73,6 +85,7 @@ def finetune(
         image_size: By default the model's own, with 256 in place of a pretrained one's 224. For a
             detector, the longer side.
         class_weights: Make every class count alike, however few images it has.
+        columns: The names of the table's columns to learn. By default all that fit the task.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         seed: Seeds the order and the augmentation. The split is the same for every seed.
         overrides: Other recipe values by dotted key, as for `get_recipe`.
@@ -86,45 +99,85 @@ def finetune(
         "data.image_size": image_size,
         "data.class_weights": class_weights,
         "data.skip_unreadable": skip_unreadable,
+        "data.columns": columns or None,
     }
     given = {key: value for key, value in given.items() if value is not None} | {
         **(overrides or {})
     }
-    data, options = as_data(data), options_of(precision, devices)
+    options = options_of(precision, devices)
     stored = RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
-    require_choice("task", task, (None, "classification", "detection"))
+    require_choice("task", task := given.pop("task", task), (None, *_TASKS))
     # Refuses a wrong name or setting before the images are read.
     named = detector_choice(model, weights)[0] if isinstance(model, str) else "resnet18"
     sizeless = {key: value for key, value in given.items() if key != "data.cutout"}
     asked = apply_overrides(general_recipe("", named, "", 32), sizeless).data
-    engine = make_engine(options)
-    if stored and not task and stored["recipe"]["data"]["source"] == reference(data):
-        # A table may fit either task, and a run goes on as it began.
-        is_detection = (stored["data"].get("task") or {}).get("task") == "detection"
-        task = "detection" if is_detection else "classification"
-    source = load(
-        given.get("data.source", data),
-        tfds_train_split=asked.tfds_train_split,
-        skip_unreadable=asked.skip_unreadable,
-        boxes=task == "detection" if task else _is_detector(model) or None,
-    )
+    engine, data = make_engine(options), given.get("data.source", data)
+    task = task or _task_implied(data, model, asked.columns, stored)
+    chosen = make_task(task or "classification")
+    data = as_data(data, chosen.targets)
+    source = _open(data, chosen, task, asked)
     with ExitStack() as stack:
         name = model if isinstance(model, str) else stack.enter_context(registered(model))
+        begun = stored and flatten_settings(stored["recipe"])
         if source.train.has_boxes:
             from keras_cnnfam.training.detector_finetuning import detector_recipe  # on TensorFlow
 
-            begun = stored and flatten_settings(stored["recipe"])
+            chosen = Detection()
             recipe = detector_recipe(reference(data), source, name, weights, given, begun)
         elif task == "detection":
             raise UsageError(f"{data} has no boxes.")
         else:
-            recipe = _classifier_recipe(reference(data), name, model, weights, given, stored)
+            recipe = _classifier_recipe(reference(data), name, model, weights, stored)
+            if chosen.name != Classification.name:
+                recipe = for_task(recipe, chosen.name)
+                recipe = _for_small_images(recipe, source, begun) if name == model else recipe
+            recipe = apply_overrides(recipe, given)
         # A run keeps its batch, whatever devices it resumes on.
-        batch = given.get("batch_size") or (stored and stored["recipe"]["batch_size"])
-        recipe = fitted_to(recipe, source, engine.replicas)
+        batch = given.get("batch_size") or (begun and begun["batch_size"])
+        recipe = fitted_to(recipe, copy.copy(chosen).arrange(source, recipe), engine.replicas)
         recipe = apply_overrides(recipe, {"batch_size": batch or recipe.batch_size})
-        chosen = Detection() if source.train.has_boxes else Classification()
         return Run(engine, verbose).carry_out(recipe, chosen, source, out)
+
+
+def _task_implied(
+    data: DataLike,
+    model: str | ModelOrBuilder,
+    columns: Sequence[str],
+    stored: Mapping[str, Any] | None,
+) -> str | None:
+    """None leaves open whether the data has classes or boxes."""
+    origin = IN_MEMORY if is_in_memory(data) else reference(as_data(data, None))
+    if stored and stored["recipe"]["data"]["source"] == origin:
+        # The data may fit several tasks, and a run goes on as it began.
+        begun = (stored["data"].get("task") or {}).get("task")
+        return begun if begun in _TASKS else "classification"
+    if _is_detector(model):
+        return "detection"
+    return None if (task := task_for(data, columns)) == "classification" else task
+
+
+def _open(data: PathLike | Source, task: Task, named: str | None, settings: Data) -> Source:
+    if task.targets and not isinstance(data, Source):
+        return task.load_data(replace(settings, source=str(data)))
+    return load(
+        data,
+        tfds_train_split=settings.tfds_train_split,
+        skip_unreadable=settings.skip_unreadable,
+        boxes=named == "detection" if named else None,
+        columns=settings.columns,
+    )
+
+
+def _for_small_images(recipe: Recipe, source: Source, begun: Mapping[str, Any] | None) -> Recipe:
+    """Enlarging thumbnails past a point costs time, and shows nothing more."""
+    from keras_cnnfam.data.passes import images_at  # which needs TensorFlow
+
+    if begun:
+        return apply_overrides(recipe, {"data.image_size": begun["data.image_size"]})
+    sampled = images_at(source.train, range(_IMAGES_MEASURED)).values()
+    side = 32 * round(_ENLARGEMENT * max(max(image.shape[:2]) for image in sampled) / 32)
+    size = min(recipe.data.image_size, max(side, _LEAST_SIDE))
+    return apply_overrides(recipe, {"data.image_size": size})
 
 
 def _is_detector(model: str | ModelOrBuilder) -> bool:
@@ -138,7 +191,6 @@ def _classifier_recipe(
     name: str,
     model: str | ModelOrBuilder,
     weights: PathLike | None,
-    given: Mapping[str, Any],
     stored: Mapping[str, Any] | None,
 ) -> Recipe:
     if isinstance(model, str):
@@ -147,8 +199,8 @@ def _classifier_recipe(
         recipe = _recipe_for_own(data, name, model, weights)
     began_earlier = stored is not None and "body_lr" not in (stored["recipe"].get("transfer") or {})
     if began_earlier and recipe.transfer.head_fraction:
-        recipe = apply_overrides(recipe, EARLIER_DEFAULTS)
-    return apply_overrides(recipe, given)
+        return apply_overrides(recipe, EARLIER_DEFAULTS)
+    return recipe
 
 
 def _recipe_for_own(

@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, steps_of
 from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.data.split import IndexedSplit, Source, Split, hold_out, steps_per_epoch
+from keras_cnnfam.data.split import IndexedSplit, Source, Split, steps_per_epoch
 from keras_cnnfam.data.statistics import (
     CONTRAST_EPSILON,
     Sampler,
@@ -48,8 +48,7 @@ class Job:
         if source.train.has_boxes != task.has_boxes:
             cause = "no boxes" if task.has_boxes else "boxes. See `cnnfam list detectors`"
             raise UsageError(f"The task is {task.name}, and {settings.source} has {cause}.")
-        train, validation = hold_out(source, settings.holdout)
-        data = replace(source, train=train, validation=validation)
+        data = task.arrange(source, recipe)
         self.changes = manifest.differences(listed, manifest.manifest_of(data)) if listed else {}
         self.goes_on_without = settings.skip_unreadable and [*self.changes] == ["gone or changed"]
         if listed and self.goes_on_without:
@@ -111,14 +110,14 @@ class Job:
         card = replace(
             describe(model) or Card(self.view),
             view=self.view,
-            threshold=None,
+            columns=self.recipe.data.columns,
             class_names=task.class_names or None,
             recipe=self.recipe.name,
             test_set=self.test.fingerprint(),
             task=task.name,
             outputs=task.outputs,
         )
-        attach_card(model, card)
+        attach_card(model, task.complete_card(card))
         norms = batch_norms(model)
         if self.recipe.transfer.freeze_bn:
             # Such a layer uses its moving statistics in training too, and is saved that way.
@@ -180,6 +179,10 @@ def _require_honoured(recipe: Recipe, task: Task) -> None:
         if settings[key] and key not in task.optional_settings:
             off = "()" if key == "test.protocols" else 0
             raise UsageError(f"The task {task.name} has no use for {key}. Set {key}={off}.")
+    for key in recipe.task_args.keys() - task.arguments.keys():
+        if not task.arguments:
+            raise UsageError(f"The task {task.name} has no use for task_args.{key}.")
+        raise UsageError(describe_unknown(f"argument of {task.name}", key, task.arguments))
     fitting = [key for key, each in AUGMENTATIONS.items() if each.moves_boxes == task.has_boxes]
     if name not in fitting:
         raise UsageError(

@@ -22,7 +22,7 @@ from keras_cnnfam._support.files import (
 from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.formats import records
 from keras_cnnfam.formats.keras_file import MODEL_FILE
-from keras_cnnfam.recipes.schema import Recipe, flatten_settings
+from keras_cnnfam.recipes.schema import ARGUMENTS, Recipe, flatten_settings
 from keras_cnnfam.training import manifest
 
 # The data may have moved, and `check_data` compares the images themselves. Accumulation makes up
@@ -84,7 +84,7 @@ class RunFolder:
             return
         before = _ONCE_IMPLIED | flatten_settings(stored["recipe"])
         now = json.loads(json.dumps(recipe.settings()))
-        keys = {*before, *(key for key in now if key.startswith("model_args."))} - _FREE_TO_CHANGE
+        keys = {*before, *(key for key in now if key.startswith(ARGUMENTS))} - _FREE_TO_CHANGE
         records.refuse_changes(self.path, before, now, keys)
 
     def listed_images(self) -> manifest.Manifest | None:

@@ -8,7 +8,7 @@ import keras
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.formats.records import versioned
 from keras_cnnfam.graph.precision import set_precision
-from keras_cnnfam.tasks.scoring import Figures, Score
+from keras_cnnfam.tasks.scoring import Figures, Score, as_floats
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
 from keras_cnnfam.training.engine import Engine, Step
 from keras_cnnfam.training.from_recipe import make_optimizer, recipe_callbacks
@@ -68,16 +68,18 @@ class Trainer:
         """Train to the end, leave the kept epoch's weights in the model, and return its metrics."""
         job, score = self._job, self._job.task.score
         kept, history = self._fit(callbacks), self.state.history
-        is_refitted = self._transfer.refit_head(kept, history)
+        refit = self._transfer.prepare_refit(kept, history)
         self.compute_plainly()
         if job.validation is not None:
-            job.task.conclude(self._validate)
+            job.task.conclude(self._validate)  # while the model has not learnt from those images
+        if refit:
+            refit()
         metrics = {
             **{name: value for test in self._tests for name, value in test().items()},
             "test_images": len(job.test),
             f"val_{score.name}": kept.get(f"val_{score.history_name}"),
             "kept_epoch": kept["epoch"],
-            "head_refitted": is_refitted,
+            "head_refitted": refit is not None,
             "epochs": len(history),
             "training_seconds": sum(row["seconds"] for row in history),
         }
@@ -92,7 +94,7 @@ class Trainer:
         """Return a function that scores the model's current weights on `split`."""
         task = self._job.task
         predict = self._engine.make_predictor(task, split, self._job.part_size)
-        return lambda: {k: float(v) for k, v in task.evaluator(split).run(predict()).items()}
+        return lambda: as_floats(task.evaluator(split).run(predict()))
 
     def _best_of(self, history: Sequence[Row]) -> Row | None:
         job, score = self._job, self._job.task.selection_score()

@@ -42,25 +42,28 @@ class TransferStages:
         self._solve_head(self._job.recipe.data.label_smoothing)
         return self._settings.head_lr * float(np.std(self.head_weights[0].numpy()))
 
-    def refit_head(self, kept: Row, history: Sequence[Row]) -> bool:
-        """Solve the head again with the held-out images too, now that they have chosen the epoch.
+    def prepare_refit(self, kept: Row, history: Sequence[Row]) -> Callable[[], None] | None:
+        """Solve the head again, and return a function that adds the held-out images to it.
 
         Unless they show a solved head to be worse than the head alone was, or clearly worse than
         the kept epoch.
         """
         held_out, score = self._job.held_out, self._job.task.score
         if not (self.head_epochs and self._settings.refit_head) or held_out is None:
-            return False
+            return None
         reached = merit(kept, score)
         alone = max(merit(row, score) for row in history[: self.head_epochs])
         least = max(min(alone, reached), reached - standard_error(reached, len(held_out)))
         trained, fit = self._head.get_weights(), self._solve_head()
         if score.read(self._validate()) < least - 1e-6:
             self._head.set_weights(trained)
-            return False
-        fit.add(held_out)
-        self._apply(fit)
-        return True
+            return None
+
+        def refit() -> None:
+            fit.add(held_out)
+            self._apply(fit)
+
+        return refit
 
     def _solve_head(self, smoothing: float = 0.0) -> Any:
         job, fit = self._job, self._job.task.head_solver()

@@ -47,6 +47,7 @@ def prepared(tmp_path_factory):
     root = tmp_path_factory.mktemp("tfds")
     config = tfds.download.DownloadConfig(num_shards=4, try_download_gcs=False)
     CnnfamShades(data_dir=root).download_and_prepare(download_config=config)
+    CnnfamFaces(data_dir=root).download_and_prepare(download_config=config)
     return root
 
 
@@ -150,3 +151,31 @@ def test_boxes_are_read_joined_and_trained_on(prepared, monkeypatch):
     assert (example["difficult"].numpy() == (example["labels"].numpy() == 1)).all()
     metrics = cf.train(detector_recipe("tfds:cnnfam_boxes", epochs=1), None, verbose=False)
     assert np.isfinite(metrics["loss"])
+
+
+class CnnfamFaces(tfds.core.GeneratorBasedBuilder):
+    """Laid out as CelebA is."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        attributes = dict.fromkeys(("Odd", "Bright"), np.bool_)
+        features = {"image": tfds.features.Image(shape=(8, 8, 3)), "attributes": attributes}
+        return tfds.core.DatasetInfo(builder=self, features=tfds.features.FeaturesDict(features))
+
+    def _split_generators(self, dl_manager):
+        return {role: self._generate_examples() for role in ("train", "validation", "test")}
+
+    def _generate_examples(self):
+        for n in range(0, 250, 25):
+            attributes = {"Odd": n % 2 == 1, "Bright": n > 128}
+            yield n, {"image": np.full((8, 8, 3), n, "uint8"), "attributes": attributes}
+
+
+def test_celebas_recipe_reads_attributes_as_tags():
+    recipe = cf.get_recipe("mobilenet_celeba", {"data.source": "tfds:cnnfam_faces"})
+    source = cf.tasks.MultiLabel().load_data(recipe.data)
+    assert source.class_names == ("Bright", "Odd") and len(source.validation) == 10
+    for _, record in source.train.records():
+        shade = int((example := source.train.example(record))["image"][0, 0, 0])
+        assert example["target"].numpy().tolist() == [shade > 128, shade % 2]

@@ -14,7 +14,7 @@ import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data.unlabelled import load_images
 from keras_cnnfam.experiments.distillation.objectives import SoftScores, embedder_of
-from keras_cnnfam.tasks.multilabel.task import mean_average_precision
+from keras_cnnfam.tasks.multilabel.scores import mean_average_precision
 
 QUICK = {"precision": "float32", "verbose": False}
 
@@ -132,7 +132,7 @@ def test_an_embedding_student_is_served_as_vectors(colours, tmp_path, capsys, mo
     (row,) = cf.predict(cf.load(out), photo)
     np.testing.assert_allclose(row["embedding"], found["outputs"][0], atol=1e-4)
     with pytest.raises(cf.UsageError, match="Use the objective 'embeddings'"):
-        cf.distill(out, "resnet8", colours, tmp_path / "again")
+        cf.distill(out, "resnet8", colours, tmp_path / "again", objective="scores")
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from support import SHARED_DATA, build, calibrate, pixels, write_colours
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.tasks import Classification
-from keras_cnnfam.tasks.classification.discriminant_head import HeadFit
+from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 from keras_cnnfam.training.selection import last_clear_gain
 
 NAMES = ("10", "2", "[é] *")
@@ -98,7 +98,7 @@ def test_the_refitted_head_is_that_of_all_but_the_test_images(start, run):
     kept = model.get_layer("logits").get_weights()[0]
     whole, solved = cf.data.load(start["data"]).train, []
     for split in (whole, whole.divide(0.15)[0]):
-        fit = HeadFit(model, is_balanced=False)
+        fit = DiscriminantFit(model, is_balanced=False)
         fit.add(split)
         solved.append(fit.solve()[0])
     errors = [np.abs(each / each.std() - kept / kept.std()).max() for each in solved]
@@ -107,13 +107,13 @@ def test_the_refitted_head_is_that_of_all_but_the_test_images(start, run):
 
 @pytest.mark.slow
 def test_a_clearly_worse_solved_head_leaves_the_trained_one(start, tmp_path, monkeypatch):
-    solve, trained = HeadFit.solve, []
+    solve, trained = DiscriminantFit.solve, []
 
     def spoil_the_refit(fit):
         trained.append(fit.head.get_weights())
         return [-weight if len(trained) > 1 else weight for weight in solve(fit)]
 
-    monkeypatch.setattr(HeadFit, "solve", spoil_the_refit)
+    monkeypatch.setattr(DiscriminantFit, "solve", spoil_the_refit)
     assert not cf.finetune(out=tmp_path, **start | {"epochs": 1})["head_refitted"]
     np.testing.assert_array_equal(cf.load(tmp_path).get_layer("logits").kernel, trained[1][0])
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.annotations import marks
 from keras_cnnfam.data.annotations.marks import Box, Marked
-from keras_cnnfam.data.label_table import LABEL_HEADINGS, SPLIT_HEADINGS
+from keras_cnnfam.data.image_table import SPLIT_HEADINGS
+from keras_cnnfam.data.label_table import LABEL_HEADINGS
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.text_files import DELIMITERS, Row, as_heading, parse_rows, read_text
 

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
 from keras_cnnfam._support.files import PathLike, replacing
-from keras_cnnfam.data.sources import DataLike, as_data, reference
+from keras_cnnfam.data.sources import DataLike, reference
+from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.experiments.compression import budget as budgets
 from keras_cnnfam.experiments.compression import retraining
 from keras_cnnfam.experiments.compression.images import Images
@@ -97,13 +98,13 @@ def compress(
         _Work(plain_copy(open_model(model)), gaps, huffman),
         _stored_data(model),
     )
-    data = as_data(data) if data is not None else stored.get("source")
+    known = task_of(work.model, task)
+    data = as_data(data, known.targets) if data is not None else stored.get("source")
     skip_unreadable = skip_unreadable or stored.get("skip_unreadable", False)
     if data is None:
         prune_epochs = share_epochs = 0
     shares = _sparsities(sparsity, 0.5 if prune_epochs else 0.0, work.kernels())
     widths = _widths(bits, 5 if prune_epochs or share_epochs else 8, work.kernels())
-    known = task_of(work.model, task)
     images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable)
     recipe = None
     if images.source is not None:

@@ -34,4 +34,5 @@ class Images:
         task, split = self._task, self._test.split
         predict = engine.make_predictor(task, split, _BATCH_SIZE)
         figures = task.evaluator(split).run(self._test.relabelled(predict))
-        return {k: float(v) for k, v in figures.items() if k != "loss" or k == task.score.name}
+        shown = (k for k in figures if k != "loss" or k == task.score.name)
+        return {k: float(figures[k]) for k in shown if not isinstance(figures[k], dict)}

@@ -13,6 +13,7 @@ from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes import get_recipe, list_recipes
+from keras_cnnfam.recipes.finetuning import augmentation_for
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Recipe, Schedule, Transfer
 from keras_cnnfam.tasks.base import Task
@@ -26,16 +27,18 @@ _LARGEST_THUMBNAIL = 64
 def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) -> Recipe:
     """With the augmentation, smoothing and hold-out of the run or recipe that made the model."""
     view, card = FramedModel.of(model).view, Card.of(model)
-    recipe, size = general_recipe("compress", GIVEN_MODEL, data, view.size), view.size
+    safe = augmentation_for(card.task if card else None)
+    recipe, size = general_recipe("compress", GIVEN_MODEL, data, view.size, safe), view.size
     if is_detector := detections_layer(model) is not None:
         sides: Any = {"image_width": view.width or 0, "longest_side": view.longest or 0}
         recipe = replace(recipe, data=replace(recipe.data, augmentation="boxes_zoom", **sides))
     if not stored and card and card.recipe in list_recipes():
         stored = vars(get_recipe(card.recipe or "").data)
     kept = ("augmentation", "padding", "holdout", "label_smoothing", "class_weights")
+    settings = {key: stored[key] for key in kept if key in stored}
     return replace(
         recipe,
-        data=replace(recipe.data, **{key: stored[key] for key in kept if key in stored}),
+        data=replace(recipe.data, columns=card.columns if card else (), **settings),
         # Decay would pull the centroids to zero, with no time to recover.
         optimizer=replace(recipe.optimizer, weight_decay=0.0),
         schedule=Schedule("cosine", warmup_fraction=0.05),

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,11 +11,24 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
-from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, as_data, reference
-from keras_cnnfam.data.split import Example, IndexedSplit, Source, Split
+from keras_cnnfam._support.files import PathLike, locate
+from keras_cnnfam.data.sources import (
+    DataLike,
+    annotated_path,
+    is_in_memory,
+    is_table,
+    is_tfds,
+    reference,
+)
+from keras_cnnfam.data.split import IN_MEMORY, Example, IndexedSplit, Source, Split
+from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.data.unlabelled import Images, load_images
-from keras_cnnfam.experiments.distillation.objectives import SoftScores, embedder_of
+from keras_cnnfam.experiments.distillation.objectives import (
+    CopiedTags,
+    CopiedVectors,
+    embedder_of,
+    judge_of,
+)
 from keras_cnnfam.experiments.distillation.task import Distillation, Lesson
 from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.formats.card import Card, View, attach_card
@@ -24,12 +39,14 @@ from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes import RecipeLike, get_recipe
+from keras_cnnfam.recipes.finetuning import augmentation_for
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
+from keras_cnnfam.tasks import Geolocation, Regression
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.task import Classification
-from keras_cnnfam.tasks.embedding.task import Embedding
+from keras_cnnfam.tasks.embedding.task import Embedding, gives_unit_vectors
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.multilabel.task import MultiLabel
 from keras_cnnfam.tasks.registry import TaskLike, make_task, task_of
@@ -42,9 +59,10 @@ from keras_cnnfam.zoo.variants import get_variant
 
 _TASK_OF: dict[str, Any] = {
     "scores": Classification,
-    "attributes": MultiLabel,
-    "embeddings": Embedding,
+    "attributes": CopiedTags,
+    "embeddings": CopiedVectors,
 }
+_OBJECTIVE_OF = {MultiLabel.name: "attributes", Embedding.name: "embeddings"}
 
 
 def distill(
@@ -53,7 +71,7 @@ def distill(
     data: DataLike,
     out: PathLike,
     *,
-    objective: str = "scores",
+    objective: str | None = None,
     temperature: float = 2.0,
     label_weight: float = 0.0,
     recipe: RecipeLike | None = None,
@@ -73,9 +91,9 @@ def distill(
         data: Images, with labels or without: a folder, a `.npz` file, or what `data.load` takes.
         out: The run folder.
         objective: "scores" of classes; yes-or-no "attributes"; or "embeddings", which for a
-            classifier are its last features.
+            classifier are its last features. By default the outputs of the teacher's own task.
         temperature: For "scores": what both networks' logits are divided by.
-        label_weight: For "scores" or your own task: the share of the loss that the labels have.
+        label_weight: The share of the loss that the labels have.
         recipe: One to train by, in place of 30 epochs of AdamW at the student's own size.
         overrides: Recipe values by dotted key, as for `get_recipe`.
         precision: As for `train`.
@@ -84,14 +102,17 @@ def distill(
             heads the student, which learns the teacher's outputs by squared distance.
         **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
-    require_choice("objective", objective, _TASK_OF)
+    require_choice("objective", objective, (None, *_TASK_OF))
     require_number("temperature", temperature, above=0)
     require_number("label_weight", label_weight, at_least=0, at_most=1)
     RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
-    data, engine = as_data(data), make_engine(options_of(precision, devices))
+    engine = make_engine(options_of(precision, devices))
     student = student if isinstance(student, str) else open_model(student)
-    settled = _students_recipe(student, reference(data), recipe, overrides or {})
+    origin = IN_MEMORY if is_in_memory(data) else reference(as_data(data, None))
+    settled = _students_recipe(student, origin, recipe, overrides or {})
     teacher, own = open_model(teacher), None if isinstance(student, str) else student
+    known = None if task else getattr(Card.of(teacher), "task", None)
+    objective = objective or _OBJECTIVE_OF.get(known or "", "scores")
     if detections_layer(teacher):
         raise UsageError(
             f"{teacher.name} is a detector, which cannot be distilled. `predict --csv` labels "
@@ -99,17 +120,17 @@ def distill(
         )
     with engine.scope():
         reader = _teachers_task(teacher, objective, task, settled.data.image_size)
-    width = reader.model.outputs[0].shape[-1]
-    learnt: Task = Embedding(width) if isinstance(reader, Embedding) else copy.copy(reader)
-    judge = Embedding() if not reader.class_names else learnt
-    if reader.score is Classification.score:
-        judge = SoftScores(temperature)
+    if type(reader) not in _TASK_OF.values() and (safe := augmentation_for(reader.name)):
+        usual = {} if recipe else {"data.augmentation": safe}
+        settled = _students_recipe(student, origin, recipe, usual | dict(overrides or {}))
+    width, learnt = reader.model.outputs[0].shape[-1], copy.copy(reader)
+    judge = judge_of(learnt, temperature)
     if own is not None:
         _check_student(own, len(reader.class_names) or width, getattr(reader, "activation", None))
 
     images = _open_images(reader, settled, data)
     if label_weight and not images.has_classes:
-        raise UsageError("label_weight needs the objective 'scores', and the teacher's classes.")
+        raise UsageError("label_weight needs images with labels for the teacher's own task.")
     attributes = images.test_attributes if isinstance(reader, MultiLabel) else None
     if attributes is not None and attributes.shape[1] != width:
         raise UsageError(f"{data} has {attributes.shape[1]} attributes; the teacher has {width}.")
@@ -131,17 +152,37 @@ def distill(
     return Run(engine, verbose).carry_out(fitted, wrapped, images.source, out)
 
 
-def _open_images(teacher: Task, recipe: Recipe, data: PathLike | Source) -> Images:
+def _open_images(teacher: Task, recipe: Recipe, data: DataLike) -> Images:
     """In the result, `has_classes` says that the teacher's task can use the images' labels."""
-    if type(teacher) not in _TASK_OF.values():
+    skips, kind = recipe.data.skip_unreadable, type(teacher)
+    if kind in (MultiLabel, Regression, Geolocation) or (kind is CopiedTags and _is_table(data)):
+        if not _is_plain_folder(data):
+            try:
+                source = teacher.open_data(as_data(data, teacher.targets), skips)
+                return Images(teacher.match_data(source, data), has_classes=True)
+            except UsageError as error:
+                if _is_table(data) and kind is not CopiedTags:
+                    raise
+                warnings.warn(f"Going on without labels. {error}", stacklevel=3)
+    elif kind not in (Embedding, *_TASK_OF.values()):
+        data = as_data(data, teacher.targets)
         source = data if isinstance(data, Source) else teacher.load_data(recipe.data)
         return Images(teacher.match_data(source, data), has_classes=True)
-    images = load_images(data, recipe.data.skip_unreadable)
-    if images.has_classes and type(teacher) is Classification:
+    images = load_images(data := as_data(data, None), skips)
+    if images.has_classes and kind in (Classification, Embedding):
         # Images of other things serve as well; only their labels are of no use.
         with contextlib.suppress(UsageError):
             return replace(images, source=teacher.match_data(images.source, data))
     return replace(images, has_classes=False)
+
+
+def _is_table(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and is_table(locate(data))
+
+
+def _is_plain_folder(data: Any) -> bool:
+    is_folder = isinstance(data, str | os.PathLike) and locate(data).is_dir()
+    return is_folder and not (is_tfds(data) or annotated_path(data))
 
 
 def _students_recipe(
@@ -180,12 +221,13 @@ def _teachers_task(teacher: keras.Model, objective: str, named: TaskLike | None,
         raise UsageError(f"{teacher.name} gives {card.outputs}. Use the objective 'embeddings'.")
     if named is None and objective == "scores" and card.task not in (None, MultiLabel.name):
         named = card.task
+    if named is None and objective == "attributes" and card.thresholds:
+        named = MultiLabel
+    if named is None and objective == "embeddings" and gives_unit_vectors(model):
+        named = Embedding if card.task == Embedding.name else None
     model = embedder_of(model) if objective == "embeddings" else model
     attach_card(model, replace(card, auxiliary_weights=()))
-    task = task_of(model, copy.copy(make_task(named or _TASK_OF[objective])))
-    if objective == "attributes":
-        task.class_names = task.class_names[:outputs]
-    return task
+    return task_of(model, copy.copy(make_task(named or _TASK_OF[objective])))
 
 
 def _check_student(student: keras.Model, width: int, activation: str | None) -> None:

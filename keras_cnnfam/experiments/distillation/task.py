@@ -15,6 +15,7 @@ from keras_cnnfam.formats.card import View
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task, results_of
+from keras_cnnfam.tasks.embedding.task import Embedding
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
 from keras_cnnfam.tasks.wrappers import Wrapper
@@ -51,9 +52,24 @@ class Distillation(Wrapper):
         """XLA has no antialiased resize."""
         return self._teacher.shape[:2] == FramedModel.of(self.model).shape[:2]
 
+    def arrange(self, source: Source, recipe: Recipe) -> Source:
+        if self._lesson.truth(source.train) is None:
+            return Task.arrange(self.task, source, recipe)
+        return self.task.arrange(source, recipe)
+
+    def order(self, epoch: int) -> np.ndarray | None:
+        is_only_for_labels = isinstance(self.task, Embedding) and not self._lesson.label_weight
+        return None if is_only_for_labels else self.task.order(epoch)
+
+    def conclude(self, validate: Callable[[], Figures]) -> None:
+        """A student of tags gives its teacher's probabilities, and so keeps its thresholds."""
+        if self._lesson.truth(self.data.train) is not None and not self.has_thresholds:
+            self.task.conclude(validate)
+
     def start(self, recipe: Recipe, data: Source) -> None:
         self._teacher.require_channels(data.train.channels)
         self.task.start(recipe, replace(data, class_names=self._lesson.teacher.class_names))
+        self.task.data = data  # whose own classes the run lists its files by
 
     def fed_sizes(self, view: View) -> tuple[int, int]:
         """Both networks see the same crop, cut at the larger of their sizes."""

@@ -58,7 +58,7 @@ def export(
         path: A folder for "saved_model", or a file. An earlier export of ours is replaced.
         format: "saved_model", "litert" or "onnx".
         int8: For "litert": quantise weights and activations. Images and outputs are then uint8,
-            except a detector's.
+            except a detector's and a regression's.
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
         max_drop: For int8: the largest loss of top-1 accuracy to accept, as a fraction.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.

@@ -10,7 +10,8 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import ExportFailed, UsageError
 from keras_cnnfam.data.batches import framed_examples
-from keras_cnnfam.data.sources import DataLike, as_data
+from keras_cnnfam.data.sources import DataLike
+from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.formats.exported import litert_runner
 from keras_cnnfam.serving.exports import litert
 from keras_cnnfam.serving.exports.served import Served
@@ -28,7 +29,7 @@ def write(
         raise UsageError("int8 needs a model of a known size, with a score such as an accuracy.")
     if not (task.class_names or "outputs" in served.source_outputs(served.sample())):
         raise UsageError(f"To be scored in int8, the answers of {task.name} must hold 'outputs'.")
-    test = task.test_set(as_data(data), skip_unreadable)
+    test = task.test_set(as_data(data, task.targets), skip_unreadable)
     training = test.training_images().for_resizing_to(framed.resized_side)
 
     def calibration() -> Iterator[np.ndarray]:

@@ -53,8 +53,8 @@ def convert(served: Served, path: Path, calibration: Calibration | None = None) 
 
 
 def _in_int8(converter: Any, served: Served, calibration: Calibration) -> bytes:
-    """Eight bits are too few for boxes, so a detector's last layer stays in float."""
-    in_float = _tensors_from(converter.convert(), "detections") if served.task.has_boxes else None
+    layer = served.task.float_layer
+    in_float = _tensors_from(converter.convert(), layer) if layer else None
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: ([image[None]] for image in calibration())
     if in_float:

@@ -19,6 +19,7 @@ from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_head
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.registry import Unknown
 
 Outputs = dict[str, Any]
 
@@ -52,6 +53,8 @@ class Served:
             card = replace(card, task=task.name, outputs=task.outputs, class_names=task.class_names)
         elif card and task.class_names:
             card = replace(card, task=task.name, outputs="probabilities")
+        elif card and not isinstance(task, Unknown):
+            card = replace(card, task=task.name, outputs=task.outputs)
         self.card = replace(card, auxiliary_weights=()) if card else None
         self.card_json = json.dumps(self.card.to_json() if self.card else NO_CARD, indent=2)
 
@@ -94,7 +97,7 @@ class Served:
             read = signatures[self.task.bytes_signature](image_bytes=tf.io.encode_png(pixels))
             wanted = self.source_outputs(np.stack([self.framed.frame(image) for image in pixels]))
             for name, each in self.task.readable(wanted).items():
-                if each.dtype != tf.string:
+                if each.dtype.is_numeric:
                     found[f"read {name}"], expected[f"read {name}"] = read[name], each
         return self.compare(found, expected)
 

@@ -61,14 +61,15 @@ def ensemble(tasks: Sequence[Task], predictors: Sequence[Predictor]) -> Predicto
         is_same = names == first.class_names  # then by place, since ImageNet has two cranes
         orders.append(list(range(len(names)) if is_same else map(names.index, first.class_names)))
 
-    def one_by_one(predict: Predictor, order: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+    def one_by_one(predict: Predictor, order: list[int]) -> Iterator[tuple[Example, np.ndarray]]:
         for batch, results in predict():
-            yield from zip(batch["label"], by_class(results)[:, order], strict=True)
+            for row, scores in enumerate(by_class(results)[:, -len(order) :][:, order]):
+                yield {name: column[row, None] for name, column in batch.items()}, scores
 
     def predict() -> Batches:
         for votes in zip(*map(one_by_one, predictors, orders), strict=True):
-            labels, each = map(np.array, zip(*votes, strict=True))
-            yield {"label": labels[:1]}, {"probabilities": each.mean(axis=0, keepdims=True)}
+            targets, each = zip(*votes, strict=True)
+            yield targets[0], {"probabilities": np.mean(each, axis=0, keepdims=True)}
 
     return predict
 
@@ -131,5 +132,5 @@ def _densely(
         return tf.reduce_mean(task.answers(outputs)["probabilities"], axis=0, keepdims=True)
 
     for example in framed_examples(split, frame):
-        mean = np.mean([whole_image(image) for image in example["image"]], axis=0)
-        yield {"label": example["label"].numpy()[None]}, {"probabilities": mean}
+        mean = np.mean([whole_image(image) for image in example.pop("image")], axis=0)
+        yield {name: each.numpy()[None] for name, each in example.items()}, {"probabilities": mean}

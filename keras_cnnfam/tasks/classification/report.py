@@ -10,12 +10,11 @@ import numpy as np
 
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.split import Example, Split
-from keras_cnnfam.tasks.classification import pictures
+from keras_cnnfam.tasks import pictures
 from keras_cnnfam.tasks.classification.scores import by_class, score_each
 from keras_cnnfam.tasks.scoring import Figures, Means
 
 _CONFIDENCE_BINS = 15
-_MISTAKES_SHOWN = 24
 _MOST_IN_MATRIX = 25
 
 
@@ -63,7 +62,9 @@ class Report(Means):
         }
 
     def worst_mistakes(self) -> list[Guess]:
-        return heapq.nlargest(_MISTAKES_SHOWN, (x for x in self._guesses if x.label != x.predicted))
+        return heapq.nlargest(
+            pictures.CASES_SHOWN, (x for x in self._guesses if x.label != x.predicted)
+        )
 
     def write_details(self, folder: Path) -> dict[str, Any]:
         names, split, confusion, figures = self._names, self._split, self._confusion, self.result()
@@ -82,16 +83,17 @@ class Report(Means):
             {x: self._actual[x] + self._chosen[x] - 2 * confusion[x, x] for x in present}
         )
         mistakes = self.worst_mistakes()
-        thumbnails = pictures.thumbnails(split, [guess.position for guess in mistakes])
+        captions = [
+            (f"Predicted {names[x.predicted]}, {x.confidence:.0%}", f"Labelled {names[x.label]}")
+            for x in mistakes
+        ]
         return {
             "names": names,
-            "mistakes": [
-                (x, Path(split.describe(x.position)), thumbnails[x.position]) for x in mistakes
-            ],
+            "mistakes": pictures.cases(split, [guess.position for guess in mistakes], captions),
             "confusion": confusion,
             "actual": self._actual,
             "most_confused": sorted(each for each, _ in errors.most_common(_MOST_IN_MATRIX)),
-            "calibration_plot": pictures.calibration_plot(figures["calibration"]),
+            "calibration_plot": _calibration_plot(figures["calibration"]),
         }
 
     def _class_figures(self) -> list[dict[str, Any]]:
@@ -107,3 +109,19 @@ class Report(Means):
             }
             for each in sorted({*actual, *chosen})
         ]
+
+
+def _calibration_plot(bins: list[dict[str, Any]]) -> bytes:
+    """A PNG of accuracy against confidence, and of how the images spread over confidence."""
+    confidence, accuracy, images = (
+        [row[key] for row in bins] for key in ("confidence", "accuracy", "images")
+    )
+    figure = pictures.new_figure()
+    reliability, spread = figure.subplots(1, 2, sharex=True)
+    reliability.plot((0, 1), (0, 1), "--", color="grey", label="calibrated")
+    reliability.plot(confidence, accuracy, "o-", label="measured")
+    reliability.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.04), ylim=(-0.04, 1.04))
+    reliability.legend()
+    spread.bar(confidence, images, width=0.03)
+    spread.set(xlabel="confidence", ylabel="images")
+    return pictures.as_png(figure)

@@ -117,14 +117,17 @@ class Classification(Task):
         scores, order = tf.math.top_k(scores, scores.shape[-1])
         return {"labels": tf.gather(tf.constant(self.class_names), order), "scores": scores}
 
+    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
+        return super().rows({name: each[:, :top] for name, each in answers.items()}, top, threshold)
+
     def record(self) -> dict[str, Any]:
         variation = {} if type(self) is Classification else {"task": {"task": type(self).__name__}}
         return {"class_names": list(self.data.class_names), **variation}
 
     def head_solver(self) -> Any:
-        from keras_cnnfam.tasks.classification.discriminant_head import HeadFit
+        from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 
-        return HeadFit(self.model, self.recipe.data.class_weights)
+        return DiscriminantFit(self.model, self.recipe.data.class_weights)
 
     def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
         settings, test = self.recipe.test, self.data.test
@@ -150,8 +153,8 @@ class Classification(Task):
 
     def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
         match = functools.partial(match_classes, model_classes=self.class_names, data=data)
-        card = Card.of(self.model)
-        return open_held_out(data, match, card.test_set if card else None, skip_unreadable)
+        known = getattr(Card.of(self.model), "test_set", None)
+        return open_held_out(data, match, known, skip_unreadable, columns=self.columns_in(data))
 
     def reporter(self, split: Split) -> Evaluator:
         from keras_cnnfam.tasks.classification.report import Report

@@ -40,6 +40,7 @@ class Detection(Task):
     score = Score("ap", is_fraction=True)
     optional_settings = frozenset({"data.image_width", "data.longest_side"})
     has_boxes, evaluator_reads_images = True, False
+    float_layer = "detections"
 
     @property
     def threshold(self) -> float:

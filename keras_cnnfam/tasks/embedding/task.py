@@ -1,45 +1,195 @@
-"""Learning given vectors, such as a teacher's embeddings, by squared distance."""
+"""Embeddings as a task."""
 
-from typing import Any
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
-from keras import ops
 
-from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.held_out import HeldOut, open_held_out
+from keras_cnnfam.data.split import TEST_FRACTION, Example, IndexedSplit, Source, Split
+from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.formats.exported import require_layers
+from keras_cnnfam.graph.embedder import before_last_kernel, pooled
+from keras_cnnfam.graph.endings import ending
+from keras_cnnfam.graph.wiring import output_layers, without_auxiliary_heads
+from keras_cnnfam.layers.detection.detector import detections_layer
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks import heads
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.embedding.batches import in_groups
+from keras_cnnfam.tasks.embedding.losses import LOSSES
+from keras_cnnfam.tasks.embedding.scores import score_vectors, unit
 from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
+
+# A set's loss is that of so many batches of this size, drawn in a fixed way.
+_BATCHES_SCORED, _SCORED_AT_ONCE = 32, 64
 
 
 class Embedding(Task):
-    """A batch's "target" holds the vectors."""
+    """Giving unit vectors that are close for images of one identity, even one never seen.
+
+    The data's classes are the identities. A subclass's `losses` has them in `batch["label"]`.
+    """
 
     name = outputs = "embedding"
-    score = Score("explained_variance", is_fraction=True)
+    score = Score("recall_at_1", is_fraction=True)
+    optional_settings = frozenset({"transfer.head_fraction"})
+    arguments: ClassVar = {"loss": "softmax", "margin": 0.2, "width": 128, "group": 4, "far": 1e-3}
     evaluator_reads_images = False
+    threshold: float | None = None
 
-    def __init__(self, width: int = 0) -> None:
-        self._width = width
+    def __init__(self) -> None:
+        self._settings: dict[str, Any] = dict(self.arguments)
 
-    def load_data(self, settings: Any) -> Any:
-        raise UsageError("An embedding model learns from a teacher, and is scored against it.")
+    def arrange(self, source: Source, recipe: Recipe) -> Source:
+        """Whole identities are held out, since the model is for those that it has not seen."""
+        self._settings = settings = self._settings | dict(recipe.task_args)
+        require_choice("task_args.loss", settings["loss"], LOSSES)
+        require_number("task_args.margin", settings["margin"], at_least=0)
+        require_int("task_args.width", settings["width"])
+        require_int("task_args.group", settings["group"], minimum=2)
+        require_number("task_args.far", settings["far"], above=0, below=1)
+        _require_pairs(source.train, recipe.batch_size // recipe.accumulation, settings["group"])
+        if source.undivided is not None:
+            train, test = _by_identity(source.undivided, TEST_FRACTION)
+            source = replace(source, train=train, test=test)
+        if source.validation is not None or not recipe.data.holdout:
+            return source
+        train, validation = _by_identity(source.train, recipe.data.holdout)
+        return replace(source, train=train, validation=validation)
+
+    def adopt(self, model: keras.Model) -> None:
+        if hasattr(self, "data"):
+            self.model = model
+        else:
+            self.model = _embedder_of(model)
+            self.threshold = getattr(Card.of(self.model), "threshold", None)
+            self._settings["width"] = self.model.outputs[0].shape[-1]
+
+    def order(self, epoch: int) -> np.ndarray | None:
+        if not isinstance(train := self.data.train, IndexedSplit):
+            return None
+        random, parts = np.random.RandomState([self.recipe.seed, epoch]), self.recipe.accumulation
+        return in_groups(train.labels[train.rows], self._settings["group"], random, parts)
 
     def head(self, features: keras.KerasTensor) -> Any:
-        pooled = keras.layers.GlobalAveragePooling2D("channels_last", name="avg_pool")(features)
-        # From zero, so that the first steps do not wreck the body to undo a random head.
-        return keras.layers.Dense(self._width, kernel_initializer="zeros", name="embedding")(pooled)
+        return _to_unit_length()(heads.pooled_dense(features, self._settings["width"], "embedding"))
+
+    def build_model(self, **inputs: Any) -> keras.Model:
+        own = heads.own_model(self.recipe, ("linear", "other"), **inputs)
+        if own is None or _is_for_another_task(own, Card.of(own)):
+            return super().build_model(**inputs)
+        return own if gives_unit_vectors(own) else heads.followed_by(own, _to_unit_length())
 
     def losses(self, batch: Example, outputs: Any) -> Figures:
-        return {"distance": ops.sum(ops.square(batch["target"] - outputs), -1)}
+        name = self._settings["loss"]
+        return {name: LOSSES[name](outputs, batch["label"], self._settings["margin"])}
 
     def evaluator(self, split: Split) -> Evaluator:
-        def score(wanted: np.ndarray, found: np.ndarray) -> Figures:
-            distance = float(np.square(wanted - found).sum(-1).mean())
-            spread = max(float(wanted.var(axis=0).sum()), 1e-30)
-            return {"loss": distance, self.score.name: 1 - distance / spread}
+        return Collected("outputs", self._score, "label")
 
-        return Collected("outputs", score)
+    def selection_score(self) -> Score:
+        """Among a few held-out identities, recall is soon too near 100% to choose by."""
+        return Score("loss", higher_is_better=False)
+
+    def conclude(self, validate: Callable[[], Figures]) -> None:
+        card: Any = Card.of(self.model)
+        attach_card(self.model, replace(card, threshold=round(validate()["threshold"], 6)))
+
+    def head_solver(self) -> Any:
+        from keras_cnnfam.tasks.embedding.head import ProjectionFit
+
+        return ProjectionFit(self.model)
 
     def readable(self, answers: Example) -> Example:
         return {"embedding": answers["outputs"]}
+
+    def describe_outputs(self) -> str:
+        return f"vectors of {self.model.outputs[0].shape[-1]}"
+
+    def describe_result(self, metrics: Figures) -> str:
+        accepted = f"{metrics['val_at_far']:.2%} of true pairs accepted"
+        return (
+            f"{super().describe_result(metrics)}, {accepted} at {100 * metrics['far']:g}% of false"
+        )
+
+    def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
+        known, columns = getattr(Card.of(self.model), "test_set", None), self.columns_in(data)
+        return open_held_out(
+            data, lambda x: np.arange(len(x)), known, skip_unreadable, False, columns
+        )
+
+    def reporter(self, split: Split) -> Evaluator:
+        from keras_cnnfam.tasks.embedding.report import Report
+
+        return Report(self._score, self.threshold, split)
+
+    def _score(self, labels: np.ndarray, vectors: np.ndarray) -> Figures:
+        vectors, random, losses = unit(vectors), np.random.RandomState(0), []
+        for _ in range(_BATCHES_SCORED):
+            rows = in_groups(labels, self._settings["group"], random)[:_SCORED_AT_ONCE]
+            batch, outputs = keras.tree.map_structure(
+                keras.ops.convert_to_tensor, ({"label": labels[rows]}, vectors[rows])
+            )
+            losses.append(sum(map(np.mean, self.losses(batch, outputs).values())))
+        return {"loss": float(np.mean(losses))} | score_vectors(
+            labels, vectors, self._settings["far"]
+        )
+
+
+def gives_unit_vectors(model: keras.Model) -> bool:
+    return isinstance(output_layers(model)[0], keras.layers.UnitNormalization)
+
+
+def _to_unit_length() -> keras.Layer:
+    return keras.layers.UnitNormalization(name="unit_length")
+
+
+def _is_for_another_task(model: keras.Model, card: Card | None) -> bool:
+    is_named = bool(card and (card.class_names or card.outputs == "values"))
+    return is_named or ending(model) in ("softmax", "sigmoid", "logits")
+
+
+def _embedder_of(model: keras.Model) -> keras.Model:
+    """A classifier's vectors are what its head reads, and a backbone's are its pooled map."""
+    if detections_layer(model) or len((served := without_auxiliary_heads(model)).outputs) > 1:
+        raise UsageError(f"{model.name} gives no single vector for an image. Use a classifier.")
+    if _is_for_another_task(served, card := describe(model)):
+        require_layers(served)
+        body = before_last_kernel(served)
+    elif (body := pooled(served)) is served:
+        return model
+    embedder = heads.followed_by(body, _to_unit_length())
+    if card:
+        unnamed = replace(card, class_names=None, thresholds=(), places=(), auxiliary_weights=())
+        attach_card(embedder, replace(unnamed, task=Embedding.name, outputs=Embedding.outputs))
+    return embedder
+
+
+def _require_pairs(train: Split, batch_size: int, group: int) -> None:
+    counts = train.class_counts() if isinstance(train, IndexedSplit) else np.full(2, 2)
+    if np.count_nonzero(counts) < 2 or counts.max() < 2:
+        raise UsageError("Embeddings need several identities, and several images of some.")
+    if batch_size <= group:
+        raise UsageError(
+            f"A batch of {batch_size} holds only one identity. Raise batch_size, or lower "
+            "task_args.group."
+        )
+
+
+def _by_identity(split: Split, fraction: float) -> tuple[Split, Split]:
+    if isinstance(split, IndexedSplit) and (parts := split.divide_by_class(fraction)):
+        return parts
+    if split.classes > 1:
+        warnings.warn(
+            "Whole identities cannot be held out of this data, so images are. The scores will "
+            "flatter the model on identities that it has not seen.",
+            stacklevel=3,
+        )
+    return split.divide(fraction)

@@ -1,0 +1,57 @@
+"""Find the photos of a folder that are most like others. Any classifier serves, untrained.
+
+Usage: cnnfam similar NAME|FILE|RUN_FOLDER|EXPORT QUERY... --among FOLDER [--json]
+Example: cnnfam similar resnet18 cat.jpg --among photos/
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam.cli import flags, model_argument
+from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.cli.terminal import printable
+
+FLAGS = (
+    flags.text("among", "The folder to search. Its vectors are cached for the next search."),
+    flags.whole("top", "Matches for each query; by default 5.", 5),
+    flags.switch("json", "Print one JSON object a line.", False),
+    flags.WEIGHTS,
+)
+
+
+def run(arguments: list[str], values: flags.Values) -> None:
+    if len(arguments) < 2 or not values.among:
+        raise UsageError(
+            "similar takes a model, images and --among, such as `resnet18 cat.jpg --among photos/`."
+        )
+    name, *queries = arguments
+    require_int("--top", values.top)
+    model_argument.is_path(name, values.weights)
+    if not (folder := Path(values.among).expanduser()).is_dir():
+        raise UsageError(f"--among takes a folder, and {folder} is not one.")
+    if not any(Path(query).expanduser().exists() for query in queries):
+        raise UsageError(f"{queries[0]} does not exist.")
+    start_tensorflow()
+    from keras_cnnfam.serving.embedding import Embedder
+    from keras_cnnfam.serving.similarity import similar
+
+    embedder, has_answered = Embedder(model_argument.open_trained(name, values.weights)), False
+    for row in similar(embedder, queries, folder, values.top):
+        print(
+            json.dumps(row) if values.json else "\n".join(map(printable, _lines(row))), flush=True
+        )
+        has_answered |= "error" not in row
+    if not has_answered:
+        raise UsageError("None of the queries could be read.")
+
+
+def _lines(row: dict[str, Any]) -> list[str]:
+    if "error" in row:
+        return [f"{row['path']}: error: {row['error']}"]
+    matches = (
+        f"  {x['score']:.3f}  {x['path']}{' (the same identity)' * x.get('same', False)}"
+        for x in row["matches"]
+    )
+    return [f"{row['path']}:", *matches]

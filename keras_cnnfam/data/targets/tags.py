@@ -1,0 +1,154 @@
+"""Tags in a table: several in a cell, a row for each, or a yes-or-no column for each."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.image_table import ImageTable
+from keras_cnnfam.data.label_table import LABEL_HEADINGS
+from keras_cnnfam.data.listing import normal_name
+from keras_cnnfam.data.targets.listed import Listed, target_columns
+from keras_cnnfam.data.targets.numbers import readings
+from keras_cnnfam.data.text_files import refuse_two_spellings
+
+TAG_HEADINGS = ("tag", "tags", "keywords")
+MOST_CELLS = 2**29  # images times tags
+
+_SEPARATORS = ";|,"
+_WORDS = dict.fromkeys(("true", "yes", "y", "x", "wahr", "vrai", "verdadero"), True)
+_WORDS |= dict.fromkeys(("false", "no", "n", "", "falsch", "faux", "falso"), False)
+_PYTHON_LIST = re.compile(r"[\[({](.*)[\])}]")
+
+
+def as_answer(cell: str) -> bool | None:
+    """Return whether a cell says yes, or None if it says neither yes nor no."""
+    if cell.lower() in _WORDS:
+        return _WORDS[cell.lower()]
+    number = min(readings(cell).values(), default=None)
+    return number == 1 if number in (-1, 0, 1) else None
+
+
+def holds_answers(cells: Sequence[str]) -> bool:
+    return None not in map(as_answer, set(cells))
+
+
+def split_cells(cells: Sequence[str], at_spaces: bool = True) -> list[list[str]]:
+    """Return each cell's tags. Spaces part them only where no cell has another separator."""
+    lists = [_PYTHON_LIST.fullmatch(cell) for cell in cells]
+    if all(match or not cell for match, cell in zip(lists, cells, strict=True)):
+        inside = (match[1].replace("' '", "','") if match else "" for match in lists)
+        return [[x for tag in each.split(",") if (x := tag.strip(" '\""))] for each in inside]
+    separator = next((x for x in _SEPARATORS if any(x in cell for cell in cells)), None)
+    if separator is None:
+        return [cell.split() if at_spaces else [cell] * bool(cell) for cell in cells]
+    parted = [[x for tag in cell.split(separator) if (x := tag.strip())] for cell in cells]
+    known = {tag for tags in parted for tag in tags}
+
+    def parts(tag: str) -> list[str]:
+        """Another separator counts too, if it stands between tags."""
+        pieces = re.split(rf"\s*[{_SEPARATORS}]\s*", tag)
+        return pieces if known.issuperset(pieces) else [tag]
+
+    return [[part for tag in tags for part in parts(tag)] for tags in parted]
+
+
+def look_like_tags(cells: Sequence[str], is_headed_tags: bool) -> bool:
+    """Tell "cat dog" from "golden retriever": tags recombine, and in varying numbers."""
+    sets = set(map(frozenset, split_cells(cells)))
+    uses = Counter(tag for tags in sets for tag in tags)
+    several = [tags for tags in sets if len(tags) > 1]
+    is_spaced = not any(mark in cell for cell in cells for mark in _SEPARATORS + "[")
+    if is_headed_tags:
+        recur = any(uses[tag] > 1 for tags in several for tag in tags)
+        return frozenset() in sets or (recur if is_spaced else bool(several))
+    if is_spaced:
+        recombined = sum(all(frozenset([x]) in sets for x in tags) for tags in several) > 1
+    else:
+        recombined = any(all(uses[x] > 1 for x in tags) for tags in several)
+    is_varied = bool(several) and len(set(map(len, sets))) > 1
+    return is_varied and (recombined or len(sets - {frozenset()}) > len(uses) + 1)
+
+
+def has_a_row_a_tag(table: ImageTable, column: int) -> bool:
+    """Whether images come back with other labels, too often for that to be a slip."""
+    pairs = set(zip(table.cells(table.path_column), table.cells(column), strict=True))
+    return len(pairs) - len({name for name, _ in pairs}) > max(1, len(pairs) / 10)
+
+
+def tag_columns(table: ImageTable) -> list[int]:
+    """Return the columns that a heading marks as tags, such as tags or label_1 and label_2."""
+    for headings in (TAG_HEADINGS, LABEL_HEADINGS):
+        stems = {x: table.heading(x).rstrip("0123456789") for x in table.columns}
+        if found := [column for column, stem in stems.items() if stem in headings]:
+            return found
+    return []
+
+
+def read_tags(table: ImageTable, names: Sequence[str]) -> Listed:
+    """Without `names`, read the yes-or-no columns, or else the one column of tags."""
+    candidates = target_columns(table)
+    answers = [x for x in candidates if table.name(x) and holds_answers(table.cells(x))]
+    headed = [column for column in tag_columns(table) if column not in answers]
+    columns = table.named(names) or (answers if len(answers) > 1 else headed or answers)
+    if not names and len(answers) > 1:
+        _refuse_slips(table, [column for column in candidates if column not in answers])
+    columns = columns or candidates
+    if not columns:
+        raise UsageError(f"{table.file} has no column of tags.")
+    if all(holds_answers(table.cells(column)) for column in columns):
+        table.require_no_spill()
+        said = [[as_answer(row.cell(column)) for column in columns] for row in table.rows]
+        names = [table.name(column) or str(at) for at, column in enumerate(columns)]
+        return _merged(Listed.of(table, names, np.array(said, bool)))
+    if not (names or headed) and len(named := [*filter(None, map(table.name, columns))]) > 1:
+        raise UsageError(f"Any of {named} could hold the tags of {table.file}. Give --columns.")
+    return _merged(_from_cells(table, columns))
+
+
+def _refuse_slips(table: ImageTable, others: Sequence[int]) -> None:
+    """A column that nearly always says yes or no is a tag with a mistake in it."""
+    for column in others:
+        slips = [row for row in table.rows if as_answer(row.cell(column)) is None]
+        if slips and 10 * len(slips) <= sum(map(bool, table.cells(column))):
+            cell, name = slips[0].cell(column), table.name(column)
+            raise UsageError(f"{table.where(slips[0])} has {cell!r} for {name}. Use 1 or 0.")
+
+
+def _from_cells(table: ImageTable, columns: Sequence[int]) -> Listed:
+    if len(table.header) - 1 in columns:  # unquoted tags run on into further cells
+        columns = sorted({*columns, *(x for x in table.columns if x >= len(table.header))})
+    elif table.header and max(columns) < len(table.header):
+        table.require_no_spill()
+    at_spaces = len(columns) == 1 and not has_a_row_a_tag(table, columns[0])
+    by_column = [split_cells(table.cells(column), at_spaces) for column in columns]
+    each = [{normal_name(x) for tags in row for x in tags} for row in zip(*by_column, strict=True)]
+    places: dict[str, str] = {}
+    for row, tags in zip(table.rows, each, strict=True):
+        table.require_one_line(row, "".join(map(row.cell, columns)))
+        places |= dict.fromkeys(tags, f"line {row.line}")
+    refuse_two_spellings(table.file, places)
+    if len(places) * len(each) > MOST_CELLS:
+        raise UsageError(
+            f"{table.file} has {len(places):,} tags for {len(each):,} images, past the limit of "
+            f"{MOST_CELLS:,} for their product. Keep the commoner tags."
+        )
+    column_of = {name: column for column, name in enumerate(sorted(places))}
+    values = np.zeros((len(each), len(column_of)), bool)
+    for row_values, tags in zip(values, each, strict=True):
+        row_values[[column_of[tag] for tag in tags]] = True
+    return Listed.of(table, list(column_of), values)
+
+
+def _merged(listed: Listed) -> Listed:
+    """An image on several rows has the tags of them all."""
+    images: dict[tuple[str, Path], int] = {}
+    keys = zip(listed.roles, listed.paths, strict=True)
+    which = [images.setdefault(key, len(images)) for key in keys]
+    values = np.zeros((len(images), len(listed.names)), bool)
+    np.logical_or.at(values, which, listed.values)
+    roles, paths = zip(*images, strict=True)
+    return Listed(listed.names, roles, paths, values)

@@ -1,0 +1,1 @@
+"""Placing a photo on the Earth, as PlaNet does (Weyand et al. 2016)."""

@@ -1,0 +1,66 @@
+"""PlaNet's partition: S2 cells that are small where photos are dense."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import s2cell
+
+from keras_cnnfam.tasks.geolocation.sphere import as_places, as_vectors
+
+_FACES, _FACE_BITS = 6, 61  # a cell of level n has 2**(61 - 2n) ids, of which the odd are leaves
+_COMPARED_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """In the order of their ids. `places` has the mean of each one's photos."""
+
+    tokens: Sequence[str]
+    places: np.ndarray
+
+    @classmethod
+    def partition(cls, places: np.ndarray, most: int, least: int) -> Self:
+        """Split every cell of over `most` places in four, then drop those of under `least`."""
+        order = np.argsort(leaves := _leaves(places))
+        leaves, vectors, tokens, means = leaves[order], as_vectors(places)[order], [], []
+        pending = [(face << _FACE_BITS, 1 << _FACE_BITS) for face in reversed(range(_FACES))]
+        while pending:
+            first, span = pending.pop()
+            start, end = np.searchsorted(leaves, np.array([first, first + span], np.uint64))
+            if end - start > most and span > 2:
+                pending += [(first + n * span // 4, span // 4) for n in reversed(range(4))]
+            elif end - start >= least:
+                tokens.append(s2cell.cell_id_to_token(first + span // 2))
+                means.append(vectors[start:end].mean(0))
+        return cls(tuple(tokens), as_places(np.reshape(means, (-1, 3))).round(5))
+
+    def holding(self, places: np.ndarray) -> np.ndarray:
+        """Return the number of each place's cell, or -1 where there is none."""
+        ids = [s2cell.token_to_cell_id(token) for token in self.tokens]
+        firsts, ends = np.array([(x - (x & -x), x + (x & -x)) for x in ids], np.uint64).T
+        found = np.searchsorted(firsts, leaves := _leaves(places), "right") - 1
+        return np.where((found >= 0) & (leaves < ends[found]), found, -1)
+
+    def nearest(self, places: np.ndarray) -> np.ndarray:
+        """Return the number of each place's cell or, where it has none, of the nearest."""
+        found, means = self.holding(places), as_vectors(self.places)
+        outside = np.flatnonzero(found < 0)
+        for rows in np.array_split(outside, 1 + len(outside) * len(means) // _COMPARED_AT_ONCE):
+            found[rows] = (as_vectors(places[rows]) @ means.T).argmax(1)
+        return found
+
+
+def usual_limits(photos: int) -> tuple[int, int]:
+    """Return `most` and `least`, so that more photos give both more cells and more in each.
+
+    They reach PlaNet's 10,000 and 50 at 25 million photos.
+    """
+    most = int(np.clip(2 * np.sqrt(photos), 20, 10_000))
+    return most, int(np.clip(most // 20, 2, 50))
+
+
+def _leaves(places: np.ndarray) -> np.ndarray:
+    ids = (s2cell.lat_lon_to_cell_id(lat, lon) for lat, lon in places.tolist())
+    return np.fromiter(ids, np.uint64, len(places))

@@ -1,0 +1,33 @@
+"""The last layers of a network that gives a vector for each image."""
+
+from collections.abc import Collection
+from typing import Any
+
+import keras
+
+from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.formats.card import attach_card
+from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.graph.endings import ending
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.zoo.variants import get_variant
+
+
+def pooled_dense(features: keras.KerasTensor, width: int, name: str, **options: Any) -> Any:
+    pooled = keras.layers.GlobalAveragePooling2D("channels_last", name="avg_pool")(features)
+    return keras.layers.Dense(width, name=name, **options)(pooled)
+
+
+def own_model(recipe: Recipe, endings: Collection[str], **inputs: Any) -> keras.Model | None:
+    """Return the user's model with its own head, if the recipe has one that ends as wanted."""
+    if not get_variant(recipe.model).builder:
+        return None
+    model = create_model(recipe.model, **inputs, **recipe.model_args)
+    is_a_vector = [len(output.shape) for output in model.outputs] == [2]
+    return model if is_a_vector and ending(model) in endings else None
+
+
+def followed_by(model: keras.Model, layer: keras.Layer) -> keras.Model:
+    longer = keras.Model(model.inputs[0], layer(model.outputs[0]), name=model.name)
+    attach_card(longer, describe(model))
+    return longer

@@ -1,0 +1,1 @@
+"""Giving numbers for an image."""
