@@ -82,7 +82,8 @@ def theirs(model: str, examples: Path, seconds: float, in_bfloat16: bool) -> dic
 def main(arguments: list[str]) -> None:
     (_, data), run = arguments, Path(OUT.value)
     command = ["-m", "keras_cnnfam", "finetune", data, "--model", MODEL.value, "--out", run]
-    subprocess.run([sys.executable, *map(str, command)], check=True)
+    if not (run / "metrics.json").exists():
+        subprocess.run([sys.executable, *map(str, command)], check=True)
     precision = json.loads((run / "recipe.json").read_text())["runtime"]["precision"]
     with tempfile.TemporaryDirectory() as scratch:
         examples = Path(scratch, "examples.npz")

@@ -15,7 +15,7 @@ from keras_cnnfam.recipes.reading import show
 FLAGS = (
     flags.text("out", "The run folder, local or gs://; by default runs/RECIPE."),
     flags.text("data", "Class folders, a CSV, a .npz file, a TFDS folder or tfds:NAME."),
-    flags.text("task", "One of ours, or one that --module defines; by default the recipe's."),
+    flags.text("task", "One of ours, or one that --module defines; by default as the data is."),
     flags.switch("show", "Print the recipe's values, and stop.", False),
     *flags.TRAINING,
 )

@@ -52,16 +52,21 @@ class ArraySplit(IndexedSplit):
         return digest.hexdigest()
 
 
-def load_arrays(path: Location, classes: int | None) -> Source:
-    return labelled_arrays(read_arrays(path), path, classes)
+def load_arrays(path: Location, classes: int | None, identities: bool = False) -> Source:
+    return labelled_arrays(read_arrays(path), path, classes, identities)
 
 
-def labelled_arrays(arrays: dict[str, np.ndarray], path: object, classes: int | None) -> Source:
-    """`path` names the arrays in messages."""
+def labelled_arrays(
+    arrays: dict[str, np.ndarray], path: object, classes: int | None, identities: bool = False
+) -> Source:
+    """`path` names the arrays in messages. `identities` are any labels, and may differ by set."""
     names = arrays.pop("class_names", None)
     keys = match_keys(list(arrays), path)
     images = {role: as_images(arrays[x], f"{x} in {path}") for role, (x, _) in keys.items()}
     labels = {role: _as_labels(arrays[y], f"{y} in {path}") for role, (_, y) in keys.items()}
+    if identities and names is None:
+        labels = {role: each.astype(str) for role, each in labels.items()}
+        names = np.unique(np.concatenate([*labels.values()]))
     class_names = _class_names(names, labels["train"], classes, path)
 
     splits: dict[str, Split] = {}
@@ -82,13 +87,17 @@ def labelled_arrays(arrays: dict[str, np.ndarray], path: object, classes: int | 
     return assemble_source(class_names, splits, path)
 
 
-def read_arrays(path: Location) -> dict[str, np.ndarray]:
+def read_arrays(path: Location, skips_images: bool = False) -> dict[str, np.ndarray]:
     with local_copy(path) as file:
         if not zipfile.is_zipfile(file):
             raise UsageError(f"{path} is not a whole .npz file. Expected one with {_EXPECTED}.")
         try:
             with np.load(file, allow_pickle=False) as archive:
-                return {key: np.asarray(archive[key]) for key in archive.files}
+                pairs = find_keys(archive.files, path).values() if skips_images else ()
+                skipped = {pair.get("images") for pair in pairs}
+                return {x: np.asarray(archive[x]) for x in archive.files if x not in skipped}
+        except UsageError:
+            raise
         except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise UsageError(f"Cannot read {path} as plain arrays: {error}") from error
 

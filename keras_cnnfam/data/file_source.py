@@ -18,11 +18,14 @@ _TINY_CLASS = 10
 _OUTNUMBERED_BY = 10
 
 
-def load_files(listing: Listing, origin: Path, skip_unreadable: bool) -> Source:
+def load_files(
+    listing: Listing, origin: Path, skip_unreadable: bool, identities: bool = False
+) -> Source:
     if "train" not in listing:
         raise UsageError(f"{origin} has no training images.")
     examples = without_leaks(check_files(listing, origin, skip_unreadable))
-    counts = Counter(name for _, name in examples["train"])
+    counted = examples if identities else ["train"]
+    counts = Counter(name for role in counted for _, name in examples[role])
     for role, members in examples.items():
         for file, name in members:
             if name not in counts:
@@ -36,8 +39,11 @@ def load_files(listing: Listing, origin: Path, skip_unreadable: bool) -> Source:
     splits: dict[str, Split] = {
         role: FileSplit.of(members, class_names) for role, members in examples.items() if members
     }
+    if "train" not in splits:
+        raise UsageError(f"Every training image of {origin} is also in its other sets.")
     source = assemble_source(class_names, splits, origin)
-    _warn_of_small_classes(counts)
+    if not identities:
+        _warn_of_small_classes(counts)
     return source
 
 

@@ -46,7 +46,7 @@ class HeldOut:
 
 def open_held_out(
     data: PathLike | Source,
-    match_classes: Callable[[Sequence[str]], np.ndarray],
+    match_classes: Callable[[Sequence[str]], np.ndarray] | None,
     fingerprint: str | None,
     skip_unreadable: bool,
     boxes: bool = False,
@@ -55,10 +55,11 @@ def open_held_out(
     """The data's test or validation set, or else all of it.
 
     If it is the data that the model was trained from, only what was set aside then, which has
-    this `fingerprint`.
+    this `fingerprint`. Without `match_classes`, the classes are identities.
     """
     annotated, origin = annotated_path(data, boxes), Path(str(data)).expanduser()
-    opened: Any = list_annotated(annotated) if annotated else open_source(data, columns=columns)
+    options: Any = {"columns": columns, "identities": match_classes is None}
+    opened: Any = list_annotated(annotated) if annotated else open_source(data, **options)
 
     def check(role: str, listed: list[Any]) -> tuple[Split, Sequence[str]]:
         # Imported only when needed: arrays must open without TensorFlow.
@@ -82,7 +83,7 @@ def open_held_out(
         split, names = check(role, opened.get(role, []))
     if split.has_boxes != boxes:
         raise UsageError(f"{data} has {'no boxes' if boxes else 'boxes, which need a detector'}.")
-    to_model = match_classes(names)
+    to_model = match_classes(names) if match_classes else None
 
     def training_images() -> Split:
         if isinstance(opened, Source):

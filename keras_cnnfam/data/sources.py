@@ -32,13 +32,15 @@ def is_in_memory(data: DataLike) -> bool:
     return not isinstance(data, str | os.PathLike | Source)
 
 
-def as_data(data: DataLike, classes: int | None = None) -> PathLike | Source:
+def as_data(
+    data: DataLike, classes: int | None = None, identities: bool = False
+) -> PathLike | Source:
     """Open arrays that are in memory. A path is left for the caller to open."""
     if isinstance(data, str | Path | Source):
         return data
     if isinstance(data, os.PathLike):
         return os.fspath(data)
-    return labelled_arrays(as_arrays(data), "the data", classes)
+    return labelled_arrays(as_arrays(data), "the data", classes, identities)
 
 
 def as_arrays(data: Any) -> dict[str, np.ndarray]:
@@ -61,9 +63,11 @@ def as_arrays(data: Any) -> dict[str, np.ndarray]:
         raise UsageError(f"Images in memory must all have one shape: {error}") from error
 
 
-def reference(data: PathLike | Source) -> str:
+def reference(data: DataLike) -> str:
     """Return what a recipe records, by which later commands find the data from anywhere."""
-    text = str(data) if isinstance(data, Source) else os.path.expanduser(data)  # noqa: PTH111
+    if not isinstance(data, str | os.PathLike):
+        return IN_MEMORY
+    text = os.path.expanduser(data)  # noqa: PTH111
     # Not `Path`, which would spoil a URL.
     return os.path.abspath(text) if text and os.path.exists(text) else text  # noqa: PTH100, PTH110
 
@@ -76,6 +80,7 @@ def load(
     skip_unreadable: bool = False,
     boxes: bool | None = None,
     columns: Sequence[str] = (),
+    identities: bool = False,
 ) -> Source:
     """Open and check a dataset. The result has `train`, `test`, `validation` and `class_names`.
 
@@ -92,8 +97,10 @@ def load(
         skip_unreadable: Warn of each image file that cannot be read, rather than stop.
         boxes: Whether to read boxes or classes, from files that could be either.
         columns: For a table: the name of the column of classes, in a list.
+        identities: The classes are identities, so the test set may have others than the training
+            set has.
     """
-    source = as_data(source, classes)
+    source = as_data(source, classes, identities)
     if (path := annotated_path(source, boxes)) is not None:
         from keras_cnnfam.data.box_source import load_boxes
 
@@ -102,13 +109,13 @@ def load(
             listed["train"] = listed.get("train", []) + listed.pop("validation", [])
         opened: Source | Listing = load_boxes(listed, path, skip_unreadable)
     else:
-        opened = open_source(source, classes, tfds_train_split, columns)
+        opened = open_source(source, classes, tfds_train_split, columns, identities)
     if not isinstance(opened, Source):
         # Imported only when needed: arrays must open without TensorFlow.
         from keras_cnnfam.data.file_source import load_files
 
-        opened = load_files(opened, Path(str(source)).expanduser(), skip_unreadable)
-    return warn_if_divided(opened, source)
+        opened = load_files(opened, Path(str(source)).expanduser(), skip_unreadable, identities)
+    return opened if identities else warn_if_divided(opened, source)
 
 
 def warn_if_divided(source: Source, origin: object) -> Source:
@@ -140,6 +147,7 @@ def open_source(
     classes: int | None = None,
     tfds_train_split: str = "train",
     columns: Sequence[str] = (),
+    identities: bool = False,
 ) -> Source | Listing:
     """Image files are only listed, since checking them takes time."""
     if isinstance(source, Source):
@@ -152,7 +160,7 @@ def open_source(
         return open_tfds(source, tfds_train_split)
     if is_table(path := existing(source)):
         return list_table(local(path), columns)
-    return load_arrays(path, classes) if path.is_file() else list_folders(local(path))
+    return load_arrays(path, classes, identities) if path.is_file() else list_folders(local(path))
 
 
 def existing(source: Any) -> Location:

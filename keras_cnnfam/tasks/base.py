@@ -16,7 +16,7 @@ from keras_cnnfam.data.augmentations import Step, view_for
 from keras_cnnfam.data.held_out import HeldOut
 from keras_cnnfam.data.image_table import ImageTable
 from keras_cnnfam.data.split import Example, Predictor, Source, Split, hold_out
-from keras_cnnfam.data.targets.listed import Kind
+from keras_cnnfam.data.targets.listed import Targets
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import Data, Recipe
@@ -73,6 +73,7 @@ class Task(ABC):
             skip_unreadable=settings.skip_unreadable,
             boxes=False,
             columns=settings.columns,
+            identities=self.targets == "identities",
         )
 
     def order(self, epoch: int) -> np.ndarray | None:
@@ -132,7 +133,7 @@ class Task(ABC):
     evaluator_reads_images = True
     allows_xla = True
     has_boxes = False
-    targets: Kind | None = None  # in place of classes or boxes
+    targets: Targets = None
     arguments: ClassVar[Mapping[str, Any]] = {}  # a recipe's `task_args`, with their defaults
     has_thresholds = False
     float_layer: str | None = None  # a last layer for which int8 is too coarse

@@ -14,6 +14,7 @@ from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Callbacks, Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.training.task_choice import borrowed_for, implied_task
 
 
 def train(
@@ -43,7 +44,8 @@ def train(
         recipe: A name, a `Recipe` or a file, as for `get_recipe`.
         out: The run folder, local or `gs://`. `load(out)` opens the trained model. With None
             nothing is written or resumed; to keep the model, pass a task and read its `model`.
-        task: What to learn: a `tasks.Task`, its class, or its name. By default the recipe's.
+        task: What to learn: a `tasks.Task`, its class, or its name. By default the recipe's, or
+            else the one that the data is for.
         model: In place of the recipe's: your own model, of which a copy is trained, or a function
             that builds one, as for `register_model`.
         data: Replaces the recipe's data: what `data.load` takes or gives.
@@ -69,9 +71,13 @@ def train(
         KeyboardInterrupt, SystemExit: On Ctrl-C and SIGTERM, after a checkpoint.
     """
     recipe = get_recipe(recipe)
-    chosen = make_task(
-        task or recipe.task or ("detection" if recipe.has_boxes else "classification")
-    )
+    if not (task := task or recipe.task or ("detection" if recipe.has_boxes else None)):
+        stored = None if out is None else RunFolder(out).stored_record()
+        task = implied_task(
+            recipe.data.source if data is None else data, recipe.data.columns, stored
+        )
+    chosen = make_task(task or "classification")
+    recipe = borrowed_for(recipe, chosen)
     data = None if data is None else as_data(data, chosen.targets)
     source = data if isinstance(data, Source) else None
     if data is not None:

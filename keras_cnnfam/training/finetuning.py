@@ -1,6 +1,6 @@
 """From the user's photos to a finished run."""
 
-import copy
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,9 +11,8 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, is_in_memory, load, reference
-from keras_cnnfam.data.split import IN_MEMORY, Source
-from keras_cnnfam.data.targets.guessing import task_for
+from keras_cnnfam.data.sources import DataLike, load, reference
+from keras_cnnfam.data.split import Source
 from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.layers.detection.detector import detections_layer
@@ -42,8 +41,8 @@ from keras_cnnfam.training.given_models import (
 from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.training.task_choice import OURS, implied_task
 
-_TASKS = ("classification", "detection", "multilabel", "regression", "embedding", "geolocation")
 _IMAGES_MEASURED, _ENLARGEMENT, _LEAST_SIDE = 16, 1.75, 96
 
 
@@ -106,13 +105,15 @@ def finetune(
     }
     options = options_of(precision, devices)
     stored = RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
-    require_choice("task", task := given.pop("task", task), (None, *_TASKS))
+    require_choice("task", task := given.pop("task", task), (None, *OURS))
     # Refuses a wrong name or setting before the images are read.
     named = detector_choice(model, weights)[0] if isinstance(model, str) else "resnet18"
     sizeless = {key: value for key, value in given.items() if key != "data.cutout"}
     asked = apply_overrides(general_recipe("", named, "", 32), sizeless).data
     engine, data = make_engine(options), given.get("data.source", data)
-    task = task or _task_implied(data, model, asked.columns, stored)
+    task = task or (
+        "detection" if _is_detector(model) else implied_task(data, asked.columns, stored)
+    )
     chosen = make_task(task or "classification")
     data = as_data(data, chosen.targets)
     source = _open(data, chosen, task, asked)
@@ -134,31 +135,18 @@ def finetune(
             recipe = apply_overrides(recipe, given)
         # A run keeps its batch, whatever devices it resumes on.
         batch = given.get("batch_size") or (begun and begun["batch_size"])
-        recipe = fitted_to(recipe, copy.copy(chosen).arrange(source, recipe), engine.replicas)
+        with warnings.catch_warnings(action="ignore"):  # which the run gives again
+            recipe = fitted_to(
+                recipe, make_task(chosen.name).arrange(source, recipe), engine.replicas
+            )
         recipe = apply_overrides(recipe, {"batch_size": batch or recipe.batch_size})
         return Run(engine, verbose).carry_out(recipe, chosen, source, out)
 
 
-def _task_implied(
-    data: DataLike,
-    model: str | ModelOrBuilder,
-    columns: Sequence[str],
-    stored: Mapping[str, Any] | None,
-) -> str | None:
-    """None leaves open whether the data has classes or boxes."""
-    origin = IN_MEMORY if is_in_memory(data) else reference(as_data(data, None))
-    if stored and stored["recipe"]["data"]["source"] == origin:
-        # The data may fit several tasks, and a run goes on as it began.
-        begun = (stored["data"].get("task") or {}).get("task")
-        return begun if begun in _TASKS else "classification"
-    if _is_detector(model):
-        return "detection"
-    return None if (task := task_for(data, columns)) == "classification" else task
-
-
 def _open(data: PathLike | Source, task: Task, named: str | None, settings: Data) -> Source:
-    if task.targets and not isinstance(data, Source):
-        return task.load_data(replace(settings, source=str(data)))
+    if task.targets:
+        own = replace(settings, source=str(data), classes=0)
+        return data if isinstance(data, Source) else task.load_data(own)
     return load(
         data,
         tfds_train_split=settings.tfds_train_split,

@@ -17,6 +17,7 @@ from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.serving import similarity
 from keras_cnnfam.serving.embedding import Embedder
 from keras_cnnfam.tasks.registry import make_task
+from keras_cnnfam.training.task_choice import borrowed_for, implied_task
 
 IMAGES, WHICH = shades(252)
 TARGETS = targets_of(WHICH)
@@ -72,6 +73,28 @@ def test_validation_holds_out_whole_identities():
     vectors = cf.embed(task.model, IMAGES[:3])
     assert vectors.shape == (3, 5)
     np.testing.assert_allclose(vectors, task.model(IMAGES[:3]), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["folders", "arrays"])
+def test_the_test_sets_identities_may_be_new(form, tmp_path):
+    if form == "folders":
+        write_colours(tmp_path / "train", dict.fromkeys("ab", 2))
+        data = write_colours(tmp_path / "test", dict.fromkeys("xyz", 2)).parent
+    else:
+        data = (
+            (IMAGES[:4], [-7, -7, 10**9, 10**9]),
+            (IMAGES[[0, 42, 20, 62, 40, 82]], [1, 1, 2, 2, 3, 3]),
+        )
+    assert len(cf.data.load(data, identities=True).class_names) == 5
+    figures = cf.evaluate(colour_model("rgb"), data, task="embedding")
+    assert (figures["identities"], figures["images"]) == (3, 6)
+
+
+def test_a_classifiers_recipe_does_not_mirror_numbers(tables):
+    recipe = cf.get_recipe("quickstart", {"data.mixup": 0.2})
+    borrowed = borrowed_for(recipe, make_task(implied_task(tables["regression"], (), None)))
+    assert (borrowed.task, borrowed.data.augmentation) == ("regression", "whole")
+    assert (borrowed.data.label_smoothing, borrowed.data.mixup) == (0, 0.2)
 
 
 def test_a_photo_is_placed_at_the_mean_of_its_cell():

@@ -37,9 +37,11 @@ def task_for(data: sources.DataLike, columns: Sequence[str] = ()) -> str:
         return _CLASSES
     if sources.is_table(path := sources.existing(named)):
         return _of_table(ImageTable(sources.local(path)), columns)
+    if not isinstance(path, Path):
+        return _CLASSES  # rather than download it twice
     if path.is_file():
-        return _of_arrays(read_arrays(path), path)
-    return _of_folder(sources.local(path))
+        return _of_arrays(read_arrays(path, skips_images=True), path)
+    return _of_folder(path)
 
 
 def _of_source(source: Source) -> str:

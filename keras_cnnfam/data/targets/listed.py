@@ -12,6 +12,7 @@ from keras_cnnfam.data.image_table import ImageTable
 from keras_cnnfam.data.split import Split
 
 Kind = Literal["tags", "numbers", "places"]
+Targets = Kind | Literal["identities"] | None  # of any task; None is classes or boxes
 
 _IDENTIFIER = re.compile(r"(?i:id|idx|index|no\.?|row|unnamed\W*\d+|.*[\W_]id)|.*[a-z]I[dD]|#")
 

@@ -24,15 +24,15 @@ from keras_cnnfam.data.split import (
 )
 from keras_cnnfam.data.targets import numbers, places, tags
 from keras_cnnfam.data.targets.from_arrays import open_arrays, open_given
-from keras_cnnfam.data.targets.listed import Kind, Listed, Opened, unnamed_values
+from keras_cnnfam.data.targets.listed import Kind, Listed, Opened, Targets, unnamed_values
 
 _READERS = {"tags": tags.read_tags, "numbers": numbers.read_numbers, "places": places.read_places}
 
 
-def as_data(data: sources.DataLike, kind: Kind | None) -> PathLike | Source:
+def as_data(data: sources.DataLike, kind: Targets) -> PathLike | Source:
     """Open arrays that are in memory, as this kind of targets or else as classes."""
-    if kind is None or not sources.is_in_memory(data):
-        return sources.as_data(data)
+    if kind is None or kind == "identities" or not sources.is_in_memory(data):
+        return sources.as_data(data, identities=kind == "identities")
     return as_source(open_arrays(sources.as_arrays(data), kind, "the data"), "The data")
 
 

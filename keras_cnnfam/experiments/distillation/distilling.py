@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,15 +11,8 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
 from keras_cnnfam._support.files import PathLike, locate
-from keras_cnnfam.data.sources import (
-    DataLike,
-    annotated_path,
-    is_in_memory,
-    is_table,
-    is_tfds,
-    reference,
-)
-from keras_cnnfam.data.split import IN_MEMORY, Example, IndexedSplit, Source, Split
+from keras_cnnfam.data.sources import DataLike, annotated_path, is_table, is_tfds, reference
+from keras_cnnfam.data.split import Example, IndexedSplit, Source, Split
 from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.data.unlabelled import Images, load_images
 from keras_cnnfam.experiments.distillation.objectives import (
@@ -62,6 +54,7 @@ _TASK_OF: dict[str, Any] = {
     "attributes": CopiedTags,
     "embeddings": CopiedVectors,
 }
+_WITH_LABELS = (MultiLabel, Regression, Embedding, Geolocation)  # if the data has them
 _OBJECTIVE_OF = {MultiLabel.name: "attributes", Embedding.name: "embeddings"}
 
 
@@ -108,7 +101,7 @@ def distill(
     RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
     engine = make_engine(options_of(precision, devices))
     student = student if isinstance(student, str) else open_model(student)
-    origin = IN_MEMORY if is_in_memory(data) else reference(as_data(data, None))
+    origin = reference(data)
     settled = _students_recipe(student, origin, recipe, overrides or {})
     teacher, own = open_model(teacher), None if isinstance(student, str) else student
     known = None if task else getattr(Card.of(teacher), "task", None)
@@ -155,21 +148,20 @@ def distill(
 def _open_images(teacher: Task, recipe: Recipe, data: DataLike) -> Images:
     """In the result, `has_classes` says that the teacher's task can use the images' labels."""
     skips, kind = recipe.data.skip_unreadable, type(teacher)
-    if kind in (MultiLabel, Regression, Geolocation) or (kind is CopiedTags and _is_table(data)):
-        if not _is_plain_folder(data):
-            try:
-                source = teacher.open_data(as_data(data, teacher.targets), skips)
-                return Images(teacher.match_data(source, data), has_classes=True)
-            except UsageError as error:
-                if _is_table(data) and kind is not CopiedTags:
-                    raise
-                warnings.warn(f"Going on without labels. {error}", stacklevel=3)
-    elif kind not in (Embedding, *_TASK_OF.values()):
+    if kind not in (*_TASK_OF.values(), *_WITH_LABELS):
         data = as_data(data, teacher.targets)
         source = data if isinstance(data, Source) else teacher.load_data(recipe.data)
         return Images(teacher.match_data(source, data), has_classes=True)
+    may_have_labels = kind in _WITH_LABELS and (kind is Embedding or not _is_plain_folder(data))
+    if may_have_labels or (kind is CopiedTags and _is_table(data)):
+        try:
+            source = teacher.open_data(as_data(data, teacher.targets), skips)
+            return Images(teacher.match_data(source, data), has_classes=True)
+        except UsageError:
+            if may_have_labels and _is_table(data):
+                raise
     images = load_images(data := as_data(data, None), skips)
-    if images.has_classes and kind in (Classification, Embedding):
+    if images.has_classes and kind is Classification:
         # Images of other things serve as well; only their labels are of no use.
         with contextlib.suppress(UsageError):
             return replace(images, source=teacher.match_data(images.source, data))

@@ -11,6 +11,7 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.held_out import HeldOut, open_held_out
+from keras_cnnfam.data.sources import warn_if_divided
 from keras_cnnfam.data.split import TEST_FRACTION, Example, IndexedSplit, Source, Split
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe
@@ -38,6 +39,7 @@ class Embedding(Task):
     """
 
     name = outputs = "embedding"
+    targets = "identities"
     score = Score("recall_at_1", is_fraction=True)
     optional_settings = frozenset({"transfer.head_fraction"})
     arguments: ClassVar = {"loss": "softmax", "margin": 0.2, "width": 128, "group": 4, "far": 1e-3}
@@ -58,7 +60,7 @@ class Embedding(Task):
         _require_pairs(source.train, recipe.batch_size // recipe.accumulation, settings["group"])
         if source.undivided is not None:
             train, test = _by_identity(source.undivided, TEST_FRACTION)
-            source = replace(source, train=train, test=test)
+            source = warn_if_divided(replace(source, train=train, test=test), recipe.data.source)
         if source.validation is not None or not recipe.data.holdout:
             return source
         train, validation = _by_identity(source.train, recipe.data.holdout)
@@ -121,9 +123,7 @@ class Embedding(Task):
 
     def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
         known, columns = getattr(Card.of(self.model), "test_set", None), self.columns_in(data)
-        return open_held_out(
-            data, lambda x: np.arange(len(x)), known, skip_unreadable, False, columns
-        )
+        return open_held_out(data, None, known, skip_unreadable, False, columns)
 
     def reporter(self, split: Split) -> Evaluator:
         from keras_cnnfam.tasks.embedding.report import Report
