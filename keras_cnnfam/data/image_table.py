@@ -1,22 +1,24 @@
 """A CSV file with a row for each image, as a spreadsheet saves it."""
 
-import itertools
-import os
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+import re
+import warnings
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.data.listing import entries, normal_name
+from keras_cnnfam.data.listing import normal_name
+from keras_cnnfam.data.number_cells import holds_numbers, readings
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.split import SPLIT_NAMES
-from keras_cnnfam.data.text_files import DELIMITERS, Row, as_heading, parse_rows, read_text
+from keras_cnnfam.data.table_paths import find_paths
+from keras_cnnfam.data.tag_cells import as_answer
+from keras_cnnfam.data.text_files import Row, as_heading, parse_rows, read_text
 
 SPLIT_HEADINGS = ("split", "set", "subset")
 
-_ROWS_SAMPLED = 200
-_FOLDERS_TRIED = 20
+_ROLES = SPLIT_NAMES | {"publictest": "validation", "privatetest": "test"}
+_PATH_HEADING = re.compile(r"(image|img|photo|picture|file)?s?(path|name|id|file|filename)?s?")
+_IDENTIFIER = re.compile(r"(?i:id|idx|index|no\.?|row|unnamed\W*\d+|.*[\W_]id)|.*[a-z]I[dD]|#")
 
 
 class ImageTable:
@@ -24,15 +26,13 @@ class ImageTable:
 
     def __init__(self, file: Path) -> None:
         self.file, text = file, read_text(file)
-        self._folder, self.delimiter, self.path_column = _find_paths(file, text)
+        self._files, self.delimiter, self.path_column = find_paths(file, text)
         rows = list(parse_rows(file, text, self.delimiter))
-        first = next(i for i, row in enumerate(rows) if self._is_image(row))
-        above = rows[first - 1].cells if first else []
+        above = rows[first - 1].cells if (first := self._first_of_data(rows)) else []
         self.header = above if any(above[1:]) else []  # a title has only a first cell
         self.rows = [row for row in rows[first:] if row.cells != self.header]
-        headings, cells = ([*filter(None, x)] for x in (self.header, self.rows[0].cells))
-        if self.delimiter == " " and len(headings) + 1 == len(cells):
-            self.header = ["", *headings]  # CelebA's paths have no heading
+        if self.delimiter == " " and self.path_column == 0:
+            self._mend_spaced_rows()
         filled = {column for row in self.rows for column, cell in enumerate(row.cells) if cell}
         others = sorted(filled - {self.path_column})
         self._split_column = next(filter(self._is_split, others), None)
@@ -65,13 +65,35 @@ class ImageTable:
         if not (name := row.cell(self.path_column)):
             raise UsageError(f"{self.where(row)} has no path. Fill or remove it.")
         self.require_one_line(row, name)
-        return _locate(self._folder, name)
+        return self._files.path(name)
 
     def role(self, row: Row) -> str:
-        split = "train" if self._split_column is None else row.cell(self._split_column)
-        if split.lower() not in SPLIT_NAMES:
-            raise UsageError(f"{self.where(row)} has the split {split!r}. Use train, val or test.")
-        return SPLIT_NAMES[split.lower()]
+        if (column := self._split_column) is None:
+            return "train"
+        cell, asked = row.cell(column), self._role_asked_by(column)
+        if asked:
+            if not cell or (is_so := as_answer(cell)) is None:
+                raise UsageError(f"{self.where(row)} must say yes or no under {self.name(column)}.")
+            return asked if is_so else "test" if asked == "train" else "train"
+        if as_heading(cell) not in _ROLES:
+            raise UsageError(f"{self.where(row)} has the split {cell!r}. Use train, val or test.")
+        return _ROLES[as_heading(cell)]
+
+    def target_columns(self) -> list[int]:
+        """Return the columns that do not only tell rows apart."""
+
+        def is_identifier(column: int) -> bool:
+            name = self.name(column)
+            return bool(_IDENTIFIER.fullmatch(name)) if name else column < len(self.header)
+
+        return [column for column in self.columns if not is_identifier(column)]
+
+    def warn_of_unused(self, used: Collection[int], asked_for: Sequence[str]) -> None:
+        unused = [self.name(x) for x in self.columns if x not in used and self.name(x)]
+        if unused and not asked_for:
+            warnings.warn(
+                f"Columns of {self.file} that are not used: {', '.join(unused)}.", stacklevel=3
+            )
 
     def require_one_line(self, row: Row, cell: str) -> None:
         if len(cell.splitlines()) > 1:
@@ -93,58 +115,45 @@ class ImageTable:
                 return known.index(wanted)
         return -1
 
-    def _is_image(self, row: Row) -> bool:
-        name = row.cell(self.path_column)
-        return has_image_suffix(Path(name)) or _is_file(self._folder, name)
+    def _mend_spaced_rows(self) -> None:
+        headings, *rows = ([*filter(None, x)] for x in (self.header, *(y.cells for y in self.rows)))
+        if len(lengths := set(map(len, rows))) > 1 and len(headings) <= 2:  # labels have spaces too
+            pairs = zip(self.rows, rows, strict=True)
+            self.rows = [Row(row.line, [cells[0], " ".join(cells[1:])]) for row, cells in pairs]
+        elif headings and lengths == {len(headings) + 1}:
+            self.header = ["", *headings]  # CelebA's paths have no heading
+
+    def _first_of_data(self, rows: Sequence[Row]) -> int:
+        """Rows above the first file that exists may be a title, the header, or lost files."""
+        names = [row.cell(self.path_column) for row in rows]
+        first = next(
+            i for i, x in enumerate(names) if has_image_suffix(Path(x)) or self._files.has(x)
+        )
+        headings = (as_heading(name) for name in names[:first])
+        if headers := [at for at, x in enumerate(headings) if x and _PATH_HEADING.fullmatch(x)]:
+            return headers[-1] + 1
+
+        def fits(column: int, cell: str) -> bool:
+            below = [row.cell(column) for row in rows[first:]]
+            return cell in below or (bool(readings(cell)) and holds_numbers(below))
+
+        while first and names[first - 1] and len(cells := rows[first - 1].cells) > 1:
+            if not all(x and fits(at, x) for at, x in enumerate(cells) if at != self.path_column):
+                break
+            first -= 1
+        return first
 
     def _is_split(self, column: int) -> bool:
-        has_split_names = all(cell.lower() in SPLIT_NAMES for cell in self.cells(column))
-        return self.heading(column) in SPLIT_HEADINGS or has_split_names
+        """A slip in one cell must not turn test rows into training rows."""
+        if self.heading(column) in SPLIT_HEADINGS or self._role_asked_by(column):
+            return True
+        roles = [_ROLES.get(as_heading(cell)) for cell in self.cells(column) if cell]
+        has_several = len(set(roles) - {None}) > 1
+        return None not in roles or (has_several and 10 * roles.count(None) <= len(roles))
 
-
-def _find_paths(table: Path, text: str) -> tuple[Path, str, int]:
-    """Return the folder, the separator and the column under which most cells name files."""
-
-    def count(folders: Sequence[Path], delimiters: str) -> Counter[tuple[Path, str, int]]:
-        return Counter(
-            (folder, delimiter, column)
-            for delimiter in delimiters
-            for row in itertools.islice(parse_rows(table, text, delimiter), _ROWS_SAMPLED)
-            for column, cell in enumerate(row.cells)
-            for folder in folders
-            if (folder == table.parent or has_image_suffix(Path(cell))) and _is_file(folder, cell)
-        )
-
-    found = count([table.parent], DELIMITERS) or count([table.parent], " ")
-    if not found:
-        below = _folders_under(table.parent)
-        found = count(below, DELIMITERS) or count(below, " ")
-    if len(folders := sorted({str(folder) for folder, *_ in found})) > 1:
-        raise UsageError(
-            f"The files of {table} are in both {folders[0]} and {folders[1]}. Give their paths "
-            f"from {table.absolute().parent}."
-        )
-    if not found:
-        raise UsageError(
-            f"No column of {table} names files that exist. Expected rows of path and label, with "
-            f"paths that are absolute or start from {table.absolute().parent}."
-        )
-    return found.most_common(1)[0][0]
-
-
-def _folders_under(folder: Path) -> list[Path]:
-    """An archive often unpacks into a folder inside another of the same name."""
-    found = [entry for entry in entries(folder) if entry.is_dir()][:_FOLDERS_TRIED]
-    return found + [entry / entry.name for entry in found]
-
-
-def _is_file(folder: Path, name: str) -> bool:
-    return os.path.isfile(_locate(folder, name))  # noqa: PTH113 (Path's raises on a long cell)
-
-
-def _locate(folder: Path, name: str) -> Path:
-    """The file as written, or as another system would write it."""
-    portable = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111 (likewise)
-    spellings = (name, normal_name(portable), unicodedata.normalize("NFD", portable))
-    paths = (folder / spelling for spelling in spellings)
-    return next(filter(os.path.isfile, paths), folder / portable)
+    def _role_asked_by(self, column: int) -> str | None:
+        """Of a heading such as is_valid. Among is_car and is_bus, is_train is a vehicle."""
+        questions = [x for x in map(self.heading, range(len(self.header))) if x.startswith("is")]
+        heading = self.heading(column)
+        is_a_tag = heading == "istrain" and len(questions) > 1
+        return SPLIT_NAMES.get(heading[2:]) if heading in questions and not is_a_tag else None

@@ -11,11 +11,12 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, locate, matching, reaching
+from keras_cnnfam.data import archives
 from keras_cnnfam.data.annotations.finding import holds_boxes, list_annotated
 from keras_cnnfam.data.arrays import labelled_arrays, load_arrays
 from keras_cnnfam.data.folders import list_folders
 from keras_cnnfam.data.label_table import list_table
-from keras_cnnfam.data.listing import Listing
+from keras_cnnfam.data.listing import Listing, entries
 from keras_cnnfam.data.split import IN_MEMORY, Source
 from keras_cnnfam.data.text_files import TABLE_SUFFIXES
 
@@ -85,9 +86,9 @@ def load(
     """Open and check a dataset. The result has `train`, `test`, `validation` and `class_names`.
 
     Args:
-        source: A folder of class folders, a CSV file of paths and labels, a `.npz` file, a
-            prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for the
-            bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
+        source: A folder or zip file of class folders, a CSV file of paths and labels, a `.npz`
+            file, a prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for
+            the bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
             Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict
             with the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files:
             their folder, or the annotation file.
@@ -114,7 +115,7 @@ def load(
         # Imported only when needed: arrays must open without TensorFlow.
         from keras_cnnfam.data.file_source import load_files
 
-        opened = load_files(opened, Path(str(source)).expanduser(), skip_unreadable, identities)
+        opened = load_files(opened, local(existing(source)), skip_unreadable, identities)
     return opened if identities else warn_if_divided(opened, source)
 
 
@@ -131,10 +132,21 @@ def annotated_path(source: PathLike | Source, boxes: bool | None = None) -> Path
     """Return the local file or folder of annotations that `source` names, if it does."""
     if boxes is False or isinstance(source, Source) or source in ("", "quickstart"):
         return None
-    path = locate(source)
+    path = _located(source)
     if not (isinstance(path, Path) and path.exists()) or _prepared_versions(path):
         return None
     return path if boxes or holds_boxes(path) else None
+
+
+def _located(source: PathLike) -> Location:
+    """A zip file stands for its contents: their one table if they have no class folders."""
+    path = locate(source)
+    if not (isinstance(path, Path) and path.suffix.lower() == ".zip" and path.is_file()):
+        return path
+    inside = entries(folder := archives.unpacked(path))
+    inside = entries(inside[0]) if len(inside) == 1 and inside[0].is_dir() else inside
+    tables = [entry for entry in inside if entry.suffix.lower() in (".csv", ".tsv")]
+    return tables[0] if len(tables) == 1 and sum(map(Path.is_dir, inside)) < 2 else folder
 
 
 def _prepared_versions(path: Location) -> list[Location]:
@@ -167,7 +179,7 @@ def existing(source: Any) -> Location:
     """Return the path of data that is there, and of a kind that we read."""
     if (text := os.fspath(source)) == IN_MEMORY:
         raise UsageError("This run's data was in memory. Give it again, as data or --data.")
-    path = locate(text)
+    path = _located(text)
     with reaching(path):
         exists = text and path.exists()
     if not exists:

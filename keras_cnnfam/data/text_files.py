@@ -68,7 +68,8 @@ def refuse_two_spellings(origin: Path, places: Mapping[str, str]) -> None:
     """`places` says where each label stands."""
     first_spellings: dict[str, str] = {}
     for label, place in places.items():
-        key = " ".join(label.casefold().split())
+        # Letters, such as a and A, may be meant to differ.
+        key = label.strip() if len(label.strip()) == 1 else " ".join(label.casefold().split())
         with contextlib.suppress(ValueError):
             # Only whole numbers: "1.1" and "1.10" are different sections.
             key = str(int(key.removesuffix(".00").removesuffix(".0").removesuffix(",0")))

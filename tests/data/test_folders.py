@@ -1,12 +1,14 @@
 """Class folders, as users keep them."""
 
 import shutil
+import zipfile
 
 import pytest
 from PIL import Image
 from support import contents, paths_of, pixels, write_images
 
 import keras_cnnfam as cf
+from keras_cnnfam.data import archives
 
 
 def numbered(folder, count):
@@ -137,3 +139,51 @@ def test_link_loops_run_folders_and_an_unlabelled_test_set(tmp_path):
     with pytest.warns(UserWarning, match="test has no class folders"):
         source = cf.data.load(tmp_path)
     assert (source.class_names, len(source.train), len(source.test)) == (("a", "b"), 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set", "test_set"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train_images", "val"),
+        ("TrainData", "testset"),
+        ("photos/photos/train", "photos/photos/test"),
+    ],
+)
+def test_splits_under_other_names_are_not_classes(train, test, tmp_path):
+    write_images(tmp_path, f"{train}/a/1.png", f"{train}/b/1.png", f"{test}/a/1.png")
+    source = cf.data.load(tmp_path)
+    assert (source.class_names, len(source.train), len(source.test)) == (("a", "b"), 2, 1)
+
+
+@pytest.mark.parametrize("names", [("test_tube", "toy_train"), ("A", "a")])
+def test_classes_that_only_look_like_splits_or_slips(names, tmp_path):
+    write_images(tmp_path, *(f"all/{name}/{year}/1.png" for name in names for year in (1, 2)))
+    assert cf.data.load(tmp_path).class_names == names
+
+
+def test_a_class_in_two_spellings_or_behind_a_broken_link_is_refused(tmp_path):
+    write_images(tmp_path, "rose/1.png", "Rose /2.png", "iris/1.png")
+    with pytest.raises(cf.UsageError, match=r"'Rose ' .* and 'rose'"):
+        cf.data.load(tmp_path)
+    (tmp_path / "lily").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(cf.UsageError, match=r"lily is a link to .*unmounted"):
+        cf.data.load(tmp_path)
+
+
+def test_a_zip_file_reads_as_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("CNNFAM_WEIGHTS", str(cache := tmp_path / "cache"))
+    write_images(photos := tmp_path / "in/photos", *numbered("a", 3), *numbered("é", 3))
+    for _ in range(2):
+        file = shutil.make_archive(tmp_path / "photos", "zip", photos.parent)
+        zipped, plain = cf.data.load(file), cf.data.load(photos)
+        assert zipped.class_names == plain.class_names
+        assert zipped.undivided.fingerprint() == plain.undivided.fingerprint()
+        assert len(list(cache.rglob("*.png"))) == len(plain.undivided)
+        write_images(photos, "a/new.png")
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("blank.bmp", bytes(10**6))
+    monkeypatch.setattr(archives, "_ANY_GROWTH_BELOW", 0)
+    with pytest.raises(cf.UsageError, match="past the limit"):
+        cf.data.load(file)

@@ -75,3 +75,52 @@ def test_ambiguous_tables_name_their_cause(text, message, table):
     table.write_text(text)
     with pytest.raises(cf.UsageError, match=message):
         cf.data.load(table)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label,is_valid\n0.png,a,False\n1.png,b,False\n2.png,a,True",
+        "path,is_train,label\n0.png,1,a\n1.png,1,b\n2.png,0,a",
+        "label,path,Usage\na,0.png,Training\nb,1.png,Training\na,2.png,PrivateTest",
+        "id,label,dataset\n0,a,train\n1,b,train\n2,a,test",
+        "0.png a train\n1.png b train\n2.png a test",
+        "image,a,b,set\n0.png,1,0,train\n1.png,0,1,train\n2.png,1,0,test",
+    ],
+)
+def test_other_ways_to_say_the_same(text, table):
+    table.write_text(text)
+    train, test = ([(x.name, label) for x, label in each] for each in list_table(table).values())
+    assert (train, test) == ([("0.png", "a"), ("1.png", "b")], [("2.png", "a")])
+    assert next(iter(list_table(table))) == "train"
+
+
+def test_ids_are_found_in_a_folder_beside_the_table(tmp_path):
+    write_images(tmp_path, "train/0.jpg", "train/7.png", "train/x9.png", "test/1.png")
+    (table := tmp_path / "train.csv").write_text("label,id\n0,7\n1,x9\n1,0")
+    assert [x.path.name for x in list_table(table)["train"]] == ["7.png", "x9.png", "0.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("path,label,dataset\n0.png,a,train\n1.png,b,\n2.png,a,test", "Line 3 .* split ''"),
+        ("id,label\nlost,rare\n0,a\n1,b", r"lost \(No such file"),
+        ("lost,a\n0,a\n1,b", r"lost \(No such file"),
+    ],
+)
+def test_no_row_is_misplaced_or_dropped_in_silence(text, message, table):
+    table.write_text(text)
+    with pytest.raises(cf.UsageError, match=message):
+        cf.data.load(table)
+
+
+def test_a_list_may_have_spaces_in_its_labels(table):
+    table.write_text("0.png golden retriever\n1.png pug")
+    assert [label for _, label in list_table(table)["train"]] == ["golden retriever", "pug"]
+
+
+def test_unused_columns_and_tags_are_pointed_out(table):
+    table.write_text("path,label,fold,by\n0.png,a;b,1,x\n1.png,a,2,y\n2.png,b,1,z")
+    with pytest.warns(UserWarning, match="not used: fold, by"), pytest.warns(match="like tags"):
+        list_table(table)

@@ -138,6 +138,7 @@ def test_a_doubtful_table_names_its_cause(kind, header, cells, message, folder):
         ("class", ["1.1", "1.10", "1.1", "1.10"], "classification"),
         ("label,weight", ["cat,1.5", "dog,2.5"], "classification"),
         ("label", range(40), "classification"),
+        ("a,b", ["0,1", "1,0"], "classification"),
         ("ill", "0101", "classification"),
         ("labels", ["cat", "dog", "cat dog", "cow", "cow dog"], "multilabel"),
         ("", ["cat;dog", "cat", "dog"], "multilabel"),

@@ -11,11 +11,12 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data import sources
 from keras_cnnfam.data.arrays import find_keys, read_arrays
 from keras_cnnfam.data.image_table import ImageTable
-from keras_cnnfam.data.label_table import LABEL_HEADINGS, label_columns
+from keras_cnnfam.data.label_table import LABEL_HEADINGS, label_columns, one_hot_classes
 from keras_cnnfam.data.listing import entries
+from keras_cnnfam.data.number_cells import holds_numbers, readings
 from keras_cnnfam.data.split import IndexedSplit, Source
-from keras_cnnfam.data.targets import numbers, places, tags
-from keras_cnnfam.data.targets.listed import target_columns
+from keras_cnnfam.data.tag_cells import TAG_HEADINGS, holds_answers, look_like_tags
+from keras_cnnfam.data.targets import places, tags
 from keras_cnnfam.data.targets.opening import photos_by_role
 from keras_cnnfam.data.text_files import as_heading
 
@@ -87,17 +88,19 @@ def _of_table(table: ImageTable, names: Sequence[str]) -> str:
     chosen = table.named(names)
     if len(lone := chosen or label_columns(table)) == 1:
         return _of_column(table, lone[0])
-    columns = chosen or target_columns(table)
+    columns = chosen or table.target_columns()
     if places.place_columns([*map(table.heading, columns)]):
         return "geolocation"
     if len(columns) == 1 and (task := _of_column(table, columns[0], warns=False)) != _CLASSES:
         return task
+    if one_hot_classes(table, columns):
+        return _CLASSES
     cells = {column: table.cells(column) for column in columns}
-    answers = [column for column in columns if tags.holds_answers(cells[column])]
-    numeric = [x for x in columns if x not in answers and numbers.holds_numbers(cells[x])]
+    answers = [column for column in columns if holds_answers(cells[column])]
+    numeric = [x for x in columns if x not in answers and holds_numbers(cells[x])]
     headed = [x for x in tags.tag_columns(table) if x in columns and x not in numeric]
     is_ragged = not table.header and not numeric and not all(map(all, cells.values()))
-    has_tags = any(table.heading(x) in tags.TAG_HEADINGS for x in headed) or headed == columns
+    has_tags = any(table.heading(x) in TAG_HEADINGS for x in headed) or headed == columns
     if len(columns) > 1 and (answers == columns or has_tags or is_ragged):
         return "multilabel"
     if numeric == columns and any(_has_fractions(cells[column]) for column in columns):
@@ -112,10 +115,10 @@ def _of_column(table: ImageTable, column: int, warns: bool = True) -> str:
     cells, heading = table.cells(column), table.heading(column)
     counts = Counter(cells)
     spills = column == len(table.header) - 1 and max(table.columns) > column
-    if not numbers.holds_numbers(cells):
+    if not holds_numbers(cells):
         if spills:
             cells = [";".join(filter(None, row.cells[column:])) for row in table.rows]
-        is_tags = tags.look_like_tags(cells, heading in tags.TAG_HEADINGS)
+        is_tags = look_like_tags(cells, heading in TAG_HEADINGS)
         return "multilabel" if is_tags or tags.has_a_row_a_tag(table, column) else _CLASSES
     repeat = 2 * len(counts) <= len(cells)
     if _has_fractions(cells):
@@ -134,7 +137,7 @@ def _of_column(table: ImageTable, column: int, warns: bool = True) -> str:
 
 
 def _has_fractions(cells: Sequence[str]) -> bool:
-    return any(value % 1 for cell in set(cells) for value in numbers.readings(cell).values())
+    return any(value % 1 for cell in set(cells) for value in readings(cell).values())
 
 
 def _ask(origin: object, held: str, tasks: str) -> str:

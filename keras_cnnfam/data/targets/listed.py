@@ -1,6 +1,5 @@
 """What every reader of targets gives."""
 
-import re
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
@@ -13,8 +12,6 @@ from keras_cnnfam.data.split import Split
 
 Kind = Literal["tags", "numbers", "places"]
 Targets = Kind | Literal["identities"] | None  # of any task; None is classes or boxes
-
-_IDENTIFIER = re.compile(r"(?i:id|idx|index|no\.?|row|unnamed\W*\d+|.*[\W_]id)|.*[a-z]I[dD]|#")
 
 
 class Listed(NamedTuple):
@@ -39,16 +36,6 @@ class Opened(NamedTuple):
 
     names: tuple[str, ...]
     splits: dict[str, Split]
-
-
-def target_columns(table: ImageTable) -> list[int]:
-    """Return the columns that do not only tell rows apart."""
-
-    def is_identifier(column: int) -> bool:
-        name = table.name(column)
-        return bool(_IDENTIFIER.fullmatch(name)) if name else column < len(table.header)
-
-    return [column for column in table.columns if not is_identifier(column)]
 
 
 def unnamed_values(count: int) -> tuple[str, ...]:

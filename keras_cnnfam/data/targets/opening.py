@@ -10,18 +10,12 @@ from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data import sources
 from keras_cnnfam.data.arrays import read_arrays
-from keras_cnnfam.data.folders import list_folders
+from keras_cnnfam.data.folders import list_folders, roles_of, subfolders, unwrapped
 from keras_cnnfam.data.image_table import ImageTable
-from keras_cnnfam.data.listing import entries, files_under
+from keras_cnnfam.data.listing import files_under
+from keras_cnnfam.data.number_cells import as_number, marks_shown
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
-from keras_cnnfam.data.split import (
-    SPLIT_NAMES,
-    IndexedSplit,
-    Source,
-    Split,
-    assemble_source,
-    tested_role,
-)
+from keras_cnnfam.data.split import IndexedSplit, Source, Split, assemble_source, tested_role
 from keras_cnnfam.data.targets import numbers, places, tags
 from keras_cnnfam.data.targets.from_arrays import open_arrays, open_given
 from keras_cnnfam.data.targets.listed import Kind, Listed, Opened, Targets, unnamed_values
@@ -101,11 +95,13 @@ def only(opened: Opened, names: Sequence[str], origin: object, fills: bool = Fal
 
 def photos_by_role(root: Path) -> list[tuple[str, Path]]:
     """List a folder to any depth. It may be made of train, val and test folders."""
-    inside = [entry for entry in entries(root) if entry.is_dir()]
-    roles = [SPLIT_NAMES.get(entry.name.lower(), "") for entry in inside]
-    is_split = "train" in roles and all(roles) and len(roles) > 1
-    folders = zip(roles, inside, strict=True) if is_split else [("train", root)]
-    return [(role, x) for role, each in folders for x in files_under(each) if has_image_suffix(x)]
+    inside = subfolders(root := unwrapped(root))
+    roles = roles_of(inside)
+    is_split = len(inside) == len(roles) > 1 and "train" in roles.values()
+    folders = roles if is_split else {root: "train"}
+    return [
+        (folders[x], file) for x in folders for file in files_under(x) if has_image_suffix(file)
+    ]
 
 
 def _from_folders(root: Path, kind: Kind) -> Listed:
@@ -120,8 +116,8 @@ def _from_folders(root: Path, kind: Kind) -> Listed:
     if kind == "tags":
         return Listed(names, roles, paths, np.equal.outer(labels, names))
     try:
-        marks = numbers.marks_shown(names)
-        values = [[numbers.as_number(label, marks)] for label in labels]
+        marks = marks_shown(names)
+        values = [[as_number(label, marks)] for label in labels]
     except ValueError:
         raise UsageError(
             f"{root} has no numbers. Give a table of paths and numbers, or name each folder by one."

@@ -52,6 +52,7 @@ def read_places(table: ImageTable, names: Sequence[str]) -> Listed:
     columns = table.named(names) or place_columns([*map(table.heading, range(len(table.header)))])
     if not table.header and len(table.columns) == len(NAMES):
         columns = table.columns
+    table.warn_of_unused(columns, names)
     if not columns:
         listed = Listed.of(table, NAMES, np.zeros(0))
         return listed._replace(values=exif_places(listed.paths))
