@@ -1,6 +1,7 @@
 """The figures, losses and cells of the other tasks, against scikit-learn and their definitions."""
 
 import itertools
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from sklearn import linear_model, metrics, neighbors
 from support import SHARED_DATA
 
 from keras_cnnfam.tasks.embedding import losses, scores
-from keras_cnnfam.tasks.embedding.batches import in_groups
+from keras_cnnfam.tasks.embedding.batches import in_groups, turned_by_identity
 from keras_cnnfam.tasks.geolocation.cells import Cells
 from keras_cnnfam.tasks.geolocation.sphere import kilometres, shares_within
 from keras_cnnfam.tasks.multilabel.scores import best_thresholds, score_tags, shares
@@ -111,6 +112,16 @@ def test_every_part_of_a_batch_holds_whole_groups(parts, rng):
     assert sorted(order) == list(range(240))
     for batch, part in itertools.product(order.reshape(-1, 24), range(parts)):
         assert not (np.bincount(labels[batch[part::parts]]) % 4).any()
+
+
+def test_an_identity_is_turned_as_one_and_every_way_in_time(rng):
+    images, seen = np.tile(np.arange(4.0).reshape(2, 2, 1), (8, 1, 1, 1)), Counter()
+    for _ in range(160):
+        labels = np.repeat([0, *rng.integers(1, 500, 3)], 2)
+        turned = turned_by_identity(tf.constant(images), tf.constant(labels)).numpy()
+        np.testing.assert_array_equal(turned[::2], turned[1::2])
+        seen[turned[0].tobytes()] += 1
+    assert len(seen) == 8 and min(seen.values()) > 8
 
 
 def test_distances_agree_with_scikit_learn(rng):

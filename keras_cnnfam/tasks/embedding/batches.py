@@ -1,6 +1,11 @@
-"""An order of images that puts several of an identity in each batch."""
+"""Batches with several images of each identity."""
+
+from typing import Any
 
 import numpy as np
+from keras import ops
+
+_PRIME = 32_749  # whose square int32 holds
 
 
 def in_groups(
@@ -18,3 +23,20 @@ def in_groups(
     whole = len(order) - len(order) % (parts * size)
     order[:whole] = order[:whole].reshape(-1, parts, size).swapaxes(1, 2).ravel()
     return order
+
+
+def turned_by_identity(images: Any, labels: Any) -> Any:
+    """Turn or mirror square images in one of eight ways, alike for all of an identity.
+
+    So each identity stands for eight. The batch's labels are the seed, and a resumed run agrees.
+    """
+    labels = ops.cast(labels, "int32") % _PRIME
+    mixed = (labels + ops.sum(labels)) % _PRIME
+    for offset in (12_345, 6_789):
+        mixed = (mixed * mixed + offset) % _PRIME
+    moves = (lambda x: x[:, ::-1], lambda x: x[:, :, ::-1], lambda x: ops.swapaxes(x, 1, 2))
+    for bit, move in enumerate(moves):
+        images = ops.where(
+            ops.equal(mixed // 2**bit % 2, 1)[:, None, None, None], move(images), images
+        )
+    return images

@@ -8,7 +8,13 @@ from typing import Any, ClassVar
 import keras
 import numpy as np
 
-from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam._support.errors import (
+    UsageError,
+    require_bool,
+    require_choice,
+    require_int,
+    require_number,
+)
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.held_out import HeldOut, open_held_out
 from keras_cnnfam.data.sources import warn_if_divided
@@ -23,7 +29,7 @@ from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks import heads
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.embedding.batches import in_groups
+from keras_cnnfam.tasks.embedding.batches import in_groups, turned_by_identity
 from keras_cnnfam.tasks.embedding.losses import LOSSES
 from keras_cnnfam.tasks.embedding.scores import score_vectors, unit
 from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
@@ -43,6 +49,7 @@ class Embedding(Task):
     score = Score("recall_at_1", is_fraction=True)
     optional_settings = frozenset({"transfer.head_fraction"})
     arguments: ClassVar = {"loss": "softmax", "margin": 0.2, "width": 128, "group": 4, "far": 1e-3}
+    arguments |= {"turns": False}
     evaluator_reads_images = False
     threshold: float | None = None
 
@@ -57,6 +64,7 @@ class Embedding(Task):
         require_int("task_args.width", settings["width"])
         require_int("task_args.group", settings["group"], minimum=2)
         require_number("task_args.far", settings["far"], above=0, below=1)
+        require_bool("task_args.turns", settings["turns"])
         _require_pairs(source.train, recipe.batch_size // recipe.accumulation, settings["group"])
         if source.undivided is not None:
             train, test = _by_identity(source.undivided, TEST_FRACTION)
@@ -79,6 +87,11 @@ class Embedding(Task):
             return None
         random, parts = np.random.RandomState([self.recipe.seed, epoch]), self.recipe.accumulation
         return in_groups(train.labels[train.rows], self._settings["group"], random, parts)
+
+    def prepare_batch(self, batch: Example) -> Example:
+        if not self._settings["turns"]:
+            return batch
+        return batch | {"image": turned_by_identity(batch["image"], batch["label"])}
 
     def head(self, features: keras.KerasTensor) -> Any:
         return _to_unit_length()(heads.pooled_dense(features, self._settings["width"], "embedding"))
