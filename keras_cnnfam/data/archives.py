@@ -9,7 +9,6 @@ import zlib
 from pathlib import Path
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.zoo.fetching import cache_folder
 
 # Photos hardly shrink, and even plain bitmaps of text not this much.
 _MOST_GROWTH, _ANY_GROWTH_BELOW = 200, 2**28
@@ -17,6 +16,8 @@ _MOST_GROWTH, _ANY_GROWTH_BELOW = 200, 2**28
 
 def unpacked(file: Path) -> Path:
     """Return a folder of the file's contents. It is made again when the file has changed."""
+    from keras_cnnfam.zoo.fetching import cache_folder  # which needs Keras
+
     status, key = file.stat(), hashlib.sha256(os.fsencode(file.resolve())).hexdigest()
     home = cache_folder() / "unpacked" / key[:16]
     if not (folder := home / f"{status.st_size}-{status.st_mtime_ns}" / file.stem).exists():

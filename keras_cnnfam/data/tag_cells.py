@@ -27,7 +27,7 @@ def holds_answers(cells: Sequence[str]) -> bool:
 
 
 def split_cells(cells: Sequence[str], at_spaces: bool = True) -> list[list[str]]:
-    """Return each cell's tags. Spaces part them only where no cell has another separator."""
+    """Return each cell's tags. Spaces part them unless the cells use another separator."""
     lists = [_PYTHON_LIST.fullmatch(cell) for cell in cells]
     if all(match or not cell for match, cell in zip(lists, cells, strict=True)):
         inside = (match[1].replace("' '", "','") if match else "" for match in lists)
@@ -35,6 +35,9 @@ def split_cells(cells: Sequence[str], at_spaces: bool = True) -> list[list[str]]
     separator = next((x for x in _SEPARATORS if any(x in cell for cell in cells)), None)
     if separator is None:
         return [cell.split() if at_spaces else [cell] * bool(cell) for cell in cells]
+    unmarked = [cell for cell in cells if not set(cell) & {*_SEPARATORS, "["}]
+    if at_spaces and look_like_tags(unmarked, False):  # so the separator is only a slip
+        return [re.sub(f"[{_SEPARATORS}]", " ", cell).split() for cell in cells]
     parted = [[x for tag in cell.split(separator) if (x := tag.strip())] for cell in cells]
     known = {tag for tags in parted for tag in tags}
 

@@ -29,7 +29,9 @@ class Row(NamedTuple):
 def read_text(file: Path, most_bytes: int = 2**32) -> str:
     require_at_most(file, most_bytes)
     form = "'CSV UTF-8'" if file.suffix.lower() in (".csv", ".tsv") else "UTF-8"
-    text = charset_normalizer.from_path(file, cp_isolation=_ENCODINGS).best()
+    readings = charset_normalizer.from_path(file, cp_isolation=_ENCODINGS)
+    # Bytes are hardly ever valid UTF-8 by chance, however plausible they look as Windows-1252.
+    text = next((each for each in readings if each.encoding == "utf_8"), readings.best())
     if text is None:
         raise UsageError(f"{file} is not text that we can read. Save it as {form}.")
     if not text.encoding.startswith(("utf", "ascii")):

@@ -26,6 +26,9 @@ _BATCH_SIZE = 16
 class HeadFit(ABC):
     """`add` images, `calibrate`, then `solve`."""
 
+    # Whether only a clear shortfall on held-out images is a reason not to learn from them too.
+    is_trusted = False
+
     def __init__(self, model: keras.Model) -> None:
         framed = FramedModel.of(model)
         self.head, self._view = _linear_head(framed.model), framed.view

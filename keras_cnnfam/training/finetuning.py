@@ -43,7 +43,8 @@ from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.task_choice import OURS, implied_task
 
-_IMAGES_MEASURED, _ENLARGEMENT, _LEAST_SIDE = 16, 1.75, 96
+_IMAGES_MEASURED, _ENLARGEMENT = 16, 1.75
+_LEAST_SIDE = 96  # on a last map of 2x2, oneDNN without AVX-512 trains several times more slowly
 
 
 def finetune(

@@ -53,8 +53,9 @@ class TransferStages:
             return None
         reached = merit(kept, score)
         alone = max(merit(row, score) for row in history[: self.head_epochs])
-        least = max(min(alone, reached), reached - standard_error(reached, len(held_out)))
         trained, fit = self._head.get_weights(), self._solve_head()
+        least = reached - standard_error(reached, len(held_out))
+        least = least if fit.is_trusted else max(least, min(alone, reached))
         if score.read(self._validate()) < least - 1e-6:
             self._head.set_weights(trained)
             return None

@@ -71,6 +71,20 @@ def test_a_tag_may_have_spaces_where_something_else_parts_them(folder):
     assert tags_in(file) == [{"hot dog", "Paris, France"}, {"dog"}, {"dog", "hot dog"}]
 
 
+def test_one_comma_does_not_join_the_tags_that_spaces_part(folder):
+    cells = ["cat", "dog", "cow", "cat dog", "cow dog", '"cat, cow"']
+    assert tags_in(table(folder, "tags", cells))[3:] == [
+        {"cat", "dog"},
+        {"cow", "dog"},
+        {"cat", "cow"},
+    ]
+
+
+def test_a_typeset_minus_is_read(folder):
+    file = table(folder, "a,b", [f"\u2212{n}.25,{n}.5" for n in range(8)])
+    assert numbers.read_numbers(ImageTable(file), ()).values[1].tolist() == [-1.25, 1.5]
+
+
 def test_celebas_own_list_is_read(tmp_path):
     write_images(tmp_path / "img_align_celeba", "1.jpg", "2.jpg")
     (file := tmp_path / "list_attr.txt").write_text("2\nBald Young \n1.jpg -1  1\n2.jpg  1  1\n")
@@ -147,6 +161,8 @@ def test_a_doubtful_table_names_its_cause(kind, header, cells, message, folder):
         ("id,a,b", ["5,0,1", "6,1,1"], "multilabel"),
         ("weight", ["1.5", "2.25", "3"], "regression"),
         ("target", ['"1,5"', '"2,25"', "3"], "regression"),
+        ("weight,Remarks", ["1.5,", "2.5,blurred"], "regression"),
+        ("a,b,seen by", ["1,1,", "0,1,me"], "multilabel"),
         ("weight,count", ["1.5,2", "2.5,3"], "regression"),
         ("Latitude,Longitude,city", ["1.5,2,a", "2.5,3,b"], "geolocation"),
         ("age", range(40), None),
@@ -178,7 +194,7 @@ def test_the_task_of_arrays(rng):
 
 
 @pytest.mark.parametrize(
-    "cell", ["-33.865", "33,865 S", "S 33.865°", "33°51'54\"S", "\u221233° 51.9'"]
+    "cell", ["-33.865", "-3.3865E+01", "33,865 S", "S 33.865°", "33°51'54\"S", "\u221233° 51.9'"]
 )
 def test_degrees_as_people_write_them(cell):
     assert places.as_degrees(cell, "NS") == pytest.approx(-33.865)

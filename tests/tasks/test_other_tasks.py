@@ -66,7 +66,7 @@ def test_tags_pass_thresholds_that_are_saved(tmp_path):
 
 
 def test_validation_holds_out_whole_identities():
-    task, metrics = solved("embedding", **{"task_args.loss": "triplet", "task_args.width": 5})
+    task, metrics = solved("embedding", **{"task_args.loss": "softmax", "task_args.width": 5})
     sets = [set(x.labels[x.rows]) for x in (task.data.train, task.data.validation, task.data.test)]
     assert sum(map(len, sets)) == len(set.union(*sets)) == len(PALETTE)
     assert metrics["recall_at_1"] > 0.9 and -1 < cf.Card.of(task.model).threshold < 1

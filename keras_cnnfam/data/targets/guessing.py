@@ -22,6 +22,7 @@ from keras_cnnfam.data.text_files import as_heading
 
 _CLASSES = "classification"
 _CLASS_HEADINGS = [heading for heading in LABEL_HEADINGS if heading != "target"]
+_REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
 _LEAST_REPEATS = 5  # of each fraction, such as 1.5, for it to be a class's name
 _PHOTOS_SAMPLED = 50
 _FEWEST_JUDGED = 20  # rows, to tell that values do not repeat
@@ -88,7 +89,7 @@ def _of_table(table: ImageTable, names: Sequence[str]) -> str:
     chosen = table.named(names)
     if len(lone := chosen or label_columns(table)) == 1:
         return _of_column(table, lone[0])
-    columns = chosen or table.target_columns()
+    columns = chosen or [x for x in table.target_columns() if not _is_remarks(table, x)]
     if places.place_columns([*map(table.heading, columns)]):
         return "geolocation"
     if len(columns) == 1 and (task := _of_column(table, columns[0], warns=False)) != _CLASSES:
@@ -134,6 +135,16 @@ def _of_column(table: ImageTable, column: int, warns: bool = True) -> str:
             stacklevel=2,
         )
     return _CLASSES
+
+
+def _is_remarks(table: ImageTable, column: int) -> bool:
+    """Text that cannot be classes, since it is missing from rows or differs in most."""
+    cells = table.cells(column)
+    if not table.name(column) or column in tags.tag_columns(table):
+        return False
+    is_varied = 2 * len(set(cells)) > len(cells) >= _FEWEST_JUDGED
+    is_text = not (holds_numbers(cells) or holds_answers(cells) or look_like_tags(cells, False))
+    return table.heading(column) in _REMARKS or (is_text and (is_varied or "" in cells))
 
 
 def _has_fractions(cells: Sequence[str]) -> bool:

@@ -20,7 +20,7 @@ NAMES = ("lat", "lon")
 _HEADINGS = (r"(gps)?lat(itude)?(deg)?", r"(gps)?(lon(g|gitude)?|lng)(deg)?")
 _HEMISPHERES = ("NS", "EW")
 _BLANKS = ("", "-", "na", "n/a", "nan", "null", "none")
-_NUMBER = r"\d*[.,]?\d+(?:E-\d+)?"
+_NUMBER = r"\d*[.,]?\d+(?:E[-+]\d+)?"
 _ANGLE = re.compile(
     rf"(?P<before>[-+NSEW]?)\s*(?P<degrees>{_NUMBER})\s*(?:(?:°|º|DEG)\s*"
     rf"(?:(?P<minutes>{_NUMBER})\s*['\u2032\u2019]\s*"

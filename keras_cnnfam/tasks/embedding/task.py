@@ -48,7 +48,7 @@ class Embedding(Task):
     targets = "identities"
     score = Score("recall_at_1", is_fraction=True)
     optional_settings = frozenset({"transfer.head_fraction"})
-    arguments: ClassVar = {"loss": "softmax", "margin": 0.2, "width": 128, "group": 4, "far": 1e-3}
+    arguments: ClassVar = {"loss": "triplet", "margin": 0.2, "width": 128, "group": 4, "far": 1e-3}
     arguments |= {"turns": False}
     evaluator_reads_images = False
     threshold: float | None = None
