@@ -96,8 +96,8 @@ def main(arguments: list[str]) -> None:
         for name, each in answers.items():
             scores.setdefault(name, []).append(np.atleast_1d(score(targets[tested], each)))
     rows = []
-    for name, each in scores.items():
-        means, errors = np.mean(each, 0), np.std(each, 0, ddof=1) / np.sqrt(len(each))
+    for name, folds in scores.items():
+        means, errors = np.mean(folds, 0), np.std(folds, 0, ddof=1) / np.sqrt(len(folds))
         rows.append([name, *map("{:.3g} ± {:.2g}".format, means, errors)])
     headers = ["", *(["Mean AP"] if kind == "tags" else (f"MAE of {name}" for name in names))]
     print(format_table(headers, rows, range(1, len(headers))))

@@ -182,3 +182,19 @@ def test_similar_embeds_only_what_has_changed(tmp_path, monkeypatch, capsys):
     assert embedded() == ["b/7.jpg", "r/0.jpg"]
     model.set_weights([model.get_weights()[0] * [1, 1, 1.01], model.get_weights()[1]])
     assert len(embedded()) == 9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        ("075_stanford_dogs", "classification"),
+        ("025_celeba", "multilabel"),
+        ("planet", "geolocation"),
+    ],
+)
+def test_the_papers_set_ups_run_on_a_stand_in(name, task, tables):
+    small = {"model_args.weights": None, "data.image_size": 96, "batch_size": 16, "steps": 3}
+    recipe = cf.get_recipe(f"mobilenet_{name}", small)
+    metrics = cf.train(recipe, None, data=tables[task], verbose=False)
+    assert np.isfinite(metrics["loss"]) and make_task(task).score.name in metrics
