@@ -16,7 +16,7 @@ FLAGS = (
     flags.text("student", "A name from `cnnfam list`, or a saved model to train a copy of."),
     flags.text("data", "A folder of images, a .npz file or labelled data; by default the run's."),
     flags.text("out", "The run folder; by default runs/distill.", "runs/distill"),
-    flags.text("objective", "scores, attributes or embeddings; by default the teacher's own."),
+    flags.text("objective", "scores (the teacher's own), attributes or embeddings.", "scores"),
     flags.text("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
     flags.number("temperature", "Softens the scores; by default 2.", 2.0),
     flags.number("label_weight", "The share of the loss that true labels have; by default 0.", 0.0),

@@ -29,9 +29,12 @@ class Row(NamedTuple):
 def read_text(file: Path, most_bytes: int = 2**32) -> str:
     require_at_most(file, most_bytes)
     form = "'CSV UTF-8'" if file.suffix.lower() in (".csv", ".tsv") else "UTF-8"
-    readings = charset_normalizer.from_path(file, cp_isolation=_ENCODINGS)
-    # Bytes are hardly ever valid UTF-8 by chance, however plausible they look as Windows-1252.
-    text = next((each for each in readings if each.encoding == "utf_8"), readings.best())
+    text = charset_normalizer.from_path(file, cp_isolation=_ENCODINGS).best()
+    if text is not None and text.encoding == "cp1252":
+        # Bytes are hardly ever valid UTF-8 by chance, however odd their symbols look.
+        text = (
+            charset_normalizer.from_path(file, threshold=9, cp_isolation=["utf_8"]).best() or text
+        )
     if text is None:
         raise UsageError(f"{file} is not text that we can read. Save it as {form}.")
     if not text.encoding.startswith(("utf", "ascii")):

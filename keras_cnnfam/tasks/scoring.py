@@ -42,7 +42,7 @@ class Score:
         return describe_score(self.name)
 
     def read(self, figures: Figures) -> float:
-        if figures.get(self.name) is None:
+        if isinstance(figures.get(self.name), dict | None):
             raise UsageError(describe_unknown("score", self.name, figures.keys() - {self.name}))
         return figures[self.name]
 

@@ -45,7 +45,7 @@ def test_every_pipeline_gives_its_size_from_any_image(name, shape):
     assert results.shape == (8, 24, 24, shape[-1])
     assert np.isfinite(results).all()
     if min(shape[:2]) > 1:  # of a single row, a large area crop can only take the central pixel
-        assert (np.ptp(results, axis=0).max() > 1) == (name not in ("none", "lenet"))
+        assert (np.ptp(results, axis=0).max() > 1) == (name not in ("none", "lenet", "whole"))
 
 
 def test_pad_crop_shows_the_model_the_centred_image_padded_with_zeros(rng):

@@ -131,8 +131,6 @@ def test_an_embedding_student_is_served_as_vectors(colours, tmp_path, capsys, mo
         assert "it gives embedding" in capsys.readouterr().err
     (row,) = cf.predict(cf.load(out), photo)
     np.testing.assert_allclose(row["embedding"], found["outputs"][0], atol=1e-4)
-    with pytest.raises(cf.UsageError, match="Use the objective 'embeddings'"):
-        cf.distill(out, "resnet8", colours, tmp_path / "again", objective="scores")
 
 
 @pytest.mark.slow

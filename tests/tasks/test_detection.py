@@ -41,7 +41,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module", params=["ssd", pytest.param("faster_rcnn", marks=pytest.mark.slow)])
 def run(request, data, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / request.param
-    cf.train(tiny_recipe(data, request.param, epochs=20), out, precision="float32", verbose=False)
+    cf.train(tiny_recipe(data, request.param, epochs=30), out, precision="float32", verbose=False)
     return out
 
 

@@ -64,7 +64,7 @@ def distill(
     data: DataLike,
     out: PathLike,
     *,
-    objective: str | None = None,
+    objective: str = "scores",
     temperature: float = 2.0,
     label_weight: float = 0.0,
     recipe: RecipeLike | None = None,
@@ -84,7 +84,7 @@ def distill(
         data: Images, with labels or without: a folder, a `.npz` file, or what `data.load` takes.
         out: The run folder.
         objective: "scores" of classes; yes-or-no "attributes"; or "embeddings", which for a
-            classifier are its last features. By default the outputs of the teacher's own task.
+            classifier are its last features. For a teacher of another task, "scores" are its own.
         temperature: For "scores": what both networks' logits are divided by.
         label_weight: The share of the loss that the labels have.
         recipe: One to train by, in place of 30 epochs of AdamW at the student's own size.
@@ -95,7 +95,7 @@ def distill(
             heads the student, which learns the teacher's outputs by squared distance.
         **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
-    require_choice("objective", objective, (None, *_TASK_OF))
+    require_choice("objective", objective, _TASK_OF)
     require_number("temperature", temperature, above=0)
     require_number("label_weight", label_weight, at_least=0, at_most=1)
     RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
@@ -105,7 +105,7 @@ def distill(
     settled = _students_recipe(student, origin, recipe, overrides or {})
     teacher, own = open_model(teacher), None if isinstance(student, str) else student
     known = None if task else getattr(Card.of(teacher), "task", None)
-    objective = objective or _OBJECTIVE_OF.get(known or "", "scores")
+    objective = _OBJECTIVE_OF.get(known or "", objective) if objective == "scores" else objective
     if detections_layer(teacher):
         raise UsageError(
             f"{teacher.name} is a detector, which cannot be distilled. `predict --csv` labels "
