@@ -153,7 +153,7 @@ def _as_labels(array: np.ndarray, where: str) -> np.ndarray:
     is_text = array.dtype.kind in "US"
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    elif array.ndim == 2 and not is_text and _is_one_hot(array):
+    elif array.ndim == 2 and not is_text and is_one_hot(array):
         array = array.argmax(axis=1)
     if array.ndim != 1:
         raise UsageError(
@@ -166,7 +166,7 @@ def _as_labels(array: np.ndarray, where: str) -> np.ndarray:
     return array.astype(np.int64)
 
 
-def _is_one_hot(array: np.ndarray) -> bool:
+def is_one_hot(array: np.ndarray) -> bool:
     return bool(np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all())
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data import sources
-from keras_cnnfam.data.arrays import find_keys, read_arrays
+from keras_cnnfam.data.arrays import find_keys, is_one_hot, read_arrays
+from keras_cnnfam.data.folders import subfolders
 from keras_cnnfam.data.image_table import ImageTable
 from keras_cnnfam.data.label_table import LABEL_HEADINGS, label_columns, one_hot_classes
-from keras_cnnfam.data.listing import entries
 from keras_cnnfam.data.number_cells import holds_numbers, readings
 from keras_cnnfam.data.split import IndexedSplit, Source
 from keras_cnnfam.data.tag_cells import TAG_HEADINGS, holds_answers, look_like_tags
@@ -63,8 +63,7 @@ def _of_arrays(arrays: Mapping[str, np.ndarray], origin: object) -> str:
     if labels is None or labels.dtype.kind not in "buif" or labels.ndim not in (1, 2):
         return _CLASSES
     values = labels.reshape(len(labels), -1) if labels.size else labels[:, None]
-    is_one_hot = np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
-    if is_one_hot or (values.shape[1] == 1 and (values % 1 == 0).all()):
+    if is_one_hot(values) or (values.shape[1] == 1 and (values % 1 == 0).all()):
         return _CLASSES
     return _of_values(values) or _ask(origin, "several whole numbers an image", "regression")
 
@@ -76,7 +75,7 @@ def _of_values(values: np.ndarray) -> str | None:
 
 
 def _of_folder(root: Path) -> str:
-    if sum(entry.is_dir() for entry in entries(root)) > 1:
+    if len(subfolders(root)) > 1:
         return _CLASSES
     photos = [path for _, path in photos_by_role(root)]
     sampled = photos[:: max(1, len(photos) // _PHOTOS_SAMPLED)]
