@@ -87,6 +87,8 @@ def finetune_run(stored, out):
     # The weights' path is part of the recipe, so it must not depend on the checkout's place.
     with contextlib.chdir(stored):
         options = {"model": MODEL, "weights": "teacher.keras", "overrides": TINY | {"keep": "last"}}
+        if not (out / "recipe.json").exists():  # a run that has begun needs no telling
+            options["overrides"] |= {"transfer.head_fraction": 0.1}
         return cf.finetune(stored / "data.npz", out, **options, **QUIET)
 
 

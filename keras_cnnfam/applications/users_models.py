@@ -72,7 +72,12 @@ def _with_top_as_wanted(model: keras.Model, has_top: bool, classes: int) -> kera
         logits = pooled_head(model.outputs[0], classes, 0.0, parts)
         scores = parts.make(keras.layers.Activation, "predictions", "softmax")(logits)
         return keras.Model(model.inputs[0], scores, name=model.name)
-    if is_backbone or has_top:
+    return model if has_top else without_top(model)
+
+
+def without_top(model: keras.Model) -> keras.Model:
+    """Return the model up to its last feature map."""
+    if len(model.outputs[0].shape) == 4:
         return model
     traced = trace(model, is_deep=True)
     maps = [step.output for step in traced.steps if len(getattr(step.output, "shape", ())) == 4]

@@ -25,9 +25,11 @@ def _any(figures: dict[str, Any]) -> list[str]:
 
 
 def _classes(figures: dict[str, Any]) -> list[str]:
+    area = figures.get("roc_auc")
+    second = f"top-5 {figures['top5']:.2%}" if area is None else f"area under ROC {area:.3f}"
     return [
         _table(figures["classes"], "class", "images", _SHARES, "f1"),
-        f"Top-1 {figures['top1']:.2%}, top-5 {figures['top5']:.2%}, "
+        f"Top-1 {figures['top1']:.2%}, {second}, "
         f"calibration error {figures['calibration_error']:.2%}",
     ]
 

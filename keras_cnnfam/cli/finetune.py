@@ -21,11 +21,16 @@ FLAGS = (
     flags.text(
         "model", "A name from `cnnfam list`, ssd or faster_rcnn; by default resnet18.", "resnet18"
     ),
-    flags.text("weights", "A tag, file or folder, or none; by default its best.", "imagenet"),
-    flags.whole("epochs", "By default 7, or 30 from scratch; a detector's suit the data."),
-    flags.whole("image_size", "A classifier's side, or a detector's longer one."),
+    flags.text("weights", "A tag, file, earlier run or none; by default its best.", "imagenet"),
+    flags.whole("epochs", "Run just so many; by default they end when they no longer help."),
+    flags.number("minutes", "Run as many epochs as fit in this time."),
+    flags.switch("head_only", "Leave the network frozen, for a model in seconds.", False),
+    flags.whole("folds", "Then repeat the run on so many folds, for a mean and its spread."),
+    flags.whole("image_size", "A square input's side, or a detector's longer one."),
+    flags.text("framing", "How an image is made to fit the input: crop, squash or pad."),
     flags.whole("seed", "Seeds the order and the augmentation.", 0),
     flags.switch("class_weights", "Make every class count alike.", False),
+    flags.switch("balanced", "Draw every class equally often.", False),
     *flags.TRAINING,
 )
 
@@ -41,6 +46,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         values.out,
         overrides=overrides,
         **flags.picked(values, "model weights epochs image_size class_weights skip_unreadable"),
-        **flags.picked(values, "seed task columns"),
+        **flags.picked(values, "seed task columns minutes head_only folds framing balanced"),
         **flags.devices(values),
     )

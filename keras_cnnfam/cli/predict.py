@@ -24,6 +24,7 @@ from keras_cnnfam.cli.terminal import printable
 
 _MOST_NUMBERS = 6
 _BOX_COLUMNS = ("label", "score", "xmin", "ymin", "xmax", "ymax")
+_OF_NOVELTY = ("novelty", "unfamiliar")
 _PLACED = {"path", "lat", "lon", "score"}
 _OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","[^\n]*","error"\r\n')
 
@@ -59,16 +60,22 @@ def run(arguments: list[str], values: flags.Values) -> None:
     for row in cf.predict(model, list(drawings) or images, progress=True, **options):
         if drawings and "error" not in row:
             _draw(row, drawings[Path(row["path"])])
+        own, novelty = _apart(row)
         if table:
-            rows += _box_cells(row) if "boxes" in row else [_cells(row)]
+            rows += _box_cells(row) if "boxes" in row else [_cells(own) | novelty]
         if values.json or not table or "error" in row:
             with tqdm.external_write_mode():
-                print(json.dumps(row) if values.json else _describe(row), flush=True)
+                flag = " (unlike the training photos)" * novelty.get("unfamiliar", False)
+                print(json.dumps(row) if values.json else _describe(own) + flag, flush=True)
         failures, total = failures + ("error" in row), total + 1
     if failures == total:
         raise UsageError("None of the images could be read.")
     if table:
-        header = [*dict.fromkeys(key for row in rows for key in row if key != "error"), "error"]
+        header = sorted(
+            dict.fromkeys(key for row in rows for key in row if key != "error"),
+            key=_OF_NOVELTY.__contains__,
+        )
+        header.append("error")
         with replacing(table) as draft:
             write_csv(draft, header, (map(row.get, header) for row in rows))
     notes = [f"Wrote {len(rows):,} rows to {table}."] * bool(table)
@@ -106,6 +113,12 @@ def _box_cells(row: dict[str, Any]) -> list[dict[str, Any]]:
     found = zip(row["labels"], np.round(row["scores"], 6).tolist(), row["boxes"], strict=True)
     values = [(label, score, *box) for label, score, box in found] or [(None,) * len(_BOX_COLUMNS)]
     return [{"path": row["path"], **dict(zip(_BOX_COLUMNS, each, strict=True))} for each in values]
+
+
+def _apart(row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the task's own answers, and what tells whether the image is unfamiliar."""
+    own = {key: value for key, value in row.items() if key not in _OF_NOVELTY}
+    return own, {key: row[key] for key in _OF_NOVELTY if key in row}
 
 
 def _cells(row: dict[str, Any]) -> dict[str, Any]:

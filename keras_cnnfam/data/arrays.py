@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, local_copy
-from keras_cnnfam.data.split import SPLIT_NAMES, IndexedSplit, Source, Split, assemble_source
+from keras_cnnfam.data.split import SPLIT_NAMES, WHITE, IndexedSplit, Source, Split, assemble_source
 
 _CONTENTS = {
     **dict.fromkeys(("x", "image", "images", "data"), "images"),
@@ -19,6 +19,7 @@ _CONTENTS = {
 }
 _EXPECTED = "x_train and y_train, and optionally x_test, y_test, x_val, y_val and class_names"
 _MOST_UNNAMED_CLASSES = 100_000
+_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 
 class Pixels:
@@ -42,9 +43,20 @@ class ArraySplit(IndexedSplit):
     pixels: Pixels
 
     def _image(self, row: Any, choose: Any) -> Any:
-        from keras_cnnfam.data.windows import cut  # which needs TensorFlow
+        import tensorflow as tf
 
-        return cut(self.pixels.gather(row), choose)
+        from keras_cnnfam.data.windows import cut
+
+        pixels = cut(self.pixels.gather(row), choose)
+        return pixels if self.white == WHITE else tf.cast(pixels, tf.float32) * WHITE / self.white
+
+    def in_range(self) -> np.ndarray:
+        """Return the whole store in 0..255."""
+        stored = self.pixels.array
+        return stored if self.white == WHITE else stored * np.float32(WHITE / self.white)
+
+    def some_sides(self, count: int) -> list[tuple[int, int]]:
+        return [self.pixels.array.shape[1:3]]
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(np.ascontiguousarray(self.pixels.array).data)
@@ -81,6 +93,7 @@ def labelled_arrays(
             classes=len(class_names),
             channels=channels,
             pixels=Pixels(images[role]),
+            white=white_of(images[role]),
             labels=_to_indices(labels[role], class_names, f"{y} in {path}"),
             rows=np.arange(len(labels[role])),
         )
@@ -138,12 +151,20 @@ def as_images(array: np.ndarray, where: str) -> np.ndarray:
     if array.dtype == np.uint8:
         return array
     low, high = array.min(), array.max()
-    if not (low >= 0 and 1 < high <= 255):
+    if array.dtype.kind in "ui" and low >= 0 and WHITE < high <= _WHITES[-1]:
+        return array.astype(np.float32)
+    if not (low >= 0 and 1 < high <= WHITE):
         raise UsageError(
-            f"{where} runs from {low:g} to {high:g}. Save raw pixels in 0..255: the model "
-            "normalises them itself."
+            f"{where} runs from {low:g} to {high:g}. Save raw pixels, in 0..255 or as whole "
+            "numbers of up to 16 bits: the model normalises them itself."
         )
     return array.astype(np.float32 if array.dtype.kind == "f" else np.uint8)
+
+
+def white_of(images: np.ndarray) -> int:
+    """Return the largest value of the fewest bits, of 8 to 16, that hold these pixels."""
+    brightest = WHITE if images.dtype == np.uint8 else images.max()
+    return next(white for white in _WHITES if white >= brightest)
 
 
 def _as_labels(array: np.ndarray, where: str) -> np.ndarray:

@@ -12,6 +12,8 @@ from keras_cnnfam.formats.card import View
 # An op's name in `data.ops`, then its arguments.
 Step = tuple[Any, ...]
 
+FRAMINGS = ("crop", "squash", "pad")
+
 
 class Augmentation(NamedTuple):
     """The training steps for a test view, that view's fields after its size, and its kind."""
@@ -32,12 +34,27 @@ def _centre(view: View) -> list[Step]:
     return [("center_crop", view)]
 
 
-def _area(least: float, *then: Step) -> Callable[[View], list[Step]]:
-    return lambda view: [("area_crop", view.size, least, view.interpolation), *then]
+def _area(least: float, *then: Step, squashes: bool = True) -> Callable[[View], list[Step]]:
+    """`squashes` says whether the crops are squashed too, where the test view is."""
+
+    def steps(view: View) -> list[Step]:
+        shape = view.width, squashes and not view.keep_aspect
+        cut = ("area_crop", view.size, least, view.interpolation, *shape)
+        return [*[("pad_to_shape", view)] * view.pads, cut, *then]
+
+    return steps
 
 
 def _crop(first: Callable[[View], Step], *then: Step) -> Callable[[View], list[Step]]:
-    return lambda view: [first(view), ("random_crop", view.size), *then]
+    def steps(view: View) -> list[Step]:
+        if view.width or view.pads:
+            raise UsageError(
+                "This augmentation cuts squares. For an oblong or padded image, set "
+                "data.augmentation to photos, warps, pad_crop or none."
+            )
+        return [first(view), ("random_crop", view.size), *then]
+
+    return steps
 
 
 def _scales(largest: int) -> Callable[[View], Step]:
@@ -60,14 +77,16 @@ AUGMENTATIONS = {
     "scale_jitter": Augmentation(_crop(_scales(480), _FLIP, _PCA), 224 / 256),
     "fb": Augmentation(_area(0.08, _JITTER, _PCA, _FLIP), 224 / 256, interpolation="bicubic"),
     "squeezenet": Augmentation(_crop(lambda view: ("squash", view.resize)), 227 / 256, False),
-    "mobilenet": Augmentation(_area(0.25, _FLIP, _SLIM_COLOURS), 0.875, False),
+    "mobilenet": Augmentation(_area(0.25, _FLIP, _SLIM_COLOURS, squashes=False), 0.875, False),
     "lenet": Augmentation(_centre, 32 / 28),
     "alexnet": Augmentation(
         _crop(lambda view: ("center_crop", View(view.resize)), _FLIP, _PCA), 227 / 256
     ),
     "vgg": Augmentation(_crop(_scales(512), _FLIP, _PCA), 224 / 256),
     "googlenet": Augmentation(_area(0.08, _FLIP, _JITTER), 224 / 256),
-    "inception": Augmentation(_area(0.05, _FLIP, _SLIM_COLOURS, ("hue_contrast",)), 0.875, False),
+    "inception": Augmentation(
+        _area(0.05, _FLIP, _SLIM_COLOURS, ("hue_contrast",), squashes=False), 0.875, False
+    ),
     "senet": Augmentation(_area(0.08, _FLIP, ("rotate",), ("pixel_jitter",)), 224 / 256),
     "photos": Augmentation(_area(0.4, _FLIP)),
     "close_ups": Augmentation(_area(0.12, _FLIP)),
@@ -107,10 +126,23 @@ def register_augmentation(name: str, ops: Iterable[Any], after: str = "none") ->
     )
 
 
-def view_for(name: str, size: int) -> View:
-    """How to frame test images for a model trained with the named augmentation."""
+def view_for(name: str, size: int, width: int | None = None, framing: str | None = None) -> View:
+    """How to frame test images for a model trained with the named augmentation.
+
+    Args:
+        name: As for `augmentation`.
+        size: The images' side or, with `width`, their height.
+        width: For oblong images.
+        framing: "crop", "squash" or "pad", in place of the augmentation's own.
+    """
     require_choice("augmentation", name, AUGMENTATIONS)
-    return View(size, *AUGMENTATIONS[name][1:4])
+    require_choice("framing", framing, (None, *FRAMINGS))
+    own, width = View(size, *AUGMENTATIONS[name][1:4]), (width or None) if width != size else None
+    if framing is None and width is None:
+        return own
+    keeps_aspect = own.keep_aspect if framing is None else framing != "squash"
+    fraction = own.crop_fraction if framing == "crop" and width is None else 1.0
+    return View(size, fraction, keeps_aspect, own.interpolation, width, pads=framing == "pad")
 
 
 def steps_of(name: str, size: int | View, padding: int = 4, mean: ArrayLike = 0.0) -> list[Step]:
@@ -122,7 +154,8 @@ def steps_of(name: str, size: int | View, padding: int = 4, mean: ArrayLike = 0.
         return steps
     # The zeros go around the centred image, as in the papers.
     at, centre = steps.index(bare), ("shift", -np.asarray(mean))
-    return [*steps[:at], centre, (*bare, padding), _FLIP, ("shift", mean), *steps[at + 2 :]]
+    cut = (*bare, padding, view.width) if view.width else (*bare, padding)
+    return [*steps[:at], centre, cut, _FLIP, ("shift", mean), *steps[at + 2 :]]
 
 
 def make_ops(steps: Iterable[Step], library: Any) -> list[Any]:
@@ -142,7 +175,8 @@ def augmentation(
             "crops", "whole", "whole_flip" and "warps".
             For boxes: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
             (SSD-MobileNet's), or ours: "boxes_zoom" and "boxes_overhead".
-        size: Side of the images that come out or, for boxes, the detector's `View`.
+        size: Side of the images that come out, or a `View` from `view_for`. For boxes, the
+            detector's `View`.
         padding: For "pad_crop": pixels added to each side.
         mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The
             model then sees what the papers' do: the centred image, padded with zeros.

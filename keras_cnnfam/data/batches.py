@@ -10,6 +10,7 @@ from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data.mixing import draw_mix, mix
 from keras_cnnfam.data.ops import ExampleOp, Op
 from keras_cnnfam.data.split import Example, Split, steps_per_epoch
+from keras_cnnfam.data.views import FILL
 from keras_cnnfam.data.windows import WindowOp
 
 # An epoch has one stream of random numbers for each op, then these.
@@ -17,7 +18,6 @@ _MIX_STREAM, _SHUFFLE_STREAM, _STREAMS = 1022, 1023, 1024
 _EPOCHS = 2**20
 # Fixed, since TensorFlow's own tuning takes more memory the longer an epoch lasts.
 BATCHES_AHEAD = 2
-FILL = 115.0  # the grey around an image, which is near the mean that every model subtracts
 
 Shard = tuple[int, int]  # a worker's index, and the number of workers
 WHOLE = (0, 1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.arrays import ArraySplit, Pixels, as_images
+from keras_cnnfam.data.arrays import ArraySplit, Pixels, as_images, white_of
 from keras_cnnfam.data.listing import Labelled
 from keras_cnnfam.data.split import IndexedSplit, Source, Split, assemble_source
 
@@ -60,5 +60,10 @@ def without_classes(images: Any, origin: object, skip_unreadable: bool = False) 
     pixels = as_images(np.asarray(images), str(origin))
     rows, channels = np.arange(len(pixels)), pixels.shape[-1]
     return ArraySplit(
-        pixels=Pixels(pixels), rows=rows, labels=0 * rows, classes=1, channels=channels
+        pixels=Pixels(pixels),
+        rows=rows,
+        labels=0 * rows,
+        classes=1,
+        channels=channels,
+        white=white_of(pixels),
     )

@@ -15,6 +15,7 @@ FULL_SIZE = 2**16
 
 _UPRIGHT = 1
 _COLOUR_MARGIN = 4  # columns: a JPEG's colour is interpolated from its neighbours
+_HUGE_PIXELS = 2**24
 _JPEG_RATIOS = (1, 2, 4, 8)
 _MOST_JPEG_PIXELS = 2**27 - 1  # TensorFlow refuses to produce more
 
@@ -33,7 +34,7 @@ def decode_file(
     def whole() -> tf.Tensor:
         image = tf.cond(
             orientation == BY_PILLOW,
-            lambda: tf.numpy_function(decode_with_pillow, [path], tf.uint8, stateful=False),
+            lambda: shrunk_if_huge(_by_pillow(path), least_side),
             lambda: decode_bytes(contents, orientation, least_side),
         )
         return tf.ensure_shape(image, (None, None, 3))
@@ -65,6 +66,7 @@ def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -
 
     def decode(channels: int) -> tf.Tensor:
         image = tf.io.decode_image(contents, channels, expand_animations=False)
+        image = shrunk_if_huge(tf.ensure_shape(image, (None, None, None)), least_side)
         return image if channels == 3 else _on_white(image)
 
     def decode_png() -> tf.Tensor:
@@ -81,6 +83,23 @@ def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -
         default=partial(decode, 0),  # WebP gives only the channels that it has
     )
     return tf.ensure_shape(headers.turn_upright(image, orientation), (None, None, 3))
+
+
+def shrunk_if_huge(image: tf.Tensor, least_side: int) -> tf.Tensor:
+    """Average a very large image down while it is bytes, since floats take four times the room."""
+    sides = tf.shape(image, tf.int64)[:2]
+    ratio = tf.reduce_min(sides) // least_side
+
+    def shrunk() -> tf.Tensor:
+        means = tf.image.resize(image, tf.cast(sides // ratio, tf.int32), "area")
+        return tf.cast(tf.round(means), tf.uint8)
+
+    return tf.cond((ratio > 1) & (tf.reduce_prod(sides) > _HUGE_PIXELS), shrunk, lambda: image)
+
+
+def _by_pillow(path: tf.Tensor) -> tf.Tensor:
+    image = tf.numpy_function(decode_with_pillow, [path], tf.uint8, stateful=False)
+    return tf.ensure_shape(image, (None, None, 3))
 
 
 def _decode_jpeg(

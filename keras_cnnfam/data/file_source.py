@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.file_split import FileSplit, LabelledFile
+from keras_cnnfam.data.groups import with_groups
 from keras_cnnfam.data.inspection import Unreadable, inspect_file, read_each
 from keras_cnnfam.data.listing import Listing, count_and_list
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
@@ -36,9 +37,8 @@ def load_files(
     if lost := sorted({name for _, name in listing["train"]} - counts.keys()):
         warnings.warn(f"No images, so left out: {count_and_list(lost, 'class(es)')}.", stacklevel=2)
     class_names = sorted(counts)
-    splits: dict[str, Split] = {
-        role: FileSplit.of(members, class_names) for role, members in examples.items() if members
-    }
+    found = {role: FileSplit.of(each, class_names) for role, each in examples.items() if each}
+    splits: dict[str, Split] = {**with_groups(found, origin)}
     if "train" not in splits:
         raise UsageError(f"Every training image of {origin} is also in its other sets.")
     source = assemble_source(class_names, splits, origin)

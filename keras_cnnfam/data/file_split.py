@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from keras_cnnfam.data.decoding import FULL_SIZE, decode_file, decoded_side
 from keras_cnnfam.data.inspection import ImageFile, digest_of, stamp_of
+from keras_cnnfam.data.pillow_decoding import upright_sides
 from keras_cnnfam.data.split import IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
 
@@ -54,6 +55,10 @@ class FileSplit(IndexedSplit):
 
     def describe(self, position: int) -> str:
         return str(Path(os.fsdecode(self.paths[self.rows[position]].numpy())))
+
+    def some_sides(self, count: int) -> list[tuple[int, int]]:
+        paths = map(self.describe, range(0, len(self), max(1, len(self) // count)))
+        return [upright_sides(Path(path)) for path in paths]
 
     def files(self) -> Iterator[tuple[ImageFile, int]]:
         """Yield each file as it was when it was checked, with its label."""

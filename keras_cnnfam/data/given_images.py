@@ -15,6 +15,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.inspection import Transform, Unreadable, image_reader
 from keras_cnnfam.data.listing import files_under
 from keras_cnnfam.data.pillow_decoding import may_be_image, pixels_of
+from keras_cnnfam.data.split import WHITE
 
 _MOST_CHANNELS = 4
 
@@ -57,9 +58,12 @@ def _split_array(array: np.ndarray, channels: int) -> list[np.ndarray]:
 
 
 def any_image_reader(
-    transform: Transform, least_side: int, reads_files: bool
+    transform: Transform, least_side: int, reads_files: bool, white: int | None = None
 ) -> Callable[[Any], tf.Tensor]:
-    """Return a function from one of `list_images` to `transform` of it, or `Unreadable`."""
+    """Return a function from one of `list_images` to `transform` of it, or `Unreadable`.
+
+    An array of more than 8 bits is scaled so that `white` becomes 255.
+    """
     read_file: Any = image_reader(transform, least_side) if reads_files else None
 
     def read(image: Any) -> tf.Tensor:
@@ -73,6 +77,8 @@ def any_image_reader(
             pixels = pixels_of(image) if isinstance(image, Image.Image) else image
         except (OSError, ValueError) as error:
             raise Unreadable(str(error)) from error
+        if white and (pixels.dtype in (np.uint16, np.int16) or pixels.max() > WHITE):
+            pixels = pixels * (WHITE / white)
         with tf.device("CPU"):
             return transform(tf.constant(pixels.astype(np.float32)))
 

@@ -1,5 +1,6 @@
 """The images that a trained model is tested on."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.annotations.finding import list_annotated
+from keras_cnnfam.data.groups import with_groups
 from keras_cnnfam.data.sources import annotated_path, open_source
 from keras_cnnfam.data.split import (
     TEST_FRACTION,
@@ -72,7 +74,7 @@ def open_held_out(
             return splits[role], names
         examples = check_files({role: listed}, origin, skip_unreadable)[role]
         names = sorted({name for _, name in examples})
-        return FileSplit.of(examples, names), names
+        return with_groups({role: FileSplit.of(examples, names)}, origin)[role], names
 
     if isinstance(opened, Source):
         role = "test" if opened.undivided is None else "train"
@@ -108,6 +110,10 @@ def kept_from_training(
 
 
 def _divisions(split: Split) -> Iterator[tuple[Split, Split]]:
+    if isinstance(split, IndexedSplit) and split.groups is not None:
+        with contextlib.suppress(UsageError):  # of too few groups
+            yield split.divide(TEST_FRACTION)
+        split = replace(split, groups=None)
     if split.class_counts().max() > 1:
         yield split.divide(TEST_FRACTION)
     if isinstance(split, IndexedSplit) and (by_class := split.divide_by_class(TEST_FRACTION)):

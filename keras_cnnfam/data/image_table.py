@@ -11,18 +11,19 @@ from keras_cnnfam.data.number_cells import holds_numbers, readings
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.split import SPLIT_NAMES
 from keras_cnnfam.data.table_paths import find_paths
-from keras_cnnfam.data.tag_cells import as_answer
+from keras_cnnfam.data.tag_cells import as_answer, holds_answers
 from keras_cnnfam.data.text_files import Row, as_heading, parse_rows, read_text
 
 SPLIT_HEADINGS = ("split", "set", "subset")
 
 _ROLES = SPLIT_NAMES | {"publictest": "validation", "privatetest": "test"}
 _PATH_HEADING = re.compile(r"(image|img|photo|picture|file)?s?(path|name|id|file|filename)?s?")
+_GROUP_HEADING = re.compile(r"(group|patient|video)(id)?")
 _IDENTIFIER = re.compile(r"(?i:id|idx|index|no\.?|row|unnamed\W*\d+|.*[\W_]id)|.*[a-z]I[dD]|#")
 
 
 class ImageTable:
-    """`rows` are those of images, and `columns` the filled ones besides the path and the split."""
+    """`rows` are of images, and `columns` the filled ones besides path, split and group."""
 
     def __init__(self, file: Path) -> None:
         self.file, text = file, read_text(file)
@@ -37,6 +38,10 @@ class ImageTable:
         others = sorted(filled - {self.path_column})
         self._split_column = next(filter(self._is_split, others), None)
         self.columns = [column for column in others if column != self._split_column]
+        grouping = list(filter(self._is_group, self.columns))
+        has_others = any(x not in grouping for x in self.target_columns())
+        self.group_column = grouping[0] if grouping and has_others else None
+        self.columns = [column for column in self.columns if column != self.group_column]
 
     def name(self, column: int) -> str:
         return normal_name(self.header[column]) if column < len(self.header) else ""
@@ -142,6 +147,11 @@ class ImageTable:
                 break
             first -= 1
         return first
+
+    def _is_group(self, column: int) -> bool:
+        """A column of yes and no under such a heading is a tag."""
+        is_headed = _GROUP_HEADING.fullmatch(self.heading(column))
+        return bool(is_headed) and not holds_answers(self.cells(column))
 
     def _is_split(self, column: int) -> bool:
         """A slip in one cell must not turn test rows into training rows."""

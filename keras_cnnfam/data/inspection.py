@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import tensorflow as tf
 
 from keras_cnnfam.data import headers
-from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes
+from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, shrunk_if_huge
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow, open_image
 
 Result = TypeVar("Result")
@@ -87,7 +87,10 @@ class _Reader:
                 tf.function(function, autograph=False).get_concrete_function(spec)
                 for function, spec in (
                     (from_bytes, tf.TensorSpec((), tf.string)),
-                    (lambda image: transform(image), tf.TensorSpec((None, None, 3), tf.uint8)),
+                    (
+                        lambda x: transform(shrunk_if_huge(x, least_side)),
+                        tf.TensorSpec((None, None, 3), tf.uint8),
+                    ),
                 )
             )
 

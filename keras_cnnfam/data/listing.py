@@ -51,5 +51,7 @@ def count_and_list(items: list[str], noun: str = "file(s)") -> str:
 
 
 def _is_run_folder(folder: Path) -> bool:
-    is_run = (folder / "recipe.json").is_file() and (folder / "checkpoints").is_dir()
+    is_run = (folder / "recipe.json").is_file() and any(
+        (folder / name).exists() for name in ("checkpoints", "metrics.json", "images.json")
+    )
     return is_run or (folder / "cnnfam-experiment.json").is_file()

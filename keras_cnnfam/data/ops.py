@@ -5,20 +5,21 @@ only randomness is its seed: two integers, as TensorFlow's stateless random func
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from keras_cnnfam.data import views
+from keras_cnnfam.data.rand_augment import rand_augment
+from keras_cnnfam.data.warping import about_centre
 from keras_cnnfam.data.windows import WindowOp, resize_window
 from keras_cnnfam.formats.card import View
 
 __all__ = ["area_crop", "center_crop", "pad_crop", "random_crop", "scale_jitter", "squash"]
 __all__ += ["brightness_saturation", "color_jitter", "hue_contrast", "pca_color", "pixel_jitter"]
-__all__ += ["cutout", "flip", "rotate", "shift", "warp"]
+__all__ += ["cutout", "flip", "rand_augment", "rotate", "shift", "warp"]
 
 Op = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -67,19 +68,20 @@ def flip() -> Op:
     return op
 
 
-def random_crop(size: int) -> Op:
-    """Cut a square from anywhere."""
+def random_crop(size: int, width: int | None = None) -> Op:
+    """Cut a square from anywhere, or with `width` an oblong."""
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        return views.crop(image, _integers_below(tf.shape(image)[:2] - size + 1, seed), size)
+        room = tf.shape(image)[:2] - (size, width or size) + 1
+        return views.crop(image, _integers_below(room, seed), size, width)
 
     return op
 
 
-def pad_crop(size: int, padding: int = 4) -> Op:
-    """Pad every side with zeros, and cut a square from anywhere."""
+def pad_crop(size: int, padding: int = 4, width: int | None = None) -> Op:
+    """Pad every side with zeros, and cut a square from anywhere, or with `width` an oblong."""
     border = [[padding, padding], [padding, padding], [0, 0]]
-    return lambda image, seed: random_crop(size)(tf.pad(image, border), seed)
+    return lambda image, seed: random_crop(size, width)(tf.pad(image, border), seed)
 
 
 def scale_jitter(smallest: int, largest: int) -> Op:
@@ -92,26 +94,40 @@ def scale_jitter(smallest: int, largest: int) -> Op:
     return op
 
 
-def area_crop(size: int, min_area: float = 0.08, interpolation: str = "bicubic") -> Op:
+def area_crop(
+    size: int,
+    min_area: float = 0.08,
+    interpolation: str = "bicubic",
+    width: int | None = None,
+    squashes: bool = False,
+) -> Op:
     """Cut `min_area` to all of the image, at an aspect from 3/4 to 4/3, and resize to a square.
 
-    After ten draws that do not fit, take the central square.
+    After ten draws that do not fit, take the central square. With `width`, read oblong for square.
+    With `squashes`, the cut has about the image's own shape instead.
     """
 
     def window(whole: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        draws = tf.random.stateless_uniform((5, _AREA_CROP_TRIES), seed)
-        area = tf.cast(tf.reduce_prod(whole), tf.float32) * (min_area + (1 - min_area) * draws[0])
+        draws, lengths = tf.random.stateless_uniform((5, _AREA_CROP_TRIES), seed), _floats(whole)
+        usual = lengths[1] / lengths[0] if squashes else (width or size) / size
+        area = _floats(tf.reduce_prod(whole)) * (min_area + (1 - min_area) * draws[0])
         aspect = 3 / 4 + (4 / 3 - 3 / 4) * draws[1]
-        aspect = tf.where(draws[2] < 0.5, aspect, 1 / aspect)
+        aspect = usual * tf.where(draws[2] < 0.5, aspect, 1 / aspect)
         sides = tf.stack([tf.sqrt(area / aspect), tf.sqrt(area * aspect)], axis=1)
         sides = tf.maximum(tf.cast(tf.round(sides), tf.int32), 1)
         fits = tf.reduce_all(sides <= whole, axis=1)
         found = tf.reduce_any(fits)
-        part = tf.where(found, sides[tf.argmax(fits)], tf.reduce_min(whole))
-        anywhere = tf.cast(draws[3:, 0] * tf.cast(whole - part + 1, tf.float32), tf.int32)
+        part = tf.where(found, sides[tf.argmax(fits)], views.largest_part(whole, usual))
+        anywhere = tf.cast(draws[3:, 0] * _floats(whole - part + 1), tf.int32)
         return tf.concat([tf.where(found, anywhere, (whole - part) // 2), part], 0)
 
-    return WindowOp(window, lambda part: resize_window(part, size, interpolation))
+    return WindowOp(window, lambda part: resize_window(part, size, interpolation, width))
+
+
+def pad_to_shape(view: View) -> Op:
+    """Give the image the view's shape by a grey border, at up to twice its size."""
+    larger = replace(view, size=2 * view.size, width=view.width and 2 * view.width)
+    return center_crop(larger)
 
 
 def pca_color(std: float = 0.1) -> Op:
@@ -182,7 +198,7 @@ def rotate(max_degrees: float = 10) -> Op:
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         angle = tf.random.stateless_uniform((), seed, -1, 1) * float(np.radians(max_degrees))
         cos, sin = tf.cos(angle), tf.sin(angle)
-        return _about_centre(image, [[cos, -sin], [sin, cos]], [0.0, 0.0], "REFLECT")
+        return about_centre(image, [[cos, -sin], [sin, cos]], [0.0, 0.0], "REFLECT")
 
     return op
 
@@ -193,7 +209,7 @@ def warp(strength: float = 0.2) -> Op:
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         draws = tf.random.stateless_uniform((3, 2), seed, -strength, strength)
         shift = draws[2] / 2 * tf.cast(tf.shape(image)[1::-1], tf.float32)
-        return _about_centre(image, tf.eye(2) + draws[:2], shift, "NEAREST")
+        return about_centre(image, tf.eye(2) + draws[:2], shift, "NEAREST")
 
     return op
 
@@ -212,25 +228,12 @@ def cutout(size: int, fill: ArrayLike = 0.0) -> Op:
     return op
 
 
-def _about_centre(image: tf.Tensor, matrix: Any, shift: Any, fill: str) -> tf.Tensor:
-    """Read each pixel from where `matrix` and `shift` send its x and y."""
-    size = tf.shape(image)[:2]
-    y, x = tf.unstack(tf.cast(size - 1, tf.float32) / 2)
-    (a, b), (c, d) = (tf.unstack(row) for row in tf.unstack(matrix))
-    source = [a, b, x - x * a - y * b + shift[0], c, d, y - x * c - y * d + shift[1], 0.0, 0.0]
-    moved = tf.raw_ops.ImageProjectiveTransformV3(
-        images=image[None],
-        transforms=[source],
-        output_shape=size,
-        fill_value=0.0,
-        interpolation="BILINEAR",
-        fill_mode=fill,
-    )
-    return tf.ensure_shape(moved[0], image.shape)
-
-
 def _integers_below(limits: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
     return tf.random.stateless_uniform([2], seed, 0, tf.int32.max, tf.int32) % limits
+
+
+def _floats(values: tf.Tensor) -> tf.Tensor:
+    return tf.cast(values, tf.float32)
 
 
 def _is_rgb(image: tf.Tensor) -> bool:

@@ -7,16 +7,33 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+import pi_heif
+from PIL import ExifTags, Image, ImageOps
 
 MOST_PIXELS = 2**28
 PIXEL_LIMIT = f"the limit of {MOST_PIXELS / 1e6:.0f} megapixels"
 
 # Not all of Pillow's: EPS runs Ghostscript, and icons are decoded before their size is known.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF", "JPEG2000", "PPM", "TGA", "PSD")
+_FORMATS: tuple[str, ...] = (
+    "JPEG",
+    "PNG",
+    "WEBP",
+    "TIFF",
+    "AVIF",
+    "BMP",
+    "GIF",
+    "JPEG2000",
+    "PPM",
+    "TGA",
+    "PSD",
+)
+_FORMATS += ("HEIF",)
 # Pillow would open most of these as TIFF, and give their thumbnail.
 _RAW_SUFFIXES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
-_UNSUPPORTED_SUFFIXES = (*_RAW_SUFFIXES, ".heic", ".heif", ".jxl")
+_UNSUPPORTED_SUFFIXES = (*_RAW_SUFFIXES, ".jxl")
+_TURNED_SIDEWAYS = (5, 6, 7, 8)
+
+pi_heif.register_heif_opener()
 
 
 class _OwnPixelLimit:
@@ -80,6 +97,15 @@ def open_image(path: Path) -> Iterator[Image.Image]:
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError(f"{image.width}x{image.height} is past {PIXEL_LIMIT}")
             yield image
+
+
+def upright_sides(path: Path) -> tuple[int, int]:
+    """Return the height and width that a viewer shows, from the header."""
+    with open_image(path) as image:
+        # Not `getexif`, which decodes the whole of a PNG.
+        (exif := Image.Exif()).load(image.info.get("exif", b""))
+        is_turned = exif.get(ExifTags.Base.Orientation) in _TURNED_SIDEWAYS
+        return image.size if is_turned else (image.height, image.width)
 
 
 def decode_with_pillow(path: Path | bytes | np.ndarray) -> np.ndarray:

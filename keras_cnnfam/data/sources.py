@@ -28,6 +28,10 @@ _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 DataLike: TypeAlias = PathLike | Source | Mapping[str, Any] | Sequence[Any]
 
 
+class SetAside(UserWarning):
+    """Some images are kept from training, to be tested on."""
+
+
 def is_in_memory(data: DataLike) -> bool:
     """Whether it is bare arrays, rather than a path or a `Source`."""
     return not isinstance(data, str | os.PathLike | Source)
@@ -123,6 +127,7 @@ def warn_if_divided(source: Source, origin: object) -> Source:
     if source.undivided is not None:
         warnings.warn(
             f"{origin} has no test set, so {len(source.test):,} images are set aside as one.",
+            SetAside,
             stacklevel=3,
         )
     return source

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, require_number
+from keras_cnnfam.data.folds import fold_numbers
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from keras_cnnfam.data.windows import ChooseWindow
 
 TEST_FRACTION = 0.1
+MOST_CROSS_VALIDATED = 2000  # images; of more, a test set is no loss
+WHITE = 255
 IN_MEMORY = "(the given arrays)"  # as a recipe's source
 
 # An "image" and its targets, such as "label". In a batch, each has a first axis of images.
@@ -32,6 +35,7 @@ class Split(ABC):
     classes: int
     channels: int
     has_boxes: bool = False
+    white: int = WHITE  # the stored value that becomes 255
 
     @property
     def has_target(self) -> bool:
@@ -69,6 +73,10 @@ class Split(ABC):
         """Which example comes at `position` of the unshuffled records."""
         return f"#{position}"
 
+    def some_sides(self, count: int) -> list[tuple[int, int]]:
+        """Return the height and width of up to `count` images, where that is cheap."""
+        return []
+
     def sizes_and_objects(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For a split with boxes: yield each image's height and width, and its rows of objects."""
         raise NotImplementedError
@@ -93,6 +101,7 @@ class IndexedSplit(Split):
     labels: np.ndarray  # all zero, for images without classes
     rows: np.ndarray
     targets: Mapping[str, np.ndarray] = field(default_factory=dict)  # besides the labels
+    groups: np.ndarray | None = None  # a number for each of the store; a group is never divided
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
@@ -140,12 +149,38 @@ class IndexedSplit(Split):
         if len(classes) - (count := max(2, round(fraction * len(classes)))) < 2:
             return None
         is_held_out = np.isin(labels, classes[:count])
-        return self._only(~is_held_out), self._only(is_held_out)
+        return self.only(~is_held_out), self.only(is_held_out)
 
-    def _only(self, is_kept: np.ndarray) -> Self:
+    def only(self, is_kept: np.ndarray) -> Self:
         return replace(self, rows=self.rows[is_kept])
 
+    def kin(self) -> np.ndarray:
+        """Return a number for each example, which is shared by copies and within a group."""
+        return self._shuffled_originals()[1] if self.groups is None else self.groups[self.rows]
+
+    def fold_numbers(self, folds: int, kin: np.ndarray | None = None) -> np.ndarray:
+        """Return each example's fold, always the same. Those of one `kin` share theirs."""
+        shuffled, originals = self._shuffled_originals()
+        place = np.zeros(len(self.labels), np.int64)
+        place[shuffled] = np.arange(len(shuffled))
+        order, kin = np.argsort(place[originals], kind="stable"), self.kin() if kin is None else kin
+        return fold_numbers(self.labels[self.rows][order], kin[order], folds)[np.argsort(order)]
+
+    def _divide_groups(self, fraction: float) -> tuple[Self, Self]:
+        count = max(2, round(1 / min(fraction, 1 - fraction)))
+        folds, labels = self.fold_numbers(count), self.labels[self.rows]
+        choices = [(folds == fold) ^ (fraction > 0.5) for fold in np.unique(folds)]
+        if not (choices := [x for x in choices if set(labels[~x]) == set(labels)]):
+            raise UsageError(
+                "No group can be set aside without taking a whole class with it. Add photos of "
+                "more groups, or rename the column of groups."
+            )
+        is_held_out = min(choices, key=lambda x: (-len(set(labels[x])), abs(x.mean() - fraction)))
+        return self.only(~is_held_out), self.only(is_held_out)
+
     def _divide(self, fraction: float) -> tuple[Self, Self]:
+        if self.groups is not None:
+            return self._divide_groups(fraction)
         shuffled, originals = self._shuffled_originals()
         labels = self.labels[shuffled]
         held_out: list[int] = []
@@ -154,7 +189,7 @@ class IndexedSplit(Split):
             count = min(max(1, round(fraction * len(members))), len(members) - 1)
             held_out.extend(members[:count])
         is_held_out = np.isin(originals, held_out)
-        return self._only(~is_held_out), self._only(is_held_out)
+        return self.only(~is_held_out), self.only(is_held_out)
 
 
 def steps_per_epoch(split: Split, batch_size: int) -> int:
@@ -199,6 +234,15 @@ class Source:
         return {role: split for role, split in splits.items() if split is not None}
 
 
+def without_groups(source: Source) -> Source:
+    """Return the source as it is divided when groups are not heeded."""
+    if getattr(source.train, "groups", None) is None:
+        return source
+    plain: dict[str, Any] = source.as_found
+    plain = {role: replace(split, groups=None) for role, split in plain.items()}
+    return replace(assemble_source([], plain, source), class_names=source.class_names)
+
+
 def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
     """Return the training and validation sets. The source's own validation set comes first."""
     if source.validation is None and fraction:
@@ -210,6 +254,8 @@ def assemble_source(class_names: list[str], splits: dict[str, Split], origin: ob
     """Give found splits their roles. `splits` has "train", and maybe "validation" and "test"."""
     if len(class_names) == 1 and not splits["train"].has_boxes:
         raise UsageError(f"{origin} has 1 class; classifying needs at least 2.")
+    white = max(split.white for split in splits.values())
+    splits = {k: x if x.white == white else replace(x, white=white) for k, x in splits.items()}
     train, validation, test = splits["train"], splits.get("validation"), splits.get("test")
     if test is None:
         # A lone validation set, like ImageNet's, is the one that results are reported on.

@@ -11,6 +11,8 @@ from keras_cnnfam.formats.card import View
 
 Size: TypeAlias = int | tf.Tensor
 
+FILL = 115.0  # the grey around an image, which is near the mean that every model subtracts
+
 _LEAST_SIDE = 32  # that a backbone takes
 
 
@@ -40,9 +42,16 @@ def resize_shorter_side(image: tf.Tensor, side: Size, interpolation: str) -> tf.
     return resize(image, *_with_shorter_side(image, side), interpolation)
 
 
-def crop(image: tf.Tensor, corner: tf.Tensor, size: int) -> tf.Tensor:
-    window = tf.slice(image, tf.pad(corner, [[0, 1]]), [size, size, -1])
-    return tf.ensure_shape(window, (size, size, image.shape[-1]))
+def crop(image: tf.Tensor, corner: tf.Tensor, size: int, width: int | None = None) -> tf.Tensor:
+    window = tf.slice(image, tf.pad(corner, [[0, 1]]), [size, width or size, -1])
+    return tf.ensure_shape(window, (size, width or size, image.shape[-1]))
+
+
+def largest_part(sides: tf.Tensor, aspect: float | tf.Tensor) -> tf.Tensor:
+    """Return the sides of the largest oblong of this width over height that fits in `sides`."""
+    height, width = tf.unstack(tf.cast(sides, tf.float32))
+    wanted = tf.cast(tf.round(tf.stack([width / aspect, height * aspect])), tf.int32)
+    return tf.clip_by_value(wanted, 1, sides)
 
 
 def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
@@ -59,6 +68,13 @@ def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
 
 
 def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
+    if view.pads:
+        return _padded(image, view)
+    if view.width and view.keep_aspect:
+        sides = tf.shape(image)[:2]
+        part = largest_part(sides, view.width / view.size)
+        (top, left), (height, width) = tf.unstack(_half(sides - part)), tf.unstack(part)
+        image = image[top : top + height, left : left + width]
     if view.width or view.longest:
         return whole(image, view)
     if view.interpolation == "bilinear" and view.resize > view.size and image.shape[0] is None:
@@ -86,6 +102,16 @@ def googlenet_crops(image: tf.Tensor, view: View) -> tf.Tensor:
             whole = resize(square, view.size, view.size, view.interpolation)
             crops += [*_five_crops(square, view.size), whole]
     return _with_mirrors(crops)
+
+
+def _padded(image: tf.Tensor, view: View) -> tf.Tensor:
+    sides, own = (view.size, view.width or view.size), tf.shape(image)
+    height, width = tf.unstack(
+        largest_part(tf.constant(sides), tf.cast(own[1] / own[0], "float32"))
+    )
+    inner = resize(image, height, width, view.interpolation) - FILL
+    framed = tf.image.resize_with_crop_or_pad(inner, *sides) + FILL
+    return tf.ensure_shape(framed, (*sides, image.shape[-1]))
 
 
 def _resized_centre(image: tf.Tensor, view: View) -> tf.Tensor:

@@ -29,27 +29,29 @@ def cut(image: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor:
     return image[top : top + height, left : left + width]
 
 
-def resize_window(part: tf.Tensor, size: int, interpolation: str) -> tf.Tensor:
-    """The square that `views.resize` gives, in about half the time for a window of bytes.
+def resize_window(
+    part: tf.Tensor, size: int, interpolation: str, new_width: int | None = None
+) -> tf.Tensor:
+    """Return what `views.resize` gives, in about half the time for a window of bytes.
 
     TensorFlow's antialiasing kernel is vectorised over channels alone. So it is run along one
     axis at a time, with all else as channels.
     """
-    height, width, channels = tf.unstack(tf.shape(part), 3)
+    (height, width, channels), across = tf.unstack(tf.shape(part), 3), new_width or size
 
-    def resize_first_axis(values: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    def resize_first_axis(values: tf.Tensor, length: tf.Tensor, to: int) -> tf.Tensor:
         column = tf.reshape(values, (length, 1, -1))
-        return tf.image.resize(column, (size, 1), interpolation, antialias=True)
+        return tf.image.resize(column, (to, 1), interpolation, antialias=True)
 
     def resize_width() -> tf.Tensor:
-        columns = resize_first_axis(tf.transpose(tf.reshape(part, (height, -1))), width)
+        columns = resize_first_axis(tf.transpose(tf.reshape(part, (height, -1))), width, across)
         return tf.transpose(tf.reshape(columns, (-1, height)))
 
     def enlarge_width() -> tf.Tensor:
         # Nothing can alias, and the plain kernel is faster still.
-        return tf.reshape(tf.image.resize(part, (height, size)), (height, -1))
+        return tf.reshape(tf.image.resize(part, (height, across)), (height, -1))
 
     is_plain = interpolation == "bilinear"
-    rows = tf.cond(width <= size, enlarge_width, resize_width) if is_plain else resize_width()
-    square = tf.reshape(resize_first_axis(rows, height), (size, size, channels))
-    return tf.ensure_shape(square, (size, size, part.shape[-1]))
+    rows = tf.cond(width <= across, enlarge_width, resize_width) if is_plain else resize_width()
+    resized = tf.reshape(resize_first_axis(rows, height, size), (size, across, channels))
+    return tf.ensure_shape(resized, (size, across, part.shape[-1]))

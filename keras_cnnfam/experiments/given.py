@@ -7,6 +7,7 @@ import keras
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.detection.detector import detections_layer
+from keras_cnnfam.recipes.schema import Data
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.wrappers import Wrapper
@@ -24,14 +25,14 @@ class GivenModel(Wrapper):
         return FramedModel.of(self._given).view
 
     def build_model(self, **inputs: Any) -> keras.Model:
-        require_fit(self._given, self.recipe.data.image_size, self.data.train.channels)
+        require_fit(self._given, self.recipe.data, self.data.train.channels)
         return copy_for_training(self._given)
 
 
-def require_fit(model: keras.Model, size: int, channels: int) -> None:
+def require_fit(model: keras.Model, data: Data, channels: int) -> None:
     shape = FramedModel.of(model).shape
-    if shape != (size, size, channels) and detections_layer(model) is None:
+    fed = (data.image_size, data.image_width or data.image_size, channels)
+    if shape != fed and detections_layer(model) is None:
         raise UsageError(
-            f"{model.name} takes images of shape {shape}, and training would give it "
-            f"{(size, size, channels)}. It needs a square input with the data's channels."
+            f"{model.name} takes images of shape {shape}, and training would give it {fed}."
         )

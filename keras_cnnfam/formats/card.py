@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.formats.familiar import Familiar
 from keras_cnnfam.formats.records import checked
 
 FORMAT_VERSION = 2
@@ -20,9 +21,11 @@ class View:
             the image is smaller than the square, and gets a black border.
         keep_aspect: Resize the shorter side. If False, squash both sides.
         interpolation: "bilinear" or "bicubic"; or "aliased", which is bilinear with no smoothing.
-        width: For an oblong input, whose height is `size`. The whole image is squashed to it.
+        width: For an oblong input, whose height is `size`. With `keep_aspect`, the largest central
+            part of that shape is cut; without, the whole image is squashed to it.
         longest: For a detector that takes any size. Nothing is cut: the shorter side becomes
             `size`, unless the longer would then pass this.
+        pads: Cut nothing, and fill the rest of the input with grey.
     """
 
     size: int
@@ -31,6 +34,7 @@ class View:
     interpolation: str = "bilinear"
     width: int | None = None
     longest: int | None = None
+    pads: bool = False
 
     def __post_init__(self) -> None:
         require_int("size", self.size)
@@ -40,8 +44,15 @@ class View:
             require_int("longest", self.longest, minimum=self.size)
         if self.width is not None:
             require_int("width", self.width)
-            if self.keep_aspect or self.crop_fraction != 1:
-                raise UsageError("A view with a width needs keep_aspect=False, and has no crop.")
+        if (self.width or self.pads) and self.crop_fraction != 1:
+            raise UsageError("An oblong or padded view needs crop_fraction=1.")
+        if self.pads and not self.keep_aspect:
+            raise UsageError("A view that pads needs keep_aspect=True.")
+
+    @property
+    def framing(self) -> str:
+        """How an image of another shape is made to fit: "crop", "squash" or "pad"."""
+        return "pad" if self.pads else "crop" if self.keep_aspect else "squash"
 
     @classmethod
     def whole(cls, height: int, width: int, interpolation: str = "bilinear") -> "View":
@@ -81,6 +92,9 @@ class Card:
         columns: The table's columns that it learnt from. They name a regression's outputs.
         places: For geolocation: the latitude and longitude that each output stands for. The
             `class_names` are then the tokens of S2 cells.
+        white: For a model of arrays of more than 8 bits: the value that becomes 255.
+        cross_validated: A fingerprint of the images that it learnt from, where none were set aside.
+        familiar: What its training photos look like to it, so that others can be flagged.
     """
 
     view: View
@@ -96,6 +110,9 @@ class Card:
     thresholds: tuple[float, ...] = ()
     columns: tuple[str, ...] = ()
     places: tuple[tuple[float, float], ...] = field(default=(), repr=False)
+    white: int | None = None
+    cross_validated: str | None = None
+    familiar: Familiar | None = field(default=None, repr=False)
 
     @staticmethod
     def of(model: Any) -> "Card | None":
@@ -113,11 +130,14 @@ class Card:
         if content["format_version"] == 1 and known["recipe"] == "distill" and not names:
             # Version 1 has no task, but only a student of embeddings was left without names.
             known |= {"task": "embedding", "outputs": "embedding"}
-        known["view"] = View(**{each.name: view.get(each.name) for each in fields(View)})
+        known["view"] = View(
+            **{x.name: view[x.name] for x in fields(View) if view.get(x.name) is not None}
+        )
         known["class_names"] = tuple(names) if names else None
         known |= {key: tuple(known[key] or ()) for key in ("auxiliary_weights", "columns")}
         known["thresholds"] = tuple(known["thresholds"] or ())
         known["places"] = tuple(map(tuple, known["places"] or ()))
+        known["familiar"] = known["familiar"] and Familiar.from_json(known["familiar"], subject)
         for key in ("thresholds", "places"):
             if known[key] and len(known[key]) != len(names or ()):
                 raise UsageError(f"The card of {subject} is damaged: its {key} lack their names.")

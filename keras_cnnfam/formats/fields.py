@@ -10,7 +10,10 @@ _NUMBER: Any = int | float
 _FIGURE: Any = int | float | dict  # or one for each column, tag or distance
 _VIEW = {"size": int, "crop_fraction": _NUMBER, "keep_aspect": bool, "interpolation": str}
 _CARD = {
-    "view": {**_VIEW, "width?": int, "longest?": int},
+    "view": {**_VIEW, "width?": int, "longest?": int, "pads?": bool},
+    "white?": int,
+    "cross_validated?": str,
+    "familiar?": {"values": str, "width": int, "limit": _NUMBER, "weights": str},
     "threshold?": _NUMBER,
     "thresholds?": [_NUMBER],
     "places?": [[_NUMBER]],
@@ -45,6 +48,9 @@ OF_RECORD: dict[str, Any] = {
         "loss": _NUMBER,
         "head_refitted?": bool,
         "val_top1?": _NUMBER,
+        "cross_validated?": bool,
+        "interval?": {"low": _NUMBER, "high": _NUMBER},
+        "folds?": {"count": int, "scores": [_NUMBER]},
         "protocols?": {"*": {"top1": _NUMBER}},
         "*?": _FIGURE,
     },

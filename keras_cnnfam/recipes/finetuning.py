@@ -25,6 +25,7 @@ EARLIER_DEFAULTS = {
     "transfer.stages": None,
     "transfer.body_lr": None,
 }
+PATIENCE = 2
 # What a task changes. Cropping may cut a tag off or change a number, and so may mirroring.
 _OF_TASK: dict[str, dict[str, Any]] = {
     "multilabel": {"data.augmentation": "whole_flip", "data.label_smoothing": 0.0},
@@ -105,3 +106,16 @@ def as_pretrained(from_scratch: Recipe) -> Recipe:
         transfer=Transfer(0.1, freeze_bn=True, refit_head=True, stages=2, body_lr=0.0065),
         epochs=7,
     )
+
+
+def head_first(pretrained: Recipe) -> Recipe:
+    """Return the recipe with a head that is solved on kept features, rather than trained."""
+    return replace(
+        pretrained, transfer=replace(pretrained.transfer, head_fraction=0, head_first=True)
+    )
+
+
+def usual_epochs(images: int, unfreezes_all: bool) -> int:
+    """Return the most epochs to run, the head's among them."""
+    shown, least = (2000, 6) if unfreezes_all else (1000, 4)
+    return 1 + min(max(least, round(shown / images)), 3 * least)

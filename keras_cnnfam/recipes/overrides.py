@@ -59,6 +59,10 @@ def _with_alternatives_cleared(overrides: Mapping[str, Any]) -> dict[str, Any]:
     is_plateau = overrides.get("schedule.name") == "plateau"
     if is_plateau or overrides.keys() & {"optimizer.lr", "optimizer.averaging"}:
         cleared["transfer.body_lr"] = None
+    if overrides.get("optimizer.name") == "adam":
+        cleared["optimizer.weight_decay"] = 0
+    if "transfer.head_fraction" in overrides:
+        cleared["transfer.head_first"] = False
     return cleared | dict(overrides)
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
-from keras_cnnfam.data.augmentations import AUGMENTATIONS
+from keras_cnnfam.data.augmentations import AUGMENTATIONS, FRAMINGS
 from keras_cnnfam.zoo.variants import get_variant
 
 NORMALIZATIONS = ("model", "channel", "pixel", "zca")
@@ -16,7 +16,8 @@ WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
 # Off unless set, and only some tasks honour them.
 OPTIONAL_SETTINGS = (
     *("data.mixup", "data.cutmix", "data.label_smoothing", "data.class_weights"),
-    *("transfer.head_fraction", "test.protocols", "data.image_width", "data.longest_side"),
+    *("transfer.head_fraction", "transfer.head_first", "test.protocols", "data.longest_side"),
+    "data.balanced",
 )
 # The parts of a recipe that take any key.
 ARGUMENTS = ("model_args", "task_args")
@@ -55,6 +56,9 @@ class Data:
     image_width: int = 0  # that is, square
     longest_side: int = 0
     columns: tuple[str, ...] = ()  # that is, those that fit the task
+    framing: str | None = None  # that is, the augmentation's own
+    balanced: bool = False
+    rand_augment: float = 0.0
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
@@ -65,6 +69,10 @@ class Data:
             raise UsageError("Set data.image_width or data.longest_side to 0.")
         require_choice("data.augmentation", self.augmentation, AUGMENTATIONS)
         require_choice("data.normalization", self.normalization, NORMALIZATIONS)
+        require_choice("data.framing", self.framing, (None, *FRAMINGS))
+        require_number("data.rand_augment", self.rand_augment, at_least=0, at_most=30)
+        if self.balanced and self.class_weights:
+            raise UsageError("Balanced sampling and class weights each even the classes. Pick one.")
         require_int("data.padding", self.padding, minimum=0)
         require_number("data.holdout", self.holdout, at_least=0, below=1)
         require_number("data.cutout", self.cutout, at_least=0, at_most=self.image_size)
@@ -94,7 +102,11 @@ class Optimizer:
         require_number("optimizer.weight_decay", self.weight_decay, at_least=0)
         for kind in self.decay_on:
             require_choice("optimizer.decay_on", kind, WEIGHT_KINDS)
-        require_choice("optimizer.name", self.name, ("sgd", "rmsprop", "adamw"))
+        require_choice("optimizer.name", self.name, ("sgd", "rmsprop", "adam", "adamw"))
+        if self.name == "adam" and self.weight_decay:
+            raise UsageError(
+                "Adam has no weight decay. Set optimizer.weight_decay=0, or use adamw."
+            )
         require_number("optimizer.momentum", self.momentum, at_least=0, below=1)
         require_choice("optimizer.style", self.style, ("caffe", "torch"))
         require_number("optimizer.rho", self.rho, at_least=0, below=1)
@@ -148,12 +160,11 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Transfer:
-    """For a pretrained start: the head trains alone for `head_fraction` of the epochs.
+    """For a pretrained start. docs/recipes.md describes each field.
 
-    `head_lr` is relative to the size of the head's weights, which varies with the body.
-    With `refit_head`, such a run ends by solving the head on the held-out images too.
-    Then `stages`, counted from the head, are unfrozen; None is all. `body_lr` is their rate,
-    relative to the size of their weights, and replaces `optimizer.lr`.
+    With `head_first`, the first epoch solves the head on the frozen features. Otherwise the head
+    may train alone for `head_fraction` of the epochs. Then `stages`, counted from the head, are
+    unfrozen; None is all. `head_lr` and `body_lr` are relative to the size of the weights.
     """
 
     head_fraction: float = 0.0
@@ -162,8 +173,13 @@ class Transfer:
     refit_head: bool = False
     stages: int | None = None
     body_lr: float | None = None
+    head_first: bool = False
+    patience: int = 0
 
     def __post_init__(self) -> None:
+        require_int("transfer.patience", self.patience, minimum=0)
+        if self.head_first and self.head_fraction:
+            raise UsageError("Set transfer.head_first or transfer.head_fraction, not both.")
         require_number("transfer.head_fraction", self.head_fraction, at_least=0, at_most=1)
         require_number("transfer.head_lr", self.head_lr, above=0)
         if self.stages is not None:
@@ -246,7 +262,8 @@ class Recipe:
         require_int("seed", self.seed, minimum=0)
         require_number("seed", self.seed, below=2**32)
         has_state = self.optimizer.averaging or self.schedule.name == "plateau"
-        if (self.transfer.head_fraction or self.transfer.body_lr) and has_state:
+        transfer = self.transfer
+        if (transfer.head_first or transfer.head_fraction or transfer.body_lr) and has_state:
             raise UsageError(
                 "Averaging and plateau drops need transfer.head_fraction=0 and "
                 "transfer.body_lr=none."
@@ -271,6 +288,8 @@ class Recipe:
         return math.ceil(self.total_steps(steps_per_epoch) / steps_per_epoch)
 
     def head_epochs(self, steps_per_epoch: int) -> int:
+        if self.transfer.head_first:
+            return 1
         return math.ceil(self.transfer.head_fraction * self.total_epochs(steps_per_epoch) - 1e-9)
 
     def settings(self) -> dict[str, Any]:

@@ -1,33 +1,37 @@
 """One model or an ensemble against a test set, and the report of it."""
 
-import base64
 import contextlib
 import os
 import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import keras
 import numpy as np
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import Location, PathLike, locate, put, reaching, write_json
+from keras_cnnfam.data.held_out import HeldOut
 from keras_cnnfam.data.sources import DataLike
-from keras_cnnfam.data.split import Example
+from keras_cnnfam.data.split import Example, IndexedSplit, Predictor
 from keras_cnnfam.data.targets.guessing import task_for
 from keras_cnnfam.data.targets.opening import as_data
+from keras_cnnfam.formats import unseen_results
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.formats.records import CURVES_FILE, read_record, wrong_folder
+from keras_cnnfam.formats.unseen_results import UnseenResults
 from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
+from keras_cnnfam.tasks.base import Task, results_of
+from keras_cnnfam.tasks.pages import render
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 FORMAT_VERSION = 1
@@ -81,11 +85,13 @@ def evaluate(
     knowing = (x for x in (first, *others) if getattr(Card.of(x.model), "test_set", None))
     first, *others = dict.fromkeys([next(knowing, first), first, *others])
     test = first.test_set(as_data(data, first.targets), skip_unreadable)
+    is_plain = len(given) == len(paths) == 1 and protocol == "1-crop" and task is None
+    test, predict = _unseen_part(first, test, paths[0] if is_plain else None)
     report = first.reporter(test.split)
     files = (_FIGURES, *report.files, REPORT)
     folder = None if out is None else _check_folder(locate(out), files)
     options = {"protocol": protocol, "scales": scales, "mirror": mirror}
-    predict = first.make_predictor(test.split, batch_size, others, **options)
+    predict = predict or first.make_predictor(test.split, batch_size, others, **options)
     figures = {
         "models": [
             str(x) if isinstance(x, str | os.PathLike) else y.name
@@ -103,14 +109,35 @@ def evaluate(
         draft, plots = Path(scratch), (path / CURVES_FILE for path in paths)
         curves = [plot.read_bytes() for plot in plots if plot.is_file()]
         details = report.write_details(draft)
-        page = _render(
-            report.template, figures=figures, score=first.score, curves=curves, **details
-        )
+        page = render(report.template, figures=figures, score=first.score, curves=curves, **details)
         (draft / REPORT).write_text(page, "utf-8", errors="backslashreplace")
         write_json(draft / _FIGURES, {"format_version": FORMAT_VERSION, **figures})
         for name in files:
             put(draft / name, folder / name)
     return figures
+
+
+def _unseen_part(
+    task: Task, test: HeldOut, run: Location | None
+) -> tuple[HeldOut, Predictor | None]:
+    """A model that learnt from all of the data is judged by what its run kept of its folds."""
+    learnt, split = getattr(Card.of(task.model), "cross_validated", None), test.split
+    if not (learnt and isinstance(split, IndexedSplit) and learnt == split.fingerprint()):
+        return test, None
+    file = run / unseen_results.FILE if run and run.is_dir() else None
+    if not (file and file.is_file() and (kept := UnseenResults.read(file)).fingerprint == learnt):
+        warnings.warn(
+            "The model learnt from these images, so the figures flatter it. Evaluate its run "
+            "folder for cross-validated ones, or give other images.",
+            stacklevel=3,
+        )
+        return test, None
+    part = replace(split, rows=split.rows[kept.positions])
+    batch = {name: column[part.rows] for name, column in part.columns.items()}
+    results = keras.tree.map_structure(np.asarray, results_of(task, kept.outputs))
+    how = "cross-validated" if len(part) == len(split) else "the part held out"
+    description = f"{test.description.removeprefix('all of ')}, {how}"
+    return replace(test, split=part, description=description), lambda: iter([(batch, results)])
 
 
 def _task_of_data(model: keras.Model, data: DataLike) -> str | None:
@@ -147,11 +174,3 @@ def _watched(batches: Iterator[tuple[Example, Example]], images: int) -> Iterato
                 raise UsageError("The model gives NaN or infinite outputs. Is it trained?")
             yield batch, results
             bar.update(len(batch["label"]))
-
-
-def _render(template: str, **values: Any) -> str:
-    loader = jinja2.PackageLoader("keras_cnnfam", "tasks")
-    # Escaped, so that users' text can only ever be text.
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters["base64"] = lambda contents: base64.b64encode(contents).decode()
-    return pages.get_template(template).render(values)

@@ -22,6 +22,7 @@ from keras_cnnfam.serving import detecting
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.detection.task import MOST_AT_ONCE, Detection
 from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.novelty import NOVELTY, UNFAMILIAR, with_novelty
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 Row = dict[str, Any]
@@ -45,6 +46,8 @@ def predict(
     the upright photo. A model of tags gives the "labels" and "scores" that pass their thresholds.
     A regression gives "values" by column, an embedding model "embedding", and a locator "lat",
     "lon" and "score". A model of no known task gives "outputs". An unreadable image gives "error".
+
+    A model from `finetune` also gives "novelty", and past 1 flags the image as "unfamiliar".
 
     Args:
         model: Any Keras model with one image input, or the path of anything that we write.
@@ -72,7 +75,12 @@ def predict(
         reader, in_arrays = framed_reader(framed, listed), array_answerer(known, framed)
 
         def answer(pixels: list[Any], /) -> list[Row]:
-            return known.rows(in_arrays(pixels), top, threshold)
+            arrays = in_arrays(pixels)
+            flags = {
+                key: arrays.pop(key).tolist() for key in (NOVELTY, UNFAMILIAR) if key in arrays
+            }
+            rows = enumerate(known.rows(arrays, top, threshold))
+            return [row | {key: each[at] for key, each in flags.items()} for at, row in rows]
 
     def as_row(index: int, found: Row | Unreadable) -> Row:
         place = (
@@ -91,11 +99,13 @@ def framed_reader(framed: FramedModel, images: list[Any]) -> Callable[[Any], tf.
 
 def array_answerer(task: Task, framed: FramedModel) -> Callable[[list[tf.Tensor]], Row]:
     """Return a function from framed images to the task's readable answers, as arrays."""
-    folded = fold(trace(framed.model), bundle_groups=is_tensorflow_on_cpu())
+    traced = trace(framed.model)
+    run = with_novelty(task.model, traced, fold(traced, bundle_groups=is_tensorflow_on_cpu()))
 
     @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)
     def forward(images: tf.Tensor) -> Row:
-        return task.readable(task.answers(in_float32(folded.run(images))))
+        outputs, flags = run(images)
+        return task.readable(task.answers(in_float32(outputs))) | flags
 
     def answer(images: list[tf.Tensor]) -> Row:
         return {k: x.numpy() for k, x in onednn.run_padded(forward, tf.stack(images)).items()}

@@ -20,8 +20,9 @@ from keras_cnnfam.data.targets.listed import Targets
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import Data, Recipe
+from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.framed_model import FramedModel
-from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
+from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, Means, Score
 
 # Every task that has been defined. A card's name is looked up here, and never imported.
 TASKS: dict[str, type["Task"]] = {}
@@ -136,6 +137,8 @@ class Task(ABC):
     targets: Targets = None
     arguments: ClassVar[Mapping[str, Any]] = {}  # a recipe's `task_args`, with their defaults
     has_thresholds = False
+    earlier_head: EarlierHead | None = None
+    needs_test_set = True  # even where few images could be cross-validated instead
     float_layer: str | None = None  # a last layer for which int8 is too coarse
 
     def arrange(self, source: Source, recipe: Recipe) -> Source:
@@ -158,11 +161,12 @@ class Task(ABC):
         return None
 
     def view(self) -> View:
-        return view_for(self.recipe.data.augmentation, self.recipe.data.image_size)
+        data = self.recipe.data
+        return view_for(data.augmentation, data.image_size, data.image_width, data.framing)
 
     def fed_sizes(self, view: View) -> tuple[int, int]:
         """Return the side of a training batch's images, and the side to decode them for."""
-        return self.recipe.data.image_size, view.resize
+        return self.recipe.data.image_size, max(view.resize, view.width or 0)
 
     def record(self) -> dict[str, Any]:
         """Return what, besides its recipe and images, a run must not change on resuming."""
@@ -172,8 +176,12 @@ class Task(ABC):
         return self.score
 
     def head_solver(self) -> Any:
-        """Return a `HeadFit`, for a task that honours `transfer.head_fraction`."""
+        """Return a `HeadFit`, for a task that honours `transfer.head_first`."""
         raise NotImplementedError
+
+    def doubts(self, batch: Example, results: Example) -> Doubts | None:
+        """Return how far each image's targets are from a model that has not seen it."""
+        return None
 
     def conclude(self, validate: Callable[[], Figures]) -> None:
         """Settle what the kept model needs from the validation set, such as a threshold."""
@@ -243,9 +251,8 @@ class Task(ABC):
         if others or protocol.get("protocol", "1-crop") != "1-crop":
             raise UsageError(f"The task {self.name} has no ensembles, and only 1-crop.")
         framed = FramedModel.of(self.model)
-        framed.require_channels(split.channels)
         return make_pass(
-            split.for_resizing_to(framed.resized_side),
+            framed.prepared(split),
             framed.frame,
             lambda batch: results_of(self, framed.model(batch["image"], training=False)),
             batch_size,

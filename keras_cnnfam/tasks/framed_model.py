@@ -1,7 +1,7 @@
 """How images reach a model. Predicting, evaluating, explaining and serving all agree on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import keras
@@ -9,7 +9,8 @@ import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.formats.card import View
+from keras_cnnfam.data.split import WHITE, Split
+from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_heads
 
@@ -21,6 +22,7 @@ class FramedModel:
     model: keras.Model
     view: View
     shape: Shape
+    white: int | None = None
 
     @classmethod
     def of(cls, model: keras.Model, view: View | None = None) -> Self:
@@ -36,7 +38,9 @@ class FramedModel:
                 "`save` or `export`."
             )
         shape = (height or view.sides[0], width or view.sides[1], channels)
-        return cls(without_auxiliary_heads(model), view, shape)
+        return cls(
+            without_auxiliary_heads(model), view, shape, getattr(Card.of(model), "white", None)
+        )
 
     @property
     def resized_side(self) -> int:
@@ -47,13 +51,20 @@ class FramedModel:
         if self.shape[2] != channels and {self.shape[2], channels} != {1, 3}:
             raise UsageError(f"The model takes {self.shape[2]} channels; the data has {channels}.")
 
+    def prepared(self, split: Split) -> Split:
+        """Return the split as the model reads it: at its size, and with its range of pixels."""
+        self.require_channels(split.channels)
+        if self.white and split.white > WHITE:
+            split = replace(split, white=self.white)
+        return split.for_resizing_to(self.resized_side)
+
     def reader(self, images: list[Any], transform: Any, least_side: int) -> Callable[[Any], Any]:
         """Return a function from one of `images` to `transform` of it. Files are read as RGB."""
         from keras_cnnfam.data.given_images import any_image_reader  # which needs TensorFlow
 
         if has_files := not all(isinstance(image, np.ndarray) for image in images):
             self.require_channels(3)
-        return any_image_reader(transform, least_side, has_files)
+        return any_image_reader(transform, least_side, has_files, self.white)
 
     def with_own_channels(self, images: Any) -> Any:
         images = ops.cast(images, "float32")
@@ -63,10 +74,10 @@ class FramedModel:
         return ops.concatenate([images] * 3, -1) if is_grey else images
 
     def frame(self, image: Any) -> Any:
-        """Make one image of any size the model's input. An oblong one gets all of it, squashed."""
+        """Make one image of any size the model's input."""
         from keras_cnnfam.data import views  # which needs TensorFlow
 
         image, (height, width, _) = self.with_own_channels(image), self.shape
-        if height and width and height != width:
+        if height and width and height != width and self.view.sides != (height, width):
             return views.resize(image, height, width, self.view.interpolation)
         return views.one_crop(image, self.view)

@@ -5,22 +5,19 @@ body's scale, and keeps only sums in memory.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import keras
 import numpy as np
-import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data import views
-from keras_cnnfam.data.batches import BATCHES_AHEAD, framed_examples
-from keras_cnnfam.data.split import Example, Split
-from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.data.split import Example
+from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.tasks.ridge import RidgeSums
 
-_BATCH_SIZE = 16
+# The head's inputs as images x positions x channels, with their targets.
+Batches = Iterable[tuple[np.ndarray, Example]]
 
 
 class HeadFit(ABC):
@@ -30,49 +27,40 @@ class HeadFit(ABC):
     is_trusted = False
 
     def __init__(self, model: keras.Model) -> None:
-        framed = FramedModel.of(model)
-        self.head, self._view = _linear_head(framed.model), framed.view
-        body = keras.Model(model.input, self.head.input)
-
-        @tf.function(input_signature=[tf.TensorSpec(body.input.shape)], autograph=False)
-        def extract(images: tf.Tensor) -> tf.Tensor:
-            features = tf.cast(body(images, training=False), tf.float32)
-            return tf.reshape(features, (tf.shape(images)[0], -1, features.shape[-1]))
-
-        self._extract = extract
+        self.head = linear_head(model)
 
     @abstractmethod
-    def add(self, split: Split) -> None: ...
+    def add(self, batches: Batches) -> None: ...
 
-    def calibrate(self, validation: Split, label_smoothing: float) -> None:
-        """Set the head's confidence to suit the loss that it will be trained or judged by."""
+    def calibration_losses(self, batches: Batches, images: int, smoothing: float) -> np.ndarray:
+        """Return the loss of each level of confidence. `images` counts all that calibrate."""
+        return np.zeros(1)
+
+    def calibrate(self, losses: np.ndarray) -> None:
+        """Take the confidence whose loss is least."""
         return None
 
     @abstractmethod
     def solve(self) -> list[np.ndarray]:
         """Return the head's kernel and bias."""
 
-    def read(self, split: Split) -> Iterator[tuple[np.ndarray, Example]]:
-        """Yield the head's inputs as images x positions x channels, with their batch."""
-        view, size = self._view, onednn.batch_size_without_lone_image(len(split), _BATCH_SIZE)
-        split = split.for_resizing_to(view.resize)
-        examples = framed_examples(split, lambda image: views.one_crop(image, view))
-        for batch in examples.batch(size).prefetch(BATCHES_AHEAD):
-            features = self._extract(batch.pop("image")).numpy().astype(np.float64)
-            yield features, {name: column.numpy() for name, column in batch.items()}
+    def tempered(
+        self, weights: list[np.ndarray], batch: Example, results: Example
+    ) -> list[np.ndarray]:
+        """Return a trained head's weights, as confident as its held-out results allow."""
+        return weights
 
 
 class ClassSums(HeadFit):
     """Keeps what linear discriminant analysis needs."""
 
-    _counts: np.ndarray = np.zeros(())
-    _sums = _products = _counts
+    def __init__(self, model: keras.Model, classes: int) -> None:
+        super().__init__(model)
+        self._counts, self._products = np.zeros(classes), np.zeros(())
+        self._sums = np.zeros((classes, self.head.kernel.shape[-2]))
 
-    def add(self, split: Split) -> None:
-        if not self._counts.shape:
-            self._counts = np.zeros(split.classes)
-            self._sums = np.zeros((split.classes, self.head.kernel.shape[-2]))
-        for features, batch in self.read(split):
+    def add(self, batches: Batches) -> None:
+        for features, batch in batches:
             pooled = features.mean(axis=1)
             np.add.at(self._counts, batch["label"], 1)
             np.add.at(self._sums, batch["label"], pooled)
@@ -97,8 +85,8 @@ class RidgeFit(HeadFit):
         self._offset, self._scale = np.asarray(offset), np.asarray(scale)
         self._sums = RidgeSums()
 
-    def add(self, split: Split) -> None:
-        for features, batch in self.read(split):
+    def add(self, batches: Batches) -> None:
+        for features, batch in batches:
             self._sums.add(features.mean(axis=1), (batch["target"] - self._offset) / self._scale)
 
     def solve(self) -> list[np.ndarray]:
@@ -106,8 +94,8 @@ class RidgeFit(HeadFit):
         return [kernel.reshape(self.head.kernel.shape), bias]
 
 
-def _linear_head(model: keras.Model) -> keras.Layer:
-    head = [layer for layer in model.layers if layer.weights][-1]
+def linear_head(model: keras.Model) -> keras.Layer:
+    head = [layer for layer in without_auxiliary_heads(model).layers if layer.weights][-1]
     kernel_shape = tuple(getattr(head, "kernel", np.empty(0)).shape)
     is_linear = len(kernel_shape) > 1 and kernel_shape[:-2] in ((), (1, 1))
     if not is_linear or not getattr(head, "use_bias", False):

@@ -11,6 +11,7 @@ class RidgeSums:
     def __init__(self) -> None:
         self._count = 0
         self._sums: list[Any] = [0.0] * 5
+        self._axes: Any = None  # kept, since they take seconds to find for a wide head
 
     @property
     def target_means(self) -> np.ndarray:
@@ -19,7 +20,7 @@ class RidgeSums:
     def add(self, features: np.ndarray, targets: np.ndarray) -> None:
         x, y = features.astype(np.float64), targets.astype(np.float64)
         parts = (x.sum(0), y.sum(0), x.T @ x, x.T @ y, np.square(y).sum(0))
-        self._count += len(x)
+        self._count, self._axes = self._count + len(x), None
         self._sums = [total + part for total, part in zip(self._sums, parts, strict=True)]
 
     def solve(self, shares_penalty: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +30,7 @@ class RidgeSums:
         with `shares_penalty`, the one under which all are.
         """
         count, (x, y, xx, xy, yy) = self._count, self._sums
-        spreads, axes = np.linalg.eigh(xx - np.outer(x, x) / count)
+        spreads, axes = self._axes = self._axes or np.linalg.eigh(xx - np.outer(x, x) / count)
         spreads = np.maximum(spreads, 0)
         along, total = axes.T @ (xy - np.outer(x, y) / count), yy - y**2 / count
         penalties = _PENALTIES[:, None] * max(spreads.mean(), 1e-30)

@@ -16,6 +16,8 @@ from keras_cnnfam.data.split import Example
 
 Figures = dict[str, Any]
 
+_NORMAL_95, _RESAMPLES = 1.959964, 200
+
 
 @dataclass(frozen=True)
 class Score:
@@ -26,12 +28,14 @@ class Score:
         higher_is_better: Which way is up.
         is_fraction: It lies between 0 and 1, and is shown as a percentage.
         column: What `history.csv` calls it, if not `name`.
+        is_share: It is the share of images that are right, so its uncertainty has a formula.
     """
 
     name: str
     higher_is_better: bool = True
     is_fraction: bool = False
     column: str | None = None
+    is_share: bool = False
 
     @property
     def history_name(self) -> str:
@@ -48,6 +52,19 @@ class Score:
 
     def format(self, value: float) -> str:
         return f"{value:.2%}" if self.is_fraction else f"{value:.4g}"
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """How far each image's label is from the model's answer: 0 to 1, and past 0.5 they disagree.
+
+    `describe` gives an image's label and that answer, in words.
+    """
+
+    SUSPECT = 0.85
+
+    amounts: np.ndarray
+    describe: Callable[[int], tuple[str, str]]
 
 
 class Evaluator(ABC):
@@ -124,3 +141,19 @@ class Collected(Evaluator):
 def as_floats(figures: Figures) -> Figures:
     """A figure may be a dict, with a number for each column, tag or distance."""
     return {k: as_floats(x) if isinstance(x, dict) else float(x) for k, x in figures.items()}
+
+
+def wilson_interval(share: float, images: int) -> Figures:
+    """Return the 95% interval of a share of some images."""
+    spread = _NORMAL_95**2 / images
+    half = np.sqrt(max(0, share * (1 - share)) * spread + spread**2 / 4)
+    low, high = np.clip((share + spread / 2 + np.array([-half, half])) / (1 + spread), 0, 1)
+    return {"low": float(low), "high": float(high)}
+
+
+def bootstrap_interval(score: Callable[[np.ndarray], float], images: int) -> Figures:
+    """Return the 95% interval of `score`, a function of some positions, by drawing them anew."""
+    random = np.random.RandomState(0)
+    drawn = [score(random.randint(images, size=images)) for _ in range(_RESAMPLES)]
+    low, high = np.quantile(drawn, (0.025, 0.975))
+    return {"low": float(low), "high": float(high)}

@@ -11,12 +11,15 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import TrainingDiverged, require_int
+from keras_cnnfam._support.tables import describe_score
 from keras_cnnfam.layers import drop_path
 from keras_cnnfam.layers.nesting import leaf_layers
 
 Logs = dict[str, Any]
 
 _SECONDS_BETWEEN_LOG_LINES = 60
+_UNSAID = ("learning_rate", "images_per_second", "unfrozen")
+_SHARES = ("accuracy", "_ap", "recall_at_1", "mean_within")
 
 
 class _Discard(io.TextIOBase):
@@ -64,19 +67,32 @@ class Progress(keras.callbacks.Callback):
         self._bar.update((batch + 1 - self._steps_done) * self.batch_size)
         self._steps_done = batch + 1
         is_due = time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES
-        if self._is_log and (is_due or self._steps_done == self.params.get("steps")):
+        if self._is_log and is_due:
             print(self._bar, flush=True)
             self._logged_at = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        figures = [f"{k} {v:.4g}" for k, v in (logs or {}).items() if np.ndim(v) == 0]
-        tqdm.write(f"Epoch {epoch + 1}/{self.params['epochs']}: {', '.join(figures)}")
+        tqdm.write(f"Epoch {epoch + 1}/{self.params['epochs']}: {_describe(logs or {})}")
         sys.stdout.flush()
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+
+def _describe(logs: Logs) -> str:
+    """Return the figures by set. The terms of the loss and the rate are left to history.csv."""
+    sets: dict[str, list[str]] = {"": [], "val_": [], "test_": []}
+    for key, value in logs.items():
+        prefix = next(x for x in reversed(sets) if key.startswith(x))
+        name = key.removeprefix(prefix)
+        if np.ndim(value) == 0 and name not in _UNSAID and not name.endswith("_loss"):
+            shown = f"{value:.1%}" if f"_{name}".endswith(_SHARES) else f"{value:.4g}"
+            sets[prefix].append(f"{describe_score(name)} {shown}")
+    leads = zip(("", "validation ", "test "), sets.values(), strict=True)
+    line = "; ".join(lead + ", ".join(figures) for lead, figures in leads if figures)
+    return line + (f" ({rate:,.1f} images/s)" if (rate := logs.get("images_per_second")) else "")
 
 
 class StopOnNaN(keras.callbacks.Callback):

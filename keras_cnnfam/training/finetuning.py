@@ -1,50 +1,46 @@
 """From the user's photos to a finished run."""
 
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from inspect import signature
 from typing import Any
 
 import keras
 
-from keras_cnnfam._support.errors import UsageError, require_choice
+from keras_cnnfam._support import errors
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, load, reference
+from keras_cnnfam.data.sources import DataLike, SetAside, load, reference, warn_if_divided
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.data.targets.opening import as_data
-from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.layers.detection.detector import detections_layer
-from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.recipes.finetuning import (
-    EARLIER_DEFAULTS,
-    as_pretrained,
+    PATIENCE,
     detector_choice,
     finetuning_recipe,
-    for_task,
     variant_named,
 )
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Data, Recipe, flatten_settings
-from keras_cnnfam.tasks import Classification, Detection, Task
+from keras_cnnfam.tasks import Detection, Task
+from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import make_task
+from keras_cnnfam.training import earlier_models, pooled_finetuning
+from keras_cnnfam.training.budget import epochs_within
+from keras_cnnfam.training.cross_validation import add_folds, fold_sources
 from keras_cnnfam.training.from_recipe import fitted_to
-from keras_cnnfam.training.given_models import (
-    ModelOrBuilder,
-    built_own,
-    has_learnt,
-    registered,
-    with_model,
-)
+from keras_cnnfam.training.given_models import ModelOrBuilder, registered
+from keras_cnnfam.training.job import is_cross_validated
 from keras_cnnfam.training.options import options_of
+from keras_cnnfam.training.pooled_finetuning import Settings
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.task_choice import OURS, implied_task
 
-_IMAGES_MEASURED, _ENLARGEMENT = 16, 1.75
-_LEAST_SIDE = 96  # on a last map of 2x2, oneDNN without AVX-512 trains several times more slowly
+_MOST_FOLDS = 100
 
 
 def finetune(
@@ -55,8 +51,13 @@ def finetune(
     model: str | ModelOrBuilder = "resnet18",
     weights: PathLike | None = "imagenet",
     epochs: int | None = None,
+    minutes: float | None = None,
+    head_only: bool = False,
+    folds: int | None = None,
     image_size: int | None = None,
+    framing: str | None = None,
     class_weights: bool = False,
+    balanced: bool = False,
     columns: Sequence[str] | None = None,
     skip_unreadable: bool = False,
     seed: int = 0,
@@ -67,9 +68,9 @@ def finetune(
 ) -> dict[str, Any]:
     """Train a model of your own images into the run folder `out`.
 
-    It trains a new head, then the last two stages at a lower rate. A detector gets an image shape
-    and anchors that suit the boxes. The epoch that does best on held-out images is kept. Returns
-    what the run's `metrics.json` holds.
+    It fits a new head on the frozen network's features, and saves that model at once. It then
+    unfreezes for as long as that helps on held-out images. A detector gets an image shape and
+    anchors that suit the boxes. Returns what the run's `metrics.json` holds.
 
     Args:
         data: Class folders; a CSV file of paths with classes, tags, numbers or places; images with
@@ -80,11 +81,18 @@ def finetune(
         model: A name from `list_models` or `list_weights`; or your own model or builder, as for
             `train`. Yours gets a new head if need be, and is trained whole if it is untrained. For
             boxes: a backbone; "ssd" or "faster_rcnn"; or a name from `list_models("detection")`.
-        weights: "imagenet", a tag, a checkpoint's file or folder; or None to start from scratch.
-        epochs: By default 7, or 30 from scratch. A detector's depend on the number of images.
-        image_size: By default the model's own, with 256 in place of a pretrained one's 224. For a
-            detector, the longer side.
+        weights: "imagenet", a tag, a checkpoint's file or folder; an earlier run or model, whatever
+            its classes; or None to start from scratch.
+        epochs: Run just so many, of which the first fits the head. By default they suit the data,
+            and end when they no longer help; from scratch there are 30.
+        minutes: In place of `epochs`: run as many as fit in this time.
+        head_only: Leave the network frozen.
+        folds: Afterwards, repeat the run on so many folds, for a mean score and its spread.
+        image_size: The side of a square input or, for a detector, the longer side. By default the
+            input suits the images' size and shape.
+        framing: How an image is made to fit the input: "crop", "squash" or "pad".
         class_weights: Make every class count alike, however few images it has.
+        balanced: Do so by drawing every class equally often.
         columns: The names of the table's columns to learn. By default all that fit the task.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         seed: Seeds the order and the augmentation. The split is the same for every seed.
@@ -93,20 +101,25 @@ def finetune(
         verbose: Show progress.
         **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
     """
+    started = time.monotonic()
     given: dict[str, Any] = {
-        "epochs": epochs,
+        "epochs": 1 if head_only else epochs,
         "seed": seed,
         "data.image_size": image_size,
+        "data.framing": framing,
         "data.class_weights": class_weights,
+        "data.balanced": balanced,
         "data.skip_unreadable": skip_unreadable,
         "data.columns": columns or None,
     }
-    given = {key: value for key, value in given.items() if value is not None} | {
-        **(overrides or {})
-    }
+    given = {key: x for key, x in given.items() if x is not None} | {**(overrides or {})}
+    _check_length(
+        epochs or (overrides or {}).keys() & {"epochs", "steps"}, minutes, head_only, folds
+    )
     options = options_of(precision, devices)
     stored = RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
-    require_choice("task", task := given.pop("task", task), (None, *OURS))
+    begun = stored and flatten_settings(stored["recipe"])
+    errors.require_choice("task", task := given.pop("task", task), (None, *OURS))
     # Refuses a wrong name or setting before the images are read.
     named = detector_choice(model, weights)[0] if isinstance(model, str) else "resnet18"
     sizeless = {key: value for key, value in given.items() if key != "data.cutout"}
@@ -115,33 +128,88 @@ def finetune(
     task = task or (
         "detection" if _is_detector(model) else implied_task(data, asked.columns, stored)
     )
-    chosen = make_task(task or "classification")
-    data = as_data(data, chosen.targets)
-    source = _open(data, chosen, task, asked)
-    with ExitStack() as stack:
-        name = model if isinstance(model, str) else stack.enter_context(registered(model))
-        begun = stored and flatten_settings(stored["recipe"])
-        if source.train.has_boxes:
-            from keras_cnnfam.training.detector_finetuning import detector_recipe  # on TensorFlow
+    data = as_data(data, (chosen := make_task(task or "classification")).targets)
+    with warnings.catch_warnings(action="ignore", category=SetAside):  # as it may not be
+        source = _open(data, chosen, task, asked)
+    if task == "detection" and not source.train.has_boxes:
+        raise UsageError(f"{data} has no boxes.")
+    task = Detection.name if source.train.has_boxes else chosen.name
+    parts = fold_sources(source, folds, chosen.targets == "identities") if folds else []
 
-            chosen = Detection()
-            recipe = detector_recipe(reference(data), source, name, weights, given, begun)
-        elif task == "detection":
-            raise UsageError(f"{data} has no boxes.")
-        else:
-            recipe = _classifier_recipe(reference(data), name, model, weights, stored)
-            if chosen.name != Classification.name:
-                recipe = for_task(recipe, chosen.name)
-                recipe = _for_small_images(recipe, source, begun) if name == model else recipe
-            recipe = apply_overrides(recipe, given)
+    with ExitStack() as stack:
+        recipe, kept_head = _recipe(
+            stack, reference(data), source, task, model, weights, given, begun
+        )
+        if head_only and not recipe.head_epochs(1):
+            raise UsageError("head_only needs a pretrained network, and no boxes.")
+
+        def new_task() -> Task:
+            (made := make_task(task)).earlier_head = kept_head
+            return made
+
+        if chosen.targets != "identities" and not is_cross_validated(recipe, new_task(), source):
+            warn_if_divided(source, data)
         # A run keeps its batch, whatever devices it resumes on.
         batch = given.get("batch_size") or (begun and begun["batch_size"])
         with warnings.catch_warnings(action="ignore"):  # which the run gives again
-            recipe = fitted_to(
-                recipe, make_task(chosen.name).arrange(source, recipe), engine.replicas
-            )
+            recipe = fitted_to(recipe, new_task().arrange(source, recipe), engine.replicas)
         recipe = apply_overrides(recipe, {"batch_size": batch or recipe.batch_size})
-        return Run(engine, verbose).carry_out(recipe, chosen, source, out)
+        if minutes and not begun:
+            count = epochs_within(started + 60 * minutes, recipe, new_task(), source, engine)
+            patience = max(PATIENCE, count // 3) * recipe.transfer.head_first
+            recipe = apply_overrides(recipe, {"epochs": count, "transfer.patience": patience})
+        run = Run(engine, verbose, keeps_checkpoints=False)
+        metrics = run.carry_out(recipe, new_task(), source, out)
+        return add_folds(run, recipe, new_task, parts, RunFolder(out)) if parts else metrics
+
+
+def _check_length(
+    epochs: object, minutes: float | None, head_only: bool, folds: int | None
+) -> None:
+    errors.require_bool("head_only", head_only)
+    if minutes is not None:
+        errors.require_number("minutes", minutes, above=0)
+    if bool(epochs) + bool(minutes) + head_only > 1:
+        raise UsageError("Give only one of epochs, minutes and head_only.")
+    if folds is not None:
+        errors.require_int("folds", folds, minimum=2)
+        errors.require_number("folds", folds, at_most=_MOST_FOLDS)
+
+
+def _recipe(
+    stack: ExitStack,
+    data: str,
+    source: Source,
+    task: str,
+    model: str | ModelOrBuilder,
+    weights: PathLike | None,
+    given: Settings,
+    begun: Settings | None,
+) -> tuple[Recipe, Any]:
+    """Return the recipe, and any earlier model's head. `stack` keeps a given model's name alive."""
+    earlier = kept_head = view = None
+    # Arguments for a named model mean that `weights` are only weights, as does a run begun so.
+    is_named = any(key.startswith("model_args.") for key in given)
+    is_named |= bool(begun and begun.get("model_args.weights"))
+    if isinstance(model, str) and not is_named:
+        earlier = earlier_models.earlier_model(weights, len(source.class_names))
+    if earlier and detections_layer(earlier):
+        model, weights = earlier, "imagenet"
+    elif earlier:
+        kept_head = earlier_models.head_to_keep(earlier, task, source, weights)
+        view, weights = FramedModel.of(earlier).view, "imagenet"
+        model = earlier_models.builder_from(earlier, task)
+    name = model if isinstance(model, str) else stack.enter_context(registered(model))
+    if source.train.has_boxes:
+        from keras_cnnfam.training.detector_finetuning import detector_recipe  # on TensorFlow
+
+        return detector_recipe(data, source, name, weights, given, begun), None
+    if isinstance(model, str):
+        usual = finetuning_recipe(data, model, weights)
+    else:
+        usual = pooled_finetuning.recipe_for_own(data, name, model, weights, view)
+    has_shape = view is not None or pooled_finetuning.is_fixed(model)
+    return pooled_finetuning.pooled_recipe(usual, task, source, given, begun, has_shape), kept_head
 
 
 def _open(data: PathLike | Source, task: Task, named: str | None, settings: Data) -> Source:
@@ -157,49 +225,7 @@ def _open(data: PathLike | Source, task: Task, named: str | None, settings: Data
     )
 
 
-def _for_small_images(recipe: Recipe, source: Source, begun: Mapping[str, Any] | None) -> Recipe:
-    """Enlarging thumbnails past a point costs time, and shows nothing more."""
-    from keras_cnnfam.data.passes import images_at  # which needs TensorFlow
-
-    if begun:
-        return apply_overrides(recipe, {"data.image_size": begun["data.image_size"]})
-    sampled = images_at(source.train, range(_IMAGES_MEASURED)).values()
-    side = 32 * round(_ENLARGEMENT * max(max(image.shape[:2]) for image in sampled) / 32)
-    size = min(recipe.data.image_size, max(side, _LEAST_SIDE))
-    return apply_overrides(recipe, {"data.image_size": size})
-
-
 def _is_detector(model: str | ModelOrBuilder) -> bool:
     if isinstance(model, str):
         return variant_named(model).task == "detection"
     return isinstance(model, keras.Model) and detections_layer(model) is not None
-
-
-def _classifier_recipe(
-    data: str,
-    name: str,
-    model: str | ModelOrBuilder,
-    weights: PathLike | None,
-    stored: Mapping[str, Any] | None,
-) -> Recipe:
-    if isinstance(model, str):
-        recipe = finetuning_recipe(data, model, weights)
-    else:
-        recipe = _recipe_for_own(data, name, model, weights)
-    began_earlier = stored is not None and "body_lr" not in (stored["recipe"].get("transfer") or {})
-    if began_earlier and recipe.transfer.head_fraction:
-        return apply_overrides(recipe, EARLIER_DEFAULTS)
-    return recipe
-
-
-def _recipe_for_own(
-    data: str, name: str, model: ModelOrBuilder, weights: PathLike | None
-) -> Recipe:
-    built, recipe = built_own(name, weights), finetuning_recipe(data, name, None)
-    if weights and has_learnt(built):
-        has_stages = any(map(level_marked_by, all_layers(built)))
-        recipe = apply_overrides(
-            as_pretrained(recipe), {} if has_stages else {"transfer.stages": None}
-        )
-    is_fixed = isinstance(model, keras.Model) or "input_shape" not in signature(model).parameters
-    return with_model(recipe, name, built if is_fixed else model)

@@ -36,6 +36,8 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
         # In a run too short for the recipe's decay, the average would stay at the first weights.
         longest = max(0.0, 1 - _AVERAGING_WINDOWS / recipe.total_steps(steps_per_epoch))
         shared |= {"use_ema": True, "ema_momentum": min(settings.averaging, longest)}
+    if settings.name == "adam":
+        return keras.optimizers.Adam(beta_1=settings.momentum, **shared)
     if settings.name == "adamw":
         adam = keras.optimizers.AdamW(
             weight_decay=settings.weight_decay, beta_1=settings.momentum, **shared

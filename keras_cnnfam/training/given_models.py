@@ -75,7 +75,8 @@ def with_model(recipe: Recipe, name: str, model: ModelOrBuilder) -> Recipe:
     """Return the recipe for the model under `name`, at its size and with its own normalisation."""
     changes: dict[str, Any] = {"model": name}
     if isinstance(model, keras.Model) and (side := image_shape(model)[0]):
-        changes["data.image_size"] = side
+        width = image_shape(model)[1]
+        changes |= {"data.image_size": side, "data.image_width": (width or 0) * (width != side)}
     if isinstance(model, keras.Model) and detections_layer(model):
         view = FramedModel.of(model).view
         sides = {"image_size": view.size, "image_width": view.width, "longest_side": view.longest}

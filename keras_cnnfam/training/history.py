@@ -15,7 +15,7 @@ _SPLITS = {"": "training", "val_": "validation", "test_": "test"}
 
 def write_table(history: History, path: Location) -> None:
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(history[0]))
+        writer = csv.DictWriter(file, list(dict.fromkeys(x for row in history for x in row)))
         writer.writeheader()
         writer.writerows(history)
 
@@ -29,7 +29,7 @@ def draw_curves(history: History, title: str, path: Location, score: str) -> Non
     panels = figure.subplots(1, len(quantities))
     for axes, quantity in zip(panels, quantities, strict=True):
         for colour, (prefix, name) in enumerate(_SPLITS.items()):
-            if prefix + quantity in history[0]:
+            if all(prefix + quantity in row for row in history):
                 values = [row[prefix + quantity] for row in history]
                 axes.plot(epochs, values, f"C{colour}.-", label=name)
         axes.set(xlabel="epoch", ylabel=quantity.replace("_", " "))

@@ -8,16 +8,24 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, steps_of
+from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, steps_of, view_for
 from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.data.split import IndexedSplit, Source, Split, steps_per_epoch
+from keras_cnnfam.data.split import (
+    MOST_CROSS_VALIDATED,
+    WHITE,
+    IndexedSplit,
+    Source,
+    Split,
+    steps_per_epoch,
+    without_groups,
+)
 from keras_cnnfam.data.statistics import (
     CONTRAST_EPSILON,
     Sampler,
     measure_pixels,
     measure_whitening,
 )
-from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.outline import outline
 from keras_cnnfam.layers.nesting import batch_norms
@@ -28,6 +36,7 @@ from keras_cnnfam.zoo.variants import VARIANTS
 
 # What may be left of BN's starting statistics at the end of a run.
 _SETTLED = 0.01
+_SIDES_SAMPLED, _MOST_CUT = 24, 0.35
 
 
 class Job:
@@ -38,6 +47,7 @@ class Job:
         source: Source | None,
         sample: Sampler,
         listed: manifest.Manifest | None = None,
+        heeds_groups: bool = True,
     ) -> None:
         """`source` is the recipe's data, if open. `listed` is what a resumed run began with."""
         self.recipe, self.task, settings = recipe, task, recipe.data
@@ -48,6 +58,10 @@ class Job:
         if source.train.has_boxes != task.has_boxes:
             cause = "no boxes" if task.has_boxes else "boxes. See `cnnfam list detectors`"
             raise UsageError(f"The task is {task.name}, and {settings.source} has {cause}.")
+        source = source if heeds_groups else without_groups(source)
+        self.is_cross_validated = is_cross_validated(recipe, task, source)
+        if self.is_cross_validated and (whole := source.undivided):
+            source = replace(source, train=whole, test=whole, undivided=None)
         data = task.arrange(source, recipe)
         self.changes = manifest.differences(listed, manifest.manifest_of(data)) if listed else {}
         self.goes_on_without = settings.skip_unreadable and [*self.changes] == ["gone or changed"]
@@ -67,6 +81,7 @@ class Job:
             )
         task.start(recipe, data)
         self.view = task.view()
+        _warn_if_much_is_cut(self.view, data.train)
         self._fed_size, decoded_for = task.fed_sizes(self.view)
         self.train, self.test = data.train.for_resizing_to(decoded_for), data.test
         self.steps_per_epoch = steps_per_epoch(self.train, recipe.batch_size)
@@ -79,7 +94,7 @@ class Job:
             self._statistics = {"mean": mean, "std": std}
         self._whitening = None
         if settings.normalization == "zca":
-            length = self.view.size**2 * self.train.channels
+            length = self.view.size * (self.view.width or self.view.size) * self.train.channels
             self._whitening = measure_whitening(sample(self.train, self.view), length)
 
     def describe_data(self) -> dict[str, Any]:
@@ -88,6 +103,7 @@ class Job:
         if getattr(VARIANTS.get(self.recipe.model.lower()), "builder", None):
             # The user's code may have changed under the same name. Its weights may be drawn anew.
             record["task"] = record.get("task", {}) | {"architecture": outline(self.build_model())}
+        record |= {} if getattr(self.train, "groups", None) is None else {"has_groups": True}
         return record | {
             role: {"images": len(split), "fingerprint": split.fingerprint()}
             for role, split in splits.items()
@@ -113,7 +129,10 @@ class Job:
             columns=self.recipe.data.columns,
             class_names=task.class_names or None,
             recipe=self.recipe.name,
-            test_set=self.test.fingerprint(),
+            test_set=None if self.is_cross_validated else self.test.fingerprint(),
+            cross_validated=self.test.fingerprint() if self.is_cross_validated else None,
+            white=None if self.train.white == WHITE else self.train.white,
+            familiar=None,
             task=task.name,
             outputs=task.outputs,
         )
@@ -133,12 +152,11 @@ class Job:
         if self.task.has_boxes:
             return steps_of(settings.augmentation, self.view)
         scale = self._fed_size / settings.image_size
-        steps = steps_of(
-            settings.augmentation, self._fed_size, round(scale * settings.padding), mean
-        )
-        return (
-            [*steps, ("cutout", round(scale * settings.cutout), mean)] if settings.cutout else steps
-        )
+        width = round(scale * settings.image_width)
+        view = view_for(settings.augmentation, self._fed_size, width, settings.framing)
+        steps = steps_of(settings.augmentation, view, round(scale * settings.padding), mean)
+        steps += [("rand_augment", settings.rand_augment)] * bool(settings.rand_augment)
+        return steps + [("cutout", round(scale * settings.cutout), mean)] * bool(settings.cutout)
 
     def ordered_split(self, epoch: int) -> Split | None:
         """Return the epoch's images in the task's own order, if it has one."""
@@ -171,6 +189,27 @@ class Job:
                 "to settle, and the model will test poorly. Set a lower model_args.bn_momentum.",
                 stacklevel=2,
             )
+
+
+def is_cross_validated(recipe: Recipe, task: Task, source: Source) -> bool:
+    """Whether few images without a test set are all learnt from, rather than some set aside."""
+    is_few = source.undivided is not None and len(source.undivided) <= MOST_CROSS_VALIDATED
+    learns_all = recipe.transfer.head_first and recipe.transfer.refit_head and recipe.data.holdout
+    is_indexed = isinstance(source.undivided, IndexedSplit)
+    return bool(is_few and is_indexed and learns_all and not task.needs_test_set)
+
+
+def _warn_if_much_is_cut(view: View, train: Split) -> None:
+    if view.framing != "crop" or view.longest or not (sides := train.some_sides(_SIDES_SAMPLED)):
+        return
+    aspect = (view.width or view.size) / view.size
+    ratios = np.array([width / height / aspect for height, width in sides])
+    if (cut := 1 - float(np.median(np.minimum(ratios, 1 / ratios)))) > _MOST_CUT:
+        warnings.warn(
+            f"Cropping to the model's shape cuts {cut:.0%} off a typical image. To keep all of it, "
+            "set data.framing to squash or pad, or give the model its shape by data.image_width.",
+            stacklevel=2,
+        )
 
 
 def _require_honoured(recipe: Recipe, task: Task) -> None:

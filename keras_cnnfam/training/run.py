@@ -22,6 +22,7 @@ from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.manifest import manifest_of
+from keras_cnnfam.training.messages import describe_end, describe_start
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.trainer import Trainer
@@ -50,12 +51,17 @@ def make_engine(options: Options) -> Engine:
 
 @dataclass(frozen=True)
 class Run:
-    """How runs are carried out. Without `exports`, none ends with a SavedModel."""
+    """How runs are carried out.
+
+    Without `exports`, none ends with a SavedModel. Without `keeps_checkpoints`, a finished run's
+    are deleted.
+    """
 
     engine: Engine
     verbose: bool
     callbacks: Callbacks = ()
     exports: bool = True
+    keeps_checkpoints: bool = True
 
     def carry_out(
         self, recipe: Recipe, task: Task, source: Source | None, out: PathLike | None
@@ -66,17 +72,12 @@ class Run:
         with engine.explaining_failures(recipe):
             if folder is None:
                 job = Job(recipe, task, source, engine.sample)
-                metrics = self._train(job, Trainer(job, engine, None, self._say))
+                metrics = self._train(job, self._begun(job, Trainer(job, engine, None, self.say)))
             else:
                 folder.check_recipe(recipe)
                 with folder:
                     metrics = self._in_folder(recipe, task, source, folder)
-        result = f"Test {task.describe_result(metrics)} (epoch {metrics['kept_epoch']})."
-        if folder and self.exports:
-            advice = f"To serve it: cnnfam export {folder.path} --out"
-            lead = "SavedModel:" if folder.saved_model.exists() else advice
-            result += f" {lead} {folder.saved_model}"
-        self._say(result)
+        self.say(describe_end(task, metrics, folder if self.exports else None))
         return metrics
 
     def _in_folder(
@@ -86,8 +87,9 @@ class Run:
         # Early, so that a second process on a live run is refused before it reads data.
         if engine.is_chief and folder.recipe.exists() and not folder.metrics.exists():
             folder.claim()
-        job = Job(recipe, task, source, engine.sample, folder.listed_images())
         stored = folder.stored_record()
+        heeds_groups = stored is None or "has_groups" in stored["data"]  # it goes on as it began
+        job = Job(recipe, task, source, engine.sample, folder.listed_images(), heeds_groups)
         data_record = stored["data"] if stored and job.goes_on_without else job.describe_data()
         folder.check_data(data_record, job.changes)
         # Each machine may keep the data in another place.
@@ -96,15 +98,13 @@ class Run:
         self._require_same("run folder", folder.metrics.exists())
         if metrics := folder.finished_metrics():
             if engine.gather(is_whole(folder.model))[0]:
-                self._say("This run is already finished.")
+                self.say("This run is already finished.")
                 return metrics
-            self._say(
-                f"{folder.model} is damaged or missing. Making it again from the checkpoints."
-            )
+            self.say(f"{folder.model} is damaged or missing. Making it again from the checkpoints.")
             if engine.is_chief:
                 folder.reopen()
 
-        trainer = Trainer(job, engine, folder, self._say)
+        trainer = Trainer(job, engine, folder, self.say)
         choices = trainer.choices
         self._require_same(
             "precision or steps a call", [choices["precision"], engine.steps_per_call]
@@ -118,10 +118,10 @@ class Run:
             ):
                 with replacing(folder.examples) as draft:
                     draft.write_bytes(sheet)
-                self._say(f"Check the boxes in {folder.examples}")
+                self.say(f"Check the boxes in {folder.examples}")
         engine.gather(0)
         folder.await_record(engine.options.worker_timeout)
-        trainer.restore()
+        self._begun(job, trainer).restore()
         self._require_same("run folder", trainer.state.step)
         try:
             metrics = self._train(job, trainer)
@@ -139,15 +139,22 @@ class Run:
             if self.exports and keras.config.backend() == "tensorflow":
                 from keras_cnnfam.serving.exports.export import export
 
+                self.say(f"Saved {folder.model}. Exporting it, and checking the export ...")
                 export(task.model, folder.saved_model, task=task)
             folder.finish(metrics)
+            if not self.keeps_checkpoints:
+                folder.drop_checkpoints()
         engine.gather(0)  # so that any worker can open the result
         return metrics
 
+    def _begun(self, job: Job, trainer: Trainer) -> Trainer:
+        self.say(describe_start(job, self.engine, trainer.choices))
+        trainer.begin(self.verbose)
+        return trainer
+
     def _train(self, job: Job, trainer: Trainer) -> dict[str, Any]:
-        self._say(_describe_start(job, self.engine, trainer.choices))
         if trainer.state.step:
-            self._say(f"Resuming from step {trainer.state.step:,} of {job.total_steps:,}.")
+            self.say(f"Resuming from step {trainer.state.step:,} of {job.total_steps:,}.")
         try:
             metrics = trainer.run(
                 [*self.callbacks, *[Progress(job.recipe.batch_size)] * self.verbose]
@@ -164,7 +171,7 @@ class Run:
         if len(set(checksums)) > 1:
             raise UsageError(f"The workers differ in their {subject}. Give all the same command.")
 
-    def _say(self, line: str) -> None:
+    def say(self, line: str) -> None:
         if self.verbose:
             tqdm.write(line)
             sys.stdout.flush()
@@ -174,15 +181,3 @@ def _versions() -> dict[str, str]:
     packages = ("keras_cnnfam", "keras", keras.config.backend())
     versions = {name: sys.modules[name].__version__ for name in packages}
     return {**versions, "python": platform.python_version()}
-
-
-def _describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
-    model, held_out = job.task.model, 0 if job.validation is None else len(job.validation)
-    workers = f" on {engine.workers} workers" if engine.workers > 1 else ""
-    kernels = "XLA" if choices["xla"] else f"oneDNN {choices['onednn']}"
-    return (
-        f"Task: {job.task.name}\nModel: {model.name}, {job.task.describe_outputs()}, "
-        f"input {'x'.join(str(side or 'any') for side in model.input_shape[1:])}\n"
-        f"Images: {len(job.train):,} training, {held_out:,} validation, {len(job.test):,} test\n"
-        f"Device: {engine.replicas} x {engine.device}{workers}, {choices['precision']}, {kernels}"
-    )

@@ -20,7 +20,7 @@ from keras_cnnfam._support.files import (
     write_json,
 )
 from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.formats import records
+from keras_cnnfam.formats import records, unseen_results
 from keras_cnnfam.formats.keras_file import MODEL_FILE
 from keras_cnnfam.recipes.schema import ARGUMENTS, Recipe, flatten_settings
 from keras_cnnfam.training import manifest
@@ -45,6 +45,10 @@ class RunFolder:
         self.history = self.path / "history.csv"
         self.curves = self.path / records.CURVES_FILE
         self.examples = self.path / "examples.jpg"
+        self.review = self.path / "review.html"
+        self.doubtful_labels = self.path / "doubtful_labels.csv"
+        self.near_copies = self.path / "near_copies.csv"
+        self.unseen_results = self.path / unseen_results.FILE
         self.checkpoints = self.path / "checkpoints"
         self.model = self.path / MODEL_FILE
         self.last_good_model = self.path / "last_good.keras"
@@ -85,7 +89,13 @@ class RunFolder:
         before = _ONCE_IMPLIED | flatten_settings(stored["recipe"])
         now = json.loads(json.dumps(recipe.settings()))
         keys = {*before, *(key for key in now if key.startswith(ARGUMENTS))} - _FREE_TO_CHANGE
-        records.refuse_changes(self.path, before, now, keys)
+        try:
+            records.refuse_changes(self.path, before, now, keys)
+        except UsageError as error:
+            if not self.metrics.exists():
+                raise
+            hint = f"To train it further there, give finetune --weights {self.path}"
+            raise UsageError(f"{error} {hint}") from None
 
     def listed_images(self) -> manifest.Manifest | None:
         return records.read_record(self.images) if self.images.exists() else None
@@ -150,6 +160,10 @@ class RunFolder:
     def finish(self, metrics: Mapping[str, Any]) -> None:
         """Written last: a folder with metrics is a finished run."""
         write_json(self.metrics, metrics)
+
+    def drop_checkpoints(self) -> None:
+        for file in matching(self.checkpoints, "step-*.npz"):
+            remove(file)
 
     def finished_metrics(self) -> dict[str, Any] | None:
         return records.read_record(self.metrics) if self.metrics.exists() else None

@@ -1,14 +1,17 @@
 """The epoch loop. It knows no task, backend or device beyond those that it is given."""
 
+import functools
+import statistics
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.formats.records import versioned
 from keras_cnnfam.graph.precision import set_precision
-from keras_cnnfam.tasks.scoring import Figures, Score, as_floats
+from keras_cnnfam.tasks.scoring import Figures, Score, as_floats, wilson_interval
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
 from keras_cnnfam.training.engine import Engine, Step
 from keras_cnnfam.training.from_recipe import make_optimizer, recipe_callbacks
@@ -16,9 +19,17 @@ from keras_cnnfam.training.history import TensorBoardLog, draw_curves, write_tab
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.replicas import synchronize_batch_norm
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.selection import Row, best_epoch, last_clear_gain
+from keras_cnnfam.training.selection import (
+    Row,
+    best_epoch,
+    has_stalled,
+    last_clear_gain,
+    most_helpful,
+)
 from keras_cnnfam.training.stopping import StopRequest, stop_as
 from keras_cnnfam.training.transfer import TransferStages
+
+_CALLS_TIMED = 3
 
 
 class Trainer:
@@ -33,7 +44,14 @@ class Trainer:
         with engine.scope():
             self._model = model = job.build_model()
         # Wired now, so that a test which cannot run is refused before training.
-        self._tests = self._make_scorer(job.test), task.make_further_tests(job.part_size)
+        self._tests = [task.make_further_tests(job.part_size)]
+        self._head_first: Any = None
+        if job.recipe.transfer.head_first:
+            from keras_cnnfam.training.head_first.method import HeadFirst  # on TensorFlow
+
+            self._head_first = HeadFirst(job, engine, self._written, say)
+        else:
+            self._tests.insert(0, self._make_scorer(job.test))
         self.choices = engine.prepare(task, job.recipe)
         set_precision(model, self.choices["precision"])
         task.use_precision(self.choices["precision"])
@@ -45,13 +63,11 @@ class Trainer:
             optimizer = make_optimizer(stages.body_recipe(), model, job.steps_per_epoch)
             self._step = engine.make_step(job, optimizer, stages.body_weights)
             steps = [self._step]
-            if stages.head_epochs:
+            if stages.head_weights:
                 self._head_step = engine.make_step(
                     job, keras.optimizers.Adam(), stages.head_weights
                 )
                 steps.append(self._head_step)
-        # Callbacks look for the optimiser on the model.
-        model.optimizer = self._step.optimizer
         variables = [*model.variables, *(v for step in steps for v in step.optimizer.variables)]
         scaling = [variable for step in steps for variable in step.scaling_variables]
         self._checkpoints = (
@@ -61,29 +77,55 @@ class Trainer:
         )
         self.state = RunState()
 
+    def begin(self, shows_progress: bool) -> None:
+        """Do what needs the model's first weights. Call it before `restore`."""
+        if self._head_first:
+            set_precision(self._model, "float32")
+            self._first_row = self._head_first.begin(shows_progress)
+            set_precision(self._model, self.choices["precision"])
+
     def restore(self) -> None:
         self.state = self._checkpoints.restore_newest() or RunState()
 
     def run(self, callbacks: Sequence[keras.callbacks.Callback]) -> Figures:
         """Train to the end, leave the kept epoch's weights in the model, and return its metrics."""
-        job, score = self._job, self._job.task.score
+        score = self._job.task.score
         kept, history = self._fit(callbacks), self.state.history
-        refit = self._transfer.prepare_refit(kept, history)
-        self.compute_plainly()
-        if job.validation is not None:
-            job.task.conclude(self._validate)  # while the model has not learnt from those images
-        if refit:
-            refit()
-        metrics = {
-            **{name: value for test in self._tests for name, value in test().items()},
-            "test_images": len(job.test),
+        metrics = self._conclude(kept, history)
+        metrics = {name: value for test in self._tests for name, value in test().items()} | metrics
+        if score.is_share and score.name in metrics:
+            metrics["interval"] = wilson_interval(metrics[score.name], metrics["test_images"])
+        metrics |= {
             f"val_{score.name}": kept.get(f"val_{score.history_name}"),
             "kept_epoch": kept["epoch"],
-            "head_refitted": refit is not None,
             "epochs": len(history),
             "training_seconds": sum(row["seconds"] for row in history),
         }
         return versioned(metrics)
+
+    def time_steps(self) -> tuple[int, float]:
+        """Train a little, and return how many steps that was and the seconds of one."""
+        steps, seconds = self._job.steps_per_epoch, []
+        per_call = min(self._engine.steps_per_call, steps)
+        for call in range(_CALLS_TIMED):
+            if call % (steps // per_call) == 0:
+                feed = self._engine.feed(self._step, self._job, call, 0)
+            started = time.perf_counter()
+            self._step(feed, per_call)
+            seconds.append((time.perf_counter() - started) / per_call)
+        return _CALLS_TIMED * per_call, statistics.mean(seconds[1:])  # the first one compiles
+
+    def _conclude(self, kept: Row, history: Sequence[Row]) -> Figures:
+        """Make the kept epoch's model the final one."""
+        refit = self._transfer.prepare_refit(kept, history)
+        self.compute_plainly()
+        if self._head_first:
+            return self._head_first.finish(kept, history)
+        if self._job.validation is not None:
+            self._job.task.conclude(self._validate)  # before the model learns from those images
+        if refit:
+            refit()
+        return {"test_images": len(self._job.test), "head_refitted": refit is not None}
 
     def compute_plainly(self) -> None:
         """Undo what suited the devices, so that what is saved does not depend on them."""
@@ -92,12 +134,16 @@ class Trainer:
 
     def _make_scorer(self, split: Split) -> Callable[[], Figures]:
         """Return a function that scores the model's current weights on `split`."""
-        task = self._job.task
-        predict = self._engine.make_predictor(task, split, self._job.part_size)
-        return lambda: as_floats(task.evaluator(split).run(predict()))
+        task, size = self._job.task, self._job.part_size
+        predictor = functools.cache(lambda: self._engine.make_predictor(task, split, size))
+        if not self._job.recipe.transfer.head_first:  # which may never need it
+            predictor()
+        return lambda: as_floats(task.evaluator(split).run(predictor()()))
 
     def _best_of(self, history: Sequence[Row]) -> Row | None:
         job, score = self._job, self._job.task.selection_score()
+        if job.recipe.transfer.head_first and job.validation is not None:
+            return most_helpful(history, score, len(job.validation))
         if job.recipe.transfer.head_fraction and job.validation is not None:
             return last_clear_gain(history, score, len(job.validation))
         return best_epoch(history, score)
@@ -105,6 +151,11 @@ class Trainer:
     def _fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
         job, state, written = self._job, self.state, self._written
         epochs = job.recipe.total_epochs(job.steps_per_epoch)
+        if self._head_first and not state.history:
+            state.step = min(job.steps_per_epoch, job.total_steps)
+            state.history.append({"epoch": 1, "step": state.step, **self._first_row})
+            self._checkpoints.save(state)
+        self._model.optimizer = self._step.optimizer  # where callbacks look for it
         own_callbacks = recipe_callbacks(job.recipe, job.task.score)
         callbacks = keras.callbacks.CallbackList(
             [*own_callbacks, *extra_callbacks],
@@ -115,7 +166,7 @@ class Trainer:
             first_step=state.step,
         )
         if state.step == 0:
-            if self._transfer.head_epochs:
+            if self._transfer.head_weights:
                 self._head_step.optimizer.learning_rate = self._transfer.start_head()
             self._checkpoints.save(state)
         self._saved_at, self._saved_step = time.monotonic(), state.step
@@ -126,7 +177,7 @@ class Trainer:
         self._replay_plateaus(own_callbacks)
         try:
             with StopRequest() as self._stop:
-                while len(state.history) < epochs and not self._model.stop_training:
+                while len(state.history) < epochs and not self._should_stop():
                     self._run_epoch(len(state.history), callbacks)
                     self._save()
                     self._write_history()
@@ -143,6 +194,12 @@ class Trainer:
         best = self._checkpoints.restore_best(state.history) if keeps_best else None
         self._step.optimizer.finalize_variable_values(self._transfer.body_weights)
         return best or state.history[-1]
+
+    def _should_stop(self) -> bool:
+        history, patience = self.state.history, self._job.recipe.transfer.patience
+        if patience and self._head_first and self._head_first.is_faultless:
+            return True
+        return self._model.stop_training or has_stalled(history, self._best_of(history), patience)
 
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
         job, state = self._job, self.state

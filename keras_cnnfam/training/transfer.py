@@ -23,7 +23,7 @@ class TransferStages:
         self._settings = job.recipe.transfer
         self.head_epochs = job.recipe.head_epochs(job.steps_per_epoch)
         self.head_weights = []
-        if self.head_epochs:
+        if self._settings.head_fraction:
             self._head = job.task.head_solver().head
             self.head_weights = self._head.trainable_weights
         self.body_weights = _last_stages(job.task.model, self._settings.stages)
@@ -49,7 +49,7 @@ class TransferStages:
         the kept epoch.
         """
         held_out, score = self._job.held_out, self._job.task.score
-        if not (self.head_epochs and self._settings.refit_head) or held_out is None:
+        if not (self.head_weights and self._settings.refit_head) or held_out is None:
             return None
         reached = merit(kept, score)
         alone = max(merit(row, score) for row in history[: self.head_epochs])
@@ -61,15 +61,19 @@ class TransferStages:
             return None
 
         def refit() -> None:
-            fit.add(held_out)
+            fit.add(self._reader.read(held_out))
             self._apply(fit)
 
         return refit
 
     def _solve_head(self, smoothing: float = 0.0) -> Any:
+        from keras_cnnfam.tasks.feature_reader import FeatureReader  # which needs TensorFlow
+
         job, fit = self._job, self._job.task.head_solver()
-        fit.add(job.train)
-        fit.calibrate(job.train if job.validation is None else job.validation, smoothing)
+        self._reader = FeatureReader(job.task.model)
+        fit.add(self._reader.read(job.train))
+        judge = job.train if job.validation is None else job.validation
+        fit.calibrate(fit.calibration_losses(self._reader.read(judge), len(judge), smoothing))
         self._apply(fit)
         return fit
 

@@ -12,6 +12,7 @@ from keras_cnnfam.data.box_source import open_splits
 from keras_cnnfam.data.box_split import CLASS
 from keras_cnnfam.data.file_source import check_files, without_leaks
 from keras_cnnfam.data.file_split import FileSplit
+from keras_cnnfam.data.groups import with_groups
 from keras_cnnfam.data.listing import Labelled, Listing
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.data.targets.listed import Kind, Listed, Opened
@@ -36,14 +37,14 @@ def open_files(listed: Listed, origin: Path, skip_unreadable: bool) -> Opened:
     values = listed.values[[row for *_, row in members]].astype(np.float32)
     whole = FileSplit.of([(file, "") for _, file, _ in members], [""])
     roles = np.array([role for role, *_ in members])
-    splits: dict[str, Split] = {
+    splits = {
         role: replace(whole, targets={"target": values}, rows=np.flatnonzero(roles == role))
         for role in listing
         if role in roles
     }
     if "train" in listing and "train" not in splits:
         raise UsageError(f"Every training image of {origin} is also in its other sets.")
-    return Opened(tuple(listed.names), splits)
+    return Opened(tuple(listed.names), {**with_groups(splits, origin)})
 
 
 def open_boxes(path: Path, kind: Kind, skip_unreadable: bool) -> Opened:

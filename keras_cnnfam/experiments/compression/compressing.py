@@ -110,7 +110,7 @@ def compress(
     if images.source is not None:
         recipe = retraining.retraining_recipe(work.model, reference(data or ""), stored)
         recipe = fitted_to(apply_overrides(recipe, overrides or {}), images.source, engine.replicas)
-        require_fit(work.model, recipe.data.image_size, images.source.train.channels)
+        require_fit(work.model, recipe.data, images.source.train.channels)
     if most_bytes is not None:
         planned = budgets.plan(work.kernels(), most_bytes, work.size_with)
         shares, widths = {"*": planned[0]}, {"*": planned[1]}

@@ -32,6 +32,9 @@ def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) 
     if is_detector := detections_layer(model) is not None:
         sides: Any = {"image_width": view.width or 0, "longest_side": view.longest or 0}
         recipe = replace(recipe, data=replace(recipe.data, augmentation="boxes_zoom", **sides))
+    elif view.width or view.pads:
+        shape: Any = {"image_width": view.width or 0, "framing": view.framing}
+        recipe = replace(recipe, data=replace(recipe.data, **shape))
     if not stored and card and card.recipe in list_recipes():
         stored = vars(get_recipe(card.recipe or "").data)
     kept = ("augmentation", "padding", "holdout", "label_smoothing", "class_weights")

@@ -45,6 +45,7 @@ class Distillation(Wrapper):
         self._teachers_results = functools.cache(self._run_teacher)
         mixing = {"data.mixup", "data.cutmix", "data.label_smoothing"}
         own = task.optional_settings - {"data.class_weights", "transfer.head_fraction"}
+        own -= {"transfer.head_first"}
         self.optional_settings = own if lesson.label_weight else own | mixing
 
     @property
@@ -73,8 +74,8 @@ class Distillation(Wrapper):
 
     def fed_sizes(self, view: View) -> tuple[int, int]:
         """Both networks see the same crop, cut at the larger of their sizes."""
-        sides = (side or 0 for side in self._teacher.shape[:2])
         fed, decoded = self.task.fed_sizes(view)
+        sides = (side or 0 for side in self._teacher.shape[: 1 if view.width else 2])
         return max(fed, *sides), max(decoded, self._teacher.resized_side)
 
     def build_model(self, **inputs: Any) -> keras.Model:

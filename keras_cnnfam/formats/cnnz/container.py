@@ -6,7 +6,7 @@ import lzma
 import struct
 import textwrap
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,7 @@ def to_bytes(
     card = Card.of(model)
     header = {
         "model": keras.saving.serialize_keras_object(model),
-        "card": card.to_json() if card else None,
+        "card": replace(card, familiar=None).to_json() if card else None,
         "arrays": [astuple(layout) for layout, _ in coded],
     }
     packed = lzma.compress(json.dumps(header).encode(), check=lzma.CHECK_NONE)

@@ -19,6 +19,7 @@ from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_head
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.novelty import with_novelty
 from keras_cnnfam.tasks.registry import Unknown
 
 Outputs = dict[str, Any]
@@ -39,13 +40,23 @@ class Served:
         is_spread = any(isinstance(x.value, tf.distribute.DistributedValues) for x in model.weights)
         if is_spread or not is_float32(model):
             self._source = float32_copy(self._source)
-        folded = fold(trace(self._source))
+        folded = fold(traced := trace(self._source))
         if live := [step.operation for step in folded.steps if step.kwargs.get("training")]:
             name = getattr(live[0], "name", "")
             raise UsageError(f"{name} is called with training=True, which an export cannot hold.")
         self.spec = tf.TensorSpec((None, *self.shape), tf.float32, name="images")
         self._answer = lambda images: task.answers(in_float32(folded.run(images)))
-        self.forward = tf.function(self._answer, input_signature=[self.spec], autograph=False)
+        run = with_novelty(model, traced, folded)
+
+        @tf.function(input_signature=[self.spec], autograph=False)
+        def with_flags(images: tf.Tensor) -> tuple[Outputs, Outputs]:
+            outputs, flags = run(images)
+            return task.answers(in_float32(outputs)), flags
+
+        self._with_flags, self.forward = (
+            with_flags,
+            signature(lambda x: with_flags(x)[0], self.spec.shape),
+        )
         self.variables = list(self.forward.get_concrete_function().variables)
         card = describe(model)
         self.framed = FramedModel.of(model) if card else None
@@ -55,7 +66,7 @@ class Served:
             card = replace(card, task=task.name, outputs="probabilities")
         elif card and not isinstance(task, Unknown):
             card = replace(card, task=task.name, outputs=task.outputs)
-        self.card = replace(card, auxiliary_weights=()) if card else None
+        self.card = replace(card, auxiliary_weights=(), familiar=None) if card else None
         self.card_json = json.dumps(self.card.to_json() if self.card else NO_CARD, indent=2)
 
     def sample(self) -> np.ndarray:
@@ -120,7 +131,8 @@ class Served:
             return framed.frame(decode_request(contents, decoded_side(framed.resized_side)))
 
         images = tf.map_fn(frame, image_bytes, fn_output_signature=tf.TensorSpec(framed.shape))
-        return self.task.readable(self.forward(images))
+        answers, flags = self._with_flags(images)
+        return self.task.readable(answers) | flags
 
 
 def signature(function: Any, shape: Any, dtype: tf.DType = tf.float32) -> Any:

@@ -2,10 +2,11 @@
 
 import keras
 import numpy as np
-import tensorflow as tf
+from scipy.special import log_softmax
 
-from keras_cnnfam.data.split import Split
-from keras_cnnfam.tasks.head_fit import ClassSums
+from keras_cnnfam.data.split import Example
+from keras_cnnfam.tasks.classification.scores import by_class
+from keras_cnnfam.tasks.head_fit import Batches, ClassSums
 
 _TEMPERATURES = np.geomspace(0.003, 3, 46)
 
@@ -13,23 +14,27 @@ _TEMPERATURES = np.geomspace(0.003, 3, 46)
 class DiscriminantFit(ClassSums):
     """`is_balanced` ignores how common a class is."""
 
-    def __init__(self, model: keras.Model, is_balanced: bool) -> None:
-        super().__init__(model)
+    def __init__(self, model: keras.Model, classes: int, is_balanced: bool) -> None:
+        super().__init__(model, classes)
         self._is_balanced, self._temperature, self._spread = is_balanced, 1.0, 0.0
 
-    def calibrate(self, validation: Split, label_smoothing: float) -> None:
-        kernel, bias, prior = self._discriminants()
-        losses = np.zeros(len(_TEMPERATURES))
-        # Platt's smoothing, or a faultless validation set would call for infinite confidence.
-        smoothing = max(label_smoothing, 1 / (len(validation) + 2))
-        for features, batch in self.read(validation):
+    def calibration_losses(self, batches: Batches, images: int, smoothing: float) -> np.ndarray:
+        (kernel, bias, prior), losses = self._discriminants(), np.zeros(len(_TEMPERATURES))
+        for features, batch in batches:
             scores = features @ kernel + bias
             self._spread = max(self._spread, scores.std())
-            logits = _TEMPERATURES[:, None, None] * scores.mean(axis=1) + prior
-            is_true = batch["label"][:, None] == np.arange(len(bias))
-            targets = is_true * (1 - smoothing) + smoothing / len(bias)
-            losses -= (targets * tf.nn.log_softmax(logits).numpy()).sum(axis=(1, 2))
+            losses += _losses(scores.mean(axis=1), prior, batch["label"], images, smoothing)
+        return losses
+
+    def calibrate(self, losses: np.ndarray) -> None:
         self._temperature = _TEMPERATURES[losses.argmin()]
+
+    def tempered(
+        self, weights: list[np.ndarray], batch: Example, results: Example
+    ) -> list[np.ndarray]:
+        logs, labels = np.log(np.maximum(by_class(results), 1e-30)), batch["label"]
+        scale = _TEMPERATURES[_losses(logs, np.zeros(1), labels, len(labels), 0).argmin()]
+        return [scale * each for each in weights]
 
     def solve(self) -> list[np.ndarray]:
         kernel, bias, prior = self._discriminants()
@@ -47,3 +52,13 @@ class DiscriminantFit(ClassSums):
         bias = -0.5 * np.sum((means + centre) * kernel.T, axis=1)
         prior = np.zeros(len(counts)) if self._is_balanced else np.log(counts / counts.mean())
         return kernel, bias - bias.mean(), prior
+
+
+def _losses(
+    scores: np.ndarray, prior: np.ndarray, labels: np.ndarray, images: int, smoothing: float
+) -> np.ndarray:
+    """Return the summed cross-entropy at each temperature."""
+    # Platt's smoothing, or a faultless validation set would call for infinite confidence.
+    smoothing, classes = max(smoothing, 1 / (images + 2)), scores.shape[1]
+    targets = (labels[:, None] == np.arange(classes)) * (1 - smoothing) + smoothing / classes
+    return np.array([-np.sum(targets * log_softmax(x * scores + prior, 1)) for x in _TEMPERATURES])

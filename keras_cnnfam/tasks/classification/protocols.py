@@ -38,7 +38,7 @@ def predictor(
     require_choice("protocol", protocol, PROTOCOLS)
     require_int("batch_size", batch_size)
     framed = FramedModel.of(task.model, view)
-    framed.require_channels(split.channels)
+    split = framed.prepared(split)
     if protocol != "dense":
         return _by_crops(task, framed, split, int(protocol.removesuffix("-crop")), batch_size)
     require_int("The number of scales", len(scales))
@@ -110,8 +110,7 @@ def _by_crops(task: Task, framed: FramedModel, split: Split, crops: int, batch: 
         each = task.answers(outputs)["probabilities"]
         return {"probabilities": tf.reduce_mean(tf.reshape(each, (-1, crops, each.shape[-1])), 1)}
 
-    source = split.for_resizing_to(framed.resized_side)
-    return make_pass(source, frame, run, batch, task.model.distribute_strategy, crops)
+    return make_pass(split, frame, run, batch, task.model.distribute_strategy, crops)
 
 
 def _densely(

@@ -11,6 +11,7 @@ import numpy as np
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks import pictures
+from keras_cnnfam.tasks.classification import two_classes
 from keras_cnnfam.tasks.classification.scores import by_class, score_each
 from keras_cnnfam.tasks.scoring import Figures, Means
 
@@ -36,12 +37,14 @@ class Report(Means):
         self._actual: Counter[int] = Counter()
         self._chosen: Counter[int] = Counter()
         self._bins = np.zeros((_CONFIDENCE_BINS, 3))  # images, summed confidence, hits
+        self._of_second: list[float] = []  # of two classes, the second's probability
 
     def add(self, batch: Example, results: Example) -> None:
         super().add(batch, results)
         for row, label in zip(by_class(results), batch["label"].tolist(), strict=True):
             confidence, predicted = float(row.max()), int(row.argmax())
             self._guesses.append(Guess(confidence, len(self._guesses), label, predicted))
+            self._of_second.append(float(row[-1]))
             self._confusion[label, predicted] += 1
             self._actual[label] += 1
             self._chosen[predicted] += 1
@@ -59,6 +62,7 @@ class Report(Means):
                 for count, confidence, hits in bins.tolist()
             ],
             "classes": classes,
+            **(two_classes.score_two_classes(*pair) if (pair := self._as_two_classes()) else {}),
         }
 
     def worst_mistakes(self) -> list[Guess]:
@@ -94,7 +98,14 @@ class Report(Means):
             "actual": self._actual,
             "most_confused": sorted(each for each, _ in errors.most_common(_MOST_IN_MATRIX)),
             "calibration_plot": _calibration_plot(figures["calibration"]),
+            "roc_plot": (pair := self._as_two_classes()) and two_classes.roc_plot(*pair),
         }
+
+    def _as_two_classes(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return which images are of the second class, and its probability, if both occur."""
+        if len(self._names) != 2 or len(+self._actual) != 2:
+            return None
+        return np.array([guess.label == 1 for guess in self._guesses]), np.array(self._of_second)
 
     def _class_figures(self) -> list[dict[str, Any]]:
         """Return a row for each class that occurs or is predicted. A share of nothing is None."""

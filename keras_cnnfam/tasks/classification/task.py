@@ -11,8 +11,9 @@ from keras import ops
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
+from keras_cnnfam.data.folds import balanced_positions
 from keras_cnnfam.data.held_out import HeldOut, open_held_out
-from keras_cnnfam.data.split import Example, Predictor, Source, Split
+from keras_cnnfam.data.split import Example, IndexedSplit, Predictor, Source, Split
 from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.formats.describing import require_a_name_each
 from keras_cnnfam.graph.endings import ending, squashing_of
@@ -21,8 +22,8 @@ from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.class_names import in_words, match_classes, with_classes
-from keras_cnnfam.tasks.classification.scores import score_each
-from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
+from keras_cnnfam.tasks.classification.scores import by_class, score_each
+from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, Means, Score
 
 
 class Classification(Task):
@@ -33,18 +34,17 @@ class Classification(Task):
     """
 
     name, activation = "classification", "softmax"
-    score = Score("top1", is_fraction=True, column="accuracy")
-    optional_settings = frozenset(OPTIONAL_SETTINGS)
+    score = Score("top1", is_fraction=True, column="accuracy", is_share=True)
+    optional_settings = frozenset(OPTIONAL_SETTINGS) - {"data.longest_side"}
+    needs_test_set = False
     bytes_signature = "classify_bytes"
     evaluator_reads_images = False
     class_weights: np.ndarray | None = None
 
     def start(self, recipe: Recipe, data: Source) -> None:
         super().start(recipe, data)
-        self.class_names, self.class_weights = (
-            in_words(data.class_names),
-            self._balancing(data.train),
-        )
+        self.class_names = in_words(data.class_names)
+        self.class_weights = _balancing(data.train) if recipe.data.class_weights else None
         if not self.class_names:
             raise UsageError("The data has no classes. For other targets, give `train` a task.")
 
@@ -60,6 +60,14 @@ class Classification(Task):
             numerals = map(str, range(max(2, served.outputs[0].shape[-1])))
             self.class_names = (card and card.class_names) or tuple(numerals)
             require_a_name_each(served, card, model.name)
+
+    def order(self, epoch: int) -> np.ndarray | None:
+        if not self.recipe.data.balanced:
+            return None
+        if not isinstance(train := self.data.train, IndexedSplit):
+            raise UsageError("Balanced sampling needs arrays or image files. Use class weights.")
+        random = np.random.RandomState([self.recipe.seed, epoch])
+        return balanced_positions(train.labels[train.rows], random)
 
     def prepare_batch(self, batch: Example) -> Example:
         classes, smoothing = len(self.class_names), self.recipe.data.label_smoothing
@@ -97,7 +105,8 @@ class Classification(Task):
 
     def evaluator(self, split: Split) -> Evaluator:
         is_validation = hasattr(self, "data") and split is self.data.validation
-        if is_validation and (weights := self._balancing(split)) is not None:
+        if is_validation and (self.recipe.data.class_weights or self.recipe.data.balanced):
+            weights = _balancing(split)
             return Means(score_each, lambda batch: weights[batch["label"]])
         return Means(score_each)
 
@@ -127,7 +136,14 @@ class Classification(Task):
     def head_solver(self) -> Any:
         from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 
-        return DiscriminantFit(self.model, self.recipe.data.class_weights)
+        is_balanced = self.recipe.data.class_weights or self.recipe.data.balanced
+        return DiscriminantFit(self.model, len(self.class_names), is_balanced)
+
+    def doubts(self, batch: Example, results: Example) -> Doubts | None:
+        scores, labels, names = by_class(results), batch["label"], self.class_names
+        is_label = labels[:, None] == np.arange(scores.shape[1])
+        margins = np.where(is_label, 0, scores).max(1) - scores[is_label]
+        return Doubts((1 + margins) / 2, lambda at: (names[labels[at]], names[scores[at].argmax()]))
 
     def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
         settings, test = self.recipe.test, self.data.test
@@ -169,12 +185,11 @@ class Classification(Task):
         members = [protocols.predictor(x, split, batch_size, **protocol) for x in (self, *others)]
         return protocols.ensemble([self, *others], members) if others else members[0]
 
-    def _balancing(self, split: Split) -> np.ndarray | None:
-        """Return weights that give each class the same total, and the average image 1."""
-        if not self.recipe.data.class_weights:
-            return None
-        counts = split.class_counts()
-        return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+
+def _balancing(split: Split) -> np.ndarray:
+    """Return weights that give each class the same total, and the average image 1."""
+    counts = split.class_counts()
+    return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
 
 
 def loss_weights(model: keras.Model) -> list[float]:

@@ -38,7 +38,7 @@ class Detection(Task):
 
     name, outputs = "detection", "boxes"
     score = Score("ap", is_fraction=True)
-    optional_settings = frozenset({"data.image_width", "data.longest_side"})
+    optional_settings = frozenset({"data.longest_side"})
     has_boxes, evaluator_reads_images = True, False
     float_layer = "detections"
 
@@ -56,6 +56,8 @@ class Detection(Task):
         self.class_names = data.class_names
         if recipe.data.normalization != "model" or recipe.data.cutout:
             raise UsageError("A detector needs data.normalization=model and data.cutout=0.")
+        if recipe.data.framing not in (None, "squash") or recipe.data.rand_augment:
+            raise UsageError("A detector's images are squashed, and RandAugment moves no boxes.")
 
     def view(self) -> View:
         settings = self.recipe.data

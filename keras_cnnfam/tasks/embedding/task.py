@@ -46,8 +46,8 @@ class Embedding(Task):
 
     name = outputs = "embedding"
     targets = "identities"
-    score = Score("recall_at_1", is_fraction=True)
-    optional_settings = frozenset({"transfer.head_fraction"})
+    score = Score("recall_at_1", is_fraction=True, is_share=True)
+    optional_settings = frozenset({"transfer.head_fraction", "transfer.head_first"})
     arguments: ClassVar = {"loss": "triplet", "margin": 0.2, "width": 128, "group": 4, "far": 1e-3}
     arguments |= {"turns": False}
     evaluator_reads_images = False
@@ -120,7 +120,7 @@ class Embedding(Task):
     def head_solver(self) -> Any:
         from keras_cnnfam.tasks.embedding.head import ProjectionFit
 
-        return ProjectionFit(self.model)
+        return ProjectionFit(self.model, self.data.train.classes)
 
     def readable(self, answers: Example) -> Example:
         return {"embedding": answers["outputs"]}

@@ -12,12 +12,12 @@ from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.data.split import Example, IndexedSplit, Source, Split
 from keras_cnnfam.data.targets.listed import Opened
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
+from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.geolocation.cells import Cells, usual_limits
 from keras_cnnfam.tasks.geolocation.scores import Distances
-from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
+from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, Score
 from keras_cnnfam.tasks.with_targets import WithTargets
 
 PRIVACY = (
@@ -34,7 +34,8 @@ class Geolocation(WithTargets, Classification):
 
     name, targets, bytes_signature = "geolocation", "places", "predict_bytes"
     score = Score("mean_within", is_fraction=True)
-    optional_settings = frozenset(OPTIONAL_SETTINGS) - {"test.protocols"}
+    optional_settings = Classification.optional_settings - {"test.protocols"}
+    needs_test_set = True  # since the cells follow the training photos
     arguments: ClassVar = {"most_photos": None, "least_photos": None}
     cells: Cells
     _is_trained = False
@@ -80,6 +81,9 @@ class Geolocation(WithTargets, Classification):
 
     def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
         return Task.rows(self, answers, top, threshold)
+
+    def doubts(self, batch: Example, results: Example) -> Doubts | None:
+        return None  # most photos cannot be placed, however right their positions are
 
     def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
         return dict

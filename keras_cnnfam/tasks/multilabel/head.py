@@ -5,10 +5,9 @@ import itertools
 import keras
 import numpy as np
 
-from keras_cnnfam.data.split import Split
-from keras_cnnfam.tasks.head_fit import RidgeFit
+from keras_cnnfam.tasks.head_fit import Batches, RidgeFit
 
-_SLOPES, _SHIFTS = np.geomspace(0.5, 16, 16), np.linspace(-3, 0, 7)
+_CHOICES = list(itertools.product(np.geomspace(0.5, 16, 16), np.linspace(-3, 0, 7)))  # slope, shift
 
 
 class TagFit(RidgeFit):
@@ -18,19 +17,20 @@ class TagFit(RidgeFit):
         super().__init__(model)
         self._slope, self._shift = 1.0, 0.0
 
-    def calibrate(self, validation: Split, label_smoothing: float) -> None:
-        kernel, bias, prior = self._standardised()
-        choices = list(itertools.product(_SLOPES, _SHIFTS))
-        losses = np.zeros(len(choices))
+    def calibration_losses(self, batches: Batches, images: int, smoothing: float) -> np.ndarray:
+        (kernel, bias, prior), losses = self._standardised(), np.zeros(len(_CHOICES))
         # Platt's smoothing, or a faultless validation set would call for infinite confidence.
-        smoothing = 1 / (len(validation) * len(bias) + 2)
-        for features, batch in self.read(validation):
+        smoothing = 1 / (images * len(bias) + 2)
+        for features, batch in batches:
             scores = features.mean(axis=1) @ kernel + bias
             targets = np.clip(batch["target"], smoothing, 1 - smoothing)
-            for at, (slope, shift) in enumerate(choices):
+            for at, (slope, shift) in enumerate(_CHOICES):
                 logits = slope * scores + prior + shift
                 losses[at] += np.sum(np.logaddexp(0, logits) - targets * logits)
-        self._slope, self._shift = choices[losses.argmin()]
+        return losses
+
+    def calibrate(self, losses: np.ndarray) -> None:
+        self._slope, self._shift = _CHOICES[losses.argmin()]
 
     def solve(self) -> list[np.ndarray]:
         kernel, bias, prior = self._standardised()

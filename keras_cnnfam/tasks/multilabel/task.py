@@ -20,7 +20,7 @@ from keras_cnnfam.tasks import heads
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.task import Classification, loss_weights
 from keras_cnnfam.tasks.multilabel.scores import USUAL_THRESHOLD, best_thresholds, score_tags
-from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
+from keras_cnnfam.tasks.scoring import Collected, Doubts, Evaluator, Figures, Score
 from keras_cnnfam.tasks.with_targets import WithTargets
 
 
@@ -33,7 +33,7 @@ class MultiLabel(WithTargets, Classification):
 
     name, activation, targets = "multilabel", "sigmoid", "tags"
     score = Score("mean_ap", is_fraction=True)
-    optional_settings = frozenset({"data.mixup", "transfer.head_fraction"})
+    optional_settings = frozenset({"data.mixup", "transfer.head_fraction", "transfer.head_first"})
     has_thresholds = True
     thresholds: tuple[float, ...] = ()
 
@@ -119,6 +119,15 @@ class MultiLabel(WithTargets, Classification):
         from keras_cnnfam.tasks.multilabel.head import TagFit
 
         return TagFit(self.model)
+
+    def doubts(self, batch: Example, results: Example) -> Doubts | None:
+        gaps, names = batch["target"] - results["probabilities"], self.class_names
+
+        def describe(at: int) -> tuple[str, str]:
+            tag = names[worst := np.abs(gaps[at]).argmax()]
+            return (tag, f"no {tag}") if gaps[at, worst] > 0 else (f"no {tag}", tag)
+
+        return Doubts(np.abs(gaps).max(1), describe)
 
     def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
         return dict

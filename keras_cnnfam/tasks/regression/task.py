@@ -18,7 +18,7 @@ from keras_cnnfam.graph.wiring import output_layers
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks import heads
 from keras_cnnfam.tasks.regression.scores import score_values
-from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
+from keras_cnnfam.tasks.scoring import Collected, Doubts, Evaluator, Figures, Score
 from keras_cnnfam.tasks.with_targets import WithTargets
 
 _UNITS = "to_units"
@@ -33,7 +33,8 @@ class Regression(WithTargets):
 
     name, outputs, targets = "regression", "values", "numbers"
     score = Score("mean_r2", is_fraction=True)
-    optional_settings = frozenset({"transfer.head_fraction"})
+    optional_settings = frozenset({"transfer.head_fraction", "transfer.head_first"})
+    needs_test_set = False
     float_layer = _UNITS  # since columns in unlike units cannot share one step
     columns: tuple[str, ...]
     offset: np.ndarray
@@ -94,6 +95,17 @@ class Regression(WithTargets):
         from keras_cnnfam.tasks.head_fit import RidgeFit
 
         return RidgeFit(self.model, self.offset, self.scale)
+
+    def doubts(self, batch: Example, results: Example) -> Doubts | None:
+        wanted, found = batch["target"], results["outputs"]
+        squares = np.square(found - wanted)
+        squares /= np.maximum(squares.mean(0), 1e-30)
+
+        def describe(at: int) -> tuple[str, str]:
+            name = self.columns[worst := squares[at].argmax()]
+            return f"{name} {wanted[at, worst]:.4g}", f"{name} {found[at, worst]:.4g}"
+
+        return Doubts(1 - 0.5 ** (squares.max(1) / 4), describe)  # a half at twice the RMSE
 
     def describe_outputs(self) -> str:
         return count_and_list(list(self.columns), "number(s)")

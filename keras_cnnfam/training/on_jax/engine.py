@@ -64,6 +64,10 @@ class JaxEngine(Engine):
                 hasattr(ops, name) for name, *_ in steps_of(data.augmentation, data.image_size)
             ),
             "transfer.head_fraction": recipe.transfer.head_fraction,
+            "transfer.head_first": recipe.transfer.head_first,
+            "data.image_width": data.image_width not in (0, data.image_size),
+            "data.framing=pad": data.framing == "pad",
+            "data.rand_augment": data.rand_augment,
             "test.protocols": recipe.test.protocols,
             "model_args.memory_efficient": recipe.model_args.get("memory_efficient"),
         }
@@ -87,8 +91,9 @@ class JaxEngine(Engine):
         if len(rows) > MOST_IMAGES:
             rows = np.random.RandomState(0).permutation(rows)[:MOST_IMAGES]
         framed = jax.jit(lambda images: ops.frame(images, view))
+        pixels = split.in_range()
         for start in range(0, len(rows), IMAGES_AT_ONCE):
-            yield np.asarray(framed(split.pixels.array[rows[start : start + IMAGES_AT_ONCE]]))
+            yield np.asarray(framed(pixels[rows[start : start + IMAGES_AT_ONCE]]))
 
     def prepare(self, task: Task, recipe: Recipe) -> dict[str, Any]:
         precision = self.options.precision
@@ -136,7 +141,7 @@ class JaxEngine(Engine):
 
     def _place(self, split: ArraySplit) -> jax.Array:
         if split.pixels not in self._placed:
-            self._placed[split.pixels] = self._put(split.pixels.array)
+            self._placed[split.pixels] = self._put(split.in_range())
         return self._placed[split.pixels]
 
     def _put(self, arrays: Any) -> Any:

@@ -1,0 +1,96 @@
+"""RandAugment (Cubuk and others, 2020): a few changes to each image, drawn from fourteen."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_cnnfam.data.warping import about_centre
+
+STRONGEST = 30
+
+_SMOOTHING = np.float32([[1, 1, 1], [1, 5, 1], [1, 1, 1]]) / 13
+
+
+def rand_augment(
+    magnitude: float = 9, count: int = 2
+) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """Make `count` changes of colour or geometry, at a magnitude from 0 to 30."""
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        shape, image = image.shape, tf.clip_by_value(image, 0, 255)
+        for which, sign in tf.unstack(tf.random.stateless_uniform((count, 2), seed)):
+            level = tf.where(sign < 0.5, -1.0, 1.0) * magnitude / STRONGEST
+            branches = [partial(change, image, level) for change in CHANGES.values()]
+            changed = tf.switch_case(tf.cast(which * len(branches), tf.int32), branches)
+            image = tf.ensure_shape(tf.clip_by_value(changed, 0, 255), shape)
+        return image
+
+    return op
+
+
+def _moved(image: tf.Tensor, matrix: Any, shift: Any = (0.0, 0.0)) -> tf.Tensor:
+    pixels = tf.cast(tf.shape(image)[1::-1], tf.float32) * tf.stack(shift)
+    return about_centre(image - 128, tf.convert_to_tensor(matrix), pixels, "CONSTANT") + 128
+
+
+def _turned(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
+    cos, sin = tf.cos(level * np.pi / 6), tf.sin(level * np.pi / 6)
+    return _moved(image, [[cos, -sin], [sin, cos]])
+
+
+def _away_from(plain: Callable[[tf.Tensor], Any]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    return lambda image, level: image + 0.9 * level * (image - plain(image))
+
+
+def _grey(image: tf.Tensor) -> tf.Tensor:
+    return tf.image.rgb_to_grayscale(image) if image.shape[-1] == 3 else image
+
+
+def _smoothed(image: tf.Tensor) -> tf.Tensor:
+    kernel = np.tile(_SMOOTHING[..., None, None], (1, 1, image.shape[-1], 1))
+    padded = tf.pad(image, [[1, 1], [1, 1], [0, 0]], "SYMMETRIC")
+    return tf.nn.depthwise_conv2d(padded[None], kernel, (1, 1, 1, 1), "VALID")[0]
+
+
+def _posterised(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
+    step = 2 ** tf.round(4 * tf.abs(level))
+    return tf.floor(image / step) * step
+
+
+def _stretched(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
+    low, high = tf.reduce_min(image, (0, 1)), tf.reduce_max(image, (0, 1))
+    return tf.where(high > low, (image - low) * 255 / tf.maximum(high - low, 1e-3), image)
+
+
+def _equalised(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
+    def one(channel: tf.Tensor) -> tf.Tensor:
+        values = tf.cast(channel, tf.int32)
+        below = tf.cast(
+            tf.cumsum(tf.math.bincount(values, minlength=256), exclusive=True), "float32"
+        )
+        most = below[tf.reduce_max(values)]
+        return tf.where(most > 0, tf.gather(below, values) * 255 / tf.maximum(most, 1), channel)
+
+    return tf.stack([one(channel) for channel in tf.unstack(image, axis=-1)], -1)
+
+
+# Each takes the image and a level from -1 to 1.
+CHANGES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
+    "identity": lambda image, level: image,
+    "shear_x": lambda image, level: _moved(image, [[1.0, 0.3 * level], [0.0, 1.0]]),
+    "shear_y": lambda image, level: _moved(image, [[1.0, 0.0], [0.3 * level, 1.0]]),
+    "move_x": lambda image, level: _moved(image, tf.eye(2), (0.45 * level, 0.0)),
+    "move_y": lambda image, level: _moved(image, tf.eye(2), (0.0, 0.45 * level)),
+    "rotate": _turned,
+    "brightness": _away_from(tf.zeros_like),
+    "colour": _away_from(_grey),
+    "contrast": _away_from(lambda image: tf.reduce_mean(_grey(image))),
+    "sharpness": _away_from(_smoothed),
+    "posterise": _posterised,
+    "solarise": lambda image, level: tf.where(image < 255 * (1 - abs(level)), image, 255 - image),
+    "autocontrast": _stretched,
+    "equalise": _equalised,
+}

@@ -1,0 +1,99 @@
+"""What a model's last layer reads of each image."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm.auto import tqdm
+
+from keras_cnnfam._support import onednn
+from keras_cnnfam.data import views
+from keras_cnnfam.data.batches import BATCHES_AHEAD, framed_examples
+from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.head_fit import Batches, linear_head
+
+_BATCH_SIZE, _KEPT_AT_ONCE = 16, 1024
+_SKETCH_SIDE = 16
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Some images' features, targets and sketches, which are tiny grey copies.
+
+    `features` is images x positions x channels. Of a head that reads a map, two positions stand
+    for all: they have the map's mean and about its spread.
+    """
+
+    features: np.ndarray
+    targets: Example
+    sketches: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, chosen: Any) -> Self:
+        targets = {name: column[chosen] for name, column in self.targets.items()}
+        return replace(
+            self, features=self.features[chosen], targets=targets, sketches=self.sketches[chosen]
+        )
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        fields = [(part.features, part.targets, part.sketches) for part in parts]
+        return cls(*keras.tree.map_structure(lambda *each: np.concatenate(each), *fields))
+
+    @property
+    def pooled(self) -> np.ndarray:
+        return self.features.mean(axis=1)
+
+    def batches(self) -> Batches:
+        for start in range(0, len(self), _KEPT_AT_ONCE):
+            part = self[start : start + _KEPT_AT_ONCE]
+            yield part.features.astype(np.float64), part.targets
+
+
+class FeatureReader:
+    """It runs the model's current weights, at the precision that it had at the first call."""
+
+    def __init__(self, model: keras.Model) -> None:
+        framed = FramedModel.of(model)
+        self._view, body = framed.view, keras.Model(model.input, linear_head(model).input)
+
+        @tf.function(input_signature=[tf.TensorSpec(body.input.shape)], autograph=False)
+        def extract(images: tf.Tensor) -> tf.Tensor:
+            features = tf.cast(body(images, training=False), tf.float32)
+            return tf.reshape(features, (tf.shape(images)[0], -1, features.shape[-1]))
+
+        self._extract = extract
+
+    def read(self, split: Split) -> Batches:
+        """Yield the features at every position, with their batch."""
+        return ((x.features.astype(np.float64), x.targets) for x in self._parts(split))
+
+    def keep(self, split: Split, shows_progress: bool = False) -> Kept:
+        parts, hidden = [], None if shows_progress else True
+        with tqdm(total=len(split), unit=" images", leave=False, disable=hidden) as bar:
+            for part in self._parts(split):
+                if (positions := part.features.shape[1]) > 1:
+                    spot = part.features[:, len(parts) * 7919 % positions]
+                    part = replace(part, features=np.stack([spot, 2 * part.pooled - spot], 1))
+                parts.append(part)
+                bar.update(len(part))
+        return Kept.joined(parts)
+
+    def _parts(self, split: Split) -> Iterator[Kept]:
+        view, size = self._view, onednn.batch_size_without_lone_image(len(split), _BATCH_SIZE)
+
+        def frame(image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            sketch = tf.image.resize(image, (_SKETCH_SIDE, _SKETCH_SIDE), "area")
+            return views.one_crop(image, view), tf.reshape(tf.reduce_mean(sketch, -1), [-1])
+
+        examples = framed_examples(split.for_resizing_to(max(view.resize, view.width or 0)), frame)
+        for batch in examples.batch(size).prefetch(BATCHES_AHEAD):
+            images, sketches = batch.pop("image")
+            features = onednn.run_padded(self._extract, images).numpy()
+            yield Kept(features, {k: x.numpy() for k, x in batch.items()}, sketches.numpy())

@@ -1,0 +1,64 @@
+"""Measuring how unlike the training photos a photo is. `formats.familiar` has the method."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.familiar import Familiar, checksum
+from keras_cnnfam.graph.tracing import Trace
+
+NOVELTY, UNFAMILIAR = "novelty", "unfamiliar"
+
+_MOST_AXES, _MOST_IMAGES = 32, 2000
+_FAMILIAR_SHARE = 0.98
+_FEWEST_JUDGED = 20  # images, for a limit to mean something
+
+
+def main_axes(features: np.ndarray) -> np.ndarray:
+    """Return the mean of the unit features, then their main axes."""
+    sampled = features[:: -(-len(features) // _MOST_IMAGES)]
+    units = sampled / np.maximum(np.linalg.norm(sampled, axis=1, keepdims=True), 1e-12)
+    count = min(_MOST_AXES, min(units.shape) // 4)
+    axes = np.linalg.svd(units - units.mean(0), full_matrices=False)[2][:count]
+    return np.vstack([units.mean(0), axes]).astype(np.float16)
+
+
+def distances(features: Any, rows: np.ndarray) -> Any:
+    rows = rows.astype(np.float32)
+    centred = ops.normalize(ops.cast(features, "float32"), epsilon=1e-12) - rows[0]
+    along = ops.matmul(centred, rows[1:].T)
+    return ops.sum(ops.square(centred - ops.matmul(along, rows[1:])), -1)
+
+
+def measure_familiar(
+    model: keras.Model, features: np.ndarray, trials: Iterable[tuple[np.ndarray, np.ndarray]]
+) -> Familiar | None:
+    """Each trial has some training images' features, and those of others that were held out."""
+    found = np.concatenate([distances(unseen, main_axes(seen)) for seen, unseen in trials])
+    limit = float(np.quantile(found, _FAMILIAR_SHARE, method="weibull"))
+    is_sound = len(found) >= _FEWEST_JUDGED and limit > 0
+    return Familiar.of(main_axes(features), limit, model) if is_sound else None
+
+
+def with_novelty(
+    model: keras.Model, traced: Trace, folded: Trace
+) -> Callable[[Any], tuple[Any, dict[str, Any]]]:
+    """Return a function from images to the outputs, and their novelty if the model can tell it."""
+    familiar = getattr(Card.of(model), "familiar", None)
+    if familiar is None or familiar.weights != checksum(model):  # it was trained further
+        return lambda images: (folded.run(images), {})
+    head = [step for step in traced.steps if getattr(step.operation, "weights", None)][-1]
+    both = replace(folded, output=(folded.output, head.inputs()[0]))
+
+    def run(images: Any) -> tuple[Any, dict[str, Any]]:
+        outputs, features = both.run(images)
+        pooled = ops.mean(features, (1, 2)) if len(features.shape) == 4 else features
+        novelty = distances(pooled, familiar.rows()) / familiar.limit
+        return outputs, {NOVELTY: novelty, UNFAMILIAR: novelty > 1}
+
+    return run

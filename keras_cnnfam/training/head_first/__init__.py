@@ -1,0 +1,1 @@
+"""Fine-tuning that solves the head on kept features, then unfreezes while that helps."""
