@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from absl import app, flags
@@ -73,7 +74,7 @@ def objects(root: Path) -> Examples:
         role = ("train", "test")[(at // 2 if FOR_CHOOSING.value else at) % 2]
         photo = Image.open(root / "JPEGImages" / f"{file.stem}.jpg")
         for each in ElementTree.parse(file).findall("object"):
-            box = [
+            box: Any = [
                 round(float(each.findtext(f"bndbox/{x}"))) for x in ("xmin", "ymin", "xmax", "ymax")
             ]
             key = role, each.findtext("name")

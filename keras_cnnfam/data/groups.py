@@ -1,6 +1,8 @@
 """Photos that belong together, such as one patient's, and so stay on one side of every split."""
 
+import itertools
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -26,17 +28,18 @@ def with_groups(splits: Mapping[str, "FileSplit"], origin: Path) -> dict[str, "F
         table.image(row).absolute(): row.cell(column).casefold() or f"\n{row.line}"
         for row in table.rows
     }
-    grouped, roles_of = dict(splits), dict[str, set[str]]()
+    names = {role: [group_of[x.path] for x, _ in split.files()] for role, split in splits.items()}
+    labels = np.concatenate([split.labels[split.rows] for split in splits.values()]).tolist()
+    pairs = set(zip(itertools.chain(*names.values()), labels, strict=True))
+    if 1 < len(pairs) == len(dict(pairs)) == len(set(labels)):
+        return dict(splits)  # the column is the one that is learnt
+    grouped = {}
     for role, split in splits.items():
-        names = [group_of[file.path] for file, _ in split.files()]
         groups = np.zeros(len(split.labels), np.int64)
-        groups[split.rows] = np.unique(names, return_inverse=True)[1]
-        pairs = np.unique(np.stack([groups, split.labels], 1)[split.rows], axis=0)
-        is_the_class = 1 < len(pairs) == len(set(names)) == len(set(pairs[:, 1]))
-        grouped[role] = split if is_the_class else replace(split, groups=groups)
-        for name in () if is_the_class else names:
-            roles_of.setdefault(name, set()).add(role)
-    if shared := [name for name, roles in roles_of.items() if len(roles) > 1]:
+        groups[split.rows] = np.unique(names[role], return_inverse=True)[1]
+        grouped[role] = replace(split, groups=groups)
+    roles = Counter(name for each in names.values() for name in set(each))
+    if shared := sorted(name for name, count in roles.items() if count > 1):
         warnings.warn(
             f"The split column of {origin} puts {count_and_list(shared, 'group(s)')} on both "
             "sides, so its scores may flatter. Without that column, whole groups are set aside.",

@@ -11,7 +11,7 @@ from keras_cnnfam.data.warping import about_centre
 
 STRONGEST = 30
 
-_SMOOTHING = np.float32([[1, 1, 1], [1, 5, 1], [1, 1, 1]]) / 13
+_SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 
 
 def rand_augment(
@@ -21,7 +21,9 @@ def rand_augment(
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         shape, image = image.shape, tf.clip_by_value(image, 0, 255)
-        for which, sign in tf.unstack(tf.random.stateless_uniform((count, 2), seed)):
+        for which, sign in map(
+            tf.unstack, tf.unstack(tf.random.stateless_uniform((count, 2), seed))
+        ):
             level = tf.where(sign < 0.5, -1.0, 1.0) * magnitude / STRONGEST
             branches = [partial(change, image, level) for change in CHANGES.values()]
             changed = tf.switch_case(tf.cast(which * len(branches), tf.int32), branches)

@@ -26,6 +26,7 @@ EARLIER_DEFAULTS = {
     "transfer.body_lr": None,
 }
 PATIENCE = 2
+RATE_OF_ALL_STAGES = 0.003
 # What a task changes. Cropping may cut a tag off or change a number, and so may mirroring.
 _OF_TASK: dict[str, dict[str, Any]] = {
     "multilabel": {"data.augmentation": "whole_flip", "data.label_smoothing": 0.0},

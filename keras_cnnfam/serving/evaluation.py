@@ -118,7 +118,7 @@ def evaluate(
 
 
 def _unseen_part(
-    task: Task, test: HeldOut, run: Location | None
+    task: Task, test: HeldOut, run: "Location | None"
 ) -> tuple[HeldOut, Predictor | None]:
     """A model that learnt from all of the data is judged by what its run kept of its folds."""
     learnt, split = getattr(Card.of(task.model), "cross_validated", None), test.split

@@ -75,11 +75,12 @@ class FeatureReader:
         return ((x.features.astype(np.float64), x.targets) for x in self._parts(split))
 
     def keep(self, split: Split, shows_progress: bool = False) -> Kept:
-        parts, hidden = [], None if shows_progress else True
+        parts, hidden = list[Kept](), None if shows_progress else True
+        random = np.random.RandomState(0)
         with tqdm(total=len(split), unit=" images", leave=False, disable=hidden) as bar:
             for part in self._parts(split):
                 if (positions := part.features.shape[1]) > 1:
-                    spot = part.features[:, len(parts) * 7919 % positions]
+                    spot = part.features[:, random.randint(positions)]
                     part = replace(part, features=np.stack([spot, 2 * part.pooled - spot], 1))
                 parts.append(part)
                 bar.update(len(part))

@@ -1,6 +1,6 @@
 """Measuring how unlike the training photos a photo is. `formats.familiar` has the method."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,12 +36,17 @@ def distances(features: Any, rows: np.ndarray) -> Any:
 
 
 def measure_familiar(
-    model: keras.Model, features: np.ndarray, trials: Iterable[tuple[np.ndarray, np.ndarray]]
+    model: keras.Model, features: np.ndarray, *divisions: Sequence[np.ndarray]
 ) -> Familiar | None:
-    """Each trial has some training images' features, and those of others that were held out."""
-    found = np.concatenate([distances(unseen, main_axes(seen)) for seen, unseen in trials])
-    limit = float(np.quantile(found, _FAMILIAR_SHARE, method="weibull"))
-    is_sound = len(found) >= _FEWEST_JUDGED and limit > 0
+    """A division lists parts to hold out in turn, as positions. The most lenient sets the limit."""
+
+    def held_out(part: np.ndarray) -> np.ndarray:
+        rest = np.delete(features, part, 0) if len(part) < len(features) else features
+        return np.asarray(distances(features[part], main_axes(rest)))
+
+    found = [np.concatenate([*map(held_out, parts)]) for parts in divisions]
+    limit = max(float(np.quantile(each, _FAMILIAR_SHARE, method="weibull")) for each in found)
+    is_sound = max(map(len, found)) >= _FEWEST_JUDGED and limit > 0
     return Familiar.of(main_axes(features), limit, model) if is_sound else None
 
 

@@ -1,7 +1,10 @@
-"""The epochs that fit in a time budget, from a few timed steps."""
+"""Fitting a run into a time budget."""
 
 import time
 import warnings
+from typing import Any
+
+import keras
 
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.recipes.schema import Recipe
@@ -10,30 +13,49 @@ from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.trainer import Trainer
 
-_FORWARD_SHARE = 0.5  # of a training step, at most
-_SET_UPS = 4  # wiring, saving and exporting take about this many times the first step's set-up
+_FORWARD_SHARE = 0.45  # of a training step, at most
+_SET_UPS = 1.5  # starting, and likewise ending, takes about this many times as long as the trial
 _MOST_EPOCHS = 1000
 
 
-def epochs_within(
-    deadline: float, recipe: Recipe, task: Task, source: Source, engine: Engine
-) -> int:
-    """Return the most epochs with which a run ends by `deadline`, on `time.monotonic`'s clock."""
-    started = time.monotonic()
-    with warnings.catch_warnings(action="ignore"):  # which the run gives again
-        job = Job(recipe, task, source, engine.sample)
-        steps, seconds = Trainer(job, engine, None, lambda line: None).time_steps()
-    set_up, an_image = time.monotonic() - started - steps * seconds, seconds / recipe.batch_size
-    scored = len(job.test if job.validation is None else job.validation)
-    epoch = an_image * (len(job.train) + _FORWARD_SHARE * scored)
-    a_pass = an_image * _FORWARD_SHARE * (len(job.train) + scored + len(job.test))
-    solves = recipe.transfer.head_first
-    left = deadline - time.monotonic() - _SET_UPS * set_up - a_pass * (2 if solves else 0.5)
-    epochs = int(engine.gather(left // epoch).min())
-    if epochs < 1:
-        least = "only the head is fitted" if solves else "one is run all the same"
-        warnings.warn(
-            f"The time given leaves no room for an epoch of {epoch:.0f} seconds, so {least}.",
-            stacklevel=2,
+class Budget(keras.callbacks.Callback):
+    """Picks the epochs that end by `deadline`, on `time.monotonic`'s clock.
+
+    As a callback, it ends the run early if they turn out slower.
+    """
+
+    def __init__(self, deadline: float, engine: Engine) -> None:
+        super().__init__()
+        self._deadline, self._engine = deadline, engine
+
+    def pick_epochs(self, recipe: Recipe, task: Task, source: Source) -> int:
+        started, solves = time.monotonic(), recipe.transfer.head_first
+        with warnings.catch_warnings(action="ignore"):  # which the run gives again
+            job = Job(recipe, task, source, self._engine.sample)
+            training = Trainer(job, self._engine, None, lambda line: None).time_an_epoch()
+        set_up = _SET_UPS * (time.monotonic() - started)
+        forward = _FORWARD_SHARE * training / len(job.train)
+        scored, tested = (
+            len(job.validation or job.test),
+            len(job.test) * (not job.is_cross_validated),
         )
-    return min(_MOST_EPOCHS, max(1, epochs + solves))
+        epoch = training + forward * scored
+        a_pass = forward * (tested + solves * (len(job.train) + scored))
+        self._deadline -= set_up + a_pass
+        left = self._deadline - time.monotonic() - set_up - solves * a_pass
+        if (epochs := int(self._engine.gather(left // epoch).min())) < 1:
+            least = "only the head is fitted" if solves else "one is run all the same"
+            warnings.warn(
+                f"The time given leaves no room for an epoch of {epoch:.0f} seconds, so {least}.",
+                stacklevel=2,
+            )
+        return min(_MOST_EPOCHS, max(0, epochs) + solves) or 1
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._began = time.monotonic()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        is_late = self._engine.gather(2 * time.monotonic() - self._began > self._deadline).any()
+        if is_late and epoch + 2 < self.params["epochs"]:  # one more is worth the wait
+            warnings.warn("The time given has run out, so no more epochs are run.", stacklevel=2)
+            self.model.stop_training = True

@@ -40,24 +40,22 @@ def earlier_model(weights: PathLike | None, classes: int) -> keras.Model | None:
 def builder_from(model: keras.Model, task: str) -> Callable[..., keras.Model]:
     """Return a builder of the model at any size, for any number of classes."""
     keeps_top = _head_of(model, task) is not None
+    head, kept = (linear_head(model), model) if keeps_top else (None, without_top(model))
 
     def earlier(input_shape: Any, classes: int) -> keras.Model:
-        copy = copy_for_training(model)
-        head, copy = (linear_head(copy), copy) if keeps_top else (None, without_top(copy))
-
-        def layer_for(layer: keras.Layer) -> keras.Layer:
-            if layer is not head:
+        def layer_for(layer: Any) -> keras.Layer:
+            if id(layer) != id(head):
                 return layer
             config = layer.get_config()
-            return type(layer).from_config(
-                config | {"units" if "units" in config else "filters": classes}
-            )
+            width = "units" if "units" in config else "filters"
+            return type(layer).from_config(config | {width: classes})
 
         images = keras.Input((*input_shape[:2], image_shape(model)[2]))
         try:
-            return keras.models.clone_model(functional_view(copy), images, layer_for)
+            rewired = keras.models.clone_model(functional_view(kept), images, layer_for)
         except ValueError as error:
             raise UsageError(f"{model.name} takes only images of {image_shape(model)}.") from error
+        return copy_for_training(rewired)
 
     return earlier
 

@@ -29,7 +29,7 @@ from keras_cnnfam.tasks import Detection, Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.training import earlier_models, pooled_finetuning
-from keras_cnnfam.training.budget import epochs_within
+from keras_cnnfam.training.budget import Budget
 from keras_cnnfam.training.cross_validation import add_folds, fold_sources
 from keras_cnnfam.training.from_recipe import fitted_to
 from keras_cnnfam.training.given_models import ModelOrBuilder, registered
@@ -154,11 +154,12 @@ def finetune(
         with warnings.catch_warnings(action="ignore"):  # which the run gives again
             recipe = fitted_to(recipe, new_task().arrange(source, recipe), engine.replicas)
         recipe = apply_overrides(recipe, {"batch_size": batch or recipe.batch_size})
-        if minutes and not begun:
-            count = epochs_within(started + 60 * minutes, recipe, new_task(), source, engine)
+        budgets = [Budget(started + 60 * minutes, engine)] if minutes else []
+        if budgets and not begun:
+            count = budgets[0].pick_epochs(recipe, new_task(), source)
             patience = max(PATIENCE, count // 3) * recipe.transfer.head_first
             recipe = apply_overrides(recipe, {"epochs": count, "transfer.patience": patience})
-        run = Run(engine, verbose, keeps_checkpoints=False)
+        run = Run(engine, verbose, budgets, keeps_checkpoints=False)
         metrics = run.carry_out(recipe, new_task(), source, out)
         return add_folds(run, recipe, new_task, parts, RunFolder(out)) if parts else metrics
 

@@ -23,7 +23,7 @@ Settings = Mapping[str, Any]
 # On a last map of 2x2, oneDNN without AVX-512 trains several times more slowly.
 _LEAST_SIDE, _LEAST_PRETRAINED_SIDE = 96, 160
 _SHAPE = ("data.image_size", "data.image_width")
-_FITTED = (*_SHAPE, "data.augmentation", "transfer.stages", "epochs", "steps")
+_FITTED = (*_SHAPE, "data.augmentation", "transfer.stages", "transfer.body_lr", "epochs", "steps")
 
 
 def trains_its_head(given: Settings, begun: Settings | None) -> bool:
@@ -64,7 +64,7 @@ def pooled_recipe(
     return recipe
 
 
-def _fitted(recipe: Recipe, is_classifier: bool, source: Source, has_shape: bool) -> Settings:
+def _fitted(recipe: Recipe, is_classifier: bool, source: Source, has_shape: bool) -> dict[str, Any]:
     pictures, is_pretrained = Pictures.of(source.train), recipe.transfer.head_first
     if is_classifier and not is_pretrained and pictures.aspect == 1:
         return {}
@@ -74,6 +74,7 @@ def _fitted(recipe: Recipe, is_classifier: bool, source: Source, has_shape: bool
         fitted["data.augmentation"] = "warps"
     if is_pretrained:
         fitted["transfer.stages"] = recipe.transfer.stages if pictures.are_photos else None
+        fitted |= {} if pictures.are_photos else {"transfer.body_lr": defaults.RATE_OF_ALL_STAGES}
         fitted["epochs"] = defaults.usual_epochs(len(source.train), not pictures.are_photos)
     return fitted
 

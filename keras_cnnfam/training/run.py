@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
 from keras_cnnfam._support.files import PathLike, replacing
+from keras_cnnfam._support.waiting import ticking
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.formats.keras_file import is_whole, save
 from keras_cnnfam.recipes.schema import Recipe
@@ -140,7 +141,8 @@ class Run:
                 from keras_cnnfam.serving.exports.export import export
 
                 self.say(f"Saved {folder.model}. Exporting it, and checking the export ...")
-                export(task.model, folder.saved_model, task=task)
+                with ticking("Exporting", self.verbose):
+                    export(task.model, folder.saved_model, task=task)
             folder.finish(metrics)
             if not self.keeps_checkpoints:
                 folder.drop_checkpoints()

@@ -1,7 +1,6 @@
 """The epoch loop. It knows no task, backend or device beyond those that it is given."""
 
 import functools
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,7 +28,7 @@ from keras_cnnfam.training.selection import (
 from keras_cnnfam.training.stopping import StopRequest, stop_as
 from keras_cnnfam.training.transfer import TransferStages
 
-_CALLS_TIMED = 3
+_CALLS_TIMED = 2
 
 
 class Trainer:
@@ -103,17 +102,18 @@ class Trainer:
         }
         return versioned(metrics)
 
-    def time_steps(self) -> tuple[int, float]:
-        """Train a little, and return how many steps that was and the seconds of one."""
-        steps, seconds = self._job.steps_per_epoch, []
-        per_call = min(self._engine.steps_per_call, steps)
-        for call in range(_CALLS_TIMED):
-            if call % (steps // per_call) == 0:
-                feed = self._engine.feed(self._step, self._job, call, 0)
-            started = time.perf_counter()
-            self._step(feed, per_call)
-            seconds.append((time.perf_counter() - started) / per_call)
-        return _CALLS_TIMED * per_call, statistics.mean(seconds[1:])  # the first one compiles
+    def time_an_epoch(self) -> float:
+        """Train a little, and return the seconds that an epoch's steps will take."""
+        steps = self._job.steps_per_epoch
+        count = min(self._engine.steps_per_call, steps)
+        self._step(self._engine.feed(self._step, self._job, 0, 0), count)  # which compiles it
+        started, feed = time.perf_counter(), self._engine.feed(self._step, self._job, 1, 0)
+        self._step(feed, count)
+        first, calls = time.perf_counter(), min(_CALLS_TIMED, steps // count - 1)
+        for _ in range(calls):
+            self._step(feed, count)
+        a_step = (time.perf_counter() - first) / max(1, calls * count)
+        return first - started + a_step * (steps - count)
 
     def _conclude(self, kept: Row, history: Sequence[Row]) -> Figures:
         """Make the kept epoch's model the final one."""

@@ -73,7 +73,7 @@ def test_a_cut_image_is_named_before_training(suffix, tmp_path):
 def test_every_unreadable_file_is_listed_and_may_be_skipped(tmp_path):
     write_images(tmp_path, *numbered("a", 3), *numbered("b", 3))
     bad = {f"{n}.jpg": (b"text", "not a known image") for n in range(6)}
-    bad |= {"empty.png": (b"", "is empty"), "phone.heic": (b"text", "convert it to JPEG")}
+    bad |= {"empty.png": (b"", "is empty"), "phone.jxl": (b"text", "convert it to JPEG")}
     for name, (content, _) in bad.items():
         (tmp_path / "a" / name).write_bytes(content)
     with (

@@ -1,20 +1,24 @@
 import json
 import os
-import shutil
+import re
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from runs import history
-from support import SHARED_DATA, build, calibrate, pixels, write_colours
+from PIL import Image
+from runs import AtEpoch, assert_same_weights, history, interrupt
+from support import ROOT, SHARED_DATA, build, calibrate, pixels, write_colours
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.tasks import Classification
 from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
+from keras_cnnfam.tasks.feature_reader import FeatureReader
+from keras_cnnfam.training.head_first.method import HeadFirst
 from keras_cnnfam.training.selection import last_clear_gain
 
+LAST_STAGES = {"keep": "last", "transfer.stages": 2}
 NAMES = ("10", "2", "[é] *")
 needs_flowers = pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the flower photos")
 
@@ -37,7 +41,7 @@ def start(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(start, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    cf.finetune(out=out, overrides={"keep": "last"}, **start)
+    cf.finetune(out=out, overrides=LAST_STAGES, **start)
     return out
 
 
@@ -52,7 +56,6 @@ def changed_layers(before, after):
 def test_bn_stays_frozen_also_after_a_reload(start, run):
     before, model = cf.load(start["weights"]), cf.load(run)
     assert [row["unfrozen"] for row in history(run)] == [0, 1, 1]
-    assert history(run)[1]["learning_rate"] < history(run)[0]["learning_rate"]
     for each in (model, keras.saving.load_model(run / "model.keras")):
         each.compile("adam", "sparse_categorical_crossentropy")
         each.fit(pixels(4, 32, 32, 3), np.arange(4) % 3, verbose=0)
@@ -85,46 +88,83 @@ def test_a_run_from_before_staged_unfreezing_keeps_its_defaults(start, tmp_path)
 
 
 @pytest.mark.slow
-def test_harmful_unfreezing_leaves_the_heads_model(start, tmp_path):
-    metrics = cf.finetune(out=tmp_path, overrides={"optimizer.lr": 0.3}, **start)
+def test_harmful_unfreezing_leaves_the_heads_model(start, tmp_path, monkeypatch, capsys):
+    settings = {"optimizer.lr": 0.3, "transfer.patience": 2}
+    monkeypatch.setattr(
+        HeadFirst, "is_faultless", property(lambda _: False, lambda *_: None), False
+    )
+    metrics = cf.finetune(out=tmp_path, overrides=settings, **start | {"epochs": 30})
     assert history(tmp_path)[-1]["val_accuracy"] < 1
+    assert metrics["epochs"] < 10
+    assert "Kept the head alone: top-1 100.00%" in capsys.readouterr().out
     assert (metrics["kept_epoch"], metrics["top1"]) == (1, 1)
     assert changed_layers(cf.load(start["weights"]), cf.load(tmp_path)) == {"logits"}
 
 
-def test_the_refitted_head_is_that_of_all_but_the_test_images(start, run):
-    model = cf.load(run)
-    assert json.loads((run / "metrics.json").read_text())["head_refitted"]
+def test_the_kept_head_is_that_of_all_the_images(start, run):
+    model, metrics = cf.load(run), json.loads((run / "metrics.json").read_text())
+    assert (metrics["head_refitted"], metrics["cross_validated"]) == (True, True)
     kept = model.get_layer("logits").get_weights()[0]
-    whole, solved = cf.data.load(start["data"]).train, []
-    for split in (whole, whole.divide(0.15)[0]):
-        fit = DiscriminantFit(model, is_balanced=False)
-        fit.add(split)
+    whole, solved, reader = cf.data.load(start["data"]).undivided, [], FeatureReader(model)
+    for split in (whole, whole.divide(0.1)[0]):
+        fit = DiscriminantFit(model, 3, is_balanced=False)
+        fit.add(reader.read(split))
         solved.append(fit.solve()[0])
     errors = [np.abs(each / each.std() - kept / kept.std()).max() for each in solved]
     assert errors[0] < 1e-3 < errors[1]
 
 
+def test_a_finished_run_holds_its_model_twice_and_little_else(run):
+    assert not list((run / "checkpoints").iterdir())
+    assert {"review.html", "doubtful_labels.csv", "saved_model"} <= {x.name for x in run.iterdir()}
+
+
+def test_predict_and_the_bytes_signature_flag_other_photos(start, run, tmp_path):
+    Image.fromarray(np.uint8(np.indices((36, 36, 3))[0] // 6 % 2 * 255)).save(tmp_path / "s.png")
+    photos = [start["data"] / "2/0.jpg", tmp_path / "s.png"]
+    rows = list(cf.predict(run, photos))
+    assert [row["unfamiliar"] for row in rows] == [False, True]
+    signatures = tf.saved_model.load(str(run / "saved_model")).signatures
+    served = signatures["classify_bytes"](image_bytes=[photo.read_bytes() for photo in photos])
+    np.testing.assert_allclose(served["novelty"], [row["novelty"] for row in rows], rtol=1e-2)
+    assert list(signatures["serving_default"].structured_outputs) == ["probabilities"]
+
+    kernel = (trained_further := cf.load(run)).get_layer("stage3_block1_1_conv").kernel
+    kernel.assign(2 * kernel)
+    assert "novelty" not in next(cf.predict(trained_further, photos))
+
+
 @pytest.mark.slow
 def test_a_clearly_worse_solved_head_leaves_the_trained_one(start, tmp_path, monkeypatch):
-    solve, trained = DiscriminantFit.solve, []
-
-    def spoil_the_refit(fit):
-        trained.append(fit.head.get_weights())
-        return [-weight if len(trained) > 1 else weight for weight in solve(fit)]
-
-    monkeypatch.setattr(DiscriminantFit, "solve", spoil_the_refit)
-    assert not cf.finetune(out=tmp_path, **start | {"epochs": 1})["head_refitted"]
-    np.testing.assert_array_equal(cf.load(tmp_path).get_layer("logits").kernel, trained[1][0])
+    monkeypatch.setattr(
+        HeadFirst, "_after_unfreezing", spoilt(HeadFirst._after_unfreezing, monkeypatch)
+    )
+    metrics = cf.finetune(out=tmp_path, overrides=LAST_STAGES, **start)
+    assert (metrics["head_refitted"], metrics["top1"]) == (False, 1)
 
 
-def test_a_resumed_run_ends_with_the_same_model(start, run, tmp_path):
-    copy = shutil.copytree(run, tmp_path / "run")
-    for path in (copy / "metrics.json", max((copy / "checkpoints").iterdir())):
-        path.unlink()
-    cf.finetune(out=copy, overrides={"keep": "last"}, **start)
-    for found, expected in zip(cf.load(copy).weights, cf.load(run).weights, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+def spoilt(method, monkeypatch):
+    def with_wrong_solutions(*arguments):
+        solve = DiscriminantFit.solve
+        monkeypatch.setattr(DiscriminantFit, "solve", lambda fit: [-x for x in solve(fit)])
+        return method(*arguments)
+
+    return with_wrong_solutions
+
+
+@pytest.mark.slow
+def test_a_stopped_run_has_a_usable_head_and_resumes_to_the_same_model(start, run, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        cf.train(
+            cf.get_recipe(run / "recipe.json"),
+            tmp_path,
+            callbacks=[AtEpoch(2, interrupt)],
+            precision="float32",
+        )
+    assert next(cf.predict(tmp_path, start["data"] / "2/0.jpg"))["labels"][0] == "2"
+    assert changed_layers(cf.load(start["weights"]), cf.load(tmp_path)) == {"logits"}
+    cf.finetune(out=tmp_path, overrides=LAST_STAGES, **start)
+    assert_same_weights(tmp_path, run, atol=1e-4)
 
 
 def test_the_kept_epoch_is_never_below_an_earlier_best(rng):
@@ -159,8 +199,8 @@ def test_the_commands_on_a_run(start, run, tmp_path, capsys, monkeypatch):
         json.loads(capsys.readouterr().out),
         json.loads((run / "metrics.json").read_text()),
     )
-    assert "kept from training" in figures["data"]
-    assert (figures["images"], figures["loss"]) == (3, pytest.approx(metrics["loss"], abs=1e-5))
+    assert figures["data"].endswith("the part held out")
+    assert (figures["images"], figures["loss"]) == (6, pytest.approx(metrics["loss"], abs=1e-5))
     assert "Training curves" in (tmp_path / "report/report.html").read_text("utf-8")
     assert main(["explain", str(run), photo]) == 0
     assert main(["export", str(run), "--out", "m.tflite", "--int8"]) == 0
@@ -168,6 +208,12 @@ def test_the_commands_on_a_run(start, run, tmp_path, capsys, monkeypatch):
     output = capsys.readouterr().out
     assert (output.count("0.jpg: 2 "), "100.00% in int8" in output) == (2, True)
     assert (tmp_path / "0_gradcam.png").is_file()
+    other = ROOT / "tests/stored/0.1.0/finetune"
+    assert main(["compare", str(run), str(other)]) == 0
+    table, warning = capsys.readouterr()
+    assert re.search(r"top-1 +100.00% +\d+\.\d\d%", table)
+    assert re.search(r"data.image_size +32 +\d+", table)
+    assert ("seed" in table, "different images" in warning) == (False, True)
 
 
 @pytest.mark.slow

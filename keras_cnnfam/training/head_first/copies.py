@@ -8,7 +8,7 @@ _AT_ONCE = 2**24  # similarities
 _NEIGHBOUR = 5  # whose distance shows how alike different images are around there
 # A distance is 1 less a correlation. A copy is within the first; or within the second, and at most
 # the third times as far as that neighbour.
-_OF_SKETCHES, _OF_FEATURES = (0.002, 0.08, 0.2), (0.001, 0.05, 0.08)
+_OF_SKETCHES, _OF_FEATURES = (0.002, 0.08, 0.2), (0.0, 0.05, 0.08)
 _MOST_BRIGHTER = 8  # grey levels
 
 

@@ -119,7 +119,8 @@ class HeadFirst:
             return np.random.RandomState(0).permutation(images) % _FOLDS
         if images > self._own and isinstance(held_out, IndexedSplit):
             train = replace(train, rows=np.concatenate([train.rows, held_out.rows]))
-        return train.fold_numbers(_FOLDS, joined(train.kin(), self._copies))
+        folds = train.fold_numbers(_FOLDS, joined(train.kin(), self._copies))
+        return folds if np.ptp(folds) else train.fold_numbers(_FOLDS)  # where all are alike
 
     def _solved(self, solver: Solver) -> Weights:
         return solver.solve(slice(None if self._learns_all else self._own))
@@ -161,7 +162,8 @@ class HeadFirst:
         if validation is not None:
             task.conclude(lambda: self._tail.score(judged, validation))
         card: Any = Card.of(task.model)
-        familiar = measure_familiar(task.model, solver.kept.pooled, solver.trials())
+        divisions = ([*map(np.flatnonzero, each.parts)] for each in {solver, self._frozen})
+        familiar = measure_familiar(task.model, solver.kept.pooled, *divisions)
         attach_card(task.model, replace(card, familiar=familiar))
 
     def _apply(self, weights: Weights) -> None:
@@ -179,9 +181,8 @@ class HeadFirst:
         }
         row |= {f"{prefix}loss": found["loss"], prefix + score.history_name: score.read(found)}
         row |= {"learning_rate": 0.0, "images_per_second": (len(own) + len(unseen)) / seconds}
-        *values, self.is_faultless = self._engine.gather([*row.values(), self.is_faultless])[
-            0
-        ].tolist()
+        self.is_faultless = bool(self._engine.gather(self.is_faultless)[0])
+        values = self._engine.gather([*row.values()])[0].tolist()
         return dict(zip(row, values, strict=True)) | {"unfrozen": 0, "seconds": seconds}
 
     def _place(self, position: int) -> Place:

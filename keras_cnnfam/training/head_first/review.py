@@ -58,7 +58,7 @@ class Review:
         return self.splits[place.role].describe(place.position)
 
     def _cases(self, places: list[Place], captions: list[list[str]]) -> list[pictures.Case]:
-        cases = {}
+        cases: dict[int, pictures.Case] = {}
         for role in {place.role for place in places}:
             own = [at for at, place in enumerate(places) if place.role == role]
             positions, lines = [places[at].position for at in own], [captions[at] for at in own]

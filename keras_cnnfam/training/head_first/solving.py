@@ -96,10 +96,6 @@ class Solver:
         positions = np.concatenate([*map(np.flatnonzero, self.parts)])
         return Judged(positions, self.kept[positions].targets, outputs)[np.argsort(positions)]
 
-    def trials(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return the pooled features that each fold's head saw, and those that it did not."""
-        return [(self._rest(part).pooled, self.kept[part].pooled) for part in self.parts]
-
     def _rest(self, part: np.ndarray) -> Kept:
         return self.kept if part.all() else self.kept[~part]
 
