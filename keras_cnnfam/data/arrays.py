@@ -155,7 +155,7 @@ def as_images(array: np.ndarray, where: str) -> np.ndarray:
         return array.astype(np.float32)
     if not (low >= 0 and 1 < high <= WHITE):
         raise UsageError(
-            f"{where} runs from {low:g} to {high:g}. Save raw pixels, in 0..255 or as whole "
+            f"{where} runs from {low:g} to {high:g}. Save raw pixels in 0..255, or whole "
             "numbers of up to 16 bits: the model normalises them itself."
         )
     return array.astype(np.float32 if array.dtype.kind == "f" else np.uint8)

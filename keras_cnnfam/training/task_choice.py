@@ -26,11 +26,8 @@ def implied_task(
 
 def borrowed_for(recipe: Recipe, task: Task) -> Recipe:
     """Fit one of our classifiers' recipes to another task, but keep what the user changed in it."""
-    if (
-        recipe.task
-        or not (safe := augmentation_for(task.name))
-        or recipe.name not in list_recipes()
-    ):
+    safe = augmentation_for(task.name)
+    if not safe or recipe.name not in list_recipes() or get_recipe(recipe.name).task:
         return recipe
     unused = (key for key in OPTIONAL_SETTINGS if key not in task.optional_settings)
     changes = {key: () if key == "test.protocols" else 0 for key in unused}

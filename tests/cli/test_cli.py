@@ -54,7 +54,7 @@ def test_the_quick_start(tmp_path):
     done = cnnfam("train", "quickstart")
     assert (done.returncode, done.stderr) == (0, "")
     assert "images/s" in done.stdout
-    assert "left" in done.stdout
+    assert "validation accuracy" in done.stdout and "images/s" in done.stdout
     assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
 
 

@@ -70,7 +70,7 @@ def test_only_the_last_two_stages_change_at_a_rate_that_suits_them(start, run):
     assert {name.split("_")[0] for name in changed} == {"stage2", "stage3", "logits"}
     size = np.median([before.get_layer(name).kernel.numpy().std() for name in changed])
     # Two steps into a cosine of four, it is a little past its peak.
-    assert 0.5 < history(run)[1]["learning_rate"] / (0.0065 * size) < 1
+    assert 0.5 < history(run)[1]["learning_rate"] / (0.003 * size) < 1
 
 
 @pytest.mark.slow

@@ -172,6 +172,7 @@ def test_folds_resume_and_a_time_budget_is_kept(start, tmp_path):
 def test_every_pooled_task_agrees_with_its_evaluation(task, epochs, start, tmp_path, mirrored):
     data, run = write_shades(tmp_path / "data", 240)[task], tmp_path / "run"
     options = {"epochs": epochs, "image_size": 16, "overrides": {"keep": "last"}}
+    options |= {"precision": "float32" if epochs == 1 else "mixed_bfloat16"}
     metrics = cf.finetune(data, run, task=task, strategy=mirrored, **start | options)
     figures = cf.evaluate(run, data, out=tmp_path / "report")
     assert figures["images"] == metrics["test_images"]

@@ -23,6 +23,7 @@ from runs import (
     wait_until,
 )
 from support import pixels, tiny_recipe
+from targets import shades, targets_of
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
@@ -152,3 +153,22 @@ def test_what_jax_cannot_run_is_refused(name, message):
     engine.options, engine.replicas = Options(), 1
     with pytest.raises(cf.UsageError, match=message):
         engine.check(cf.get_recipe(name))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "score"),
+    [
+        ("multilabel", "mean_ap"),
+        ("regression", "mean_r2"),
+        ("embedding", "recall_at_1"),
+        ("geolocation", "mean_within"),
+    ],
+)
+def test_the_other_tasks_learn_on_two_jax_devices(task, score, tmp_path):
+    images, which = shades(480)
+    np.savez(data := tmp_path / "shades.npz", x=images, y=targets_of(which)[task])
+    settings = {"task": task, "epochs": 8, "batch_size": 32, "data.image_size": 8}
+    settings |= {"data.augmentation": "whole", "data.classes": 0}
+    outcome(start_training(data, tmp_path / "run", settings, "--strategy", "mirrored", **ON_JAX))
+    assert json.loads((tmp_path / "run/metrics.json").read_text())[score] > 0.7

@@ -113,9 +113,10 @@ def distill(
         )
     with engine.scope():
         reader = _teachers_task(teacher, objective, task, settled.data.image_size)
+    usual = _oblong_shape(own or reader.model, overrides or {})
     if type(reader) not in _TASK_OF.values() and (safe := augmentation_for(reader.name)):
-        usual = {} if recipe else {"data.augmentation": safe}
-        settled = _students_recipe(student, origin, recipe, usual | dict(overrides or {}))
+        usual |= {} if recipe else {"data.augmentation": safe}
+    settled = _students_recipe(student, origin, recipe, usual | dict(overrides or {}))
     width, learnt = reader.model.outputs[0].shape[-1], copy.copy(reader)
     judge = judge_of(learnt, temperature)
     if own is not None:
@@ -143,6 +144,15 @@ def distill(
     wrapped = Distillation(learnt if own is None else GivenModel(learnt, own), lesson, engine)
     fitted = fitted_to(settled, images.source, engine.replicas)
     return Run(engine, verbose).carry_out(fitted, wrapped, images.source, out)
+
+
+def _oblong_shape(model: keras.Model, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of an oblong input that we trained, unless the user has chosen one."""
+    card = Card.of(model)
+    if not (card and card.recipe and card.view.width) or "data.image_size" in given:
+        return {}
+    shape = {"image_size": card.view.size, "image_width": card.view.width}
+    return {f"data.{key}": x for key, x in (shape | {"framing": card.view.framing}).items()}
 
 
 def _open_images(teacher: Task, recipe: Recipe, data: DataLike) -> Images:
