@@ -1,5 +1,7 @@
 """Dealing examples by class: into folds, and into balanced epochs."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 
@@ -18,7 +20,7 @@ def fold_numbers(labels: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarr
     return numbers
 
 
-def joined(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def joined(groups: np.ndarray, pairs: Iterable[Sequence[int]]) -> np.ndarray:
     """Return the groups, with those of each pair of positions made one."""
     groups = groups.copy()
     for first, second in pairs:

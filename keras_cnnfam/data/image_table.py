@@ -37,6 +37,9 @@ class ImageTable:
         filled = {column for row in self.rows for column, cell in enumerate(row.cells) if cell}
         others = sorted(filled - {self.path_column})
         self._split_column = next(filter(self._is_split, others), None)
+        self._asked = (
+            None if self._split_column is None else self._role_asked_by(self._split_column)
+        )
         self.columns = [column for column in others if column != self._split_column]
         grouping = list(filter(self._is_group, self.columns))
         has_others = any(x not in grouping for x in self.target_columns())
@@ -75,7 +78,7 @@ class ImageTable:
     def role(self, row: Row) -> str:
         if (column := self._split_column) is None:
             return "train"
-        cell, asked = row.cell(column), self._role_asked_by(column)
+        cell, asked = row.cell(column), self._asked
         if asked:
             if not cell or (is_so := as_answer(cell)) is None:
                 raise UsageError(f"{self.where(row)} must say yes or no under {self.name(column)}.")

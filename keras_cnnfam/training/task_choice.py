@@ -33,4 +33,6 @@ def borrowed_for(recipe: Recipe, task: Task) -> Recipe:
     changes = {key: () if key == "test.protocols" else 0 for key in unused}
     usual, own = get_recipe(recipe.name).settings(), recipe.settings()
     wanted = changes | {"data.augmentation": safe, "task": task.name}
+    if task.name == "regression":  # whose gradient, unlike cross-entropy's, has no bound
+        wanted["optimizer.clip_norm"] = usual["optimizer.clip_norm"] or 1.0
     return get_recipe(recipe, {key: x for key, x in wanted.items() if own[key] == usual[key]})

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import re
@@ -258,3 +259,40 @@ def test_the_flowers_model_in_int8(flowers_run, tmp_path):
     options = {"int8": True, "data": SHARED_DATA / "flowers", "max_drop": 1}
     report = cf.export(cf.load(flowers_run[0]), tmp_path / "m.tflite", "litert", **options)
     assert report["top1_int8"] >= report["top1_float"] - 0.0201
+
+
+@needs_flowers
+@pytest.mark.slow
+def test_the_flowers_model_flags_other_photos(flowers_run):
+    folders = (SHARED_DATA / "flowers/val", SHARED_DATA / "detection/voc100/JPEGImages")
+    own, others = ([row["novelty"] for row in cf.predict(flowers_run[0], x)] for x in folders)
+    assert np.greater.outer(others, own).mean() > 0.95
+
+
+@needs_flowers
+@pytest.mark.slow
+def test_swapped_flower_labels_and_resaved_photos_are_found(tmp_path, rng):
+    photos = sorted((SHARED_DATA / "flowers/train").glob("*/*.jpg"))
+    names = sorted({photo.parent.name for photo in photos})
+    labels = {photo: photo.parent.name for photo in photos}
+    for photo in (swapped := rng.choice(photos, 15, replace=False)):
+        labels[photo] = rng.choice([name for name in names if name != labels[photo]])
+    rows = [f"{photo},{label},train" for photo, label in labels.items()]
+    for at, photo in enumerate(photos[::6]):
+        width, height = (image := Image.open(photo)).size
+        sides = [(width, height), (width // 4, height // 4), (2 * width, 2 * height), (224, 224)]
+        image.resize(sides[at % 4]).save(copy := tmp_path / f"{at}.jpg", quality=50)
+        rows.append(f"{copy},{labels[photo]},test")
+    rows += [f"{x},{x.parent.name},test" for x in (SHARED_DATA / "flowers/val").glob("*/*.jpg")]
+    (table := tmp_path / "photos.csv").write_text("\n".join(["path,label,split", *rows]))
+    with pytest.warns(UserWarning, match="near copies"):
+        cf.finetune(table, run := tmp_path / "run", head_only=True)
+    copies, doubtful = (
+        [row["image"] for row in csv.DictReader((run / name).read_text("utf-8-sig").splitlines())]
+        for name in ("near_copies.csv", "doubtful_labels.csv")
+    )
+    found = len({*doubtful[:30]} & {*map(str, swapped)})
+    print(f"{found} of 15 swapped labels are among the first 30; {len(copies)} near copies")
+    assert found >= 12
+    assert {str(tmp_path / f"{at}.jpg") for at in range(50)} <= {*copies}
+    assert len(copies) <= 52

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_cnnfam.data.folds import joined
+from keras_cnnfam.data.folds import fold_numbers, joined
 from keras_cnnfam.data.split import MOST_CROSS_VALIDATED, IndexedSplit, Split
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.keras_file import save
@@ -47,8 +47,7 @@ class HeadFirst:
         self._shows_progress = shows_progress
         own, unseen = self._read()
         kept = Kept.joined([own, unseen]) if self._learns_all or self._is_by_identity else own
-        self._copies = near_copies(kept) if len(kept) <= MOST_CROSS_VALIDATED else np.zeros((0, 2))
-        self._frozen = Solver(self._task, self._tail, kept, self._folds(len(kept)))
+        self._frozen = Solver(self._task, self._tail, kept, self._folds(kept))
         self._alone = self._solved(self._frozen), self._frozen.judged()
         self._settle(self._frozen, *self._alone)
         figures, judged = self._tail.score(self._alone[1], job.test), self._alone[1]
@@ -83,7 +82,7 @@ class HeadFirst:
         self._settle(solver, weights, judged)
         if self._test is not None:
             judged = self._judge(weights, job.test, self._test if kept["epoch"] == 1 else None)
-        elif self._folder and isinstance(job.test, IndexedSplit):
+        elif self._folder and isinstance(job.test, IndexedSplit) and not job.goes_on_without:
             self._store(judged, job.test).write(self._folder.unseen_results)
         figures = self._tail.score(judged, job.test) | {
             "test_images": len(judged.outputs),
@@ -111,16 +110,19 @@ class HeadFirst:
         )
         return own, unseen
 
-    def _folds(self, images: int) -> np.ndarray:
-        train, held_out = self._job.train, self._job.held_out
+    def _folds(self, kept: Kept) -> np.ndarray:
+        """Groups and near copies stay together, or they would test each other."""
         if self._is_by_identity:
-            return np.where(np.arange(images) < self._own, -1, 0)
-        if not isinstance(train, IndexedSplit):
-            return np.random.RandomState(0).permutation(images) % _FOLDS
-        if images > self._own and isinstance(held_out, IndexedSplit):
-            train = replace(train, rows=np.concatenate([train.rows, held_out.rows]))
-        folds = train.fold_numbers(_FOLDS, joined(train.kin(), self._copies))
-        return folds if np.ptp(folds) else train.fold_numbers(_FOLDS)  # where all are alike
+            return np.where(np.arange(len(kept)) < self._own, -1, 0)
+        parts = [self._job.train, self._scored][: 1 + self._learns_all]
+        each = [x.kin() if isinstance(x, IndexedSplit) else np.arange(len(x)) for x in parts]
+        kin, labels = (
+            np.concatenate([2 * x + at for at, x in enumerate(each)]),
+            kept.targets["label"],
+        )
+        copies = near_copies(kept).tolist() if len(kept) <= MOST_CROSS_VALIDATED else []
+        folds = fold_numbers(labels, joined(kin, copies), _FOLDS)
+        return folds if np.ptp(folds) else fold_numbers(labels, kin, _FOLDS)  # where all are alike
 
     def _solved(self, solver: Solver) -> Weights:
         return solver.solve(slice(None if self._learns_all else self._own))
