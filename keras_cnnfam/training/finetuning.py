@@ -113,9 +113,8 @@ def finetune(
         "data.columns": columns or None,
     }
     given = {key: x for key, x in given.items() if x is not None} | {**(overrides or {})}
-    _check_length(
-        epochs or (overrides or {}).keys() & {"epochs", "steps"}, minutes, head_only, folds
-    )
+    has_length = epochs is not None or bool((overrides or {}).keys() & {"epochs", "steps"})
+    _check_length(has_length, minutes, head_only, folds)
     options = options_of(precision, devices)
     stored = RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
     begun = stored and flatten_settings(stored["recipe"])
@@ -165,12 +164,12 @@ def finetune(
 
 
 def _check_length(
-    epochs: object, minutes: float | None, head_only: bool, folds: int | None
+    has_length: bool, minutes: float | None, head_only: bool, folds: int | None
 ) -> None:
     errors.require_bool("head_only", head_only)
     if minutes is not None:
         errors.require_number("minutes", minutes, above=0)
-    if bool(epochs) + bool(minutes) + head_only > 1:
+    if has_length + bool(minutes) + head_only > 1:
         raise UsageError("Give only one of epochs, minutes and head_only.")
     if folds is not None:
         errors.require_int("folds", folds, minimum=2)
