@@ -15,7 +15,7 @@ from keras_cnnfam.graph.tracing import Trace
 NOVELTY, UNFAMILIAR = "novelty", "unfamiliar"
 
 _MOST_AXES, _MOST_IMAGES = 32, 2000
-_FAMILIAR_SHARE = 0.98
+_FAMILIAR_SHARE = 0.95
 _FEWEST_JUDGED = 20  # images, for a limit to mean something
 
 
