@@ -32,7 +32,7 @@ def borrowed_for(recipe: Recipe, task: Task) -> Recipe:
     unused = (key for key in OPTIONAL_SETTINGS if key not in task.optional_settings)
     changes = {key: () if key == "test.protocols" else 0 for key in unused}
     usual, own = get_recipe(recipe.name).settings(), recipe.settings()
-    wanted = changes | {"data.augmentation": safe, "task": task.name}
+    wanted: dict[str, Any] = changes | {"data.augmentation": safe, "task": task.name}
     if task.name == "regression":  # whose gradient, unlike cross-entropy's, has no bound
         wanted["optimizer.clip_norm"] = usual["optimizer.clip_norm"] or 1.0
     return get_recipe(recipe, {key: x for key, x in wanted.items() if own[key] == usual[key]})
