@@ -50,6 +50,7 @@ print(state() == before)
     assert run_python("-c", program).strip() == "True"
 
 
+@pytest.mark.slow
 def test_the_quick_start(tmp_path):
     done = cnnfam("train", "quickstart")
     assert (done.returncode, done.stderr) == (0, "")

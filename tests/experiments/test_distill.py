@@ -104,6 +104,7 @@ def test_attributes_are_scored_against_the_truth(colours, tmp_path):
     assert history(out)[-1]["val_mean_average_precision"] > 0.97  # against the teacher
 
 
+@pytest.mark.slow
 def test_an_embedding_student_is_served_as_vectors(colours, tmp_path, capsys, monkeypatch):
     teacher, out = network(None, 12, np.eye(3) * 2), tmp_path / "run"
     settings = SETTINGS | {"data.image_size": 8, "optimizer.lr": 0.02}

@@ -91,6 +91,7 @@ def test_commands_open_an_export_or_say_why_not(export, capsys):
         assert "is an export" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_table_and_overlays_replace_only_their_own_kind(tmp_path, capsys):
     for _ in range(2):
         assert main(["predict", "m.keras", "photos", "--top", "2", "--csv", "t.csv"]) == 0

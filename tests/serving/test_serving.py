@@ -101,6 +101,7 @@ def test_predict_gives_the_scores_of_a_model_with_the_users_own_layers(policy, p
     np.testing.assert_allclose(row["scores"], expected, atol=1e-5 if policy == "float32" else 1e-2)
 
 
+@pytest.mark.slow
 def test_the_graph_mode_loader_and_the_client(photos, tmp_path):
     model, image = exported(tmp_path, (24, 24, 3), View(24)), photos / "a/2.jpg"
     (expected,) = cf.predict(model, image)

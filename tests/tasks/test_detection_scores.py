@@ -74,6 +74,7 @@ def test_cocos_figures_on_the_published_case():
 
 @needs_real_data
 @pytest.mark.filterwarnings("ignore:Reading the VOC")
+@pytest.mark.slow
 def test_vocs_figures_on_the_published_case():
     source = cf.data.load(DETECTION / "voc100")
     with (CASES / "voc100_detections.csv").open() as file:

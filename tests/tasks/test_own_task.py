@@ -79,6 +79,7 @@ def test_a_killed_run_ends_as_an_unbroken_one_and_is_served(run, tmp_path, noon)
     assert float(degrees) == pytest.approx(90, abs=10)
 
 
+@pytest.mark.slow
 def test_it_runs_on_jax_without_tensorflow(tmp_path, noon):
     outcome(start(tmp_path / "run", "-c", WITHOUT_TENSORFLOW, KERAS_BACKEND="jax"))
     cf.export(cf.load(tmp_path / "run"), tmp_path / "m.tflite", "litert")

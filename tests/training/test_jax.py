@@ -69,6 +69,7 @@ def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path, mon
     assert loss == pytest.approx(found["loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_transfer_stages_train_the_same_arrays_as_on_tensorflow(small_npz, tmp_path):
     settings = {"transfer.stages": 1, "steps": 2}
     process = start_training(small_npz, tmp_path / "jax", settings, **ON_JAX)

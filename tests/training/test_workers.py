@@ -62,6 +62,7 @@ def start_pair(small_npz):
         process.kill()
 
 
+@pytest.mark.slow
 def test_two_workers_equal_one_device_and_only_the_chief_writes(start_pair, small_npz, tmp_path):
     settings = {"steps": 8, "synchronized_bn": True, "optimizer.lr": 0.02, "keep": "last"}
     settings |= {"data.mixup": 0.4, "optimizer.clip_norm": 1.0}

@@ -136,6 +136,7 @@ def test_a_fourth_channel_starts_with_no_effect(original):
     assert_close(infer(model, images), infer(original, images[..., :3]))
 
 
+@pytest.mark.slow
 def test_grey_acts_as_three_equal_channels_also_in_a_file_and_an_export(original, tmp_path):
     grey = pixels(2, 40, 40, 1)
     cf.save(cf.create_model(NAME, input_shape=(40, 40, 1)), tmp_path / "m.keras")
