@@ -14,7 +14,7 @@ MOST_PIXELS = 2**28
 PIXEL_LIMIT = f"the limit of {MOST_PIXELS / 1e6:.0f} megapixels"
 
 # Not all of Pillow's: EPS runs Ghostscript, and icons are decoded before their size is known.
-_FORMATS: tuple[str, ...] = (
+_FORMATS = (
     "JPEG",
     "PNG",
     "WEBP",
@@ -26,8 +26,8 @@ _FORMATS: tuple[str, ...] = (
     "PPM",
     "TGA",
     "PSD",
+    "HEIF",
 )
-_FORMATS += ("HEIF",)
 # Pillow would open most of these as TIFF, and give their thumbnail.
 _RAW_SUFFIXES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
 _UNSUPPORTED_SUFFIXES = (*_RAW_SUFFIXES, ".jxl")

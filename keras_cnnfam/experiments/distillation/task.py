@@ -44,8 +44,8 @@ class Distillation(Wrapper):
         self._answer = "probabilities" if lesson.teacher.class_names else "outputs"
         self._teachers_results = functools.cache(self._run_teacher)
         mixing = {"data.mixup", "data.cutmix", "data.label_smoothing"}
-        own = task.optional_settings - {"data.class_weights", "transfer.head_fraction"}
-        own -= {"transfer.head_first"}
+        unused = {"data.class_weights", "transfer.head_fraction", "transfer.head_first"}
+        own = task.optional_settings - unused
         self.optional_settings = own if lesson.label_weight else own | mixing
 
     @property

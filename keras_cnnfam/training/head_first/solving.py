@@ -9,7 +9,7 @@ import numpy as np
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import without_auxiliary_heads
-from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.base import Task, results_of
 from keras_cnnfam.tasks.feature_reader import Kept
 from keras_cnnfam.tasks.head_fit import Batches, HeadFit, linear_head
 from keras_cnnfam.tasks.scoring import Figures, as_floats
@@ -55,8 +55,7 @@ class Tail:
         return Judged(np.arange(len(outputs)), targets, outputs)
 
     def results(self, judged: Judged) -> Example:
-        answers = self._task.answers(judged.outputs) | {"outputs": judged.outputs}
-        return {name: np.asarray(each) for name, each in answers.items()}
+        return keras.tree.map_structure(np.asarray, results_of(self._task, judged.outputs))
 
     def score(self, judged: Judged, like: Split) -> Figures:
         """Return the figures that the task gives for a split such as `like`."""
@@ -70,14 +69,10 @@ class Solver:
         self._task, self._tail, self.kept = task, tail, kept
         self.parts = [folds == fold for fold in np.unique(folds[folds >= 0])]
         self._fits = [self._fit(self._rest(part)) for part in self.parts]
-        self._losses, self._share = self._calibration_losses(0.0), 0.0
+        self._losses, self.earlier_share = self._calibration_losses(0.0), 0.0
         if task.earlier_head:
             losses = [self._loss_with(share) for share in _EARLIER_SHARES]
-            self._share = _EARLIER_SHARES[int(np.argmin(np.round(losses, 3)))]
-
-    @property
-    def earlier_share(self) -> float:
-        return self._share
+            self.earlier_share = _EARLIER_SHARES[int(np.argmin(np.round(losses, 3)))]
 
     def solve(self, chosen: Any = slice(None), smoothing: float = 0.0) -> Weights:
         """Return the head of these images, as confident as suits a loss with this smoothing."""
@@ -112,10 +107,10 @@ class Solver:
 
     def _weights(self, fit: HeadFit, losses: np.ndarray) -> Weights:
         fit.calibrate(losses)
-        if not (self._share and (earlier := self._task.earlier_head)):
+        if not (self.earlier_share and (earlier := self._task.earlier_head)):
             return fit.solve()
-        return earlier.blended(fit.solve(), self._task.class_names, self._share)
+        return earlier.blended(fit.solve(), self._task.class_names, self.earlier_share)
 
     def _loss_with(self, share: float) -> float:
-        self._share = share
+        self.earlier_share = share
         return self._tail.score(self.judged(), self._task.data.test)["loss"]
