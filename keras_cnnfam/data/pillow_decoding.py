@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -103,8 +103,10 @@ def upright_sides(path: Path) -> tuple[int, int]:
     """Return the height and width that a viewer shows, from the header."""
     with open_image(path) as image:
         # Not `getexif`, which decodes the whole of a PNG.
-        (exif := Image.Exif()).load(image.info.get("exif", b""))
-        is_turned = exif.get(ExifTags.Base.Orientation) in _TURNED_SIDEWAYS
+        exif, is_turned = Image.Exif(), False
+        with suppress(Exception):  # malformed EXIF raises many kinds, and is read as upright
+            exif.load(image.info.get("exif", b""))
+            is_turned = exif.get(ExifTags.Base.Orientation) in _TURNED_SIDEWAYS
         return image.size if is_turned else (image.height, image.width)
 
 

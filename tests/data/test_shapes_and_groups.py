@@ -109,3 +109,8 @@ def test_a_huge_png_is_averaged_down_as_it_is_read(tmp_path):
     Image.new("RGBA", (4400, 4000), (0, 0, 200, 102)).save(tmp_path / "a.png", compress_level=1)
     image = decode_bytes(tf.io.read_file(str(tmp_path / "a.png")), tf.constant(1), 512).numpy()
     assert (image.shape, image[9, 9].tolist()) == ((571, 628, 3), [153, 153, 233])
+
+
+def test_a_photo_with_broken_exif_has_its_stored_sides(tmp_path):
+    Image.new("RGB", (12, 8)).save(tmp_path / "a.jpg", exif=b"Exif\0\0not a directory")
+    assert upright_sides(tmp_path / "a.jpg") == (8, 12)
