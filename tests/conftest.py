@@ -1,5 +1,7 @@
 import gc
+import os
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
@@ -11,11 +13,19 @@ from support import fashion
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+STARTING_ENVIRONMENT = dict(os.environ)
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """A command turns oneDNN on by a variable. A later test's subprocess would round otherwise."""
+    with mock.patch.dict(os.environ, STARTING_ENVIRONMENT, clear=True):
+        yield
 
 
 @pytest.fixture(autouse=True)

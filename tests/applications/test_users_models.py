@@ -1,7 +1,5 @@
 """`register_model`: the user's own builder, wherever one of our names serves."""
 
-import os
-
 import keras
 import pytest
 from support import tiny_recipe
@@ -24,7 +22,6 @@ cf.register_model("mine", build, input_size=14, channels=1)
 
 @pytest.fixture(autouse=True)
 def own_names(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(MODULE)
     yield

@@ -13,8 +13,7 @@ from keras_cnnfam.cli.main import main
 
 
 @pytest.fixture(autouse=True)
-def own_environment(monkeypatch, tmp_path):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
+def elsewhere(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 

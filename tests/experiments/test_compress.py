@@ -1,5 +1,4 @@
 import json
-import os
 from dataclasses import replace
 
 import keras
@@ -129,7 +128,6 @@ def test_budgets_as_users_type_them(rng):
 
 
 def test_the_commands_open_the_file(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(tmp_path)
     photos = write_colours(tmp_path / "photos", dict.fromkeys(("r", "g", "b"), 12))
     layers = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3, "softmax", name="head")]

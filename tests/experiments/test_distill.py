@@ -1,5 +1,4 @@
 import json
-import os
 import re
 
 import keras
@@ -45,7 +44,6 @@ def test_a_classifiers_embedding_is_what_its_head_reads():
 
 @pytest.mark.slow
 def test_unlabelled_photos_teach_a_student_of_another_size(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(tmp_path)
     photos = write_colours(tmp_path / "photos", dict.fromkeys("rgb", 14))
     for file in list(photos.glob("*/*")):
@@ -105,7 +103,7 @@ def test_attributes_are_scored_against_the_truth(colours, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_embedding_student_is_served_as_vectors(colours, tmp_path, capsys, monkeypatch):
+def test_an_embedding_student_is_served_as_vectors(colours, tmp_path, capsys):
     teacher, out = network(None, 12, np.eye(3) * 2), tmp_path / "run"
     settings = SETTINGS | {"data.image_size": 8, "optimizer.lr": 0.02}
     metrics = cf.distill(
@@ -123,7 +121,6 @@ def test_an_embedding_student_is_served_as_vectors(colours, tmp_path, capsys, mo
     card = cf.Card.of(cf.load(out))
     assert (card.task, card.outputs, card.class_names) == ("embedding", "embedding", None)
 
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     Image.fromarray(images[0].astype("uint8")).save(photo := str(tmp_path / "0.png"))
     for student in (out, ROOT / "tests/stored/0.1.0/embedding"):
         assert main(["predict", str(student), photo]) == 0

@@ -1,5 +1,4 @@
 import json
-import os
 
 import keras
 import numpy as np
@@ -83,7 +82,7 @@ def test_responses_are_after_bn_and_before_the_relu(small_npz, tmp_path):
     assert by_rank == sorted(by_rank, reverse=True)
 
 
-def test_reuse_finds_each_sources_channels(tmp_path, monkeypatch, capsys):
+def test_reuse_finds_each_sources_channels(tmp_path, capsys):
     model = build("densenet")  # two layers a block, of 12 channels, after a stem of 24
     for name in ("block1_layer2_1x1_conv", "transition1_1x1_conv"):
         kernel = model.get_layer(name).kernel
@@ -93,7 +92,6 @@ def test_reuse_finds_each_sources_channels(tmp_path, monkeypatch, capsys):
     assert [each.shape for each in maps.values()] == [(3, 3)] * 3
     np.testing.assert_array_equal(maps["block1"][:, 1:], [[1, 1], [2, 2], [np.nan, 3]])
 
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     cf.save(model, tmp_path / "m.keras")
     command = ["study", "reuse", str(tmp_path / "m.keras"), "--out", str(tmp_path / "out")]
     assert main(command) == 0

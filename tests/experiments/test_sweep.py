@@ -1,5 +1,4 @@
 import csv
-import os
 
 import keras
 import numpy as np
@@ -105,8 +104,7 @@ def test_shares_failures_and_a_growing_grid_on_a_users_model(small_npz, tmp_path
         cf.sweep(build, tmp_path, grid=grid, **options | {"overrides": {"epochs": 5}})
 
 
-def test_the_command_says_what_fits(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
+def test_the_command_says_what_fits(tmp_path, capsys):
     start = ["sweep", "resnet8", "--out", str(tmp_path), "--grid"]
     assert main([*start, "depth=8,9,14", "--budget", "0.5MB"]) == 0
     table, fitting = capsys.readouterr().out.split("largest first:")

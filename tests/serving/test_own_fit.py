@@ -40,7 +40,6 @@ def made(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def in_a_copy(made, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(shutil.copytree(made, tmp_path, dirs_exist_ok=True))
 
 

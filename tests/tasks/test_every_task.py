@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -61,8 +60,7 @@ def numbers_of(row):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("task", EXPECTED)
-def test_a_task_is_trained_resumed_scored_and_served(task, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
+def test_a_task_is_trained_resumed_scored_and_served(task, tmp_path, capsys):
     (keys, score, least), run, broken = EXPECTED[task], tmp_path / "run", tmp_path / "broken"
     data, photo, command = training(task, tmp_path / "data")
 

@@ -54,9 +54,8 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture
-def noon(tmp_path, monkeypatch):
+def noon(tmp_path):
     """Drawn in another way than the task's own images."""
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     image = np.zeros((16, 16), "uint8")
     image[1:8, 7:9] = 200
     Image.fromarray(image).save(tmp_path / "noon.png")

@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import re
 
 import keras
@@ -193,7 +192,6 @@ def test_class_weights_scale_each_images_gradient():
 
 def test_the_commands_on_a_run(start, run, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     photo = str(start["data"] / "2/0.jpg")
     assert main(["evaluate", str(run), "--json", "--out", "report"]) == 0
     figures, metrics = (
@@ -218,8 +216,7 @@ def test_the_commands_on_a_run(start, run, tmp_path, capsys, monkeypatch):
 
 
 @pytest.mark.slow
-def test_three_photos_a_class_from_scratch(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
+def test_three_photos_a_class_from_scratch(tmp_path):
     photos = write_colours(tmp_path / "photos", {"a": 3, "b": 6})
     (photos / "a/bad.jpg").touch()
     command = f"finetune {photos} --out {photos}/run --model resnet8 --weights none --epochs 1"

@@ -1,7 +1,6 @@
 """Recipes on the JAX backend, in processes that cannot import TensorFlow."""
 
 import json
-import os
 import shutil
 import signal
 from dataclasses import replace
@@ -41,7 +40,7 @@ ON_JAX = {
 PLAIN = Data("x.npz", 4, 8, "none")
 
 
-def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path, monkeypatch):
+def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path):
     """With all images in one batch, the backends' different shuffles do not matter."""
     settings = {"batch_size": 100, "data.holdout": 0, "keep": "last", "epochs": 4}
     settings |= {"data.augmentation": "none", "data.label_smoothing": 0.1, "optimizer.lr": 0.02}
@@ -60,7 +59,6 @@ def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path, mon
     found = json.loads((moves / "metrics.json").read_text())
     assert found["loss"] == pytest.approx(expected["loss"], rel=1e-4)
 
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     assert main(["export", str(moves), "--out", str(moves / "saved_model")]) == 0
     test = np.load(small_npz)
     served = tf.saved_model.load(str(moves / "saved_model")).signatures["serving_default"]

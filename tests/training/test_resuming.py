@@ -152,7 +152,6 @@ def test_a_run_resumes_on_other_devices_at_a_url(
     recipe, whole, tmp_path, bucket, monkeypatch, capsys
 ):
     monkeypatch.setattr(locking, "_RENEWAL_SECONDS", 0.1)
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     folder = shutil.copytree(whole, tmp_path / "run [1]")
     for path in (
         folder / "metrics.json",

@@ -223,7 +223,6 @@ def test_apples_gpu_gets_no_xla(monkeypatch):
     ],
 )
 def test_every_training_command_takes_the_device_flags(command, capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(tmp_path)
     arguments = command.split()
     teacher = ROOT / "tests/stored/0.1.0/teacher.keras"

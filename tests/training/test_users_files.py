@@ -29,7 +29,6 @@ STORED = ROOT / "tests/stored/0.1.0"
 
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.chdir(tmp_path)
 
 
