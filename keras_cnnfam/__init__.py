@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from keras_cnnfam.applications.importing import import_weights
     from keras_cnnfam.experiments.compression.compressing import compress
     from keras_cnnfam.experiments.distillation.distilling import distill
+    from keras_cnnfam.experiments.search.searching import search
     from keras_cnnfam.experiments.sweeps.sweeping import sweep
     from keras_cnnfam.formats.keras_file import save
     from keras_cnnfam.formats.loading import load
     from keras_cnnfam.graph.convolutional import dense_to_conv
     from keras_cnnfam.graph.cost import cost
+    from keras_cnnfam.graph.deepening import deepen
     from keras_cnnfam.graph.features import features
     from keras_cnnfam.serving.embedding import embed
     from keras_cnnfam.serving.evaluation import evaluate
@@ -43,17 +45,19 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = ["applications", "data", "layers", "recipes", "studies", "tasks", "training"]
-__all__ += ["Card", "Recipe", "cost", "dense_to_conv", "features"]
+__all__ += ["Card", "Recipe", "cost", "deepen", "dense_to_conv", "features"]
 __all__ += ["ExperimentFailed", "ExportFailed", "TrainingDiverged", "UsageError", "WorkerLost"]
 __all__ += ["create_model", "import_weights", "list_models", "list_weights", "register_model"]
 __all__ += ["compress", "distill", "finetune", "get_recipe", "list_recipes", "sweep", "train"]
-__all__ += ["embed", "evaluate", "explain", "export", "load", "predict", "save"]
+__all__ += ["embed", "evaluate", "explain", "export", "load", "predict", "save", "search"]
 
 _HOMES = {
     **{name: name for name in ("applications", "data", "layers", "studies", "tasks", "training")},
     "compress": "experiments.compression.compressing",
     "cost": "graph.cost",
+    "deepen": "graph.deepening",
     "distill": "experiments.distillation.distilling",
+    "search": "experiments.search.searching",
     "sweep": "experiments.sweeps.sweeping",
     "dense_to_conv": "graph.convolutional",
     "embed": "serving.embedding",

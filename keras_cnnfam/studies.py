@@ -2,7 +2,8 @@
 
 from keras_cnnfam.experiments.studies.ablating import ablations
 from keras_cnnfam.experiments.studies.depth import degradation
+from keras_cnnfam.experiments.studies.gates import excitations
 from keras_cnnfam.experiments.studies.layer_responses import responses
 from keras_cnnfam.experiments.studies.reuse import feature_reuse
 
-__all__ = ["ablations", "degradation", "feature_reuse", "responses"]
+__all__ = ["ablations", "degradation", "excitations", "feature_reuse", "responses"]

@@ -38,7 +38,7 @@ FAILURES = (TrainingDiverged, WorkerLost, ExperimentFailed, ExportFailed, Memory
 # Far above any real use. Past them, a slip of the finger would hang or fill the memory.
 LIMITS = {
     **dict.fromkeys(("depth", "A depth", "num_layers"), 5_000),
-    **dict.fromkeys(("cells", "depth_multiplier", "seeds"), 100),
+    **dict.fromkeys(("cells", "depth_multiplier", "seeds", "more"), 100),
     **dict.fromkeys(("padding", "growth_rate", "cardinality", "bottleneck_width"), 1_024),
     **dict.fromkeys(("image_size", "resolution", "An image side", "size", "width"), 16_384),
     **dict.fromkeys(("test.crop_size", "Each of test.scales", "Each of scales"), 16_384),
@@ -47,7 +47,7 @@ LIMITS = {
     **dict.fromkeys(("pyramid", "head_width", "image_width", "longest_side", "longest"), 16_384),
     **dict.fromkeys(("max_detections", "proposals", "training_proposals"), 20_000),
     **{"regions_sampled": 20_000, "region_size": 100, "head_kernel": 15},
-    **dict.fromkeys(("epochs", "prune_epochs", "share_epochs"), 1_000_000),
+    **dict.fromkeys(("epochs", "prune_epochs", "share_epochs", "trials"), 1_000_000),
 }
 _LARGEST_INTEGER = 2**40
 

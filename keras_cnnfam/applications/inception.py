@@ -5,7 +5,7 @@ from typing import Any
 
 from keras import KerasTensor
 
-from keras_cnnfam._support.errors import require_bool, require_number
+from keras_cnnfam._support.errors import require_bool, require_choice, require_number
 from keras_cnnfam.applications import inception_plans
 from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.heads import pooled_head, slim_auxiliary_head
@@ -23,7 +23,7 @@ from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, TORCH_BN_MOMENTUM, Parts,
 __all__ = ["InceptionResNetV2", "InceptionV3", "InceptionV4"]
 __all__ += ["decode_predictions", "preprocess_input"]
 
-_TAPPED_LEVEL = 4
+_LEAST_SIZES = {299: 75, 151: 39, 79: 21}  # by the size that a stem is for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +61,12 @@ class InceptionConfig(DescribedNetwork):
         return replace(style_parts(super().parts(prefix), True), bn_scale=self.bn_scale)
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
-        x, level = self._apply(self.plan[0], x, parts), 1
+        x, level = self._apply(self.plan[0], x, parts), int(self.plan[0].is_strided)
+        last_level = sum(stage.is_strided for stage in self.plan)
         for stage in self.plan[1:]:
             if stage.is_strided:
                 x = mark_level(level, x, parts)
-                if level == _TAPPED_LEVEL:
+                if level == last_level - 1:
                     parts.taps.append(x)
                 level += 1
             x = self._apply(stage, x, parts)
@@ -88,10 +89,12 @@ class InceptionConfig(DescribedNetwork):
         return unit.inline(x)
 
 
-def _config(name: str, plan: tuple[Stage, ...], bn_scale: bool, **options: Any) -> InceptionConfig:
+def _config(
+    name: str, plan: tuple[Stage, ...], bn_scale: bool, size: int = 299, **options: Any
+) -> InceptionConfig:
     return InceptionConfig(
         name=name,
-        input=replace(SLIM_INPUT.sized(299), min_size=75),
+        input=replace(SLIM_INPUT.sized(size), min_size=_LEAST_SIZES[size]),
         plan=plan,
         bn_scale=bn_scale,
         bn_epsilon=SLIM_BN_EPSILON,
@@ -100,13 +103,17 @@ def _config(name: str, plan: tuple[Stage, ...], bn_scale: bool, **options: Any) 
 
 
 @application(options=InceptionOptions)
-def InceptionV3(*, bn_scale: bool = False, **options: Any) -> InceptionConfig:
+def InceptionV3(*, bn_scale: bool = False, stem_for: int = 299, **options: Any) -> InceptionConfig:
     """Inception v3 (Szegedy et al. 2015), for 299x299 images by default.
 
     Args:
         bn_scale: Give BN its learned scale, gamma, as torchvision and timm do.
+        stem_for: The default input size, and the paper's stem for it: 299; 151, whose first
+            convolution does not stride; or 79, which also leaves out the first pool.
     """
-    return _config("inception_v3", inception_plans.V3, bn_scale, **options)
+    require_choice("stem_for", stem_for, inception_plans.V3_STEMS)
+    plan = (*inception_plans.V3_STEMS[stem_for], *inception_plans.V3_MODULES)
+    return _config("inception_v3", plan, bn_scale, stem_for, **options)
 
 
 @application(options=InceptionOptions)

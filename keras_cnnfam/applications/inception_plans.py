@@ -49,8 +49,14 @@ _V3_8 = (
     "avg, 1x1 192",
 )
 
-V3 = (
-    *_V3_STEM,
+_UNSTRIDED_STEM = [Stage("stem1", "3x3 32 valid"), *_V3_STEM[1:]]
+# By input size. The paper's stems for small images cost about the same as its usual one.
+V3_STEMS = {
+    299: _V3_STEM,
+    151: _UNSTRIDED_STEM,
+    79: [stage for stage in _UNSTRIDED_STEM if stage.name != "stem4"],
+}
+V3_MODULES = (
     Stage("mixed5b", _v3_35(32)),
     Stage("mixed5c", _v3_35(64)),
     Stage("mixed5d", _v3_35(64)),

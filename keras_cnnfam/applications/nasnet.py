@@ -7,6 +7,7 @@ from typing import Any
 from keras import KerasTensor
 
 from keras_cnnfam._support.errors import require_int, require_number
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import slim_auxiliary_head
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
@@ -30,8 +31,8 @@ class NASNetConfig(NormalizedNetwork):
     """NASNet (Zoph et al. 2018).
 
     Args:
-        genotype: The two cells as plain data, like the default, `nasnet.NASNET_A`. They may
-            name any of `nasnet.OPERATIONS`.
+        genotype: The two cells as plain data, like the default, `nasnet.NASNET_A`, or the
+            `genotype.json` of a search. They may name any of `nasnet.OPERATIONS`.
         cells: Normal cells in each of the three stages.
         filters: Width of the operations in the first stage.
         drop_path: Chance that the last cell drops an operation for an image; earlier cells
@@ -44,7 +45,7 @@ class NASNetConfig(NormalizedNetwork):
         bn_momentum: Momentum of the moving statistics. Long recipes use the released 0.9997.
     """
 
-    genotype: Mapping[str, Any] | None = None
+    genotype: Mapping[str, Any] | PathLike | None = None
     cells: int = 6
     filters: int = 32
     drop_path: float = 0.4

@@ -1,11 +1,18 @@
 """SqueezeNet: Iandola et al., "AlexNet-level accuracy with 50x fewer parameters" (2016)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from keras import KerasTensor, layers
 
-from keras_cnnfam._support.errors import require_bool, require_choice, require_int, require_number
+from keras_cnnfam._support.errors import (
+    UsageError,
+    require_bool,
+    require_choice,
+    require_int,
+    require_number,
+)
 from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
@@ -21,11 +28,10 @@ __all__ = ["SqueezeNet", "decode_predictions", "preprocess_input"]
 class _Layout:
     stem_filters: int
     stem_kernel: int
-    pools_before: tuple[int, ...]  # Fire modules, which the paper numbers from 2
-    min_size: int
+    pools_after: tuple[int, ...]
 
 
-_LAYOUTS = {"1.0": _Layout(96, 7, (2, 5, 9), 21), "1.1": _Layout(64, 3, (2, 4, 6), 17)}
+_LAYOUTS = {"1.0": _Layout(96, 7, (1, 4, 8)), "1.1": _Layout(64, 3, (1, 3, 5))}
 _FIRE_NUMBERS = range(2, 10)
 
 
@@ -48,6 +54,8 @@ class SqueezeNetConfig(Network):
         revive_classes: The paper's classifier ends in a ReLU, behind which a class can die and
             never be predicted again. True lets the gradient lift such a class; outputs are the
             same. False is the paper's gradient, which its recipe uses.
+        pools_after: The layers that a max pool follows: 1 for the stem, and 2 to 8 for the Fire
+            modules. By default (1, 4, 8), or (1, 3, 5) in version 1.1.
     """
 
     version: str = "1.0"
@@ -60,6 +68,7 @@ class SqueezeNetConfig(Network):
     dropout: float = 0.5
     pad_conv10: bool | None = None
     revive_classes: bool = True
+    pools_after: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,7 +78,9 @@ class SqueezeNetConfig(Network):
         self.layout, name = _LAYOUTS[version], "squeezenet" if version == "1.0" else "squeezenet1_1"
         self.name = f"{name}_{self.bypass}_bypass" if self.bypass else name
         view = View(227, crop_fraction=227 / 256, keep_aspect=False)
-        self.input = InputSpec(view, (123.0, 117.0, 104.0), (1.0,) * 3, self.layout.min_size)
+        self.pools = _checked_pools(self.pools_after, self.layout)
+        least = self.layout.stem_kernel + 2 * (2 ** len(self.pools) - 1)
+        self.input = InputSpec(view, (123.0, 117.0, 104.0), (1.0,) * 3, least)
         self.pad_conv10 = version == "1.0" if self.pad_conv10 is None else self.pad_conv10
         require_choice("bypass", self.bypass, BYPASSES)
         require_int("base_e", self.base_e)
@@ -89,7 +100,7 @@ class SqueezeNetConfig(Network):
         x = chain([*stem, parts.act("conv1")], x)
         level = 1
         for number in _FIRE_NUMBERS:
-            if number in self.layout.pools_before:
+            if number - 1 in self.pools:
                 x = chain(parts.max_pool(f"pool{number - 1}", "caffe"), mark_level(level, x, parts))
                 level += 1
             x = self._fire(number, x.shape[-1], parts).inline(x)
@@ -118,6 +129,15 @@ class SqueezeNetConfig(Network):
             bypass = "simple" if is_odd and channels == expand else "complex"
         name = f"{parts.prefix}fire{number}"
         return Fire(squeeze, expand - expand_3x3, expand_3x3, bypass=bypass, name=name)
+
+
+def _checked_pools(given: Sequence[int] | None, layout: _Layout) -> Sequence[int]:
+    pools = layout.pools_after if given is None else given
+    if not isinstance(pools, list | tuple) or any(pools.count(x) > 1 for x in pools):
+        raise UsageError(f"pools_after must list different layers, as (1, 4, 8); got {given!r}.")
+    for each in pools:
+        require_choice("Each of pools_after", each, range(1, _FIRE_NUMBERS[-1]))
+    return pools
 
 
 def _round_half_up(value: float) -> int:

@@ -1,7 +1,9 @@
 """Write a model for serving, as a SavedModel, LiteRT or ONNX, and check it.
 
-Usage: cnnfam export NAME|FILE.keras|RUN_FOLDER --out PATH [--format FORMAT] [--int8]
+Usage: cnnfam export NAME|FILE.keras|RUN_FOLDER... --out PATH [--format FORMAT] [--int8]
 Example: cnnfam export run --format litert --int8 --out flowers.tflite
+
+Several classifiers make an ensemble, which averages their probabilities.
 """
 
 from pathlib import Path
@@ -28,19 +30,20 @@ FLAGS = (
 
 
 def run(arguments: list[str], values: flags.Values) -> None:
-    if len(arguments) != 1 or not values.out:
+    if not arguments or not values.out:
         raise UsageError("export takes a model and --out, such as `run --out model.onnx`.")
     chosen = values.format or _FORMATS.get(Path(values.out).suffix, "saved_model")
     require_choice("--format", chosen, _FORMATS.values())
-    model_argument.is_path(arguments[0], values.weights)
+    for name in arguments:
+        model_argument.is_path(name, values.weights)
     start_tensorflow()
     data, skips = (
         model_argument.data_for(arguments[0], values) if values.int8 else (values.data, False)
     )
-    model = model_argument.open_trained(arguments[0], values.weights)
+    models = [model_argument.open_trained(name, values.weights) for name in arguments]
     with silenced_native_output():
         report = cf.export(
-            model,
+            models,
             values.out,
             chosen,
             int8=values.int8,

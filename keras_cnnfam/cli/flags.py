@@ -1,5 +1,6 @@
 """How a command declares its flags, and those that several commands have."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -8,8 +9,12 @@ from typing import Any, NamedTuple
 from absl import flags
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.recipes.overrides import parse_model_argument
 
 Values = flags.FlagValues
+
+# A comma outside brackets.
+_SEPARATOR = re.compile(r",(?![^()\[\]]*[)\]])")
 
 
 class Flag(NamedTuple):
@@ -77,3 +82,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
             raise UsageError(f"--set takes KEY=VALUE, such as optimizer.lr=0.05; got {typed!r}.")
         overrides[key.strip()] = value
     return overrides
+
+
+def parse_lists(flag: str, texts: Iterable[str]) -> dict[str, list[Any]]:
+    lists: dict[str, list[Any]] = {}
+    for typed in texts:
+        key, _, listed = (part.strip() for part in typed.partition("="))
+        items = [item for item in _SEPARATOR.split(listed) if item.strip()]
+        if not (key and items):
+            raise UsageError(f"{flag} takes KEY=A,B,C, such as alpha=0.5,1; got {typed!r}.")
+        lists.setdefault(key, []).extend(map(parse_model_argument, items))
+    return lists

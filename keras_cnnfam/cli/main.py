@@ -18,7 +18,7 @@ from keras_cnnfam.cli.terminal import printable
 
 # A module for each: a docstring (its help), its `FLAGS` if any, and `run(arguments, values)`.
 _NAMES = "list summary train finetune evaluate compare predict similar explain export"
-_NAMES += " compress distill sweep study"
+_NAMES += " compress distill sweep search study"
 _COMMANDS = {name: importlib.import_module(f"{__package__}.{name}") for name in _NAMES.split()}
 _ALSO_ON_JAX = [_COMMANDS[name] for name in ("list", "summary", "train", "distill")]
 _HELP_FLAGS = ("-h", "--help")

@@ -1,5 +1,6 @@
 """A command's MODEL: a name, or the path of something saved."""
 
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import keras
 
 _SUFFIXES = (".keras", ".cnnz")
+_OF_A_MODELS_FOLDER = ("recipe.json", "model.cnnz", "saved_model.pb", "1/saved_model.pb")
 
 
 def is_path(model: str, weights: str | None = None) -> bool:
@@ -30,6 +32,19 @@ def is_path(model: str, weights: str | None = None) -> bool:
     if is_saved and weights:
         raise UsageError(f"--weights is for a model's name, and {model} has its own.")
     return is_saved
+
+
+def leading_models(arguments: list[str]) -> int:
+    """Count the models before the images. The first argument is a model, and the last is not."""
+
+    def is_model(argument: str) -> bool:
+        path = Path(argument).expanduser()
+        if path.is_dir():
+            return any((path / name).is_file() for name in _OF_A_MODELS_FOLDER)
+        is_named = argument in VARIANTS or argument in records()
+        return path.suffix in (*_SUFFIXES, ".tflite", ".onnx") or (is_named and not path.exists())
+
+    return 1 + len(list(itertools.takewhile(is_model, arguments[1:-1])))
 
 
 def open_trained(model: str, weights: str | None) -> "keras.Model":

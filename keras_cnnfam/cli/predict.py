@@ -1,6 +1,7 @@
 """Name or find what is in images, with pretrained weights or a model of your own.
 
 Usage: cnnfam predict NAME|FILE|RUN_FOLDER|EXPORT IMAGE_OR_FOLDER... [--json] [--csv FILE]
+       cnnfam predict MODEL MODEL... IMAGE_OR_FOLDER...    (an ensemble of classifiers)
 Example: cnnfam predict resnet18 cat.jpg
 """
 
@@ -44,9 +45,11 @@ FLAGS = (
 def run(arguments: list[str], values: flags.Values) -> None:
     if len(arguments) < 2:
         raise UsageError("predict takes a model and images, such as `resnet18 cat.jpg`.")
-    name, *images = arguments
+    count = model_argument.leading_models(arguments)
+    names, images = arguments[:count], arguments[count:]
     require_int("--top", values.top)
-    model_argument.is_path(name, values.weights)
+    for name in names:
+        model_argument.is_path(name, values.weights)
     if not any(Path(image).expanduser().exists() for image in images):
         raise UsageError(f"{images[0]} does not exist.")
     table = values.csv and locate(values.csv)
@@ -54,10 +57,10 @@ def run(arguments: list[str], values: flags.Values) -> None:
         raise UsageError(f"{table} exists, and is not from predict. Choose another name.")
     drawings = _drawings(images, Path(values.draw).expanduser()) if values.draw else {}
     start_tensorflow()
-    model, rows = model_argument.open_trained(name, values.weights), []
+    models, rows = [model_argument.open_trained(name, values.weights) for name in names], []
     failures = total = 0
     options = flags.picked(values, "top task threshold")
-    for row in cf.predict(model, list(drawings) or images, progress=True, **options):
+    for row in cf.predict(models, list(drawings) or images, progress=True, **options):
         if drawings and "error" not in row:
             _draw(row, drawings[Path(row["path"])])
         own, novelty = _apart(row)

@@ -15,9 +15,13 @@ _FORMATS = {
 }
 
 
-def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+def print_rows(rows: Sequence[Mapping[str, Any]], shares: Sequence[str] = ()) -> None:
+    """`shares` names more columns to show as percentages."""
+    formats = _FORMATS | dict.fromkeys(shares, "{:.2%}")
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    cells = ([_cell(key, row[key]) if key in row else "" for key in columns] for row in rows)
+    cells = (
+        [_cell(row[key], formats.get(key)) if key in row else "" for key in columns] for row in rows
+    )
     print(format_table(columns, cells, range(1, len(columns) - ("error" in columns))))
 
 
@@ -25,9 +29,9 @@ def print_files(out: str) -> None:
     print(printable(f"Table and plot: {Path(out, 'results.csv')}, {Path(out, 'results.png')}"))
 
 
-def _cell(key: str, value: Any) -> str:
+def _cell(value: Any, style: str | None) -> str:
     if value is None:
         return "-"
-    if key in _FORMATS:
-        return _FORMATS[key].format(value)
+    if style:
+        return style.format(value)
     return printable(f"{value:.4g}" if isinstance(value, float) else str(value))

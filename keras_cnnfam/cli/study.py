@@ -3,6 +3,7 @@
 Usage: cnnfam study degradation --data PATH [--depths 20,56]
        cnnfam study shortcuts|orderings --data PATH [--depths 110]
        cnnfam study responses MODEL... [--data PATH]
+       cnnfam study excitations MODEL [--data PATH]
        cnnfam study reuse DENSENET
 Example: cnnfam study degradation --data cifar10.npz --set epochs=10
 """
@@ -16,13 +17,13 @@ _TRAINING = {"data", "depths", "recipe", *(flag.name for flag in flags.TRAINING)
 _FLAGS_OF = {
     "degradation": _TRAINING,
     **{kind: _TRAINING | {"seeds", "share"} for kind in ("shortcuts", "orderings")},
-    "responses": {"data", "weights", "skip_unreadable"},
+    **{kind: {"data", "weights", "skip_unreadable"} for kind in ("responses", "excitations")},
     "reuse": {"weights"},
 }
 
 FLAGS = (
     flags.text("out", "The folder for the results; by default runs/study_KIND."),
-    flags.text("data", "The images; for responses, by default the first run's."),
+    flags.text("data", "The images; for a trained model, by default its run's."),
     flags.text("recipe", "The recipe to train by.", "resnet20_cifar10_short"),
     flags.listed("depths", "By default 20,56, or 110 for ablations.", []),
     flags.whole("seeds", "Runs of each ablation.", 1),
@@ -73,8 +74,9 @@ def _train(kind: str, out: str, overrides: dict[str, str], values: flags.Values)
 
 
 def _inspect(kind: str, out: str, names: list[str], values: flags.Values) -> None:
-    if not names or (kind == "reuse" and len(names) > 1):
-        raise UsageError(f"study {kind} takes {'a DenseNet' if kind == 'reuse' else 'models'}.")
+    if not names or (kind != "responses" and len(names) > 1):
+        wanted = {"reuse": "a DenseNet", "excitations": "one model", "responses": "models"}
+        raise UsageError(f"study {kind} takes {wanted[kind]}.")
     for name in names:
         model_argument.is_path(name, values.weights)
     start_tensorflow()
@@ -83,6 +85,10 @@ def _inspect(kind: str, out: str, names: list[str], values: flags.Values) -> Non
         cf.studies.feature_reuse(models[names[0]], out)
         return
     data, skips = model_argument.data_for(names[0], values)
+    if kind == "excitations":
+        done = cf.studies.excitations(models[names[0]], data, out, skip_unreadable=skips)
+        results.print_rows(done["rows"], shares=["class_share"])
+        return
     rows = cf.studies.responses(models, data, out, skip_unreadable=skips)["rows"]
     spreads = {name: [row["std"] for row in rows if row["model"] == name] for name in names}
     results.print_rows(

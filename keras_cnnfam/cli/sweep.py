@@ -3,13 +3,10 @@
 Usage: cnnfam sweep PRESET|MODEL|RECIPE [--grid KEY=A,B,C ...] [--data PATH] [--budget LIMIT]
 Example: cnnfam sweep mobilenet --grid alpha=0.25,0.5,1 --grid resolution=128,224 --budget 20ms
 
-Presets: squeezenet_squeeze_ratio, squeezenet_pct_3x3, squeezenet_bypass,
+Presets: squeezenet_squeeze_ratio, squeezenet_pct_3x3, squeezenet_bypass, squeezenet_downsampling,
 mobilenet_width_resolution, mobilenet_thin_shallow, densenet_growth_compression,
 resnext_cardinality, senet_reduction
 """
-
-import re
-from typing import Any
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import ExperimentFailed, UsageError
@@ -17,10 +14,6 @@ from keras_cnnfam.cli import flags, results
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.experiments.quantities import parse_budget
-from keras_cnnfam.recipes.overrides import parse_model_argument
-
-# A comma outside brackets.
-_SEPARATOR = re.compile(r",(?![^()\[\]]*[)\]])")
 
 FLAGS = (
     flags.several("grid", "A constructor argument or recipe key, and its values; may repeat.", []),
@@ -43,7 +36,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         raise UsageError("Put --grid or --set before each KEY=VALUE.")
     if values.skip_unreadable:
         overrides["data.skip_unreadable"] = "true"
-    grid, share = parse_grid(values.grid), flags.parse_share(values.share)
+    grid, share = flags.parse_lists("--grid", values.grid), flags.parse_share(values.share)
     budget = None if values.budget is None else parse_budget(values.budget)
     out = values.out or f"runs/sweep_{names[0]}"
     start_tensorflow(smallest_batch=2 if values.data else 1)
@@ -73,14 +66,3 @@ def run(arguments: list[str], values: flags.Values) -> None:
     results.print_files(out)
     if all(row["status"] == "failed" for row in done["rows"]):
         raise ExperimentFailed(f"Every point failed, the first with: {done['rows'][0]['error']}")
-
-
-def parse_grid(texts: list[str]) -> dict[str, list[Any]]:
-    grid: dict[str, list[Any]] = {}
-    for text in texts:
-        key, _, listed = (part.strip() for part in text.partition("="))
-        items = [item for item in _SEPARATOR.split(listed) if item.strip()]
-        if not items:
-            raise UsageError(f"--grid takes KEY=A,B,C, such as alpha=0.5,1; got {text!r}.")
-        grid.setdefault(key, []).extend(map(parse_model_argument, items))
-    return grid

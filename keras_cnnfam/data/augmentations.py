@@ -1,6 +1,7 @@
 """Each paper's augmentation and test framing, declared once for every backend."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,7 +127,13 @@ def register_augmentation(name: str, ops: Iterable[Any], after: str = "none") ->
     )
 
 
-def view_for(name: str, size: int, width: int | None = None, framing: str | None = None) -> View:
+def view_for(
+    name: str,
+    size: int,
+    width: int | None = None,
+    framing: str | None = None,
+    interpolation: str | None = None,
+) -> View:
     """How to frame test images for a model trained with the named augmentation.
 
     Args:
@@ -134,10 +141,12 @@ def view_for(name: str, size: int, width: int | None = None, framing: str | None
         size: The images' side or, with `width`, their height.
         width: For oblong images.
         framing: "crop", "squash" or "pad", in place of the augmentation's own.
+        interpolation: "bilinear" or "bicubic", likewise.
     """
     require_choice("augmentation", name, AUGMENTATIONS)
     require_choice("framing", framing, (None, *FRAMINGS))
     own, width = View(size, *AUGMENTATIONS[name][1:4]), (width or None) if width != size else None
+    own = replace(own, interpolation=interpolation or own.interpolation)
     if framing is None and width is None:
         return own
     keeps_aspect = own.keep_aspect if framing is None else framing != "squash"

@@ -22,9 +22,11 @@ class ExperimentFolder:
         if not isinstance(path, Path):
             raise UsageError(f"{kind} needs a folder on a local or mounted disk; got {out}.")
         self.path, self._kind, self._record = path, kind, path / "cnnfam-experiment.json"
+        # First, since another worker may be beginning here just now.
+        is_used = path.is_file() or any(not entry.name.startswith(".") for entry in path.glob("*"))
         if self._record.exists():
             refuse_changes(path, read_record(self._record), {"kind": kind}, ["kind"])
-        elif path.is_file() or any(not entry.name.startswith(".") for entry in path.glob("*")):
+        elif is_used:
             raise wrong_folder(path, f"is not empty, and is not from {kind}")
 
     def begin(self, settings: Mapping[str, Any]) -> None:

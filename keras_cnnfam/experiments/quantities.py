@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from keras_cnnfam._support.errors import UsageError
 
-MEASURES = ("params", "megabytes", "macs", "milliseconds")
+# Each measure's name on a plot, and the unit that it is plotted in.
+AXES = {
+    "params": ("parameters, millions", 1e6),
+    "megabytes": ("megabytes", 1),
+    "macs": ("multiply-adds, millions", 1e6),
+    "milliseconds": ("milliseconds an image", 1),
+}
+MEASURES = tuple(AXES)
 
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _UNITS = {

@@ -25,7 +25,7 @@ def float32_copy(model: keras.Model) -> keras.Model:
     require_layers(model)
     try:
         copy = _copy(model, {"dtype": "float32"})
-        _require_same_outputs(model, copy if is_float32(model) else _copy(model, {}))
+        require_same_outputs(model, copy if is_float32(model) else _copy(model, {}))
     except (TypeError, ValueError, NotImplementedError) as error:
         cause = " ".join(str(error).split())[:300]
         raise UsageError(
@@ -38,6 +38,13 @@ def float32_copy(model: keras.Model) -> keras.Model:
     return copy
 
 
+def fresh_layer(layer: keras.Layer, changes: dict[str, Any]) -> keras.Layer:
+    """Return an unbuilt layer of the same settings, but for those of `changes` that it has."""
+    config = layer.get_config()
+    with keras.saving.custom_object_scope(STAND_INS):
+        return type(layer).from_config({key: changes.get(key, x) for key, x in config.items()})
+
+
 def _copy(model: keras.Model, changes: dict[str, str]) -> keras.Model:
     made: dict[int, keras.Layer] = {}  # so that a layer which two nested models share stays one
 
@@ -45,10 +52,7 @@ def _copy(model: keras.Model, changes: dict[str, str]) -> keras.Model:
         if not isinstance(layer, keras.Layer) or isinstance(layer, keras.layers.Lambda):
             return layer
         if id(layer) not in made:
-            config = layer.get_config()
-            config |= changes if "dtype" in config and not layer.quantization_mode else {}
-            with keras.saving.custom_object_scope(STAND_INS):
-                made[id(layer)] = type(layer).from_config(config)
+            made[id(layer)] = fresh_layer(layer, {} if layer.quantization_mode else changes)
         return made[id(layer)]
 
     view = functional_view(model)
@@ -68,7 +72,7 @@ def _sample(model: keras.Model) -> np.ndarray:
     return np.random.default_rng(0).uniform(0, 255, shape).astype(np.float32)
 
 
-def _require_same_outputs(model: keras.Model, copy: keras.Model) -> None:
+def require_same_outputs(model: keras.Model, copy: keras.Model) -> None:
     ours, theirs = (keras.tree.flatten(x(_sample(model), training=False)) for x in (copy, model))
     for pair in zip(ours, theirs, strict=True):
         found, wanted = (keras.ops.convert_to_numpy(x).astype(np.float32) for x in pair)

@@ -2,9 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import keras
 from keras import layers
@@ -13,6 +14,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import with_inputs
+from keras_cnnfam.graph.receptive_fields import reaches
 from keras_cnnfam.graph.tracing import Value, trace
 from keras_cnnfam.graph.wiring import Shape
 from keras_cnnfam.layers.detection.two_stages import RegionPooling
@@ -23,11 +25,26 @@ _KERNEL_LAYERS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D,
 
 @dataclass(frozen=True)
 class LayerCost:
+    """One use of a layer.
+
+    `receptive_field` is the height and width of the pixels that one unit can see, and `stride` the
+    pixels between neighbouring units. They are None past a resizing that we do not know.
+    """
+
     name: str
     kind: str
     output_shape: Shape
     params: int
     macs: int
+    receptive_field: tuple[float, ...] | None = None
+    stride: tuple[float, ...] | None = None
+
+
+class Share(NamedTuple):
+    """Fractions of all the kernels' weights, and of the multiply-adds."""
+
+    params: float
+    macs: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +57,8 @@ class Cost:
         non_trainable_params: BN's moving statistics, and whatever is frozen.
         macs: Multiply-adds in convolution and dense kernels.
         layers: A row for each use of a layer, nested ones included.
+        shares: Each kind of layer's share, by names such as "1x1 convolution" and "dense". As in
+            MobileNet's table 2, BN and biases are left out.
     """
 
     input_shape: Shape
@@ -47,18 +66,22 @@ class Cost:
     non_trainable_params: int
     macs: int
     layers: tuple[LayerCost, ...]
+    shares: Mapping[str, Share] = field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
-        rows = [
-            (row.name, row.kind, _times(row.output_shape), f"{row.params:,}", f"{row.macs:,}")
-            for row in self.layers
-        ]
-        rows.append(("Total", "", "", f"{self.params:,}", f"{self.macs:,}"))
-        headers = ("Layer", "Kind", "Output", "Parameters", "Multiply-adds")
+        rows = []
+        for row in self.layers:
+            sizes = _times(row.output_shape), _pixels(row.receptive_field), _pixels(row.stride)
+            rows.append((row.name, row.kind, *sizes, f"{row.params:,}", f"{row.macs:,}"))
+        rows.append(("Total", "", "", "", "", f"{self.params:,}", f"{self.macs:,}"))
+        counts = ("Parameters", "Multiply-adds")
+        headers = ("Layer", "Kind", "Output", "Field", "Stride", *counts)
+        shares = [(kind, *map("{:.2%}".format, each)) for kind, each in self.shares.items()]
         return (
-            f"{format_table(headers, rows, numeric=range(2, 5))}\n"
+            f"{format_table(headers, rows, numeric=range(2, 7))}\n"
             f"For one {_times(self.input_shape)} image. "
-            f"Not trainable, and not counted above: {self.non_trainable_params:,}."
+            f"Not trainable, and not counted above: {self.non_trainable_params:,}.\n\n"
+            f"{format_table(('Kernels', *counts), shares, numeric=range(1, 3))}"
         )
 
 
@@ -75,7 +98,9 @@ def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
     rows: list[LayerCost] = []
     counted: set[int] = set()
     copies: dict[Value, int] = {}  # of a tensor for each image: one, or one for each region
-    for step in trace(model, shapes, is_deep=True).steps:
+    traced, kernels = trace(model, shapes, is_deep=True), list[tuple[keras.Layer, int]]()
+    reach = reaches(traced)
+    for step in traced.steps:
         count = max((copies.get(value, 1) for value in step.inputs()), default=1)
         if isinstance(step.operation, RegionPooling):
             count = step.inputs()[1].shape[1] or 1
@@ -84,16 +109,38 @@ def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
             # A shared layer's parameters count once.
             weights = [w for w in getattr(layer, "trainable_weights", ()) if id(w) not in counted]
             counted.update(map(id, weights))
-            output_shape = keras.tree.flatten(step.output)[0].shape[1:]
+            output_shape = (output := keras.tree.flatten(step.output)[0]).shape[1:]
             kind, macs = type(layer).__name__, count * _multiply_adds(layer, output_shape)
-            rows.append(LayerCost(layer.name, kind, output_shape, _size(weights), macs))
+            pixels = zip(*reach.get(output, ()), strict=True)
+            rows.append(LayerCost(layer.name, kind, output_shape, _size(weights), macs, *pixels))
+            kernels += [(layer, macs)] * bool(macs)
     return Cost(
         input_shape=shapes[0],
         params=_size(model.trainable_weights),
         non_trainable_params=_size(model.non_trainable_weights),
         macs=sum(row.macs for row in rows),
         layers=tuple(rows),
+        shares=_shares(kernels),
     )
+
+
+def _shares(uses: Sequence[tuple[keras.Layer, int]]) -> dict[str, Share]:
+    """`uses` has each use of a layer with kernels, and its multiply-adds."""
+    weights, macs = Counter[str](), Counter[str]()
+    for layer, count in uses:
+        macs[_kind_of_kernel(layer)] += count
+    for layer in {layer for layer, _ in uses}:
+        weights[_kind_of_kernel(layer)] += _size(_kernels(layer))
+    return {k: Share(weights[k] / weights.total(), x / macs.total()) for k, x in macs.most_common()}
+
+
+def _kind_of_kernel(layer: Any) -> str:
+    if isinstance(layer, layers.Dense):
+        return "dense"
+    kinds = {layers.DepthwiseConv2D: "depthwise ", layers.SeparableConv2D: "separable "}
+    usual = "grouped " * (getattr(layer, "groups", 1) > 1)
+    kind = next((name for each, name in kinds.items() if isinstance(layer, each)), usual)
+    return f"{_times(layer.kernel_size)} {kind}convolution"
 
 
 def _counted_shape(model: keras.Model, shape: Shape, wanted: Sequence[int] | None) -> Shape:
@@ -109,7 +156,7 @@ def _counted_shape(model: keras.Model, shape: Shape, wanted: Sequence[int] | Non
 
 
 def _multiply_adds(layer: Any, output_shape: tuple[int, ...]) -> int:
-    kernels = [weight for weight in getattr(layer, "weights", ()) if len(weight.shape) > 1]
+    kernels = _kernels(layer)
     if isinstance(layer, _KERNEL_LAYERS):
         return math.prod(output_shape[:-1]) * _size(kernels)
     if kernels:
@@ -118,6 +165,14 @@ def _multiply_adds(layer: Any, output_shape: tuple[int, ...]) -> int:
             stacklevel=2,
         )
     return 0
+
+
+def _kernels(layer: Any) -> list[keras.Variable]:
+    return [weight for weight in getattr(layer, "weights", ()) if len(weight.shape) > 1]
+
+
+def _pixels(sides: Sequence[float] | None) -> str:
+    return "x".join(dict.fromkeys(f"{side:.6g}" for side in sides or ()))
 
 
 def _size(weights: Sequence[keras.Variable]) -> int:

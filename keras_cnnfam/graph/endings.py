@@ -8,6 +8,8 @@ from keras import layers
 from keras_cnnfam.formats.exported import Exported
 from keras_cnnfam.graph.wiring import functional_view
 
+MEAN_PROBABILITIES = "mean_probabilities"  # the name of our own ensemble's last layer
+
 _SQUASHES = {keras.activations.softmax: "softmax", keras.activations.sigmoid: "sigmoid"}
 # They leave probabilities probabilities, and logits logits.
 _TRANSPARENT = (
@@ -25,6 +27,11 @@ def ending(model: keras.Model) -> str:
     "linear", for any other dense or convolutional layer without one; or "other".
     """
     model = functional_view(model)
+    if isinstance(last := model.operations[-1], layers.Average):  # an ensemble
+        if last.name == MEAN_PROBABILITIES:
+            return "softmax"
+        each = {ending(keras.Model(model.inputs, vote)) for vote in last.input}
+        return each.pop() if each in ({"softmax"}, {"sigmoid"}) else "other"
     for operation in _backwards(model):
         if isinstance(operation, Exported):
             return "softmax" if operation.names == ["probabilities"] else "other"

@@ -6,16 +6,19 @@ before) and "b1", "b2" and so on for earlier blocks. The cell's output concatena
 "concat": by default, those that no block reads.
 """
 
+import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown, require_choice
+from keras_cnnfam._support.files import locate
 
 OPERATIONS = (
     *("identity", "conv_1x1", "conv_3x3", "dilated_3x3", "conv_1x3_3x1", "conv_1x7_7x1"),
     *("sep_3x3", "sep_5x5", "sep_7x7", "avg_3x3", "max_3x3", "max_5x5", "max_7x7"),
 )
-_COMBINERS = ("add", "concat")
+COMBINERS = ("add", "concat")
 
 NASNET_A = {
     "normal": {
@@ -42,6 +45,12 @@ NASNET_A = {
 
 
 def read_genotype(genotype: Any) -> dict[str, dict[str, Any]]:
+    """Return a checked copy of a genotype, or of the one in a JSON file."""
+    if isinstance(genotype, str | os.PathLike):
+        try:
+            genotype = json.loads(locate(genotype).read_bytes())
+        except (OSError, ValueError) as error:
+            raise UsageError(f"Cannot read a genotype from {genotype}: {error}.") from error
     if not isinstance(genotype, Mapping) or set(genotype) != set(NASNET_A):
         raise UsageError("A genotype is a dictionary of two cells, 'normal' and 'reduction'.")
     return {kind: read_cell(cell, f"The {kind} cell") for kind, cell in genotype.items()}
@@ -64,7 +73,7 @@ def read_cell(cell: Any, subject: str = "A cell") -> dict[str, Any]:
             if operation not in OPERATIONS:
                 raise UsageError(describe_unknown("operation", operation, OPERATIONS))
             require_choice(f"{subject}'s block {number} reads a state that", state, states)
-        require_choice(f"{subject}'s block {number} has a combination that", block[4], _COMBINERS)
+        require_choice(f"{subject}'s block {number} has a combination that", block[4], COMBINERS)
         blocks.append(block)
         states.append(f"b{number}")
     read = {state for block in blocks for state in (block[1], block[3])}

@@ -26,7 +26,8 @@ EARLIER_DEFAULTS = {
     "transfer.body_lr": None,
 }
 PATIENCE = 2
-RATE_OF_ALL_STAGES = 0.003
+# For thumbnails, grey pictures and strips. Enlarged bilinearly, they are too blurred for the body.
+UNLIKE_PHOTOS = {"transfer.body_lr": 0.003, "data.interpolation": "bicubic"}
 # What a task changes. Cropping may cut a tag off or change a number, and so may mirroring.
 _OF_TASK: dict[str, dict[str, Any]] = {
     "multilabel": {"data.augmentation": "whole_flip", "data.label_smoothing": 0.0},
@@ -120,3 +121,8 @@ def usual_epochs(images: int, unfreezes_all: bool) -> int:
     """Return the most epochs to run, the head's among them."""
     shown, least = (2000, 6) if unfreezes_all else (1000, 4)
     return 1 + min(max(least, round(shown / images)), 3 * least)
+
+
+def usual_patience(recipe: Recipe) -> int:
+    """Return the epochs without gain that end a run. With all stages free, gains come late."""
+    return max(PATIENCE, 0 if recipe.transfer.stages else int(recipe.epochs or 0) // 2)

@@ -7,7 +7,7 @@ from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data, Optimizer, Recipe, Sc
 from keras_cnnfam.zoo.variants import get_variant
 
 # Up to this size an image is too small to crop a part from.
-_THUMBNAIL_SIDE = 64
+THUMBNAIL_SIDE = 64
 
 
 def general_recipe(
@@ -15,7 +15,7 @@ def general_recipe(
 ) -> Recipe:
     """`data.classes` is left for the caller to set, from the data."""
     has_batch_norm = model != GIVEN_MODEL and get_variant(model).statistics
-    augmentation = augmentation or ("pad_crop" if size <= _THUMBNAIL_SIDE else "photos")
+    augmentation = augmentation or ("pad_crop" if size <= THUMBNAIL_SIDE else "photos")
     return Recipe(
         name=name,
         source="keras_cnnfam",

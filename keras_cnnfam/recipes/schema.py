@@ -59,6 +59,7 @@ class Data:
     framing: str | None = None  # that is, the augmentation's own
     balanced: bool = False
     rand_augment: float = 0.0
+    interpolation: str | None = None  # that is, the augmentation's own
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
@@ -70,6 +71,7 @@ class Data:
         require_choice("data.augmentation", self.augmentation, AUGMENTATIONS)
         require_choice("data.normalization", self.normalization, NORMALIZATIONS)
         require_choice("data.framing", self.framing, (None, *FRAMINGS))
+        require_choice("data.interpolation", self.interpolation, (None, "bilinear", "bicubic"))
         require_number("data.rand_augment", self.rand_augment, at_least=0, at_most=30)
         if self.balanced and self.class_weights:
             raise UsageError("Balanced sampling and class weights each even the classes. Pick one.")

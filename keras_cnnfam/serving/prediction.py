@@ -13,12 +13,12 @@ from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data.decoding import decoded_side
 from keras_cnnfam.data.given_images import list_images
 from keras_cnnfam.data.inspection import Unreadable, read_each
-from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
 from keras_cnnfam.serving import detecting
+from keras_cnnfam.serving.ensembles import Ensemble, Models, open_models
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.detection.task import MOST_AT_ONCE, Detection
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -29,7 +29,7 @@ Row = dict[str, Any]
 
 
 def predict(
-    model: ModelLike,
+    model: Models,
     images: Any,
     *,
     top: int = 5,
@@ -50,7 +50,8 @@ def predict(
     A model from `finetune` also gives "novelty", and past 1 flags the image as "unfamiliar".
 
     Args:
-        model: Any Keras model with one image input, or the path of anything that we write.
+        model: Any Keras model with one image input, or the path of anything that we write; or
+            several classifiers with the same classes, whose probabilities are averaged.
         images: A file, a folder, encoded bytes, a Pillow image, or an array of one image or a batch
             with pixels in 0..255; or several of those. Folders are searched to any depth.
         top: A classifier's labels for each image.
@@ -61,7 +62,9 @@ def predict(
     """
     require_int("top", top)
     require_int("batch_size", batch_size)
-    known = task_of(open_model(model), task, logits="linear")
+    first, *others = open_models(model)
+    ensemble = Ensemble([first, *others], task) if others else None
+    known = ensemble.tasks[0] if ensemble else task_of(first, task, logits="linear")
     framed = FramedModel.of(known.model)
     listed = list_images(images, framed.shape[2] or 3)
     if isinstance(known, Detection):
@@ -72,7 +75,10 @@ def predict(
     else:
         if threshold is not None:
             require_number("threshold", threshold, at_least=0, at_most=1)
-        reader, in_arrays = framed_reader(framed, listed), array_answerer(known, framed)
+        if ensemble:
+            reader, in_arrays = _reader_for_all(ensemble.members, listed), ensemble.answerer()
+        else:
+            reader, in_arrays = framed_reader(framed, listed), array_answerer(known, framed)
 
         def answer(pixels: list[Any], /) -> list[Row]:
             arrays = in_arrays(pixels)
@@ -95,6 +101,11 @@ def predict(
 
 def framed_reader(framed: FramedModel, images: list[Any]) -> Callable[[Any], tf.Tensor]:
     return framed.reader(images, framed.frame, decoded_side(framed.resized_side))
+
+
+def _reader_for_all(members: list[FramedModel], images: list[Any]) -> Callable[[Any], Any]:
+    readers = [framed_reader(member, images) for member in members]
+    return lambda image: [read(image) for read in readers]
 
 
 def array_answerer(task: Task, framed: FramedModel) -> Callable[[list[tf.Tensor]], Row]:

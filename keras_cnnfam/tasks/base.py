@@ -162,7 +162,9 @@ class Task(ABC):
 
     def view(self) -> View:
         data = self.recipe.data
-        return view_for(data.augmentation, data.image_size, data.image_width, data.framing)
+        return view_for(
+            data.augmentation, data.image_size, data.image_width, data.framing, data.interpolation
+        )
 
     def fed_sizes(self, view: View) -> tuple[int, int]:
         """Return the side of a training batch's images, and the side to decode them for."""

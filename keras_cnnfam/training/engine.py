@@ -45,6 +45,7 @@ class Engine(ABC):
     replicas: int
     workers = 1
     is_chief = True
+    adamw: type[keras.optimizers.AdamW] = keras.optimizers.AdamW
 
     def __init__(self, options: Options) -> None:
         self.options = options

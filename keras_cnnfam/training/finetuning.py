@@ -4,7 +4,6 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import keras
@@ -12,7 +11,7 @@ import keras
 from keras_cnnfam._support import errors
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, SetAside, load, reference, warn_if_divided
+from keras_cnnfam.data.sources import DataLike, SetAside, reference, warn_if_divided
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.data.targets.opening import as_data
 from keras_cnnfam.layers.detection.detector import detections_layer
@@ -24,8 +23,8 @@ from keras_cnnfam.recipes.finetuning import (
 )
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
-from keras_cnnfam.recipes.schema import Data, Recipe, flatten_settings
-from keras_cnnfam.tasks import Detection, Task
+from keras_cnnfam.recipes.schema import Recipe, flatten_settings
+from keras_cnnfam.tasks import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.training import earlier_models, pooled_finetuning
@@ -38,7 +37,7 @@ from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.pooled_finetuning import Settings
 from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.task_choice import OURS, implied_task
+from keras_cnnfam.training.task_choice import OURS, implied_task, open_for_task
 
 _MOST_FOLDS = 100
 
@@ -129,10 +128,7 @@ def finetune(
     )
     data = as_data(data, (chosen := make_task(task or "classification")).targets)
     with warnings.catch_warnings(action="ignore", category=SetAside):  # as it may not be
-        source = _open(data, chosen, task, asked)
-    if task == "detection" and not source.train.has_boxes:
-        raise UsageError(f"{data} has no boxes.")
-    task = Detection.name if source.train.has_boxes else chosen.name
+        source, task = open_for_task(data, task, asked)
     parts = fold_sources(source, folds, chosen.targets == "identities") if folds else []
 
     with ExitStack() as stack:
@@ -210,19 +206,6 @@ def _recipe(
         usual = pooled_finetuning.recipe_for_own(data, name, model, weights, view)
     has_shape = view is not None or pooled_finetuning.is_fixed(model)
     return pooled_finetuning.pooled_recipe(usual, task, source, given, begun, has_shape), kept_head
-
-
-def _open(data: PathLike | Source, task: Task, named: str | None, settings: Data) -> Source:
-    if task.targets:
-        own = replace(settings, source=str(data), classes=0)
-        return data if isinstance(data, Source) else task.load_data(own)
-    return load(
-        data,
-        tfds_train_split=settings.tfds_train_split,
-        skip_unreadable=settings.skip_unreadable,
-        boxes=named == "detection" if named else None,
-        columns=settings.columns,
-    )
 
 
 def _is_detector(model: str | ModelOrBuilder) -> bool:

@@ -26,6 +26,13 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
     schedule also needs `make_callbacks(recipe)`.
     """
     require_int("steps_per_epoch", steps_per_epoch)
+    return optimizer_with(keras.optimizers.AdamW, recipe, model, steps_per_epoch)
+
+
+def optimizer_with(
+    adamw: type[keras.optimizers.AdamW], recipe: Recipe, model: keras.Model, steps_per_epoch: int
+) -> keras.Optimizer:
+    """`adamw` is the class to use if the recipe asks for AdamW."""
     settings = recipe.optimizer
     decayed = select_weights(model, settings.decay_on)
     shared: dict[str, Any] = {
@@ -39,9 +46,7 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
     if settings.name == "adam":
         return keras.optimizers.Adam(beta_1=settings.momentum, **shared)
     if settings.name == "adamw":
-        adam = keras.optimizers.AdamW(
-            weight_decay=settings.weight_decay, beta_1=settings.momentum, **shared
-        )
+        adam = adamw(weight_decay=settings.weight_decay, beta_1=settings.momentum, **shared)
         chosen = set(map(id, decayed))
         adam.exclude_from_weight_decay([w for w in model.trainable_weights if id(w) not in chosen])
         return adam

@@ -153,7 +153,9 @@ class Job:
             return steps_of(settings.augmentation, self.view)
         scale = self._fed_size / settings.image_size
         width = round(scale * settings.image_width)
-        view = view_for(settings.augmentation, self._fed_size, width, settings.framing)
+        view = view_for(
+            settings.augmentation, self._fed_size, width, settings.framing, settings.interpolation
+        )
         steps = steps_of(settings.augmentation, view, round(scale * settings.padding), mean)
         steps += [("rand_augment", settings.rand_augment)] * bool(settings.rand_augment)
         return steps + [("cutout", round(scale * settings.cutout), mean)] * bool(settings.cutout)

@@ -8,7 +8,7 @@ from keras_cnnfam.data.passes import images_at
 from keras_cnnfam.data.split import Split
 
 _SAMPLED, _SAMPLED_AMONG = 24, 10_000
-_LARGEST_THUMBNAIL, _ENLARGEMENT = 160, 1.75
+_LARGEST_THUMBNAIL, _ENLARGEMENT = 160, 1.25
 _OBLONG = 1.6  # longer than a camera's 3:2
 _LONGEST_RATIO = 8
 _STRIDE = 32

@@ -23,7 +23,10 @@ Settings = Mapping[str, Any]
 # On a last map of 2x2, oneDNN without AVX-512 trains several times more slowly.
 _LEAST_SIDE, _LEAST_PRETRAINED_SIDE = 96, 160
 _SHAPE = ("data.image_size", "data.image_width")
-_FITTED = (*_SHAPE, "data.augmentation", "transfer.stages", "transfer.body_lr", "epochs", "steps")
+_FITTED = (
+    *(*_SHAPE, "data.augmentation", "data.interpolation"),
+    *("transfer.stages", "transfer.body_lr", "epochs", "steps"),
+)
 
 
 def trains_its_head(given: Settings, begun: Settings | None) -> bool:
@@ -59,7 +62,7 @@ def pooled_recipe(
         fitted = _fitted(recipe, is_classifier, source, has_shape or bool(given.keys() & {*_SHAPE}))
     recipe = apply_overrides(apply_overrides(recipe, fitted), given)
     if is_pretrained and not given.keys() & {"epochs", "steps", "transfer.patience"}:
-        patience = begun["transfer.patience"] if begun else defaults.PATIENCE
+        patience = begun["transfer.patience"] if begun else defaults.usual_patience(recipe)
         return apply_overrides(recipe, {"transfer.patience": patience})
     return recipe
 
@@ -73,9 +76,11 @@ def _fitted(recipe: Recipe, is_classifier: bool, source: Source, has_shape: bool
     if is_classifier and not pictures.are_photos:
         fitted["data.augmentation"] = "warps"
     if is_pretrained:
-        fitted["transfer.stages"] = recipe.transfer.stages if pictures.are_photos else None
-        fitted |= {} if pictures.are_photos else {"transfer.body_lr": defaults.RATE_OF_ALL_STAGES}
-        fitted["epochs"] = defaults.usual_epochs(len(source.train), not pictures.are_photos)
+        fitted |= {} if pictures.are_photos else defaults.UNLIKE_PHOTOS
+        # Colour thumbnails are near enough to ImageNet to be harmed by training its first stages.
+        if frees_all := pictures.is_grey or pictures.aspect != 1:
+            fitted["transfer.stages"] = None
+        fitted["epochs"] = defaults.usual_epochs(len(source.train), frees_all)
     return fitted
 
 

@@ -101,9 +101,9 @@ class Run:
             if engine.gather(is_whole(folder.model))[0]:
                 self.say("This run is already finished.")
                 return metrics
-            self.say(f"{folder.model} is damaged or missing. Making it again from the checkpoints.")
             if engine.is_chief:
                 folder.reopen()
+            self.say(f"{folder.model} is damaged or missing. Making it again from the checkpoints.")
 
         trainer = Trainer(job, engine, folder, self.say)
         choices = trainer.choices

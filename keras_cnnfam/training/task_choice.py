@@ -1,14 +1,19 @@
 """Which task a run is of, where the caller has not said."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from keras_cnnfam.data.sources import DataLike, reference
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.sources import DataLike, load, reference
+from keras_cnnfam.data.split import Source
 from keras_cnnfam.data.targets.guessing import task_for
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.finetuning import augmentation_for
-from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
+from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Data, Recipe
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.registry import make_task
 
 OURS = ("classification", "detection", "multilabel", "regression", "embedding", "geolocation")
 
@@ -22,6 +27,24 @@ def implied_task(
         begun = (stored["data"].get("task") or {}).get("task")
         return begun if begun in OURS else "classification"
     return None if (task := task_for(data, columns)) == "classification" else task
+
+
+def open_for_task(data: PathLike | Source, name: str | None, settings: Data) -> tuple[Source, str]:
+    """Return the data and its task's name. Without a `name`, it is read as classes or boxes."""
+    task = make_task(name or "classification")
+    if task.targets or task.name not in OURS:
+        own = replace(settings, source=str(data), classes=0)
+        return data if isinstance(data, Source) else task.load_data(own), task.name
+    source = load(
+        data,
+        tfds_train_split=settings.tfds_train_split,
+        skip_unreadable=settings.skip_unreadable,
+        boxes=name == "detection" if name else None,
+        columns=settings.columns,
+    )
+    if name == "detection" and not source.train.has_boxes:
+        raise UsageError(f"{data} has no boxes.")
+    return source, "detection" if source.train.has_boxes else task.name
 
 
 def borrowed_for(recipe: Recipe, task: Task) -> Recipe:

@@ -13,7 +13,7 @@ from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.tasks.scoring import Figures, Score, as_floats, wilson_interval
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
 from keras_cnnfam.training.engine import Engine, Step
-from keras_cnnfam.training.from_recipe import make_optimizer, recipe_callbacks
+from keras_cnnfam.training.from_recipe import optimizer_with, recipe_callbacks
 from keras_cnnfam.training.history import TensorBoardLog, draw_curves, write_table
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.replicas import synchronize_batch_norm
@@ -59,7 +59,9 @@ class Trainer:
         self._validate = self._make_scorer(job.test if job.validation is None else job.validation)
         self._transfer = stages = TransferStages(job, engine, self._validate)
         with engine.scope():
-            optimizer = make_optimizer(stages.body_recipe(), model, job.steps_per_epoch)
+            optimizer = optimizer_with(
+                engine.adamw, stages.body_recipe(), model, job.steps_per_epoch
+            )
             self._step = engine.make_step(job, optimizer, stages.body_weights)
             steps = [self._step]
             if stages.head_weights:
@@ -89,7 +91,7 @@ class Trainer:
     def run(self, callbacks: Sequence[keras.callbacks.Callback]) -> Figures:
         """Train to the end, leave the kept epoch's weights in the model, and return its metrics."""
         score = self._job.task.score
-        kept, history = self._fit(callbacks), self.state.history
+        kept, history = self.fit(callbacks), self.state.history
         metrics = self._conclude(kept, history)
         metrics = {name: value for test in self._tests for name, value in test().items()} | metrics
         if score.is_share and score.name in metrics:
@@ -148,7 +150,8 @@ class Trainer:
             return last_clear_gain(history, score, len(job.validation))
         return best_epoch(history, score)
 
-    def _fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
+    def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
+        """Train to the end without testing, and return the kept epoch's row of the history."""
         job, state, written = self._job, self.state, self._written
         epochs = job.recipe.total_epochs(job.steps_per_epoch)
         if self._head_first and not state.history:

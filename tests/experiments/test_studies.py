@@ -98,3 +98,28 @@ def test_reuse_finds_each_sources_channels(tmp_path, capsys):
     assert len(json.loads((tmp_path / "out/results.json").read_text())["rows"]) == 18
     assert main([*command, "--depths", "8"]) == 2
     assert "takes no --depths" in capsys.readouterr().err
+
+
+def test_gates_that_read_the_class_are_told_from_those_that_do_not(tmp_path, rng):
+    labels = np.arange(200) % 2
+    colours = np.stack([rng.uniform(0, 255, 200), 60 + 120 * labels, np.zeros(200)], 1)
+    images = np.tile(colours[:, None, None], (1, 4, 4, 1)).astype("uint8")
+    x = pixels = keras.Input((4, 4, 3))
+    pooled = keras.layers.GlobalAveragePooling2D(keepdims=True)(pixels)
+    for name, channel in (("early", 0), ("late", 1)):
+        gate = keras.layers.Dense(3, "sigmoid")
+        x = keras.layers.Multiply(name=name)([x, gate(pooled)])
+        gate.set_weights([np.eye(3)[[channel] * 3].T / 60, np.full(3, -2.0)])
+    data = {"x_train": images[:4], "y_train": labels[:4], "x_test": images, "y_test": labels}
+    done = cf.studies.excitations(keras.Model(pixels, x), data, tmp_path / "a")
+    early, late = done["rows"]
+    assert early["class_share"] < 0.03 and late["class_share"] == pytest.approx(1)
+    assert np.array(done["means"]["late"])[:, 0] == pytest.approx([0.2689, 0.7311], abs=1e-3)
+    assert late["class_spread"] == pytest.approx(0.231, abs=0.002)
+
+    ours = keras.Sequential(
+        [keras.Input((4, 4, 3)), cf.layers.ResidualBlock(4, reduction=2, name="b")]
+    )
+    assert len(cf.studies.excitations(ours, data, tmp_path / "b")["rows"]) == 1
+    with pytest.raises(cf.UsageError, match="no squeeze"):
+        cf.studies.excitations(keras.Model(pixels, pooled), data, tmp_path / "c")

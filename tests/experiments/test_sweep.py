@@ -7,6 +7,7 @@ from runs import snapshot
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli import sweep as command
+from keras_cnnfam.cli.flags import parse_lists
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
 from keras_cnnfam.experiments.sweeps.grids import PRESETS
@@ -65,7 +66,7 @@ def test_the_front_and_its_knee(rng):
 
 
 def test_grids_as_typed():
-    assert command.parse_grid(["a=1, 0.5,None", "b = (1,2),[3],x,", "a=true"]) == {
+    assert parse_lists("--grid", ["a=1, 0.5,None", "b = (1,2),[3],x,", "a=true"]) == {
         "a": [1, 0.5, None, True],
         "b": [(1, 2), [3], "x"],
     }

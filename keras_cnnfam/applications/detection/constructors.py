@@ -1,7 +1,7 @@
 """`SSD` and `FasterRCNN`."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
         weights: PathLike | None = None,
         input_shape: Sequence[int | None] | None = None,
         name: str | None = None,
+        *,
+        backbone_args: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> keras.Model:
         """The model takes pixels in 0..255. It gives "boxes" as xmin, ymin, xmax, ymax in those
@@ -45,6 +47,7 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
             input_shape: (height, width, channels). By default SSD takes 300x300, and Faster R-CNN
                 any size.
             name: The model's name.
+            backbone_args: For a backbone's name: its constructor's own arguments.
 
         Example:
             cf.applications.SSD("mobilenet", classes=["cat", "dog"], weights="imagenet")
@@ -53,7 +56,12 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
             known = construct.__signature__.parameters  # type: ignore[attr-defined]
             raise UnknownArgumentError(describe_unknown(f"{kind} argument", min(unknown), known))
         settings, shape = OPTIONS[kind](**options), input_shape and checked_shape(input_shape)
-        if chosen := choose_detector_record(kind, backbone, weights, vars(settings)):
+        chosen = choose_detector_record(kind, backbone, weights, vars(settings))
+        if backbone_args and (chosen or not isinstance(backbone, str)):
+            raise UsageError(
+                "backbone_args is for a backbone's name, without a detector's weights."
+            )
+        if chosen:
             return _from_file(*chosen, classes=classes, input_shape=shape, name=name, **options)
         names = names_of(_VOC_CLASSES if classes is None else classes)
         if is_keras_file(weights):
@@ -62,7 +70,7 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
                 "given as the backbone."
             )
         if isinstance(backbone, str):
-            backbone = _create_backbone(backbone, weights, shape, settings)
+            backbone = _create_backbone(backbone, weights, shape, settings, backbone_args or {})
         elif weights:
             raise UsageError("weights is for a backbone's name. Your own model brings its weights.")
         return assemble_detector(backbone, names, shape, settings, name)
@@ -80,13 +88,15 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
 SSD, FasterRCNN = _constructor("SSD", "mobilenet"), _constructor("FasterRCNN", "resnet50")
 
 
-def _create_backbone(name: str, weights: Any, shape: Any, options: Options) -> keras.Model:
+def _create_backbone(
+    name: str, weights: Any, shape: Any, options: Options, own: Mapping[str, Any]
+) -> keras.Model:
     variant = get_variant(name.partition(".")[0])
     if variant.task != "classification":
         raise UsageError(f"{name} is a detector. A backbone is a name from `cnnfam list`.")
-    arguments: dict[str, Any] = {"weights": weights} if weights and "." not in name else {}
+    arguments = {**own, **({"weights": weights} if weights and "." not in name else {})}
     if variant.builder:  # which loads any weights itself
-        return create_model(name, include_top=False)
+        return create_model(name, include_top=False, **own)
     channels = shape[2] if shape else 3
     # VGG's detectors start from its dense layers too.
     has_top = variant.constructor.startswith("VGG") and bool(weights) and not options.pyramid

@@ -37,7 +37,8 @@ def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) 
         recipe = replace(recipe, data=replace(recipe.data, **shape))
     if not stored and card and card.recipe in list_recipes():
         stored = vars(get_recipe(card.recipe or "").data)
-    kept = ("augmentation", "padding", "holdout", "label_smoothing", "class_weights")
+    kept = ["augmentation", "padding", "holdout", "label_smoothing", "class_weights"]
+    kept += ["interpolation"]
     settings = {key: stored[key] for key in kept if key in stored}
     return replace(
         recipe,

@@ -10,17 +10,16 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.sources import DataLike, as_data
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.data.unlabelled import load_images
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
+from keras_cnnfam.experiments.studies.watching import watch
 from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.tracing import Trace, Value, trace
 from keras_cnnfam.tasks.framed_model import FramedModel
 
 _CONVOLUTIONS = (keras.layers.Conv2D, keras.layers.DepthwiseConv2D, keras.layers.SeparableConv2D)
-_BATCH_SIZE = 16
 
 
 def responses(
@@ -82,19 +81,10 @@ def _measure(framed: FramedModel, split: Split, count: int) -> list[tuple[str, f
     if not watched:
         raise UsageError(f"{framed.model.name} has no 3x3 convolutions.")
 
-    @tf.function(autograph=False, reduce_retracing=True)
-    def moments(batch: tf.Tensor) -> tf.Tensor:
-        tensors: dict[Value, tf.Tensor] = {}
-        traced.run(batch, tensors.__setitem__)
-        outputs = [tf.cast(tensors[value], tf.float64) for value in watched]
-        return tf.stack([[tf.reduce_mean(x), tf.reduce_mean(x * x)] for x in outputs])
+    def moments(x: tf.Tensor) -> tf.Tensor:
+        return tf.stack([tf.reduce_mean(x, (1, 2, 3)), tf.reduce_mean(x * x, (1, 2, 3))], 1)
 
-    # Shuffled, since files come class by class.
-    records = split.records(tf.constant([0, 0], tf.int64)).take(count)
-    source = split.for_resizing_to(framed.resized_side)
-    batches = framed_examples(source, framed.frame, records).batch(_BATCH_SIZE)
-    sizes, each = zip(*((len(x["image"]), moments(x["image"])) for x in batches), strict=True)
-    means, squares = np.average(each, axis=0, weights=sizes).T
+    means, squares = np.mean(watch(framed, traced, [*watched], moments, split, count)[1], 1).T
     spreads = np.sqrt(np.maximum(squares - means**2, 0))
     return list(zip(watched.values(), spreads.tolist(), strict=True))
 

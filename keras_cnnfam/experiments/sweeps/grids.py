@@ -55,6 +55,11 @@ PRESETS = {
     "squeezenet_bypass": Preset(
         "squeezenet", product({"bypass": [None, "simple", "complex"]}), "megabytes"
     ),
+    "squeezenet_downsampling": Preset(
+        "squeezenet",
+        product({"pools_after": [[1, 2, 3], [1, 3, 5], [1, 4, 8], [4, 6, 8], [6, 7, 8]]}),
+        "macs",
+    ),
     "mobilenet_width_resolution": Preset(
         "mobilenet",
         product({"alpha": [1.0, 0.75, 0.5, 0.25], "resolution": [224, 192, 160, 128]}),

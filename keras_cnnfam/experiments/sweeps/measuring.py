@@ -15,17 +15,15 @@ from keras_cnnfam.graph.wiring import without_auxiliary_heads
 _LEAST_CALLS, _LEAST_SECONDS = 5, 0.3
 
 
-def measure(model: keras.Model) -> dict[str, float]:
+def measure(model: keras.Model, times: bool = True) -> dict[str, float]:
     """Megabytes are 4 bytes a parameter. Milliseconds are the median for one image, BN folded."""
     counted = cost(model)
     statistics_count = sum(w.numpy().size for w in model.weights if w.name.startswith("moving_"))
     params = model.count_params() - statistics_count
-    return {
-        "params": params,
-        "megabytes": 4 * params / 1e6,
-        "macs": counted.macs,
-        "milliseconds": _latency(without_auxiliary_heads(model), counted.input_shape),
-    }
+    costs = {"params": params, "megabytes": 4 * params / 1e6, "macs": counted.macs}
+    if times:
+        costs["milliseconds"] = _latency(without_auxiliary_heads(model), counted.input_shape)
+    return costs
 
 
 def _latency(model: keras.Model, shape: tuple[int | None, ...]) -> float:

@@ -11,19 +11,13 @@ from keras_cnnfam._support.errors import require_choice
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
-from keras_cnnfam.experiments.quantities import MEASURES, Budget, parse_budget
+from keras_cnnfam.experiments.quantities import AXES, MEASURES, Budget, parse_budget
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
 from keras_cnnfam.experiments.sweeps.points import Points, Row, describe, require_share
 from keras_cnnfam.experiments.sweeps.space import Builder, Space
 from keras_cnnfam.recipes import RecipeLike
 from keras_cnnfam.training.options import options_of
 
-_AXES = {
-    "params": ("parameters, millions", 1e6),
-    "megabytes": ("megabytes", 1),
-    "macs": ("multiply-adds, millions", 1e6),
-    "milliseconds": ("milliseconds an image", 1),
-}
 _MOST_LABELS = 20
 
 
@@ -113,7 +107,7 @@ def _label(row: Row, keys: list[str]) -> str:
 def _plot_accuracy(
     figure: Figure, rows: list[Row], keys: list[str], cost: str, limit: Budget | None
 ) -> None:
-    (name, unit), axes = _AXES[cost], figure.subplots()
+    (name, unit), axes = AXES[cost], figure.subplots()
     rows = sorted(rows, key=lambda row: row[cost])
 
     def places(chosen: list[Row], key: str = "val_top1") -> tuple[list[float], list[float]]:
@@ -139,7 +133,7 @@ def _plot_accuracy(
 def _plot_costs(
     figure: Figure, rows: list[Row], keys: list[str], cost: str, limit: Budget | None
 ) -> None:
-    (name, unit), axes = _AXES[cost], figure.subplots()
+    (name, unit), axes = AXES[cost], figure.subplots()
     axes.barh(range(len(rows)), [row[cost] / unit for row in rows], color="lightsteelblue")
     if len(rows) <= _MOST_LABELS:
         axes.set_yticks(range(len(rows)), [_label(row, keys) for row in rows], fontsize=8)
@@ -150,4 +144,4 @@ def _plot_costs(
 
 def _mark_budget(axes: Any, cost: str, limit: Budget | None) -> None:
     if limit and limit.measure == cost:
-        axes.axvline(limit.limit / _AXES[cost][1], linestyle=":", color="black", label="budget")
+        axes.axvline(limit.limit / AXES[cost][1], linestyle=":", color="black", label="budget")

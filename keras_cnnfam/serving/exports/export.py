@@ -16,8 +16,8 @@ from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.formats import exported
 from keras_cnnfam.formats.card import View, attach_card
 from keras_cnnfam.formats.describing import describe
-from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.wiring import functional_view
+from keras_cnnfam.serving.ensembles import Ensemble, Models, open_models
 from keras_cnnfam.serving.exports import int8 as int8_litert
 from keras_cnnfam.serving.exports import litert, onnx_file, saved_model
 from keras_cnnfam.serving.exports.served import Served
@@ -28,7 +28,7 @@ _WRITERS = {"saved_model": saved_model.write, "litert": litert.write, "onnx": on
 
 
 def export(
-    model: ModelLike,
+    model: Models,
     path: PathLike,
     format: str = "saved_model",
     *,
@@ -54,7 +54,8 @@ def export(
     `{"difference"}`, or for int8 `{"top1_float", "top1_int8", "test_images", "tested_on"}`.
 
     Args:
-        model: Any Keras model with one image input, or its path.
+        model: Any Keras model with one image input, or its path; or several classifiers
+            with the same classes, whose probabilities are averaged.
         path: A folder for "saved_model", or a file. An earlier export of ours is replaced.
         format: "saved_model", "litert" or "onnx".
         int8: For "litert": quantise weights and activations. Images and outputs are then uint8,
@@ -86,17 +87,19 @@ def export(
     path = path.resolve() if isinstance(path, Path) else path
     path = _next_version(path) if versioned else path
     _check_destination(path, format)
-    exported.require_layers(model := open_model(model))
+    first, *others = open_models(model)
+    source = Ensemble([first, *others], task).as_one_model() if others else first
+    exported.require_layers(source)
     if class_names is not None or view is not None:
-        card = describe(model, class_names, view)
-        loss, model = getattr(model, "loss", None), functional_view(model)
-        model.loss = loss
-        attach_card(model, card)  # and not to the user's own
+        card = describe(source, class_names, view)
+        loss, source = getattr(source, "loss", None), functional_view(source)
+        source.loss = loss
+        attach_card(source, card)  # and not to the user's own
 
     # On the CPU, since accelerators round float32 coarsely. Checked in a scratch folder, since
     # TensorFlow cannot load from every path.
     with tf.device("CPU"), tempfile.TemporaryDirectory() as scratch:
-        known = task_of(model, task, "any" if int8 else "ours")
+        known = task_of(source, task, "any" if int8 else "ours")
         served = (ServedDetector if known.has_boxes else Served)(known)
         candidate = Path(scratch, "export")
         try:

@@ -48,8 +48,8 @@ def predictor(
     return lambda: _densely(task, framed, split.for_resizing_to(max(scales)), scales, mirror)
 
 
-def ensemble(tasks: Sequence[Task], predictors: Sequence[Predictor]) -> Predictor:
-    """Average the members' probabilities, in the order of the first one's classes."""
+def class_orders(tasks: Sequence[Task]) -> list[list[int]]:
+    """Return where each member of an ensemble has each of the first one's classes."""
     first, orders = tasks[0], []
     for task in tasks:
         names = task.class_names
@@ -60,6 +60,12 @@ def ensemble(tasks: Sequence[Task], predictors: Sequence[Predictor]) -> Predicto
             )
         is_same = names == first.class_names  # then by place, since ImageNet has two cranes
         orders.append(list(range(len(names)) if is_same else map(names.index, first.class_names)))
+    return orders
+
+
+def ensemble(tasks: Sequence[Task], predictors: Sequence[Predictor]) -> Predictor:
+    """Average the members' probabilities, in the order of the first one's classes."""
+    orders = class_orders(tasks)
 
     def one_by_one(predict: Predictor, order: list[int]) -> Iterator[tuple[Example, np.ndarray]]:
         for batch, results in predict():

@@ -23,6 +23,7 @@ from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.on_tensorflow.adamw import AdamW
 from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
 from keras_cnnfam.training.on_tensorflow.strategies import (
     device_kind,
@@ -41,6 +42,8 @@ _BROKEN_CONNECTION = (
 
 
 class TensorFlowEngine(Engine):
+    adamw = AdamW
+
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self._strategy = strategy = make_strategy(options)

@@ -1,0 +1,98 @@
+"""Search for the best network or settings on your data, and retrain the best few.
+
+Usage: cnnfam search SPACE|MODEL --data PATH [--out DIR] [--strategy NAME] [--trials N]
+Example: cnnfam search mobilenet --data photos/ --budget 100Mmacs --out found
+
+Spaces: nasnet, nasnet_paper, squeezenet, mobilenet, resnext, densenet, resnet, recipe
+The same command resumes the search, or joins it from another terminal or machine.
+"""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam.cli import flags, results
+from keras_cnnfam.cli.startup import import_users_module, start_tensorflow
+from keras_cnnfam.cli.terminal import printable
+from keras_cnnfam.experiments.quantities import parse_budget
+
+# A worker uses every GPU that it sees. Here, --strategy is the search's.
+_DEVICES = tuple(flag for flag in flags.DEVICES if flag.name in ("precision", "tpu", "xla"))
+
+FLAGS = (
+    flags.text("data", "The images, as for finetune."),
+    flags.text("out", "The folder for the trials and results; by default runs/search_SPACE."),
+    flags.text("task", "By default the one that the data is for."),
+    flags.text("strategy", "tpe (the default), evolution, controller or random."),
+    flags.whole("trials", "Children in all; by default 40. It may grow between calls."),
+    flags.whole("finalists", "How many of the best to retrain in full and test; by default 3."),
+    flags.text("budget", "Rule out what is past 1.5Mparams, 2MB, 300Mmacs or 20ms."),
+    flags.several(
+        "choose", "An argument or recipe key, and its values: KEY=A,B,C; may repeat.", []
+    ),
+    flags.text("recipe", "The full recipe; by default 30 epochs of AdamW."),
+    flags.several("child", "KEY=VALUE for children alone, such as epochs=2; may repeat.", []),
+    flags.switch("stop_early", "Stop weak children, which is the default. Or --nostop_early."),
+    flags.text("storage", "A database's URL, to share the trials among machines."),
+    flags.whole("seed", "Seeds the strategy.", 0),
+    flags.SET,
+    flags.SKIP,
+    *_DEVICES,
+)
+
+
+def run(arguments: list[str], values: flags.Values) -> None:
+    from keras_cnnfam.experiments.search.searching import check_request
+    from keras_cnnfam.experiments.search.spaces import Request, space_named
+
+    names, fixed = flags.names_and_overrides(arguments, values)
+    if len(names) != 1:
+        raise UsageError("search takes one space, such as nasnet. See `cnnfam search --help`.")
+    if len(fixed) > len(values.set) and (values.choose or values.child or not values.set):
+        raise UsageError("Put --choose, --child or --set before each KEY=VALUE.")
+    asked = flags.picked(values, "strategy trials finalists") | {"stops_early": values.stop_early}
+    space = replace(space_named(names[0]), **{k: x for k, x in asked.items() if x is not None})
+    check_request(space.strategy, space.trials, values.seed)
+    require_int("--finalists", space.finalists, minimum=0)
+    from keras_cnnfam.experiments.search.networks import search_networks  # which needs Optuna
+
+    request = Request(
+        space,
+        **flags.picked(values, "data task recipe"),
+        choices=flags.parse_lists("--choose", values.choose),
+        fixed=fixed | ({"data.skip_unreadable": "true"} if values.skip_unreadable else {}),
+        for_children=flags.parse_assignments(values.child),
+        budget=None if values.budget is None else parse_budget(values.budget),
+        devices={flag.name: values[flag.name].value for flag in _DEVICES},
+    )
+    out, prepare = values.out or f"runs/search_{names[0]}", partial(_prepare, list(values.module))
+    _print_results(search_networks(request, out, values.storage, values.seed, prepare, _say), out)
+
+
+def _prepare(modules: list[str]) -> None:
+    start_tensorflow()
+    for module in modules:
+        import_users_module(module)
+
+
+def _say(line: str) -> None:
+    print(printable(line), flush=True)
+
+
+def _print_results(done: dict[str, Any], out: str) -> None:
+    from keras_cnnfam.experiments.search.report import CELLS_FILE, GENOTYPE_FILE, RECIPE_FILE
+
+    best, name = done["best"], done["score"]["name"]
+    if done["finalists"]:
+        print(f"\nRetrained in full. val_{name} chose the winner; {name} is the test set's.")
+        shares = (f"child_val_{name}", f"val_{name}", name) * done["score"]["is_fraction"]
+        results.print_rows(done["finalists"], shares)
+    if Path(out, GENOTYPE_FILE).exists():
+        _say(f"Winner: trial {best['trial']}. {Path(out, GENOTYPE_FILE)}, {Path(out, CELLS_FILE)}")
+    else:
+        said = ", ".join(f"{key}={value}" for key, value in best["choices"].items())
+        _say(f"Winner: trial {best['trial']}, with {said}.")
+    results.print_files(out)
+    _say(f"To train it again: cnnfam train {Path(out, RECIPE_FILE)}")

@@ -1,0 +1,113 @@
+"""`search`: the best of a space of choices, by any objective."""
+
+import importlib.util
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from keras_cnnfam._support import errors
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.experiments.folder import ExperimentFolder
+from keras_cnnfam.experiments.search.choices import Choices
+from keras_cnnfam.experiments.search.problems import Objective, UsersObjective, digest
+from keras_cnnfam.experiments.search.strategies import DEFAULT_STRATEGY, STRATEGIES
+from keras_cnnfam.experiments.search.trials import Trial, ranked
+
+
+@dataclass(frozen=True)
+class Found:
+    """The result of `search`.
+
+    Attributes:
+        best: The choices with the highest score.
+        score: That score.
+        trials: Every trial in order, each with its `choices`, `score`, `status` and any `error`.
+    """
+
+    best: dict[str, Any]
+    score: float
+    trials: list[Trial] = field(repr=False)
+
+
+def search(
+    space: Mapping[str, Sequence[Any]],
+    objective: Objective,
+    *,
+    strategy: str = DEFAULT_STRATEGY,
+    trials: int = 100,
+    seed: int = 0,
+    allows: Objective | None = None,
+    out: PathLike | None = None,
+    storage: str | None = None,
+    verbose: bool = False,
+) -> Found:
+    """Find the choices for which `objective` is highest. It needs the extra `search`.
+
+    No choices are tried twice, so a small space ends before `trials`. A trial that raises an
+    error, or gives NaN, is recorded as failed, and the search goes on.
+
+    Args:
+        space: A list of values for each name.
+        objective: Takes a dictionary of one value a name, and returns a score. It may instead
+            yield scores as it goes, such as one an epoch. Weak trials are then stopped early.
+        strategy: "tpe", "evolution", "controller" (NASNet's LSTM) or "random"; or for thousands
+            of trials, "evolution_paper" or "controller_paper".
+        trials: How many to have in all. It may grow between calls.
+        seed: Seeds the strategy.
+        allows: Takes such a dictionary, and returns False to rule it out. That costs no trial.
+        out: A folder to keep the trials in. The same call then resumes, or joins in from another
+            process.
+        storage: A database's URL, to share the trials among machines. Give all the same `out`.
+        verbose: Print a line for each trial.
+
+    Returns:
+        The `best` choices, their `score`, and all `trials`.
+
+    Raises:
+        ExperimentFailed: If every trial fails, or the first twenty do.
+
+    Example:
+        found = cf.search({"x": range(9), "y": [1, 2]}, lambda c: -abs(c["x"] * c["y"] - 14))
+    """
+    check_request(strategy, trials, seed)
+    from keras_cnnfam.experiments.search.worker import Plan, work
+
+    choices, problem = Choices(space), UsersObjective(objective, allows)
+    if storage is not None and out is None:
+        raise errors.UsageError("storage needs out too, whose name tells one search from another.")
+    folder = None if out is None else ExperimentFolder(out, "search")
+    name = begin(folder, choices, storage, {"strategy": strategy, "seed": seed})
+
+    def tell(trial: Trial) -> None:
+        if verbose:
+            print(
+                f"Trial {trial.number}, {trial.choices}: {trial.error or trial.score}", flush=True
+            )
+
+    plan = Plan(choices, strategy, trials, seed, name, folder.path if folder else None, storage)
+    ended = work(plan, problem, tell)
+    if failed := [trial.error for trial in ended if trial.error]:
+        message = f"{len(failed)} of {len(ended)} trials failed, the first with {failed[0]}"
+        warnings.warn(message, stacklevel=2)
+    best = ranked(ended)[0]
+    return Found(best.choices, best.reward, ended)
+
+
+def check_request(strategy: str, trials: int, seed: int) -> None:
+    errors.require_choice("strategy", strategy, STRATEGIES)
+    errors.require_int("trials", trials)
+    errors.require_int("seed", seed, minimum=0)
+    if importlib.util.find_spec("optuna") is None:
+        raise errors.UsageError("A search needs Optuna: pip install 'keras-cnnfam[search]'")
+
+
+def begin(
+    folder: ExperimentFolder | None, choices: Choices, url: str | None, settings: Mapping[str, Any]
+) -> str:
+    """Record the settings, or refuse other ones. Return the search's name in its storage."""
+    # As pairs, since the order of the choices matters to a strategy.
+    settings = {"choices": list(choices.labels.items()), "in a database": bool(url), **settings}
+    if folder:
+        folder.begin(settings)
+    return f"{folder.path.name}-{digest(settings)}" if folder and url else "search"
