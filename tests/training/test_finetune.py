@@ -107,7 +107,7 @@ def test_the_kept_head_is_that_of_all_the_images(start, run):
     kept = model.get_layer("logits").get_weights()[0]
     whole, solved, reader = cf.data.load(start["data"]).undivided, [], FeatureReader(model)
     for split in (whole, whole.divide(0.1)[0]):
-        fit = DiscriminantFit(model, 3, is_balanced=False)
+        fit = DiscriminantFit(model, 3, is_balanced=False, shrinks=False)
         fit.add(reader.read(split))
         solved.append(fit.solve()[0])
     errors = [np.abs(each / each.std() - kept / kept.std()).max() for each in solved]

@@ -13,11 +13,13 @@ from PIL import Image
 from runs import history
 from scipy import stats
 from sklearn import metrics as reference
+from sklearn.linear_model import LogisticRegression
 from support import build, calibrate, fashion, pixels, write_colours
 from targets import write_shades
 
 import keras_cnnfam as cf
 from keras_cnnfam.tasks import Classification
+from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 from keras_cnnfam.tasks.classification.two_classes import score_two_classes
 from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.feature_reader import Kept
@@ -48,6 +50,20 @@ def test_unfreezing_stops_unless_it_is_recovering(losses, stalls):
     rows = rows_of(*((0.5, loss) for loss in losses))
     assert has_stalled(rows, rows[0], 2) == stalls
     assert not has_stalled(rows, rows[0], 0)
+
+
+def test_the_head_does_not_lose_classes_of_few_images(rng):
+    means, model = (
+        rng.normal(0, 0.3, (8, 200)),
+        keras.Sequential([keras.Input((200,)), keras.layers.Dense(8)]),
+    )
+    labels, tested = np.repeat(range(8), [80, 40, *[4] * 6]), np.arange(800) % 8
+    features, unseen = (means[x] + rng.normal(size=(len(x), 200)) for x in (labels, tested))
+    fit = DiscriminantFit(model, 8, is_balanced=False, shrinks=True)
+    fit.add([(features[:, None], {"label": labels})])
+    kernel, bias = fit.solve()
+    peer = LogisticRegression().fit(features, labels).score(unseen, tested)
+    assert np.mean((unseen @ kernel + bias).argmax(1) == tested) > peer
 
 
 def test_intervals_and_roc_agree_with_the_references(rng):

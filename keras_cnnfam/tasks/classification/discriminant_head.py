@@ -9,13 +9,17 @@ from keras_cnnfam.tasks.classification.scores import by_class
 from keras_cnnfam.tasks.head_fit import Batches, ClassSums
 
 _TEMPERATURES = np.geomspace(0.003, 3, 46)
+# The mean of few images is mostly noise, which makes its class look far from every new image. So
+# each class's mean is drawn towards that of all, as if it had this many more images there.
+_IMAGINED_IMAGES = 5
 
 
 class DiscriminantFit(ClassSums):
-    """`is_balanced` ignores how common a class is."""
+    """`is_balanced` ignores how common a class is. Without `shrinks`, means are as measured."""
 
-    def __init__(self, model: keras.Model, classes: int, is_balanced: bool) -> None:
+    def __init__(self, model: keras.Model, classes: int, is_balanced: bool, shrinks: bool) -> None:
         super().__init__(model, classes)
+        self._shrinks = shrinks
         self._is_balanced, self._temperature, self._spread = is_balanced, 1.0, 0.0
 
     def calibration_losses(self, batches: Batches, images: int, smoothing: float) -> np.ndarray:
@@ -48,6 +52,10 @@ class DiscriminantFit(ClassSums):
         """The kernel, the bias, and the log of each class's prior."""
         (means, covariance), counts = self.means_and_covariance(), np.maximum(self._counts, 0.5)
         centre = means.mean(axis=0)
+        if self._shrinks:
+            centre = np.average(means, axis=0, weights=self._counts)
+            images = self._counts[:, None] + _IMAGINED_IMAGES
+            means = (self._sums + _IMAGINED_IMAGES * centre) / images
         kernel = np.linalg.solve(covariance, (means - centre).T)
         bias = -0.5 * np.sum((means + centre) * kernel.T, axis=1)
         prior = np.zeros(len(counts)) if self._is_balanced else np.log(counts / counts.mean())

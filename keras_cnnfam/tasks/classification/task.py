@@ -137,7 +137,8 @@ class Classification(Task):
         from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 
         is_balanced = self.recipe.data.class_weights or self.recipe.data.balanced
-        return DiscriminantFit(self.model, len(self.class_names), is_balanced)
+        shrinks = self.recipe.transfer.head_first  # a trained head starts as it did in 0.1.0
+        return DiscriminantFit(self.model, len(self.class_names), is_balanced, shrinks)
 
     def doubts(self, batch: Example, results: Example) -> Doubts | None:
         scores, labels, names = by_class(results), batch["label"], self.class_names
