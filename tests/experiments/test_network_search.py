@@ -107,8 +107,10 @@ def test_a_weak_child_stops_and_the_test_set_has_no_say(small_npz, tmp_path):
 def test_a_killed_process_is_a_failure_and_an_old_one_is_renewed(monkeypatch):
     monkeypatch.setattr(isolation, "_CALLS_IN_A_LIFE", 2)
     isolated = isolation.Isolated(partial(importlib.import_module, "os"))
-    with pytest.raises(MemoryError, match="status 137"):
-        isolated.call("_exit", 137)
+    with pytest.raises(ChildProcessError, match="status 3"):
+        isolated.call("_exit", 3)
+    with pytest.raises(MemoryError, match="killed"):
+        isolated.call("system", "kill -9 $PPID")
     first, second, third = (isolated.call("getpid") for _ in range(3))
     isolated.close()
     assert os.getpid() != first == second != third

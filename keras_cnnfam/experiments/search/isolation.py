@@ -20,6 +20,7 @@ from keras_cnnfam.experiments.search.problems import Fault
 
 _CALLS_IN_A_LIFE = 30
 _SECONDS_TO_STOP = 30
+_SIGKILL = 9  # which Windows does not name
 
 
 class Isolated:
@@ -30,10 +31,10 @@ class Isolated:
         self._process: Any = None
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Return what the object's method does. If its process dies twice, raise `MemoryError`."""
+        """Return what the object's method does. If its process dies, it is tried once more."""
         try:
             return self._call_once(method, arguments)
-        except MemoryError:  # a new process has the most room
+        except (MemoryError, ChildProcessError):  # which earlier calls may have caused
             self.close()
         return self._call_once(method, arguments)
 
@@ -56,9 +57,9 @@ class Isolated:
             self._process.join()
             status = self._process.exitcode
             self.close()
-            raise MemoryError(
-                f"Its process ended with status {status}, most likely for lack of memory."
-            ) from None
+            if status == -_SIGKILL:
+                raise MemoryError("The system killed it, most likely for lack of memory.") from None
+            raise ChildProcessError(f"Its process crashed with status {status}.") from None
         for message in messages:
             if message not in self._warned:
                 self._warned.add(message)

@@ -42,7 +42,7 @@ class _Children(Problem):
     def vet(self, choices: dict[str, Any], picks: Picks) -> Vetted | None:
         try:
             vetted = self._trainer.call("vet", choices)
-        except MemoryError:
+        except (MemoryError, ChildProcessError):
             return super().vet(choices, picks)  # to fail as a trial
         if vetted is None:
             self._say("A candidate is past the budget, and is not trained.")
