@@ -20,8 +20,12 @@ from keras_cnnfam._support.tables import format_table
 
 CAPPED = flags.DEFINE_bool("capped", False, "Cap the cost, and make the rewards noisy.")
 SEEDS = flags.DEFINE_integer("seeds", 100, "Searches with each strategy.")
-FIRST_SEED = flags.DEFINE_integer("first_seed", 0, "Settings were chosen from 1000 on.")
-STRATEGIES = flags.DEFINE_list("strategies", "random,evolution,tpe,controller,controller_paper", "")
+FIRST_SEED = flags.DEFINE_integer(
+    "first_seed", 0, "To try settings on other seeds than the reported ones."
+)
+STRATEGIES = flags.DEFINE_list(
+    "strategies", "random,evolution,tpe,controller,controller_paper", "Which to run."
+)
 
 _SPACE = {f"layer{number}": ["0", "1", "2"] for number in range(1, 9)}
 _TRIALS, _CAP = (100, 300), 50e6

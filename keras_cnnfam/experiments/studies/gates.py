@@ -96,6 +96,7 @@ def _plot(rows: list[dict[str, Any]], means: dict[str, np.ndarray], classes: lis
         axes.plot(means[name][:_CLASSES_DRAWN, :_CHANNELS_DRAWN].T)
         axes.set_title(name, parse_math=False)
         axes.set(xlabel="channel", ylim=(0, 1))
+        axes.locator_params(axis="x", integer=True)
     panels[0].set(ylabel="mean gate")
     panels[0].legend([name.replace("$", r"\$") for name in classes[:_CLASSES_DRAWN]], fontsize=8)
     titles = {"class_spread": "spread of the class means", "class_share": "variance due to class"}
