@@ -46,13 +46,15 @@ NASNET_A = {
 
 def read_genotype(genotype: Any) -> dict[str, dict[str, Any]]:
     """Return a checked copy of a genotype, or of the one in a JSON file."""
-    if isinstance(genotype, str | os.PathLike):
+    if isinstance(genotype, str | os.PathLike) and str(genotype).lower().endswith(".json"):
         try:
             genotype = json.loads(locate(genotype).read_bytes())
         except (OSError, ValueError) as error:
             raise UsageError(f"Cannot read a genotype from {genotype}: {error}.") from error
     if not isinstance(genotype, Mapping) or set(genotype) != set(NASNET_A):
-        raise UsageError("A genotype is a dictionary of two cells, 'normal' and 'reduction'.")
+        raise UsageError(
+            "A genotype is a dictionary of two cells, 'normal' and 'reduction', or its .json file."
+        )
     return {kind: read_cell(cell, f"The {kind} cell") for kind, cell in genotype.items()}
 
 

@@ -30,13 +30,14 @@ WORKER = """
 import os, sys, time
 import keras_cnnfam as cf
 from keras_cnnfam.experiments.search import claims
-claims._BEAT_SECONDS = 0.3
+claims._BEAT_SECONDS = 0.5
 out, log, storage, hangs = sys.argv[1:]
 
 def objective(choices):
     with open(log, "a") as file:
         print(os.getpid(), choices["x"], file=file)
-    time.sleep(600 if hangs else 0.15)
+    while hangs or len({line.split()[0] for line in open(log)}) < 3:  # until all have joined
+        time.sleep(0.05)
     return choices["x"]
 
 found = cf.search({"x": range(100)}, objective, trials=20, out=out, storage=storage or None)
@@ -195,7 +196,7 @@ def share_a_search(tmp_path, outs, storage=""):
         )
 
     doomed, *others = start(outs[0], "hangs"), start(outs[1]), start(outs[2])
-    wait_until(lambda: log.exists() and f"{doomed.pid} " in log.read_text(), doomed)
+    wait_until(lambda: log.exists() and log.read_text().count("\n") >= 3, doomed)
     doomed.kill()
     first, second = (json.loads(outcome(each)) for each in others)
     pids, tried = zip(*(map(int, x.split()) for x in log.read_text().splitlines()), strict=True)
@@ -208,6 +209,7 @@ def test_workers_share_a_journal(tmp_path):
     share_a_search(tmp_path, [tmp_path / "found"] * 3)
 
 
+@pytest.mark.slow
 def test_a_live_worker_on_another_machine_keeps_its_trial_and_a_dead_one_loses_it(
     tmp_path, monkeypatch
 ):
