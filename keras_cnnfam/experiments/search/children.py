@@ -85,9 +85,9 @@ class Children:
         curve = [merit(row, self._score) for row in trainer.state.history]
         return {"status": stopper.status, "score": score, "curve": curve}
 
-    def retrain(self, chosen: Chosen, out: Path, verbose: bool) -> dict[str, float]:
+    def retrain(self, chosen: Chosen, out: Path) -> dict[str, float]:
         """Run the full recipe into a run folder. Return its reward, and its score on the test."""
-        run, score = Run(self._engine, verbose, exports=False, keeps_checkpoints=False), self._score
+        run, score = Run(self._engine, True, exports=False, keeps_checkpoints=False), self._score
         task, source = make_task(self._candidates.task), self._candidates.source
         metrics = run.carry_out(self.recipe(chosen), task, source, out)
         kept = {f"val_{score.history_name}": metrics[f"val_{score.name}"]}

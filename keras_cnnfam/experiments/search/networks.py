@@ -62,7 +62,7 @@ class _Finals(Problem):
         child = self._trials[trial.choices["trial"]]
         run = Path("finalists", f"trial-{child.number}")
         self._say(f"Retraining trial {child.number} in full, in {self._folder / run}")
-        done = self._trainer.call("retrain", child.choices, self._folder / run, True)
+        done = self._trainer.call("retrain", child.choices, self._folder / run)
         facts = {"test": done["test"], "run": run.as_posix()}
         return replace(trial, status="done", score=done["reward"], facts=facts)
 
