@@ -39,7 +39,7 @@ class Ensemble:
     def __init__(self, models: Sequence[keras.Model], task: TaskLike | None) -> None:
         self.tasks: list[Task] = [task_of(model, task, "linear") for model in models]
         for each in self.tasks:
-            if not isinstance(each, Classification):
+            if each.name != Classification.name:  # not isinstance, which a locator would pass
                 raise UsageError(
                     f"An ensemble is of classifiers, and {each.model.name} is not one."
                 )

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
+from keras_cnnfam.formats.card import attach_card
 
 
 def saved(path, names, size=12, channels=3, outputs=None, activation="softmax"):
@@ -44,6 +46,13 @@ def test_predict_averages_members_of_any_size_and_order(tmp_path, photo, capsys)
         cf.predict([models[0], saved(tmp_path / "d.keras", "xz")], photo)
     with pytest.raises(cf.UsageError, match="of classifiers"):
         cf.predict(models, photo, task="outputs")
+
+
+def test_locators_make_no_ensemble(tmp_path):
+    model = cf.load(saved(tmp_path / "a.keras", "13"))
+    attach_card(model, replace(cf.Card.of(model), task="geolocation", places=((0, 0), (9, 9))))
+    with pytest.raises(cf.UsageError, match="of classifiers"):
+        cf.export([model, model], tmp_path / "served")
 
 
 @pytest.mark.parametrize("out", ["served", "m.tflite", "m.onnx"])
