@@ -8,7 +8,16 @@ from typing import Any
 
 
 class UsageError(ValueError):
-    """A mistake that the caller can correct. The message names the cause."""
+    """Raised for a mistake that you can correct. The message names the cause.
+
+    It is a `ValueError`. A command prints it as one line, and exits with status 2.
+
+    Example:
+        try:
+            cf.get_recipe("quickstrat")
+        except cf.UsageError as error:
+            print(error)
+    """
 
 
 class UnknownArgumentError(UsageError, TypeError):
@@ -16,19 +25,47 @@ class UnknownArgumentError(UsageError, TypeError):
 
 
 class TrainingDiverged(ArithmeticError):
-    """The loss or the weights stopped being finite."""
+    """Raised when the loss or the weights stop being finite. Try a lower learning rate.
+
+    Example:
+        try:
+            cf.train(cf.get_recipe("quickstart", {"optimizer.lr": 1e30}), None)
+        except cf.TrainingDiverged as error:
+            print(error)
+    """
 
 
 class WorkerLost(ConnectionError):
-    """A worker never arrived, died, or cannot be reached."""
+    """Raised when another machine of a run never arrives, dies or cannot be reached.
+
+    Example:
+        try:
+            cf.train(cf.get_recipe("quickstart", {"steps": 2}), "shared_run", worker_timeout=60)
+        except cf.WorkerLost:
+            print("Start every worker again, and the run resumes.")
+    """
 
 
 class ExperimentFailed(RuntimeError):
-    """None of an experiment's points could be run."""
+    """Raised when every point of a sweep, or every trial of a search, fails.
+
+    Example:
+        try:
+            cf.search({"width": [0]}, lambda choices: 1 / choices["width"])
+        except cf.ExperimentFailed as error:
+            print(error)
+    """
 
 
 class ExportFailed(RuntimeError):
-    """The model did not convert, or the result was not faithful to it. Nothing was written."""
+    """Raised when a model does not convert, or its export disagrees with it. Nothing is written.
+
+    Example:
+        try:
+            cf.export("run", "model.tflite", "litert")
+        except cf.ExportFailed as error:
+            print(error)
+    """
 
 
 # What can go wrong through no mistake of the user's.

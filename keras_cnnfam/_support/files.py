@@ -110,7 +110,10 @@ def remove_drafts(folder: Location) -> None:
 
 @contextmanager
 def _scratch_in(folder: Path) -> Iterator[Path]:
-    """On Windows, what is moved out of a `TemporaryDirectory` stays its owner's alone."""
+    """Yield a temporary folder inside `folder`, and delete it afterwards.
+
+    On Windows, what is moved out of a `TemporaryDirectory` stays its owner's alone.
+    """
     scratch = folder / f"{DRAFT_PREFIX}{uuid.uuid4().hex[:8]}"
     scratch.mkdir(parents=True)
     try:

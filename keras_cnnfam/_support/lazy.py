@@ -9,7 +9,10 @@ from typing import Any
 def lazy_names(
     package: str, homes: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`. A name that is its own home is a submodule."""
+    """Return a `__getattr__` and a `__dir__` that import a package's names on first use.
+
+    A name that is its own home is a submodule.
+    """
 
     def get(name: str) -> Any:
         if name not in homes:

@@ -42,7 +42,10 @@ def _lock(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lease(path: Location) -> Iterator[None]:
-    """Buckets have no locks, so the owner keeps changing a file. No two clocks need agree."""
+    """Hold a lock on a folder in a bucket.
+
+    Buckets have no locks, so the owner keeps changing a file. No two clocks need agree.
+    """
 
     def read() -> bytes | None:
         return path.read_bytes() if path.exists() else None

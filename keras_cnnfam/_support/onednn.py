@@ -19,7 +19,7 @@ VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
 
 @functools.cache
 def cpu_flags() -> frozenset[str]:
-    """The instruction sets that Linux reports; none on other systems."""
+    """Return the instruction sets that Linux reports; none on other systems."""
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     return frozenset(next((line for line in lines if line.startswith("flags")), "").split()[2:])
@@ -93,6 +93,9 @@ def _is_x86() -> bool:
 
 
 def _may_use(flag: str) -> bool:
-    """Any cap on oneDNN's instruction set is taken to rule the flag out, which is the safe side."""
+    """Return whether oneDNN may use an instruction set.
+
+    Any cap on oneDNN's instruction set is taken to rule the flag out, which is the safe side.
+    """
     cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "DEFAULT").upper()
     return flag in cpu_flags() and cap in ("DEFAULT", "ALL")

@@ -13,7 +13,10 @@ from rich.text import Text
 
 
 def format_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: range) -> str:
-    """Cells are never cut or read as markup. Columns in `numeric` are aligned to the right."""
+    """Return a table as aligned text.
+
+    Cells are never cut or read as markup. Columns in `numeric` are aligned to the right.
+    """
     columns = [
         Column(header, justify="right" if index in numeric else "left")
         for index, header in enumerate(headers)

@@ -39,12 +39,12 @@ def assemble(
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
 ) -> keras.Model:
-    """The model takes channels-last pixels in 0..255, uint8 or float, and normalises them itself.
+    """Put an input, normalisation and a head around a network's body.
 
-    Args shared by every constructor:
+    Args:
         include_top: End with the classifier.
-        weights: None for the paper's initialisation; "imagenet" for the best pretrained
-            weights, or a tag or name from `list_weights`; or a `.keras` or `.weights.h5` file.
+        weights: None for the paper's initialisation; "imagenet" for the best pretrained weights, or
+            a tag or name from `list_weights`; or a `.keras` or `.weights.h5` file.
         input_tensor: A Keras tensor to build on.
         input_shape: (height, width, channels). Height and width may be None.
         pooling: Without the top: None, "avg" or "max".
@@ -54,7 +54,11 @@ def assemble(
             several copies can share one graph.
         include_preprocessing: Keep the normalisation layer in the graph.
         mean: Replaces the paper's mean: a number, one per channel, or a whole image.
-        std: Replaces the paper's standard deviation, likewise.
+        std: Replaces the paper's standard deviation, in the same forms.
+
+    Returns:
+        A Keras model. It takes channels-last pixels in 0..255, uint8 or float, and normalises them
+        itself.
     """
     require_bool("include_top", include_top)
     require_bool("include_preprocessing", include_preprocessing)

@@ -12,9 +12,18 @@ from keras_cnnfam.zoo.variants import get_variant
 
 
 def create_model(name: str, /, **arguments: Any) -> keras.Model:
-    """Build a registered variant. `arguments` go to its constructor and win over the variant's.
+    """Build a model by its name.
 
-    A name from `list_weights`, such as "resnet50.a1_in1k", also loads those weights.
+    Args:
+        name: One from `list_models`. One from `list_weights`, such as "resnet50.a1_in1k", also
+            loads those weights.
+        **arguments: For the model's constructor. They replace the named variant's own.
+
+    Returns:
+        A Keras model that takes pixels in 0..255.
+
+    Example:
+        model = cf.create_model("resnet8", classes=5, input_shape=(64, 64, 3))
     """
     model, _, tag = str(name).partition(".")
     variant = get_variant(model)

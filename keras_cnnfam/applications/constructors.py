@@ -9,6 +9,7 @@ import keras
 
 from keras_cnnfam._support.errors import UnknownArgumentError, describe_unknown
 from keras_cnnfam.applications.assembler import assemble
+from keras_cnnfam.applications.docstrings import joined_docstring
 from keras_cnnfam.applications.network import Network
 from keras_cnnfam.formats.weight_file import is_keras_file
 from keras_cnnfam.zoo.pretrained import build_pretrained
@@ -57,7 +58,8 @@ def application(
             return build_pretrained(construct.__name__, build, defaults, arguments)
 
         construct.__signature__ = signature  # type: ignore[attr-defined]
-        construct.__doc__ = "\n\n".join(str(inspect.getdoc(x)) for x in (*described, assemble))
+        example = f"model = cf.applications.{construct.__name__}(classes=5)"
+        construct.__doc__ = joined_docstring(describe, [assemble, *described], example)
         return construct
 
     return decorate
@@ -65,5 +67,6 @@ def application(
 
 def named(name: str, constructor: Constructor) -> Constructor:
     """Give a constructor that was made in a function the name that it is published under."""
+    constructor.__doc__ = str(constructor.__doc__).replace(f".{constructor.__name__}(", f".{name}(")
     constructor.__name__ = constructor.__qualname__ = name
     return constructor

@@ -18,7 +18,7 @@ def hidden_dense(name: str, units: int, dropout: float, parts: Parts) -> list[la
 
 
 def auxiliary_entry(x: KerasTensor, parts: Parts) -> KerasTensor:
-    """A 5x5/3 average pool and a 1x1 convolution, which every auxiliary head starts with."""
+    """Apply the 5x5/3 average pool and 1x1 convolution that start every auxiliary head."""
     if min(x.shape[1:3]) < _AUXILIARY_POOL:
         raise UsageError(
             f"An auxiliary head needs a map of at least {_AUXILIARY_POOL}x{_AUXILIARY_POOL}, and "
@@ -30,7 +30,7 @@ def auxiliary_entry(x: KerasTensor, parts: Parts) -> KerasTensor:
 
 
 def slim_auxiliary_head(x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
-    """That of Inception v3 and its successors, whose second convolution covers the whole map."""
+    """Add the auxiliary head of Inception v3 and later, whose second kernel covers the map."""
     x = auxiliary_entry(x, parts)
     steps = [
         *parts.conv_bn_act("2", 768, tuple(x.shape[1:3]), padding="valid"),

@@ -12,12 +12,36 @@ Images = TypeVar("Images")
 
 
 def preprocess_input(x: Images, data_format: str | None = None) -> Images:
-    """Return `x` as it is: the models take pixels in 0..255 and normalise them in the graph."""
+    """Return the images as they are. Our models take pixels in 0..255, and normalise them.
+
+    It exists so that code written for `keras.applications` runs unchanged.
+
+    Args:
+        x: Images.
+        data_format: Ignored.
+
+    Returns:
+        `x`.
+
+    Example:
+        images = cf.applications.resnet.preprocess_input(np.zeros((2, 224, 224, 3)))
+    """
     return x
 
 
 def decode_predictions(preds: Any, top: int = 5) -> list[list[tuple[str, str, float]]]:
-    """The best `top` (WordNet id, name, score) for each row of ImageNet scores. Works offline."""
+    """Name the best classes in ImageNet scores. It works offline.
+
+    Args:
+        preds: Scores of shape (images, 1000).
+        top: How many classes to give for each image.
+
+    Returns:
+        For each image, a list of (WordNet id, name, score), best first.
+
+    Example:
+        print(cf.applications.resnet.decode_predictions(np.eye(1000)[[281]], top=1))
+    """
     require_int("top", top)
     classes = imagenet_classes()
     scores = keras.ops.convert_to_numpy(preds)

@@ -25,22 +25,29 @@ def import_weights(
     std: ArrayLike | None = None,
     **arguments: Any,
 ) -> keras.Model:
-    """Our model for another library's weights, with that library's graph details and preprocessing.
+    """Build our model from the weights of a torchvision, timm or keras.applications network.
 
-    Arrays are matched by name. A missing, extra or misshapen one is named in the error. The
-    number of classes is that of the arrays.
+    Arrays are matched by name. A missing, extra or misshapen one is named in the error. The number
+    of classes is that of the arrays.
 
     Args:
-        name: Such as "torchvision/resnet50", "timm/seresnet50" or "keras/InceptionV3". A timm
-            name may have a tag from the catalogue, which brings that checkpoint's preprocessing.
-            Or one of torchvision's detectors: "torchvision/ssd300_vgg16",
+        name: Such as "torchvision/resnet50", "timm/seresnet50" or "keras/InceptionV3". A timm name
+            may have a tag from the catalogue, which brings that checkpoint's preprocessing. Or one
+            of torchvision's detectors: "torchvision/ssd300_vgg16",
             "torchvision/fasterrcnn_resnet50_fpn", or that with "_v2".
-        state_dict: Arrays or tensors by name; the library's model itself; or a file:
-            safetensors, from `torch.save` (read without running code), or Keras weights.
+        state_dict: Arrays or tensors by name; the library's model itself; or a file: safetensors,
+            from `torch.save` (read without running code), or Keras weights.
         input_shape: (height, width, channels); by default the library's.
         mean: The mean that the weights were trained with, in 0..255, if not the library's.
-        std: Likewise.
+        std: Their standard deviation, if not the library's.
         **arguments: For our constructor, such as `include_top` or `classifier_activation`.
+
+    Returns:
+        A model with that library's strides, padding and normalisation. It takes pixels in 0..255.
+
+    Example:
+        theirs = keras.applications.MobileNet(alpha=0.25, weights=None)
+        model = cf.import_weights("keras/MobileNet", theirs)
     """
     detectors = {folded(f"torchvision/{x.peer}"): x for x in DETECTOR_RECORDS.values() if x.peer}
     if (record := detectors.get(folded(str(name)))) is None:

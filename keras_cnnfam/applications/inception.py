@@ -28,13 +28,15 @@ _LEAST_SIZES = {299: 75, 151: 39, 79: 21}  # by the size that a stem is for
 
 @dataclass(frozen=True, kw_only=True)
 class InceptionOptions:
-    """Options of every Inception network:
-    aux_heads: Add the auxiliary classifier as a second output, for training.
-    aux_weight: Its weight in the loss.
-    dropout: Rate before the classifier.
-    pool_padding: Whether an average pool's zero border counts: "exclude" (as released) or
-        "include" (torchvision's v3).
-    bn_momentum: Momentum of the moving statistics. Long recipes use the released 0.9997.
+    """The options of every Inception network.
+
+    Args:
+        aux_heads: Add the auxiliary classifier as a second output, for training.
+        aux_weight: Its weight in the loss.
+        dropout: Rate before the classifier.
+        pool_padding: Whether an average pool's zero border counts: "exclude" (as released) or
+            "include" (torchvision's v3).
+        bn_momentum: Momentum of the moving statistics. Long recipes use the released 0.9997.
     """
 
     aux_heads: bool = False

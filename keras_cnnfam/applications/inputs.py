@@ -14,7 +14,7 @@ from keras_cnnfam.layers.parts import Parts
 
 
 def full_precision() -> str:
-    """The dtype of the first and last layer, which half precision would make too coarse."""
+    """Return the dtype of the first and last layers, for which half precision is too coarse."""
     return keras.config.dtype_policy().variable_dtype
 
 

@@ -115,7 +115,7 @@ def _uniform(fan_in: int) -> initializers.Initializer:
 
 
 def _codes(classes: int) -> np.ndarray:
-    """A row of 1 and -1 for each class: the digits, then fixed random ones."""
+    """Return a row of 1 and -1 for each class: the digits, then fixed random ones."""
     rows = [line.split() for line in _DIGITS.strip().splitlines()]
     digits = np.array([list("".join(glyph)) for glyph in zip(*rows, strict=True)]) == "#"
     others = np.random.RandomState(0).rand(classes, _CODE_LENGTH) < 0.5

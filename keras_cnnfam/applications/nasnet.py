@@ -97,7 +97,7 @@ class NASNetConfig(NormalizedNetwork):
         return slim_auxiliary_head(own.act("entry")(x), classes, own)
 
     def _plan(self) -> Iterator[tuple[str, int, int]]:
-        """Each cell's name, filters and stride."""
+        """Yield each cell's name, filters and stride."""
         if self.stem_filters:
             yield from (("stem1", self.filters // 4, 2), ("stem2", self.filters // 2, 2))
         for stage in range(3):
@@ -109,7 +109,7 @@ class NASNetConfig(NormalizedNetwork):
 
 
 def _longest_path(cell: Mapping[str, Any]) -> int:
-    """At most, in layers: ten for each block on the longest chain of them."""
+    """Return a bound on a cell's depth in layers: ten for each block on its longest chain."""
     depths = {"h": 0, "p": 0}
     for number, (_, left, _, right, _) in enumerate(cell["blocks"], 1):
         depths[f"b{number}"] = 10 + max(depths[left], depths[right])

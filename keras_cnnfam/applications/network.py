@@ -61,14 +61,14 @@ class Network(ABC):
 
     @abstractmethod
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
-        """From normalised images to the last feature map."""
+        """Return the last feature map of normalised images."""
 
     def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
-        """From the last feature map to the logits."""
+        """Return the logits, from the last feature map."""
         return pooled_head(x, classes, self.dropout, replace(parts, initializer=torch_linear))
 
     def auxiliary_head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
-        """From a map that `body` put in `parts.taps` to logits that only training uses."""
+        """Return logits that only training uses, from a map that `body` put in `parts.taps`."""
         raise NotImplementedError
 
     def model_class(self) -> type[keras.Model]:

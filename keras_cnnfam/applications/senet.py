@@ -55,8 +55,11 @@ def _resnext_constructor(depth: int) -> Constructor:
 
         Args:
             cardinality: Paths in a unit.
-            bottleneck_width: Channels of a path in the first stage; each stage doubles it. The
-                other arguments are those of `SEResNet50`.
+            bottleneck_width: Channels of a path in the first stage; each stage doubles it.
+            reduction: A unit's channels over those of its gate's hidden layer.
+            stem_pool: "caffe" (as released) pads the stem's pool at the bottom right; "torch" pads
+                every side.
+            bn_momentum: Momentum of the moving statistics.
         """
         require_int("reduction", reduction)
         return imagenet_config(
@@ -93,7 +96,13 @@ def SENet154(
     """SENet-154 (Hu et al. 2018): an SE-ResNeXt-152 with a deep stem and 3x3 projections.
 
     Args:
-        dropout: Rate before the classifier. The other arguments are those of `SEResNeXt50`.
+        cardinality: Paths in a unit.
+        bottleneck_width: Channels of a path in the first stage; each stage doubles it.
+        reduction: A unit's channels over those of its gate's hidden layer.
+        dropout: Rate before the classifier.
+        stem_pool: "caffe" (as released) pads the stem's pool at the bottom right; "torch" pads
+            every side.
+        bn_momentum: Momentum of the moving statistics.
     """
     require_int("reduction", reduction)
     return imagenet_config(

@@ -1,4 +1,4 @@
-"""Set finished runs side by side: their scores, their cost, and the settings that differ.
+"""Show finished runs side by side: scores, cost, and the settings that differ.
 
 Usage: cnnfam compare RUN_FOLDER...
 Example: cnnfam compare run other_run

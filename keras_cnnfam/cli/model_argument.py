@@ -20,7 +20,10 @@ _OF_A_MODELS_FOLDER = ("recipe.json", "model.cnnz", "saved_model.pb", "1/saved_m
 
 
 def is_path(model: str, weights: str | None = None) -> bool:
-    """Refuses what is neither, before TensorFlow takes its seconds to start."""
+    """Return whether a model is given by its path, rather than by name.
+
+    What is neither is refused, before TensorFlow takes its seconds to start.
+    """
     path = Path(model)
     if any(model in names for names in (VARIANTS, DETECTORS, records(), DETECTOR_RECORDS)):
         # A run folder may be named after its model, and then the user means their own.
@@ -63,7 +66,7 @@ def open_trained(model: str, weights: str | None) -> "keras.Model":
 
 
 def path_or_model(model: str, weights: str | None) -> "str | keras.Model":
-    """A path stays one, so that a run folder's own data can be found."""
+    """Open a model that is given by name, or return its path, where a run's data is found."""
     return model if is_path(model, weights) else open_trained(model, weights)
 
 

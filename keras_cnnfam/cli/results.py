@@ -16,7 +16,7 @@ _FORMATS = {
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]], shares: Sequence[str] = ()) -> None:
-    """`shares` names more columns to show as percentages."""
+    """Print results as a table. `shares` names more columns to show as percentages."""
     formats = _FORMATS | dict.fromkeys(shares, "{:.2%}")
     columns = list(dict.fromkeys(key for row in rows for key in row))
     cells = (

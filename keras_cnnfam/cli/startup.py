@@ -16,7 +16,7 @@ _BACKEND = "KERAS_BACKEND"
 
 
 def start_backend(smallest_batch: int = 2) -> None:
-    """For a command that also runs on JAX."""
+    """Import Keras quietly, for a command that runs on either TensorFlow or JAX."""
     if os.environ.get(_BACKEND) != "jax":
         start_tensorflow(smallest_batch)
     elif importlib.util.find_spec("jax") is None:
@@ -66,7 +66,7 @@ def import_users_module(name: str) -> None:
 
 @contextlib.contextmanager
 def silenced_native_output() -> Iterator[None]:
-    """Some native messages ignore the log level and go straight to the descriptor.
+    """Hide the messages that native code writes to standard error, past any log level.
 
     Python's own standard error, with our warnings and progress, stays on the terminal.
     """

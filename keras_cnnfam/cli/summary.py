@@ -1,7 +1,9 @@
 """Show a model's layers with their shapes, parameters and multiply-adds.
 
-Usage: cnnfam summary NAME|FILE.keras|RUN_FOLDER
+Usage: cnnfam summary MODEL
 Example: cnnfam summary squeezenet_simple_bypass
+
+MODEL is a name from `cnnfam list`, a run folder or a .keras file.
 """
 
 import keras_cnnfam as cf

@@ -2,5 +2,5 @@
 
 
 def printable(text: str) -> str:
-    """A file's or class's name may hold line breaks, terminal codes, or bytes that are not text."""
+    """Escape the line breaks, terminal codes and bad bytes that a file's name may hold."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -71,7 +71,10 @@ def load_arrays(path: Location, classes: int | None, identities: bool = False) -
 def labelled_arrays(
     arrays: dict[str, np.ndarray], path: object, classes: int | None, identities: bool = False
 ) -> Source:
-    """`path` names the arrays in messages. `identities` are any labels, and may differ by set."""
+    """Make a dataset of arrays of images and labels.
+
+    `path` names the arrays in messages. `identities` are any labels, and may differ by set.
+    """
     names = arrays.pop("class_names", None)
     keys = match_keys(list(arrays), path)
     images = {role: as_images(arrays[x], f"{x} in {path}") for role, (x, _) in keys.items()}
@@ -116,7 +119,7 @@ def read_arrays(path: Location, skips_images: bool = False) -> dict[str, np.ndar
 
 
 def find_keys(keys: list[str], path: object) -> dict[str, dict[str, str]]:
-    """The "images" and "labels" keys of each split, from names like x_train, trainX or images."""
+    """Find each set's "images" and "labels" keys, among names like x_train or trainX."""
     roles, contents = "|".join(SPLIT_NAMES), "|".join(_CONTENTS)
     found: dict[str, dict[str, str]] = {}
     for key in keys:
@@ -168,7 +171,7 @@ def white_of(images: np.ndarray) -> int:
 
 
 def _as_labels(array: np.ndarray, where: str) -> np.ndarray:
-    """One whole number or one name for each image."""
+    """Return one whole number or one name for each image."""
     if array.dtype == object and all(isinstance(each, str) for each in array.flat):
         array = array.astype(str)  # as from a table's column
     is_text = array.dtype.kind in "US"

@@ -36,7 +36,10 @@ def _centre(view: View) -> list[Step]:
 
 
 def _area(least: float, *then: Step, squashes: bool = True) -> Callable[[View], list[Step]]:
-    """`squashes` says whether the crops are squashed too, where the test view is."""
+    """Return the steps of an augmentation that crops at least `least` of the area.
+
+    `squashes` says whether the crops are squashed too, where the test view is.
+    """
 
     def steps(view: View) -> list[Step]:
         shape = view.width, squashes and not view.keep_aspect
@@ -114,9 +117,13 @@ def register_augmentation(name: str, ops: Iterable[Any], after: str = "none") ->
 
     Args:
         name: One of ours cannot be replaced.
-        ops: Functions `(image, seed) -> image`, like those of `data.ops`, that keep the size.
-            After a detector's augmentation they must move no pixel, since the boxes would stay.
+        ops: Functions `(image, seed) -> image`, like those of `data.ops`, that keep the size. After
+            a detector's augmentation they must move no pixel, since the boxes would stay.
         after: The augmentation that they follow, which also frames the test images.
+
+    Example:
+        cf.data.register_augmentation("turned", [cf.data.ops.rotate(15)], after="pad_crop")
+        recipe = cf.get_recipe("quickstart", {"data.augmentation": "turned"})
     """
     require_choice("after", after, AUGMENTATIONS)
     if name in _BUILT_IN or not all(map(callable, listed := list(ops))):
@@ -134,14 +141,20 @@ def view_for(
     framing: str | None = None,
     interpolation: str | None = None,
 ) -> View:
-    """How to frame test images for a model trained with the named augmentation.
+    """Return how to resize and crop test images for a model trained with an augmentation.
 
     Args:
-        name: As for `augmentation`.
+        name: The augmentation's name, as for `augmentation`.
         size: The images' side or, with `width`, their height.
         width: For oblong images.
         framing: "crop", "squash" or "pad", in place of the augmentation's own.
-        interpolation: "bilinear" or "bicubic", likewise.
+        interpolation: "bilinear" or "bicubic", in place of the augmentation's own.
+
+    Returns:
+        A `View`, for `evaluation_batches`, `save` or `export`.
+
+    Example:
+        view = cf.data.view_for("fb", 224)
     """
     require_choice("augmentation", name, AUGMENTATIONS)
     require_choice("framing", framing, (None, *FRAMINGS))
@@ -175,20 +188,26 @@ def make_ops(steps: Iterable[Step], library: Any) -> list[Any]:
 def augmentation(
     name: str, size: int | View, *, padding: int = 4, mean: ArrayLike = 0.0
 ) -> list[Any]:
-    """The ops of a paper's augmentation. At another size than the paper's, its scales follow.
+    """Return a paper's augmentation. At another size than the paper's, its lengths are scaled.
 
     Args:
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
-            (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg",
-            "googlenet", "inception", "senet", or ours for fine-tuning: "photos", "close_ups",
-            "crops", "whole", "whole_flip" and "warps".
-            For boxes: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
-            (SSD-MobileNet's), or ours: "boxes_zoom" and "boxes_overhead".
+            (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg", "googlenet",
+            "inception", "senet", or ours for fine-tuning: "photos", "close_ups", "crops", "whole",
+            "whole_flip" and "warps".
         size: Side of the images that come out, or a `View` from `view_for`. For boxes, the
             detector's `View`.
         padding: For "pad_crop": pixels added to each side.
-        mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The
-            model then sees what the papers' do: the centred image, padded with zeros.
+        mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The model
+            then sees what the papers' do: the centred image, padded with zeros.
+            For boxes: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
+            (SSD-MobileNet's), or ours: "boxes_zoom" and "boxes_overhead".
+
+    Returns:
+        A list of ops, for `training_batches`.
+
+    Example:
+        ops = cf.data.augmentation("pad_crop", 32, padding=2)
     """
     from keras_cnnfam.data import ops  # which needs TensorFlow
 

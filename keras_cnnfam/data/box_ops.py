@@ -96,7 +96,7 @@ def zoom(view: View, most: float) -> Op:
 
 
 def in_pixels() -> BoxOp:
-    """The last op: put the boxes in pixels, and give the example a seed for the loss's draws."""
+    """Return the last op, which puts boxes in pixels and adds a seed for the loss's draws."""
 
     def op(example: Example, seed: tf.Tensor) -> Example:
         sides = tf.cast(tf.gather(tf.shape(example["image"]), [1, 0, 1, 0]), tf.float32)

@@ -22,13 +22,19 @@ def from_arrays(
     """Make a dataset for a task of your own. For images with classes, use `load`.
 
     Args:
-        train: Under "image", an array of pixels in 0..255 or a list of image files. Under any
-            other names, arrays of numbers with a row for each image. Batches have the same names.
-        test: Likewise. Without it or `validation`, a tenth of `train` is set aside.
-        validation: Likewise. Without it, a recipe's `data.holdout` sets one aside.
+        train: Under "image", an array of pixels in 0..255 or a list of image files. Under any other
+            names, arrays of numbers with a row for each image. Batches have the same names.
+        test: The test set, in the same form. Without it or `validation`, a tenth of `train` is set
+            aside.
+        validation: The validation set, in the same form. Without it, a recipe's `data.holdout` sets
+            one aside.
+
+    Returns:
+        A `Source`, for `train` or a task's `load_data`.
 
     Example:
-        cf.data.from_arrays({"image": photos, "age": ages})
+        images, ages = np.random.randint(0, 256, (40, 16, 16, 3)), np.random.uniform(0, 90, 40)
+        source = cf.data.from_arrays({"image": images, "age": ages})
     """
     given, splits = {"train": train, "test": test, "validation": validation}, dict[str, Split]()
     for role, columns in given.items():

@@ -21,14 +21,17 @@ _MOST_JPEG_PIXELS = 2**27 - 1  # TensorFlow refuses to produce more
 
 
 def decoded_side(resized_side: int) -> int:
-    """The shorter side worth decoding of an image that will be resized, with detail to crop."""
+    """Return the shorter side to decode an image at, leaving detail for crops of it."""
     return max(512, 2 * resized_side)
 
 
 def decode_file(
     path: tf.Tensor, orientation: tf.Tensor, least_side: int, choose: ChooseWindow | None = None
 ) -> tf.Tensor:
-    """`orientation` is what `inspect_file` found. With `choose`, only that window."""
+    """Decode an image file to upright RGB.
+
+    `orientation` is what `inspect_file` found. With `choose`, only that window.
+    """
     contents = tf.io.read_file(path)
 
     def whole() -> tf.Tensor:
@@ -50,7 +53,7 @@ def decode_file(
 
 
 def decode_request(contents: tf.Tensor, least_side: int) -> tf.Tensor:
-    """Like `decode_file`, for bytes that nothing has inspected."""
+    """Decode an image's bytes as `decode_file` does, where nothing has inspected them."""
     is_webp = tf.strings.substr(tf.strings.join([contents, " " * 12]), 8, 4) == b"WEBP"
     is_known = headers.is_jpeg(contents) | headers.is_png(contents) | is_webp
     with tf.control_dependencies([tf.Assert(is_known, ["An image is not JPEG, PNG or WebP."])]):
@@ -62,7 +65,10 @@ def decode_request(contents: tf.Tensor, least_side: int) -> tf.Tensor:
 
 
 def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
-    """A large JPEG comes out at a half, quarter or eighth, if that leaves `least_side` pixels."""
+    """Decode an image's bytes to upright RGB.
+
+    A large JPEG comes out at a half, quarter or eighth, if that leaves `least_side` pixels.
+    """
 
     def decode(channels: int) -> tf.Tensor:
         image = tf.io.decode_image(contents, channels, expand_animations=False)

@@ -50,7 +50,10 @@ def load_files(
 def check_files(
     listing: Listing, origin: Path, skip_unreadable: bool
 ) -> dict[str, list[LabelledFile]]:
-    """The readable images of each role. Every other file is named in a warning or the error."""
+    """Return the readable images of each role.
+
+    Every other file is named in a warning or the error.
+    """
     listed = [(role, *labelled) for role, members in listing.items() for labelled in members]
     results = read_each(inspect_file, (path for _, path, _ in listed))
     results = tqdm(results, "Checking images", len(listed), leave=False, disable=None, delay=1)
@@ -87,7 +90,7 @@ def check_files(
 def without_leaks(
     examples: dict[str, list[LabelledFile]], describe: Callable[[str], str] = str
 ) -> dict[str, list[LabelledFile]]:
-    """A file that is in several sets stays in the one that is tested last."""
+    """Drop each file that is also in a set that is tested later."""
     firsts: dict[bytes, tuple[str, Path, str]] = {}
     kept: dict[str, list[LabelledFile]] = {}
     leaks, conflicts = [], []

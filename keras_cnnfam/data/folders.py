@@ -37,7 +37,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def unwrapped(root: Path) -> Path:
-    """An archive often unpacks into a folder that holds only the folder that matters."""
+    """Return the folder that matters, inside any that an archive unpacked around it."""
     inner = root
     while len(inside := subfolders(inner)) == 1 and not _loose_images(inner):
         if inside[0].name.lower() in SPLIT_NAMES or inside[0].is_symlink():
@@ -94,13 +94,19 @@ def _split_folders(root: Path) -> dict[str, Path]:
 
 
 def _inside_its_namesake(folder: Path) -> Path:
-    """As seg_train/seg_train/CLASS. But train/train/IMAGE is a class."""
+    """Step into a folder of the same name, as in seg_train/seg_train/CLASS.
+
+    But train/train/IMAGE is a class.
+    """
     inner = folder / folder.name
     return inner if subfolders(folder) == [inner] and subfolders(inner) else folder
 
 
 def _hold_classes(named_as_splits: list[Path]) -> bool:
-    """ "train" is also a class, among vehicles. A split has folders, and few images beside them."""
+    """Return whether folders with names such as train hold class folders.
+
+    "train" is also a class, among vehicles. A split has folders, and few images beside them.
+    """
     if len(named_as_splits) != 1:
         return any(map(subfolders, named_as_splits))
     (folder,) = named_as_splits

@@ -55,7 +55,7 @@ def turn_upright(image: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
 def read_number(
     octets: tf.Tensor, at: int | tf.Tensor, size: int, little_endian: bool | tf.Tensor = False
 ) -> tf.Tensor:
-    """The unsigned number at each position. One past the end reads the last byte again."""
+    """Return the unsigned number at each position. One past the end reads the last byte again."""
     positions = tf.cast(at, tf.int64)[..., None] + np.arange(size)
     digits = tf.gather(octets, tf.minimum(positions, tf.size(octets, tf.int64) - 1))
     places = 256 ** np.arange(size, dtype=np.int64)
@@ -68,7 +68,10 @@ def _has_text(octets: tf.Tensor, at: tf.Tensor, text: bytes) -> tf.Tensor:
 
 
 def _find_segment(octets: tf.Tensor, first: int, step: Step) -> tf.Tensor:
-    """Where its content starts, or 0. A plain search could find a thumbnail's instead."""
+    """Return where a header segment's content starts, or 0.
+
+    A plain search could find a thumbnail's instead.
+    """
 
     def advance(at: tf.Tensor, found: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         is_wanted, content, following = step(octets, at)

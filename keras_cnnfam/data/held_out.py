@@ -54,7 +54,7 @@ def open_held_out(
     boxes: bool = False,
     columns: Sequence[str] = (),
 ) -> HeldOut:
-    """The data's test or validation set, or else all of it.
+    """Open the data's test or validation set, or else all of it.
 
     If it is the data that the model was trained from, only what was set aside then, which has
     this `fingerprint`. Without `match_classes`, the classes are identities.
@@ -102,7 +102,7 @@ def open_held_out(
 def kept_from_training(
     data: object, divisions: Iterable[Sequence[Split]], fingerprint: str
 ) -> HeldOut | None:
-    """Of some ways to divide data in (rest, part), return the one that a run was tested by."""
+    """Return the division of the data into (rest, part) whose part a run was tested on."""
     found = next((each for each in divisions if each[1].fingerprint() == fingerprint), None)
     if found is None:
         return None

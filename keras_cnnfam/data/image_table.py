@@ -132,7 +132,10 @@ class ImageTable:
             self.header = ["", *headings]  # CelebA's paths have no heading
 
     def _first_of_data(self, rows: Sequence[Row]) -> int:
-        """Rows above the first file that exists may be a title, the header, or lost files."""
+        """Return the number of the table's first row of data.
+
+        Rows above the first file that exists may be a title, the header, or lost files.
+        """
         names = [row.cell(self.path_column) for row in rows]
         first = next(
             i for i, x in enumerate(names) if has_image_suffix(Path(x)) or self._files.has(x)
@@ -152,12 +155,18 @@ class ImageTable:
         return first
 
     def _is_group(self, column: int) -> bool:
-        """A column of yes and no under such a heading is a tag."""
+        """Return whether a column names groups, such as patients.
+
+        A column of yes and no under such a heading is a tag.
+        """
         is_headed = _GROUP_HEADING.fullmatch(self.heading(column))
         return bool(is_headed) and not holds_answers(self.cells(column))
 
     def _is_split(self, column: int) -> bool:
-        """A slip in one cell must not turn test rows into training rows."""
+        """Return whether a column says which set each row is in.
+
+        A slip in one cell must not turn test rows into training rows.
+        """
         if self.heading(column) in SPLIT_HEADINGS or self._role_asked_by(column):
             return True
         roles = [_ROLES.get(as_heading(cell)) for cell in self.cells(column) if cell]
@@ -165,7 +174,10 @@ class ImageTable:
         return None not in roles or (has_several and 10 * roles.count(None) <= len(roles))
 
     def _role_asked_by(self, column: int) -> str | None:
-        """Of a heading such as is_valid. Among is_car and is_bus, is_train is a vehicle."""
+        """Return the set that a heading such as is_valid asks about.
+
+        Among is_car and is_bus, is_train is a vehicle.
+        """
         questions = [x for x in map(self.heading, range(len(self.header))) if x.startswith("is")]
         heading = self.heading(column)
         is_a_tag = heading == "istrain" and len(questions) > 1

@@ -53,7 +53,7 @@ def stamp_of(path: Path) -> int:
 
 
 def image_reader(transform: Transform, least_side: int) -> Callable[[Path], tf.Tensor]:
-    """A function from a file to `transform` of its pixels. It raises `Unreadable`."""
+    """Return a function from a file to `transform` of its pixels. It raises `Unreadable`."""
     reader = _Reader(transform, least_side)
     return lambda path: reader.read(path)[0]
 
@@ -61,7 +61,7 @@ def image_reader(transform: Transform, least_side: int) -> Callable[[Path], tf.T
 def read_each(
     read: Callable[[Path], Result], paths: Iterable[Path]
 ) -> Iterator[Result | Unreadable]:
-    """`read` on several threads, in order, and never far ahead of the consumer."""
+    """Yield `read` of each path in order, from several threads that never run far ahead."""
 
     def attempt(path: Path) -> Result | Unreadable:
         try:
@@ -95,7 +95,7 @@ class _Reader:
             )
 
     def read(self, path: Path) -> tuple[tf.Tensor, int]:
-        """The transformed image, and its orientation or `BY_PILLOW`."""
+        """Return the transformed image, and its orientation or `BY_PILLOW`."""
         try:
             with open_image(path) as header:
                 suits_tensorflow = header.format in _TENSORFLOW_FORMATS

@@ -27,10 +27,10 @@ def training_batches(
     cutmix: float = 0.0,
     label_smoothing: float = 0.0,
 ) -> tf.data.Dataset:
-    """One shuffled, augmented pass in full batches, with one-hot labels or a detector's targets.
+    """Return shuffled, augmented batches for `fit()`.
 
-    An image's draws follow from the seed, the epoch and its index alone. The images that do not
-    fill a last batch sit the epoch out.
+    An image's random draws follow from the seed, the epoch and its index alone. Every batch is
+    full: the images that would not fill a last one are left out of that epoch.
 
     Args:
         split: Such as `load(...).train`.
@@ -42,8 +42,15 @@ def training_batches(
         first_step: Leave out this many batches from the start, without decoding them.
         shard: (index, count): decode and give only that equal part of each batch.
         mixup: Alpha of mixup's Beta distribution; 0 is off.
-        cutmix: Likewise for CutMix. With both, each image gets one of the two.
+        cutmix: Alpha of CutMix's; 0 is off. With both, each image gets one of the two.
         label_smoothing: Share of each label that is spread over all classes.
+
+    Returns:
+        A `tf.data.Dataset` of float32 pixels in 0..255 and one-hot labels, or a detector's targets.
+
+    Example:
+        ops = cf.data.augmentation("pad_crop", 28, padding=2)
+        train = cf.data.training_batches(cf.data.load("quickstart").train, ops, batch_size=64)
     """
     require_number("label_smoothing", label_smoothing, at_least=0, below=1)
 
@@ -62,10 +69,19 @@ def training_batches(
 
 
 def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.data.Dataset:
-    """Every image once, in order, as its single test crop.
+    """Return batches of every image once, in order and without augmentation.
 
-    The batch size is raised where it would leave a last batch of one image, which is very slow on
-    some processors.
+    Args:
+        split: Such as `load(...).test`.
+        view: How to resize and crop each image, as from `view_for`.
+        batch_size: Images in a batch. It is raised where it would leave a last batch of one image,
+            which is very slow on some processors.
+
+    Returns:
+        A `tf.data.Dataset` of float32 pixels in 0..255 and one-hot labels, or a detector's targets.
+
+    Example:
+        test = cf.data.evaluation_batches(cf.data.load("quickstart").test, cf.data.View(28))
     """
     require_int("batch_size", batch_size)
     size = onednn.batch_size_without_lone_image(len(split), batch_size)

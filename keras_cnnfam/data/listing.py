@@ -18,7 +18,7 @@ Listing = dict[str, list[Labelled]]
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds, less system litter and our own run folders."""
+    """List what a folder holds, less system litter and our own run folders."""
     return sorted(
         entry
         for entry in folder.iterdir()
@@ -29,7 +29,10 @@ def entries(folder: Path) -> list[Path]:
 
 
 def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[Path]:
-    """To any depth. Links are followed, except back to a folder that is being listed."""
+    """List a folder's files to any depth.
+
+    Links are followed, except back to a folder that is being listed.
+    """
     if folder.resolve() in ancestors:
         return []
     ancestors |= {folder.resolve()}
@@ -41,7 +44,7 @@ def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[
 
 
 def normal_name(name: str) -> str:
-    """macOS and Linux spell an accented name with different code points."""
+    """Return one spelling of an accented name, which macOS and Linux write differently."""
     return unicodedata.normalize("NFC", name)
 
 

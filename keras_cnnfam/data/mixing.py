@@ -6,7 +6,7 @@ from keras_cnnfam.data.split import Example
 
 
 def draw_mix(seed: tf.Tensor, mixup: float, cutmix: float) -> tf.Tensor:
-    """For one image: whether it is cut (0 or 1), its partner's share, and the box's centre."""
+    """Draw one image's mix: whether it is cut, its partner's share, and the box's centre."""
     uniform_seed, gamma_seed = tf.unstack(tf.random.split(seed))
     uniform = tf.random.stateless_uniform([3], uniform_seed)
     is_cut = uniform[0] < (0.5 if mixup and cutmix else float(bool(cutmix)))

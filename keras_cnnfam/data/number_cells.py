@@ -32,7 +32,10 @@ def marks_shown(cells: Iterable[str]) -> set[str]:
 
 
 def as_number(cell: str, marks: Collection[str], delimiter: str = ",") -> float:
-    """`marks` are those of the cell's neighbours. Raises `ValueError`, with what is wrong."""
+    """Read a cell as a number.
+
+    `marks` are those of the cell's neighbours. Raises `ValueError`, with what is wrong.
+    """
     each = readings(cell)
     if not each or not all(abs(value) < _LARGEST for value in each.values()):
         raise ValueError(f"is not a number{f' under {_LARGEST:g}' * bool(each)}")
@@ -46,6 +49,9 @@ def as_number(cell: str, marks: Collection[str], delimiter: str = ",") -> float:
 
 
 def holds_numbers(cells: Sequence[str]) -> bool:
-    """Most will do, so that a slip in one cell is reported and does not hide the column."""
+    """Return whether a column's cells are numbers.
+
+    Most will do, so that a slip in one cell is reported and does not hide the column.
+    """
     filled = [cell for cell in cells if cell]
     return 2 * sum(bool(readings(cell)) for cell in filled) > len(filled)

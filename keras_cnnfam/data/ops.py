@@ -43,23 +43,64 @@ class ExampleOp:
 
 
 def center_crop(view: View) -> Op:
-    """Frame the image as at test time."""
+    """Resize and crop the image as at test time.
+
+    Args:
+        view: How to do so, as a `View`.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.center_crop(cf.data.View(32))
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
     return lambda image, seed: views.one_crop(image, view)
 
 
 def squash(size: int) -> Op:
-    """Resize to a square."""
+    """Resize the whole image to a square.
+
+    Args:
+        size: Side of the square.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.squash(32)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
     return lambda image, seed: views.resize(image, size, size, "bilinear")
 
 
 def shift(offset: ArrayLike) -> Op:
-    """Add a number, a number per channel, or an image."""
+    """Add the same offset to every image, such as minus the mean.
+
+    Args:
+        offset: A number, one for each channel, or a whole image.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.shift([-124, -116, -104])
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
     values = np.asarray(offset, np.float32)
     return lambda image, seed: image + values
 
 
 def flip() -> Op:
-    """Mirror half of the images."""
+    """Mirror half of the images, left to right.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.flip()
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         mirrored = tf.random.stateless_uniform((), seed) < 0.5
@@ -69,7 +110,19 @@ def flip() -> Op:
 
 
 def random_crop(size: int, width: int | None = None) -> Op:
-    """Cut a square from anywhere, or with `width` an oblong."""
+    """Cut a square from a random place.
+
+    Args:
+        size: Side of the square.
+        width: For an oblong, whose height is then `size`.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.random_crop(32)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         room = tf.shape(image)[:2] - (size, width or size) + 1
@@ -79,13 +132,38 @@ def random_crop(size: int, width: int | None = None) -> Op:
 
 
 def pad_crop(size: int, padding: int = 4, width: int | None = None) -> Op:
-    """Pad every side with zeros, and cut a square from anywhere, or with `width` an oblong."""
+    """Pad every side with zeros, and cut a square from a random place.
+
+    Args:
+        size: Side of the square.
+        padding: Pixels added to each side.
+        width: For an oblong, whose height is then `size`.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.pad_crop(48, padding=4)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
     border = [[padding, padding], [padding, padding], [0, 0]]
     return lambda image, seed: random_crop(size, width)(tf.pad(image, border), seed)
 
 
 def scale_jitter(smallest: int, largest: int) -> Op:
-    """Resize the shorter side to a length drawn from `smallest` to `largest`."""
+    """Resize the shorter side to a random length.
+
+    Args:
+        smallest: The least length, in pixels.
+        largest: The greatest.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.scale_jitter(32, 64)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         side = tf.random.stateless_uniform((), seed, smallest, largest + 1, tf.int32)
@@ -101,10 +179,23 @@ def area_crop(
     width: int | None = None,
     squashes: bool = False,
 ) -> Op:
-    """Cut `min_area` to all of the image, at an aspect from 3/4 to 4/3, and resize to a square.
+    """Cut a random part of the image and resize it, as GoogLeNet does.
 
-    After ten draws that do not fit, take the central square. With `width`, read oblong for square.
-    With `squashes`, the cut has about the image's own shape instead.
+    The part's aspect is from 3/4 to 4/3. After ten draws that do not fit, the centre is taken.
+
+    Args:
+        size: Side of the result.
+        min_area: The least share of the image to keep.
+        interpolation: "bicubic" or "bilinear".
+        width: For an oblong, whose height is then `size`.
+        squashes: Cut a part of about the image's own shape, and squash it to the result's.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.area_crop(32, min_area=0.4)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
 
     def window(whole: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
@@ -131,7 +222,18 @@ def pad_to_shape(view: View) -> Op:
 
 
 def pca_color(std: float = 0.1) -> Op:
-    """AlexNet's lighting noise, along the principal axes of ImageNet's colours."""
+    """Add AlexNet's lighting noise, along the principal axes of ImageNet's colours.
+
+    Args:
+        std: The standard deviation of the factor on each axis.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.pca_color()
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
     axes = (255 * _EIGENVECTORS * _EIGENVALUES).astype(np.float32)
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
@@ -142,9 +244,19 @@ def pca_color(std: float = 0.1) -> Op:
 
 
 def color_jitter(strength: float = 0.4) -> Op:
-    """Scale brightness, contrast and saturation, each by a factor within `1 +- strength`.
+    """Scale the brightness, contrast and saturation by random factors.
 
     fb.resnet.torch shuffles the three. It does not clip, so they commute, and one order will do.
+
+    Args:
+        strength: Each factor lies within `1 +- strength`.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.color_jitter(0.4)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
@@ -158,7 +270,19 @@ def color_jitter(strength: float = 0.4) -> Op:
 
 
 def brightness_saturation(max_shift: float = 32, strength: float = 0.5) -> Op:
-    """TF-slim's fast colour distortion: add to the brightness, scale HSV saturation, clip."""
+    """Change the brightness and saturation, as TF-slim's fast colour distortion does.
+
+    Args:
+        max_shift: The most to add to every pixel, or take from it.
+        strength: The saturation is scaled by a factor within `1 +- strength`.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.brightness_saturation()
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         draws = tf.random.stateless_uniform([2], seed, -1, 1)
@@ -171,7 +295,19 @@ def brightness_saturation(max_shift: float = 32, strength: float = 0.5) -> Op:
 
 
 def hue_contrast(max_turn: float = 0.2, strength: float = 0.5) -> Op:
-    """The rest of TF-slim's full colour distortion: turn the hue, scale the contrast, clip."""
+    """Change the hue and contrast, as the rest of TF-slim's full colour distortion does.
+
+    Args:
+        max_turn: The most to turn the hue, as a share of the colour circle.
+        strength: The contrast is scaled by a factor within `1 +- strength`.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.hue_contrast()
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         draws = tf.random.stateless_uniform([2], seed, -1, 1)
@@ -183,7 +319,18 @@ def hue_contrast(max_turn: float = 0.2, strength: float = 0.5) -> Op:
 
 
 def pixel_jitter(max_shift: float = 20) -> Op:
-    """Add a number within `max_shift` to each channel, and clip."""
+    """Add a random number to each channel, and clip to 0..255.
+
+    Args:
+        max_shift: The most to add or take away.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.pixel_jitter(20)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         shifts = tf.random.stateless_uniform(image.shape[-1:], seed, -max_shift, max_shift)
@@ -193,7 +340,18 @@ def pixel_jitter(max_shift: float = 20) -> Op:
 
 
 def rotate(max_degrees: float = 10) -> Op:
-    """Turn the image about its centre, and fill the corners by reflection."""
+    """Turn the image about its centre, and fill the corners by reflection.
+
+    Args:
+        max_degrees: The largest turn either way.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.rotate(15)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         angle = tf.random.stateless_uniform((), seed, -1, 1) * float(np.radians(max_degrees))
@@ -204,7 +362,18 @@ def rotate(max_degrees: float = 10) -> Op:
 
 
 def warp(strength: float = 0.2) -> Op:
-    """Turn, stretch, shear and move the image a little, and extend its border. It never mirrors."""
+    """Turn, stretch, shear and move the image a little, and extend its border. It never mirrors.
+
+    Args:
+        strength: The largest stretch or shear, as a share. The largest move is half of it.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.warp(0.2)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         draws = tf.random.stateless_uniform((3, 2), seed, -strength, strength)
@@ -215,7 +384,19 @@ def warp(strength: float = 0.2) -> Op:
 
 
 def cutout(size: int, fill: ArrayLike = 0.0) -> Op:
-    """Blank a square centred anywhere in the image, so that it may overhang the border."""
+    """Blank a square at a random place. It may overhang the border.
+
+    Args:
+        size: Side of the square.
+        fill: Its value: a number, or one for each channel.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.cutout(16)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
     values = np.asarray(fill, np.float32)
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -59,7 +59,10 @@ _own_pixel_limit = _OwnPixelLimit()
 
 
 def has_image_suffix(file: Path) -> bool:
-    """True also of photos that we cannot read: they are an error, not stray files to pass over."""
+    """Return whether a file is named as an image.
+
+    That holds also of photos that we cannot read: they are an error, not stray files to pass over.
+    """
     suffix = file.suffix.lower()
     return suffix in _UNSUPPORTED_SUFFIXES or Image.registered_extensions().get(suffix) in (
         *_FORMATS,
@@ -68,7 +71,7 @@ def has_image_suffix(file: Path) -> bool:
 
 
 def may_be_image(file: Path) -> bool:
-    """By its suffix or its header."""
+    """Return whether a file's suffix or header is an image's."""
     if has_image_suffix(file):
         return True
     try:

@@ -17,7 +17,19 @@ _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 def rand_augment(
     magnitude: float = 9, count: int = 2
 ) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """Make `count` changes of colour or geometry, at a magnitude from 0 to 30."""
+    """Make random changes of colour or geometry, as RandAugment does.
+
+    Args:
+        magnitude: How strong they are, from 0 to 30.
+        count: How many to make to each image.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.rand_augment(9)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         shape, image = image.shape, tf.clip_by_value(image, 0, 255)

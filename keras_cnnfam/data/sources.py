@@ -33,7 +33,7 @@ class SetAside(UserWarning):
 
 
 def is_in_memory(data: DataLike) -> bool:
-    """Whether it is bare arrays, rather than a path or a `Source`."""
+    """Return whether the data is bare arrays, rather than a path or a `Source`."""
     return not isinstance(data, str | os.PathLike | Source)
 
 
@@ -87,23 +87,30 @@ def load(
     columns: Sequence[str] = (),
     identities: bool = False,
 ) -> Source:
-    """Open and check a dataset. The result has `train`, `test`, `validation` and `class_names`.
+    """Open a dataset, and check that all of it can be read.
 
     Args:
         source: A folder or zip file of class folders, a CSV file of paths and labels, a `.npz`
             file, a prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for
             the bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
-            Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict
-            with the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files:
-            their folder, or the annotation file.
-        classes: The number of classes, for a `.npz` file that does not name them. By default
-            the largest training label plus one.
+        classes: The number of classes, for a `.npz` file that does not name them. By default the
+            largest training label plus one.
         tfds_train_split: The TFDS split to train on, such as "train+extra".
         skip_unreadable: Warn of each image file that cannot be read, rather than stop.
         boxes: Whether to read boxes or classes, from files that could be either.
         columns: For a table: the name of the column of classes, in a list.
         identities: The classes are identities, so the test set may have others than the training
             set has.
+            Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict with
+            the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files: their
+            folder, or the annotation file.
+
+    Returns:
+        A `Source`, with `train`, `test`, `validation` and `class_names`.
+
+    Example:
+        source = cf.data.load("photos")
+        print(source.class_names)
     """
     source = as_data(source, classes, identities)
     if (path := annotated_path(source, boxes)) is not None:
@@ -144,7 +151,10 @@ def annotated_path(source: PathLike | Source, boxes: bool | None = None) -> Path
 
 
 def _located(source: PathLike) -> Location:
-    """A zip file stands for its contents: their one table if they have no class folders."""
+    """Return where the data is.
+
+    A zip file stands for its contents: their one table if they have no class folders.
+    """
     path = locate(source)
     if not (isinstance(path, Path) and path.suffix.lower() == ".zip" and path.is_file()):
         return path

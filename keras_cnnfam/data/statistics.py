@@ -18,7 +18,7 @@ _MOST_WHITENED_VALUES = 64 * 64 * 3
 
 
 def measure_pixels(batches: Iterable[np.ndarray], per_pixel: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's mean and standard deviation, or the mean image and no scaling."""
+    """Return each channel's mean and standard deviation, or the mean image and no scaling."""
     total, squares, count = np.zeros(()), np.zeros(()), 0
     for images in batches:
         total = total + images.sum(axis=0, dtype=np.float64)
@@ -33,7 +33,7 @@ def measure_pixels(batches: Iterable[np.ndarray], per_pixel: bool) -> tuple[np.n
 
 
 def measure_whitening(batches: Iterable[np.ndarray], length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and bias that ZCA-whiten images of `length` values, each at unit contrast."""
+    """Return the kernel and bias that ZCA-whiten images of `length` values at unit contrast."""
     if length > _MOST_WHITENED_VALUES:
         raise UsageError(
             f"ZCA takes images of up to {_MOST_WHITENED_VALUES:,} values, as in 64x64 RGB; got "

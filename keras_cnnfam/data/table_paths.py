@@ -78,7 +78,10 @@ def _matches(
 
 
 def _best(table: Path, found: dict[PathColumn, set[str]], by_stem: bool) -> PathColumn:
-    """By distinct files, since the labels 0 and 1 may be two images' stems."""
+    """Return the column that names the most images.
+
+    Distinct files are counted, since the labels 0 and 1 may be two images' stems.
+    """
     best = max(found, key=lambda each: len(found[each]))
     for other in (x for x in found if x != best and len(found[x]) == len(found[best])):
         if other.files is not best.files:
@@ -95,7 +98,10 @@ def _best(table: Path, found: dict[PathColumn, set[str]], by_stem: bool) -> Path
 
 
 def _folders_under(folder: Path) -> list[Path]:
-    """An archive often unpacks into a folder inside another of the same name."""
+    """List the folders that a table's paths may start from.
+
+    An archive often unpacks into a folder inside another of the same name.
+    """
     found = [entry for entry in entries(folder) if entry.is_dir()][:_FOLDERS_TRIED]
     return found + [entry / entry.name for entry in found]
 

@@ -42,7 +42,7 @@ def split_cells(cells: Sequence[str], at_spaces: bool = True) -> list[list[str]]
     known = {tag for tags in parted for tag in tags}
 
     def parts(tag: str) -> list[str]:
-        """Another separator counts too, if it stands between tags."""
+        """Split a tag at any other separator that stands between known tags."""
         pieces = re.split(rf"\s*[{_SEPARATORS}]\s*", tag)
         return pieces if known.issuperset(pieces) else [tag]
 

@@ -70,7 +70,7 @@ def as_heading(cell: str) -> str:
 
 
 def refuse_two_spellings(origin: Path, places: Mapping[str, str]) -> None:
-    """`places` says where each label stands."""
+    """Refuse labels that differ only in case or spacing. `places` says where each label stands."""
     first_spellings: dict[str, str] = {}
     for label, place in places.items():
         # Letters, such as a and A, may be meant to differ.

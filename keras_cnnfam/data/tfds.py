@@ -118,7 +118,7 @@ class BoxRecordSplit(RecordSplit):
         return {"image": image, "label": tf.zeros((), tf.int64), "size": size, **targets}
 
     def sizes_and_objects(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Of the first images only, since each must be decoded."""
+        """Yield the sizes and objects of the first images only, since each must be decoded."""
         read = self.records().take(_IMAGES_MEASURED).map(lambda _, x: self._image_and_objects(x))
         return ((np.array(x.shape[:2]), objects) for x, objects in read.as_numpy_iterator())
 
@@ -149,7 +149,10 @@ class AttributeRecordSplit(RecordSplit):
 
 
 def load_by_name(name: str, train_split: str, has_attributes: bool = False) -> Source:
-    """Of "voc/2007+voc/2012", both give their training images, and the first its test set."""
+    """Load a TFDS dataset, or several joined by +.
+
+    Of "voc/2007+voc/2012", both give their training images, and the first its test set.
+    """
     first, *others = (_load_one(each, train_split, has_attributes) for each in name.split("+"))
     train: Any = first.train
     for other in others:
@@ -251,7 +254,10 @@ def _read(builder: Any, train_split: str, has_attributes: bool) -> Source:
 
 
 def _is_labelled(split: RecordSplit) -> bool:
-    """TFDS gives the label -1 throughout a split whose labels are secret, as ImageNet's test is."""
+    """Return whether a split has labels.
+
+    TFDS gives the label -1 throughout a split whose labels are secret, as ImageNet's test is.
+    """
     if split.has_boxes:  # and no objects where the boxes are
         return any(len(each) for _, each in itertools.islice(split.sizes_and_objects(), 20))
     return any(split.decode(record)[1] >= 0 for _, record in split.records().take(1))

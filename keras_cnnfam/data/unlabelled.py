@@ -25,7 +25,7 @@ class Images:
 
 
 def load_images(data: PathLike | Source, skip_unreadable: bool) -> Images:
-    """What `load` takes, a folder of images, or a `.npz` file with attributes or no labels."""
+    """Open what `load` takes, a folder of images, or a `.npz` file of attributes or no labels."""
     if isinstance(data, Source):
         return Images(data, has_classes=bool(data.class_names))
     path = locate(data)
@@ -51,7 +51,7 @@ def _is_unsorted(folder: Path) -> bool:
 
 
 def _from_arrays(path: Location) -> Images | None:
-    """None for a file with a class for every image."""
+    """Open a `.npz` file's images, or return None if it has a class for every one."""
     arrays = read_arrays(path)
     keys = find_keys(list(arrays), path)
     if set(arrays) == {"arr_0"}:  # from np.savez(path, images)
@@ -77,6 +77,6 @@ def _from_arrays(path: Location) -> Images | None:
 
 
 def _are_attributes(labels: np.ndarray) -> bool:
-    """Rows of yes and no, as 1 and 0 or 1 and -1, that are not one-hot."""
+    """Return whether labels are rows of yes and no (1 and 0, or 1 and -1), but not one-hot."""
     is_table = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "buif"
     return is_table and bool(np.isin(labels, (-1, 0, 1)).all() and ((labels > 0).sum(1) != 1).any())

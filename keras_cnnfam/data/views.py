@@ -86,7 +86,7 @@ def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
 
 
 def ten_crops(image: tf.Tensor, view: View) -> tf.Tensor:
-    """The four corners and the centre, then their mirrors."""
+    """Return the four corners and the centre, then their mirrors."""
     return _with_mirrors(_five_crops(resize_for(image, view), view.size))
 
 
@@ -115,7 +115,7 @@ def _padded(image: tf.Tensor, view: View) -> tf.Tensor:
 
 
 def _resized_centre(image: tf.Tensor, view: View) -> tf.Tensor:
-    """Computes only the pixels that the crop keeps, which is about half of the work."""
+    """Resize and crop at once. Computing only the pixels that are kept halves the work."""
     sides = tf.stack(_resized_sides(image, view))
     centre = tf.raw_ops.ScaleAndTranslate(
         images=image[None],

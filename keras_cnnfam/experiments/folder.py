@@ -17,7 +17,7 @@ Results = dict[str, Any]
 
 class ExperimentFolder:
     def __init__(self, out: PathLike, kind: str) -> None:
-        """Refuses a folder that holds anything else. Nothing is written before `begin`."""
+        """Check that the folder holds nothing else. Nothing is written before `begin`."""
         path = locate(out)
         if not isinstance(path, Path):
             raise UsageError(f"{kind} needs a folder on a local or mounted disk; got {out}.")
@@ -43,7 +43,7 @@ class ExperimentFolder:
         return read_record(path) if path.exists() else None
 
     def finish(self, results: Results, figure: Figure) -> Results:
-        """`results["rows"]` is the table."""
+        """Write the results as CSV, JSON and a plot. `results["rows"]` is the table."""
         columns = list(dict.fromkeys(key for row in results["rows"] for key in row))
         with replacing(self.path / "results.csv") as draft:
             write_csv(draft, columns, (map(row.get, columns) for row in results["rows"]))

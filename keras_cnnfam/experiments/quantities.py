@@ -44,7 +44,7 @@ def parse_budget(text: str) -> Budget:
 
 
 def parse_bytes(size: int | str) -> int:
-    """A bare number is bytes."""
+    """Read a size such as 0.5MB, in bytes. A bare number is bytes."""
     is_bare = isinstance(size, numbers.Real) or re.fullmatch(_NUMBER, str(size).strip())
     measure, megabytes = parse_budget(f"{size}B" if is_bare else str(size))
     if measure != "megabytes":

@@ -13,10 +13,10 @@ _ATTRIBUTE = "_cnnfam_card"
 
 @dataclass(frozen=True)
 class View:
-    """How a test image is framed: resize it, then cut a `size` x `size` square from the centre.
+    """How a test image is resized and cropped to fit a model.
 
     Args:
-        size: Side of the square.
+        size: Side of the square that is cut from the centre of the resized image.
         crop_fraction: `size` over the resized side; 0.875 is "resize to 256, crop 224". Above 1,
             the image is smaller than the square, and gets a black border.
         keep_aspect: Resize the shorter side. If False, squash both sides.
@@ -26,6 +26,9 @@ class View:
         longest: For a detector that takes any size. Nothing is cut: the shorter side becomes
             `size`, unless the longer would then pass this.
         pads: Cut nothing, and fill the rest of the input with grey.
+
+    Example:
+        view = cf.data.View(224, crop_fraction=0.875)  # resize to 256, and cut 224
     """
 
     size: int
@@ -71,23 +74,25 @@ class View:
 
 @dataclass(frozen=True)
 class Card:
-    """What is known of a model besides its layers. `save` and `export` store it with the model.
+    """What a model needs besides its layers: its task, its class names and how to resize for it.
+
+    `save` and `export` store the card with the model, and `predict` and `evaluate` read it.
 
     Attributes:
         view: How a test image is resized and cropped.
         class_names: The name of each output, for a model of classes or tags.
         recipe: The name of the recipe that trained it.
         weights: The pretrained weights that it started from.
-        licence: Those weights' licence, as their publisher states it.
         auxiliary_weights: The weight in the loss of each output after the first.
         test_set: A fingerprint of the images that its run was tested on.
         task: The `name` of its task, such as "classification". None where it has none, as for a
             backbone, or where that was not recorded.
-        outputs: What the outputs mean: "probabilities", "logits", "embedding", "features",
-            "boxes", "values", or the words of a user's task.
-        threshold: For a detector: the score that best parted objects from false alarms on
-            held-out images. `predict` shows what passes it. For embeddings: the cosine above which
-            two images are taken to be of one identity.
+        outputs: What the outputs mean: "probabilities", "logits", "embedding", "features", "boxes",
+            "values", or the words of a user's task.
+        licence: Those weights' licence, as their publisher states it.
+        threshold: For a detector: the score that best parted objects from false alarms on held-out
+            images. `predict` shows what passes it. For embeddings: the cosine above which two
+            images are taken to be of one identity.
         thresholds: For tags: the least probability of each, chosen on held-out images.
         columns: The table's columns that it learnt from. They name a regression's outputs.
         places: For geolocation: the latitude and longitude that each output stands for. The
@@ -95,6 +100,10 @@ class Card:
         white: For a model of arrays of more than 8 bits: the value that becomes 255.
         cross_validated: A fingerprint of the images that it learnt from, where none were set aside.
         familiar: What its training photos look like to it, so that others can be flagged.
+
+    Example:
+        card = cf.Card.of(cf.load("run"))
+        print(card.task, card.class_names, card.view.size)
     """
 
     view: View

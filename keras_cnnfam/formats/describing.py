@@ -71,7 +71,10 @@ def describe(
 
 
 def require_a_name_each(model: keras.Model, card: Card | None, subject: object) -> None:
-    """A lone output may have two names: it is the second's probability."""
+    """Refuse class names that do not match the outputs in number.
+
+    A lone output may have two names: it is the second's probability.
+    """
     if not (card and card.class_names is not None and getattr(model, "outputs", None)):
         return
     names, shape = len(card.class_names), model.outputs[0].shape

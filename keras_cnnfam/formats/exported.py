@@ -141,7 +141,7 @@ def onnx_runner(path: Path) -> tuple[Runner, Any]:
 
 
 def _in_turn(run: Runner) -> Runner:
-    """For a file that takes one image."""
+    """Make a runner of batches from one that takes a single image."""
 
     def run_all(images: np.ndarray) -> dict[str, Any]:
         each = [run(image[None]) for image in images]

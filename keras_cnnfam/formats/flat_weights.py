@@ -28,7 +28,7 @@ class FlatWeightsModel(keras.Model):
             self._flat_twin().load_weights(filepath, *args, **kwargs)
 
     def _flat_twin(self) -> keras.Model:
-        """It has the same layers and optimiser, not copies."""
+        """Return the model with its blocks laid out flat. It shares the layers and optimiser."""
 
         def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
             return layer.inline(args[0]) if isinstance(layer, Block) else layer(*args, **kwargs)

@@ -32,17 +32,22 @@ def save(
     class_names: Iterable[Any] | None = None,
     view: View | None = None,
 ) -> None:
-    """Write `model` to a `.keras` file, atomically, with its class names and test framing.
+    """Write a model to a `.keras` file, with its class names and how to resize for it.
 
-    A flat model opens in plain Keras, in safe mode, without this package. For that reason the
-    `compile()` settings are left out if they name one of this package's optimisers or schedules.
+    The file appears whole or not at all. A model of stock layers, as nearly all of ours are, opens
+    in plain Keras without this package. For that reason the `compile()` settings are left out if
+    they name one of this package's optimisers or schedules.
 
     Args:
         model: Any Keras model. It is left as it is.
         path: A file name that ends in `.keras`.
         class_names: For a model from your own `fit()`: the name of each output, in order.
-        view: Likewise: how test images are resized and cropped, as a `data.View`. By default the
-            whole image is resized to the model's input.
+        view: For such a model: how test images are resized and cropped, as a `data.View`. By
+            default the whole image is resized to the model's input.
+
+    Example:
+        model = cf.create_model("resnet8", classes=2)
+        cf.save(model, "pets.keras", class_names=["cat", "dog"])
     """
     path = locate(path)
     if not isinstance(model, keras.Model):
@@ -73,7 +78,7 @@ def read_model(path: Location) -> keras.Model:
 
 
 def is_whole(path: Location) -> bool:
-    """Whether a `.keras` file is there, with every entry true to its checksum."""
+    """Return whether a `.keras` file is there, with every entry true to its checksum."""
     if not path.is_file():
         return False
     with local_copy(path) as file:

@@ -16,10 +16,18 @@ ModelLike: TypeAlias = keras.Model | PathLike | Callable[[], keras.Model]
 
 
 def load(path: PathLike) -> keras.Model:
-    """Open a `.keras` or `.cnnz` file, or the folder that a command wrote one in.
+    """Open a model that this package or Keras wrote. No code from the file is ever run.
 
-    It is opened in Keras's safe mode, with its card and our fast layers. A SavedModel, `.tflite` or
-    `.onnx` file from `export` opens too, as a model that can be run but has no layers.
+    Args:
+        path: A `.keras` or `.cnnz` file, or the folder that a command wrote one in. A SavedModel,
+            `.tflite` or `.onnx` file from `export` opens too, as a model that can be run but has no
+            layers.
+
+    Returns:
+        The Keras model, with its card and our fast layers.
+
+    Example:
+        model = cf.load("run")
     """
     file = locate(path)
     with reaching(file):

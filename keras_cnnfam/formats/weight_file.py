@@ -33,7 +33,7 @@ class WeightFile:
             )
 
     def statistics(self) -> tuple[Any, Any]:
-        """The mean and standard deviation that the weights were trained with, where known."""
+        """Return the mean and standard deviation that the weights were trained with, if known."""
         if "normalization" not in self._layers:
             return None, None
         config = self._layers["normalization"].get_config()

@@ -16,14 +16,21 @@ from keras_cnnfam.graph.copying import float32_copy
 def dense_to_conv(
     model: keras.Model, input_shape: Sequence[int | None] | None = None
 ) -> keras.Model:
-    """An independent copy whose dense layers slide over larger images, as in VGG's dense test.
+    """Return a copy of a classifier that takes larger images, as in VGG's dense test.
 
-    The dense layers after `Flatten` become convolutions of the same names, and the last one's
-    map of scores is averaged. At the model's own size the outputs are the same.
+    The dense layers after `Flatten` become convolutions of the same names, and the last one's map
+    of scores is averaged. At the model's own size the outputs are the same.
 
     Args:
         model: A flat functional or Sequential classifier.
         input_shape: (height, width, channels), no smaller than the model's. By default any size.
+
+    Returns:
+        A new model, with its own copy of the weights.
+
+    Example:
+        model = cf.applications.LeNet5(simplified=True)
+        wide = cf.dense_to_conv(model, (48, 64, 1))
     """
     shape = wiring.image_shape(model)
     if wiring.has_fixed_preprocessing(model):

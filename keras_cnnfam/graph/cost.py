@@ -92,6 +92,14 @@ def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
         model: Any Keras model of images. A subclassed one must have been called.
         input_shape: (height, width, channels). By default the model's own or, where that is
             unknown, the size that its paper uses.
+
+    Returns:
+        An object that prints as a table. It has `params`, `non_trainable_params`, `macs`, a row for
+        each of the `layers`, and each kind of layer's `shares`.
+
+    Example:
+        cost = cf.cost(cf.create_model("resnet8"))
+        print(cost.params, cost.macs)
     """
     model = with_inputs(model)
     shapes = [_counted_shape(model, tuple(x.shape[1:]), input_shape) for x in model.inputs]
@@ -125,7 +133,10 @@ def cost(model: keras.Model, input_shape: Sequence[int] | None = None) -> Cost:
 
 
 def _shares(uses: Sequence[tuple[keras.Layer, int]]) -> dict[str, Share]:
-    """`uses` has each use of a layer with kernels, and its multiply-adds."""
+    """Return each kind of layer's share of the cost.
+
+    `uses` has each use of a layer with kernels, and its multiply-adds.
+    """
     weights, macs = Counter[str](), Counter[str]()
     for layer, count in uses:
         macs[_kind_of_kernel(layer)] += count

@@ -31,9 +31,11 @@ def deepen(model: ModelLike, more: int | Sequence[int] = 1) -> keras.Model:
         model: Any such Keras model with one image input, or its path.
         more: How many to add to every stage, or a number for each.
 
+    Returns:
+        A new model. The one that you gave is left as it is.
+
     Example:
-        resnet32 = cf.deepen(cf.create_model("resnet20"), 2)
-        vgg19 = cf.deepen(cf.create_model("vgg11"), [1, 1, 2, 2, 2])
+        resnet14 = cf.deepen(cf.create_model("resnet8"), 1)
     """
     if detections_layer(model := open_model(model)):
         raise UsageError(f"{model.name} is a detector. Deepen its backbone, and build it on that.")

@@ -15,10 +15,19 @@ _LEVEL_NAME = re.compile(r"(?:.+_)?(C\d)")
 
 
 def features(model: keras.Model) -> keras.Model:
-    """A model with the same weights whose outputs are `{"C1": ..., "C5": ...}`.
+    """Return a model that gives a backbone's feature map at each resolution.
 
-    `Ck` is the backbone's feature map at stride `2 ** k`. So the CIFAR networks, whose stem does
-    not stride, give C0 to C2, and SqueezeNet gives C1 to C4.
+    Args:
+        model: One of our networks, or a model of yours that contains one.
+
+    Returns:
+        A model that shares the weights, with the outputs `{"C1": ..., "C5": ...}`. `Ck` is the map
+        at stride `2 ** k`. So the CIFAR networks, whose stem does not stride, give C0 to C2, and
+        SqueezeNet gives C1 to C4.
+
+    Example:
+        pyramid = cf.features(cf.create_model("resnet8", include_top=False))
+        print(pyramid(np.zeros((2, 32, 32, 3)))["C2"].shape)
     """
     model, name = with_inputs(model), f"{model.name}_features"
     # A traced graph is flat, which the deepest networks cannot be.

@@ -24,7 +24,10 @@ class Unit:
 
 
 def last_units(traced: Trace) -> list[Unit]:
-    """A residual network's stages are told apart by their shapes, and a plain one's by pools."""
+    """Return the last unit of each stage.
+
+    A residual network's stages are told apart by their shapes, and a plain one's by pools.
+    """
     wiring = _Wiring(traced)
     sums = [step for step in traced.steps if type(step.operation).__name__ == "Add"]
     forks = {x.output.shape: x for x in sums if len(x.output.shape) == 4 and wiring.paths(x)}

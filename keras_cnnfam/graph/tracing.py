@@ -97,7 +97,10 @@ def _record(
     is_deep: bool,
     outer_mode: bool | None = None,
 ) -> Any:
-    """`outer_mode` is the `training` that the model was wired with, if any."""
+    """Record a model's calls into `steps`.
+
+    `outer_mode` is the `training` that the model was wired with, if any.
+    """
     # The tensors are kept beside their values, so that no id is used twice.
     known: dict[int, tuple[KerasTensor, Value]] = {}
     for old, value in zip(model.inputs, entries, strict=True):

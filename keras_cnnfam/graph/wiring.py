@@ -16,7 +16,7 @@ _AUXILIARY_OUTPUT = re.compile(r"(.+_)?aux\d+_predictions")
 
 
 def image_shape(model: keras.Model) -> Shape:
-    """(height, width, channels) of a model's only input."""
+    """Return (height, width, channels) of a model's only input."""
     inputs = with_inputs(model).inputs
     if len(inputs) != 1 or len(inputs[0].shape) != 4:
         raise UsageError(
@@ -27,7 +27,7 @@ def image_shape(model: keras.Model) -> Shape:
 
 
 def functional_view(model: keras.Model) -> keras.Model:
-    """The same layers as an uncompiled functional model, which `clone_model` treats uniformly."""
+    """Return the layers as an uncompiled functional model, which `clone_model` treats alike."""
     if isinstance(model := with_inputs(model), keras.Sequential):
         return keras.Model(model.inputs[0], model.outputs[0], name=model.name)
     return keras.Model(model.input, model.output, name=model.name)
@@ -50,7 +50,7 @@ def replay(
 
 
 def flattened_shape(model: keras.Model, layer: keras.Layer) -> tuple[int, ...] | None:
-    """(height, width, channels) of the map that a dense layer reads flattened, if it does."""
+    """Return the shape of the map that a dense layer reads flattened, if it does."""
     if isinstance(layer, keras.layers.Dense):
         for other in model.layers:
             if isinstance(other, keras.layers.Flatten) and other.output is layer.input:
@@ -59,7 +59,7 @@ def flattened_shape(model: keras.Model, layer: keras.Layer) -> tuple[int, ...] |
 
 
 def has_fixed_preprocessing(model: keras.Model) -> bool:
-    """Whether a per-pixel mean or whitening ties the model to one image size."""
+    """Return whether a per-pixel mean or whitening ties the model to one image size."""
     return any(
         layer.name == "whitening"
         or (isinstance(layer, keras.layers.Normalization) and len(layer.axis) > 1)
@@ -68,12 +68,12 @@ def has_fixed_preprocessing(model: keras.Model) -> bool:
 
 
 def name_prefix(name: str | None, input_tensor: Any) -> str:
-    """What a constructor puts before its layers' names, so that copies can share a graph."""
+    """Return what a constructor puts before its layers' names, so that copies share a graph."""
     return f"{name}_" if name and input_tensor is not None else ""
 
 
 def own_layers(model: keras.Model, name: str | None, input_tensor: Any) -> dict[str, keras.Layer]:
-    """The layers with weights that a constructor made from these arguments, by unprefixed name."""
+    """Return the layers with weights that a constructor made, by their unprefixed names."""
     earlier = []
     if input_tensor is not None and not any(input_tensor is each for each in model.inputs):
         earlier = leaf_layers(keras.Model(model.inputs, input_tensor))
@@ -83,7 +83,7 @@ def own_layers(model: keras.Model, name: str | None, input_tensor: Any) -> dict[
 
 
 def output_layers(model: keras.Model) -> list[keras.Layer]:
-    """The layer that makes each output, where that is a layer's first use or the last layer."""
+    """Return the layer that makes each output, where that is its first use or the last layer."""
     if len(model.outputs) == 1:
         return model.layers[-1:]
     made = {id(layer.output): layer for layer in model.layers}
@@ -91,7 +91,7 @@ def output_layers(model: keras.Model) -> list[keras.Layer]:
 
 
 def without_auxiliary_heads(model: keras.Model) -> keras.Model:
-    """The same layers, less the heads that only training uses. Their names mark them."""
+    """Return the same layers, less the heads that only training uses. Their names mark them."""
     if len(getattr(model, "outputs", None) or ()) < 2:
         return model
     ends = [layer for layer in model.layers if _AUXILIARY_OUTPUT.fullmatch(layer.name)]
@@ -101,7 +101,7 @@ def without_auxiliary_heads(model: keras.Model) -> keras.Model:
 
 
 def logits_model(model: keras.Model) -> keras.Model | None:
-    """The model without its last layers, where those are only activations, as in ours."""
+    """Return the model without its last layers, where those are only activations, as in ours."""
     ends = output_layers(model)
     if sum(isinstance(layer, keras.layers.Activation) for layer in ends) != len(model.outputs):
         return None

@@ -16,9 +16,13 @@ _SMALLEST_FUSED_EPSILON = 1e-5  # cuDNN's floor
 class BatchNormalization(keras.layers.BatchNormalization):
     """`keras.layers.BatchNormalization`, computed by one fused kernel instead of many small ops.
 
-    Outputs, gradients and moving statistics are the stock layer's. The stock code runs wherever
-    the kernel does not apply: other backends, inputs that are not channels-last images, float64,
-    masks, `synchronized`, `renorm`, and an epsilon under 1e-5.
+    It takes the same arguments. Outputs, gradients and moving statistics are the stock layer's. The
+    stock code runs wherever the kernel does not apply: other backends, inputs that are not
+    channels-last images, float64, masks, `synchronized`, `renorm`, and an epsilon under 1e-5.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.BatchNormalization(momentum=0.9)(maps)
     """
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:

@@ -24,7 +24,10 @@ class Block(keras.layers.Layer):
     _input_count = 1
 
     def __init__(self, *bn: float, activation: Activation = "relu", **kwargs: Any) -> None:
-        """`bn` is the momentum and the epsilon, for a block that has BN."""
+        """Keep the block's options.
+
+        `bn` is the momentum and the epsilon, for a block that has BN.
+        """
         super().__init__(**kwargs)
         self._parts = Parts(prefix=f"{self.name}_", activation=read_activation(activation))
         if bn:
@@ -34,7 +37,10 @@ class Block(keras.layers.Layer):
         self._input_channels: Any = None
 
     def _create(self, parts: Parts, channels: Any) -> None:
-        """`channels` is the input's count, or a tuple of them for a block with several inputs."""
+        """Create the sublayers.
+
+        `channels` is the input's count, or a tuple of them for a block with several inputs.
+        """
         raise NotImplementedError
 
     def _wire(self, x: Any) -> KerasTensor:
@@ -46,7 +52,7 @@ class Block(keras.layers.Layer):
         return self._wire(x)
 
     def sublayers(self) -> list[keras.Layer]:
-        """The layers inside the block, once it has been called or inlined."""
+        """Return the layers inside the block, once it has been called or inlined."""
         return list(self._parts.made)
 
     def build(self, input_shape: Any) -> None:

@@ -17,7 +17,7 @@ _WIDE_STEPS = 3
 
 @serializable
 class DenseBlock(Block):
-    """Layers that each read all the channels before them and append their own.
+    """DenseNet's block: layers that each read all the channels before them, and append theirs.
 
     Args:
         num_layers: How many layers.
@@ -28,6 +28,12 @@ class DenseBlock(Block):
         bn_epsilon: Added to the variance.
         memory_efficient: In training on TensorFlow, recompute each layer's concatenation, BN and
             ReLU for the gradient, rather than keep them. For the nested form only.
+        **kwargs: `activation`, which is a Keras name, a function or a layer; and those of any
+            layer.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.DenseBlock(num_layers=2, growth_rate=12)(maps)
     """
 
     def __init__(
@@ -87,13 +93,19 @@ class DenseBlock(Block):
 
 @serializable
 class Transition(Block):
-    """BN, ReLU, a 1x1 convolution and 2x2 average pooling, between dense blocks.
+    """DenseNet's step between blocks: BN, ReLU, a 1x1 convolution and a 2x2 average pool.
 
     Args:
         compression: Share of the channels that is kept, rounded down.
         dropout: Rate after the convolution.
         bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
+        **kwargs: `activation`, which is a Keras name, a function or a layer; and those of any
+            layer.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.Transition(compression=0.5)(maps)
     """
 
     def __init__(

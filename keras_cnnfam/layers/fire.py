@@ -13,13 +13,19 @@ BYPASSES = (None, "simple", "complex")
 
 @serializable
 class Fire(Block):
-    """A 1x1 squeeze convolution, then 1x1 and 3x3 expand convolutions side by side.
+    """SqueezeNet's module: a narrow 1x1 convolution, then 1x1 and 3x3 ones side by side.
 
     Args:
         squeeze: Filters of the squeeze convolution.
         expand_1x1: Filters of the 1x1 expand convolution; they come first in the output.
         expand_3x3: Filters of the 3x3 expand convolution. One of the two counts may be 0.
         bypass: "simple" adds the input to the output; "complex" adds a 1x1 convolution of it.
+        **kwargs: `activation`, which is a Keras name, a function or a layer; and those of any
+            layer.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.Fire(4, 8, 8, bypass="simple")(maps)
     """
 
     def __init__(

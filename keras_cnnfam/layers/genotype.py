@@ -59,7 +59,7 @@ def read_genotype(genotype: Any) -> dict[str, dict[str, Any]]:
 
 
 def read_cell(cell: Any, subject: str = "A cell") -> dict[str, Any]:
-    """A checked copy of `cell`, with its defaults filled in."""
+    """Return a checked copy of `cell`, with its defaults filled in."""
     is_cell = isinstance(cell, Mapping) and set(cell) <= {"blocks", "concat"}
     if not (is_cell and _is_list(cell.get("blocks"))):
         raise UsageError(f"{subject} must be a dictionary of 'blocks' and, optionally, 'concat'.")

@@ -30,7 +30,7 @@ class Conv2D(keras.layers.Conv2D):
 def convolve_in_bundles(
     convolve: Callable[[Any, Any], Any], inputs: Any, kernel: Any, groups: int
 ) -> Any:
-    """Neighbouring groups share one block-diagonal kernel."""
+    """Convolve in groups, with neighbouring groups sharing one block-diagonal kernel."""
     group_inputs, filters = kernel.shape[2:]
     most = max(1, _BUNDLE_CHANNELS // group_inputs)
     joined = max(count for count in range(1, most + 1) if groups % count == 0)

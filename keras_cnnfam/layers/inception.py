@@ -29,7 +29,7 @@ def style_parts(parts: Parts, batch_norm: bool) -> Parts:
 def step_layers(
     parts: Parts, name: str, step: str, pool_padding: str = "exclude"
 ) -> list[layers.Layer]:
-    """The layers of one step, in the notation of `InceptionModule`."""
+    """Return the layers of one step, in the notation of `InceptionModule`."""
     if conv := _CONV.fullmatch(step):
         height, width, strided, filters, padding = conv.groups()
         padding = padding or ("valid" if strided else "same")
@@ -45,7 +45,7 @@ def step_layers(
 
 
 def _parse_branch(branch: str) -> tuple[list[str], list[str]]:
-    """The steps in series, and the two or more that end the branch side by side, if any."""
+    """Return a branch's steps in series, and the two or more that end it side by side, if any."""
     *series, last = (" ".join(step.split()) for step in str(branch).lower().split(","))
     fork = [step.strip() for step in last.split("|")]
     for step in (*series, *fork):
@@ -59,18 +59,24 @@ def _parse_branch(branch: str) -> tuple[list[str], list[str]]:
 
 @serializable
 class InceptionModule(Block):
-    """Branches side by side, concatenated in order.
+    """An Inception module: branches side by side, concatenated in order.
 
     Args:
-        branches: One text for each, with its steps between commas: `"1x1 64, 1x7 96"`. A step is
-            a convolution (kernel, then filters) with BN and ReLU, or a 3x3 pool, "max" or "avg".
-            "/2" after the kernel or pool strides it, unpadded. A last word, "valid" or "same", sets
-            the padding. `"1x3 384 | 3x1 384"` ends a branch in a fork.
+        branches: One text for each, with its steps between commas: `"1x1 64, 1x7 96"`. A step is a
+            convolution (kernel, then filters) with BN and ReLU, or a 3x3 pool, "max" or "avg". "/2"
+            after the kernel or pool strides it, unpadded. A last word, "valid" or "same", sets the
+            padding. `"1x3 384 | 3x1 384"` ends a branch in a fork.
         batch_norm: False gives GoogLeNet's convolutions, with biases.
         bn_scale: Give BN its learned scale, gamma.
         pool_padding: Whether an average pool's zero border counts: "exclude" or "include".
         bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
+        **kwargs: `activation`, which is a Keras name, a function or a layer; and those of any
+            layer.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.InceptionModule(["1x1 8", "1x1 4, 3x3 8", "avg, 1x1 4"])(maps)
     """
 
     def __init__(
@@ -127,8 +133,14 @@ class InceptionResidual(InceptionModule):
     """An Inception module, projected back to its input's width, scaled and added to the input.
 
     Args:
+        branches: As for `InceptionModule`.
         residual_scale: Multiplies the projection.
-        activate: End with a ReLU. The other arguments are those of `InceptionModule`.
+        activate: End with a ReLU.
+        **kwargs: The other arguments of `InceptionModule`.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.InceptionResidual(["1x1 8", "1x1 4, 3x3 8"], 0.2)(maps)
     """
 
     def __init__(

@@ -12,10 +12,20 @@ from keras_cnnfam.layers.parts import Parts
 
 @serializable
 class LocalResponseNormalization(Block):
-    """`x / (k + alpha * sum(x ** 2)) ** beta`, with the sum over `size` neighbouring channels.
+    """AlexNet's normalisation: `x / (k + alpha * sum(x ** 2)) ** beta`, over nearby channels.
 
-    Keras has no such layer. This one is made of stock ones, so that a flat model opens anywhere.
-    Caffe's `alpha` is `size` times ours.
+    Keras has no such layer. This one is made of stock ones, so that a saved model opens anywhere.
+
+    Args:
+        size: How many neighbouring channels are summed.
+        k: Added to the scaled sum.
+        alpha: Multiplies the sum. Caffe's `alpha` is `size` times this one.
+        beta: The power.
+        **kwargs: Those of any layer, such as `name`.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.LocalResponseNormalization()(maps)
     """
 
     def __init__(

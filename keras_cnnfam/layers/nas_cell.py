@@ -18,7 +18,7 @@ _INPUT_STATES = ("h", "p")
 
 @serializable
 class NASCell(Block):
-    """Called on `[h, p]`: the outputs of the previous cell and of the one before it.
+    """A NASNet cell. Call it on `[h, p]`: the outputs of the last cell and of the one before.
 
     Args:
         cell: The blocks, as in `applications.nasnet.NASNET_A["normal"]`.
@@ -31,6 +31,13 @@ class NASCell(Block):
             code) or "include" (keras.applications).
         bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
+        **kwargs: `activation`, which is a Keras name, a function or a layer; and those of any
+            layer.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        cell = {"blocks": [["sep_3x3", "h", "identity", "p"]]}
+        outputs = cf.layers.NASCell(cell, filters=8)([maps, maps])
     """
 
     _input_count = 2
@@ -122,7 +129,7 @@ class NASCell(Block):
         return [] if fits else self._conv_bn(parts, f"{state}_out", 1, strides)
 
     def _halve(self, parts: Parts) -> list[list[layers.Layer]]:
-        """Two strided 1x1 convolutions, the second a pixel further on, so that fewer are lost."""
+        """Return two strided 1x1 convolutions, the second a pixel further on, to lose fewer."""
         shift = [
             parts.spatial(layers.ZeroPadding2D, "p_2_pad", ((0, 1), (0, 1))),
             parts.spatial(layers.Cropping2D, "p_2_crop", ((1, 0), (1, 0))),

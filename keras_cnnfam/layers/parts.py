@@ -43,7 +43,10 @@ def torch_linear() -> initializers.Initializer:
 
 
 def caffe_xavier() -> initializers.Initializer:
-    """Caffe's "xavier" filler counts the fan-in alone, so it is LeCun's and not Glorot's."""
+    """Return Caffe's "xavier" filler.
+
+    It counts the fan-in alone, so it is LeCun's and not Glorot's.
+    """
     return initializers.LecunUniform()
 
 
@@ -87,7 +90,7 @@ class Parts:
         return layer
 
     def spatial(self, layer_class: type, name: str, *args: Any, **kwargs: Any) -> keras.Layer:
-        """Like `make`, for a layer that would otherwise follow Keras's global data format."""
+        """Make a channels-last layer, which would otherwise follow Keras's global data format."""
         return self.make(layer_class, name, *args, data_format="channels_last", **kwargs)
 
     def conv(
@@ -100,9 +103,10 @@ class Parts:
         use_bias: bool = False,
         **kwargs: Any,
     ) -> list[layers.Layer]:
-        """A convolution. "symmetric" pads `kernel_size // 2` on every side, as Caffe and Torch do.
+        """Make a convolution.
 
-        Keras's "same" is that only at stride 1: when strided, it pads more at the bottom right.
+        "symmetric" pads `kernel_size // 2` on every side, as Caffe and Torch do. Keras's "same" is
+        that only at stride 1: when strided, it pads more at the bottom right.
         """
         pad = []
         if padding == "symmetric":
@@ -147,7 +151,7 @@ class Parts:
         return [self.make(BatchNormalization, f"{name}_bn", **options)] if self.batch_norm else []
 
     def act(self, name: str) -> layers.Layer:
-        """The activation, as a layer of its own."""
+        """Make the activation, as a layer of its own."""
         if self.activation in _RELU_CEILINGS:
             return self.make(layers.ReLU, f"{name}_relu", _RELU_CEILINGS[self.activation])
         if not isinstance(self.activation, keras.Layer):
@@ -166,7 +170,7 @@ class Parts:
         return [] if factor == 1 else [self.make(layers.Rescaling, f"{name}_scale", factor)]
 
     def subsample(self, name: str, strides: int) -> list[layers.Layer]:
-        """Every `strides`-th pixel, from the first."""
+        """Make the layers that keep every `strides`-th pixel, from the first."""
         return [self.spatial(layers.MaxPooling2D, name, 1, strides)] if strides > 1 else []
 
     def pad_channels(self, name: str, before: int, after: int) -> layers.Layer:

@@ -7,9 +7,10 @@ import keras
 
 
 def recomputed(steps: Sequence[keras.Layer], x: Any, fetch_x: Callable[[], Any]) -> Any:
-    """`chain(steps, x)` in training, for steps that draw nothing at random. On TensorFlow.
+    """Return a function that runs `steps`, and runs them again for the gradient.
 
-    Not even `x` is kept: the backward pass gets it from `fetch_x`.
+    It is for training on TensorFlow, and for steps that draw nothing at random. Not even `x` is
+    kept: the backward pass gets it from `fetch_x`.
     """
     import tensorflow as tf
 

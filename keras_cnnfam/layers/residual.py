@@ -80,7 +80,7 @@ class _ResidualUnit(Block):
         return vars(self._options) | super().get_config()
 
     def _transformation(self, parts: Parts) -> tuple[list[layers.Layer], str]:
-        """The branch from its first convolution to its last, and the last one's name."""
+        """Return the branch from its first convolution to its last, and the last one's name."""
         raise NotImplementedError
 
     def _last_conv(self, parts: Parts, name: str, kernel_size: int) -> list[layers.Layer]:
@@ -167,19 +167,19 @@ class _ResidualUnit(Block):
 
 @serializable
 class ResidualBlock(_ResidualUnit):
-    """Two 3x3 convolutions and a shortcut.
+    """ResNet's basic unit: two 3x3 convolutions, added to a shortcut.
 
     Args:
         filters: Width of both convolutions.
         strides: Stride of the first convolution and of the shortcut.
         shortcut: Where the shape changes, "A" subsamples and appends zero channels and "B"
-            projects. "C" always projects, and "1x1" does so without BN. "none" is the plain
-            twin, without a sum.
+            projects. "C" always projects, and "1x1" does so without BN. "none" is the plain twin,
+            without a sum.
         ordering: "original", "bn_after_add", "relu_before_add", "relu_preactivation" or
             "preactivation".
-        entry: What a pre-activation feeds. "auto": the branch, and the shortcut too where the
-            shape changes. "shared": always both. "branch": never the shortcut. "activated": the
-            input has already been through one, so it is left out.
+        entry: What a pre-activation feeds. "auto": the branch, and the shortcut too where the shape
+            changes. "shared": always both. "branch": never the shortcut. "activated": the input has
+            already been through one, so it is left out.
         reduction: Adds squeeze-and-excitation to the branch, with this reduction.
         projection_size: Kernel size of a strided projection, 1 or 3.
         use_bias: Give the branch's last convolution and the projection a bias.
@@ -187,6 +187,10 @@ class ResidualBlock(_ResidualUnit):
         bn_epsilon: Added to the variance.
         **kwargs: Also `shortcut_scale`, `branch_scale`, `gate`, `gate_bias`, `shortcut_dropout`,
             `dropout`, `batch_norm` and `activation`, as for `applications.ResNetCIFAR`.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.ResidualBlock(32, strides=2)(maps)
     """
 
     def _transformation(self, parts: Parts) -> tuple[list[layers.Layer], str]:
@@ -196,17 +200,23 @@ class ResidualBlock(_ResidualUnit):
 
 @serializable
 class BottleneckBlock(_ResidualUnit):
-    """1x1, 3x3 and 1x1 convolutions and a shortcut. The output has `4 * filters` channels.
+    """ResNet's bottleneck unit: 1x1, 3x3 and 1x1 convolutions, added to a shortcut.
 
     Args:
-        stride_in: The convolution that strides: the first "1x1" (the paper) or the "3x3"
-            (known as v1.5).
+        filters: Width of the first two convolutions. The output has `4 * filters` channels.
+        strides: 2 halves the map.
+        stride_in: The convolution that strides: the first "1x1" (the paper) or the "3x3" (known as
+            v1.5).
         cardinality: ResNeXt's number of paths.
         bottleneck_width: Channels of one path when `filters` is 64; it grows with `filters`.
         form: The paths as one "grouped" convolution, or laid out one by one and "concatenated"
             before the last convolution, or "summed" after their own. All compute the same.
-        halve_first: Halve the first convolution's width, as SENet-154 does. The other arguments
-            are those of `ResidualBlock`.
+        halve_first: Halve the first convolution's width, as SENet-154 does.
+        **kwargs: The other arguments of `ResidualBlock`.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.BottleneckBlock(8, strides=2)(maps)
     """
 
     _expansion = BOTTLENECK_EXPANSION

@@ -21,7 +21,7 @@ _STRIDED_BORDERS = {"symmetric": 1, "keras": ((0, 1), (0, 1))}
 
 @serializable
 class SeparableBlock(Block):
-    """A 3x3 depthwise and a 1x1 convolution, each with BN and an activation.
+    """MobileNet's block: a 3x3 depthwise and a 1x1 convolution, each with BN and activation.
 
     Args:
         filters: Output channels.
@@ -32,6 +32,11 @@ class SeparableBlock(Block):
         activation: "relu6" (the released code), "relu" (the paper), or any Keras activation.
         bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
+        **kwargs: Those of any layer, such as `name`.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.SeparableBlock(32, strides=2)(maps)
     """
 
     def __init__(

@@ -12,10 +12,16 @@ from keras_cnnfam.layers.parts import Parts, chain
 
 @serializable
 class SqueezeExcite(Block):
-    """Scales each channel by a gate computed from the averages of all of them.
+    """SENet's gate: it scales each channel by a factor computed from all channels' averages.
 
     Args:
         reduction: The hidden layer has `channels // reduction` units, and at least one.
+        **kwargs: `activation`, which is a Keras name, a function or a layer; and those of any
+            layer.
+
+    Example:
+        maps = keras.Input((8, 8, 16))
+        outputs = cf.layers.SqueezeExcite(reduction=4)(maps)
     """
 
     def __init__(self, reduction: int = 16, **kwargs: Any) -> None:

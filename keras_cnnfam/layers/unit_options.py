@@ -8,16 +8,18 @@ from keras_cnnfam.layers.parts import Activation
 
 @dataclass(frozen=True)
 class UnitOptions:
-    """Options of every residual unit, whose sum is `shortcut(x) + F(x)`:
-    shortcut_scale: Multiplies the shortcut.
-    branch_scale: Multiplies F.
-    gate: With g the sigmoid of a 1x1 convolution of x, "exclusive" gives `(1 - g) x + g F`
-        and "shortcut" gives `(1 - g) x + F`.
-    gate_bias: The initial bias of that convolution.
-    shortcut_dropout: Dropout rate on the shortcut.
-    dropout: Dropout rate before the last convolution of F.
-    batch_norm: False leaves out every BN, and gives the convolutions biases.
-    activation: In place of ReLU: a Keras name, a function or a layer.
+    """The options of every residual unit, whose sum is `shortcut(x) + F(x)`.
+
+    Args:
+        shortcut_scale: In each unit's sum, `shortcut(x) + F(x)`, this multiplies the shortcut.
+        branch_scale: This multiplies F, the unit's convolutions.
+        gate: With g the sigmoid of a 1x1 convolution of x, "exclusive" gives `(1 - g) x + g F` and
+            "shortcut" gives `(1 - g) x + F`.
+        gate_bias: The initial bias of that convolution.
+        shortcut_dropout: Dropout rate on the shortcut.
+        dropout: Dropout rate before the last convolution of F.
+        batch_norm: False leaves out every BN, and gives the convolutions biases.
+        activation: In place of ReLU: a Keras name, a function or a layer.
     """
 
     shortcut_scale: float = 1.0

@@ -13,9 +13,15 @@ from keras_cnnfam.layers.block import serializable
 
 @serializable
 class StepDecay(LearningRateSchedule):
-    """`rate`, multiplied by `factor` from each of the steps in `drops` on. Steps count from 0.
+    """A learning rate that drops at given steps.
 
-    `factor` may be a list, with a value for each drop.
+    Args:
+        rate: The rate at the start.
+        drops: The steps, counted from 0, from which it is lower.
+        factor: What each drop multiplies the rate by; or a list, with a value for each drop.
+
+    Example:
+        optimizer = cf.training.SGD(cf.training.StepDecay(0.1, drops=[32_000, 48_000]))
     """
 
     def __init__(
@@ -42,9 +48,16 @@ class StepDecay(LearningRateSchedule):
 
 @serializable
 class WarmUp(LearningRateSchedule):
-    """Replaces the first `steps` steps of `schedule`, and leaves the later ones where they are.
+    """A gentle start for a learning rate schedule. Its later steps stay where they are.
 
-    With `rate`, holds that rate, as ResNet-110 does. Without, rises linearly to meet `schedule`.
+    Args:
+        schedule: The schedule whose first steps are replaced.
+        steps: How many.
+        rate: Hold this rate meanwhile, as ResNet-110 does. By default the rate rises linearly to
+            meet `schedule`.
+
+    Example:
+        schedule = cf.training.WarmUp(cf.training.StepDecay(0.1, [32_000]), steps=400, rate=0.01)
     """
 
     def __init__(self, schedule: LearningRateSchedule, steps: int, rate: float | None = None):

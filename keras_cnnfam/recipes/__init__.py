@@ -22,17 +22,30 @@ _RECIPES = {recipe.name: recipe for module in _MODULES for recipe in module.reci
 
 
 def list_recipes() -> list[str]:
-    """The names that `get_recipe` and `train` take."""
+    """List the recipes.
+
+    Returns:
+        The names that `get_recipe` and `train` take.
+
+    Example:
+        print([name for name in cf.list_recipes() if "densenet" in name])
+    """
     return list(_RECIPES)
 
 
 def get_recipe(name: RecipeLike, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Return a recipe, with values changed by dotted key: `{"optimizer.lr": 0.05}`.
+    """Return a recipe, with any of its settings changed.
 
     Args:
         name: One of `list_recipes`; a `Recipe`; a run folder or its `recipe.json`; or a file of
             what `cnnfam train --show` prints.
-        overrides: New values, or their text.
+        overrides: New values by dotted key, such as "optimizer.lr". A value may also be its text.
+
+    Returns:
+        A `Recipe`, for `train`.
+
+    Example:
+        recipe = cf.get_recipe("resnet20_cifar10", {"epochs": 30, "optimizer.lr": 0.05})
     """
     if isinstance(name, Recipe):
         recipe = name

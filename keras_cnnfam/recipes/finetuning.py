@@ -61,7 +61,10 @@ def variant_named(model: str, weights: PathLike | None = "imagenet") -> Variant:
 
 
 def finetuning_recipe(source: PathLike, model: str, weights: PathLike | None) -> Recipe:
-    """`data.classes` is left for the caller to set, from the data."""
+    """Return the default recipe for fine-tuning a model.
+
+    `data.classes` is left for the caller to set, from the data.
+    """
     variant, tag = variant_named(model, weights), "." in model
     if variant.builder and weights == "imagenet":
         weights = None  # the user's builder loads any weights itself

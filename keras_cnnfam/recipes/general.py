@@ -13,7 +13,10 @@ THUMBNAIL_SIDE = 64
 def general_recipe(
     name: str, model: str, source: PathLike, size: int, augmentation: str | None = None
 ) -> Recipe:
-    """`data.classes` is left for the caller to set, from the data."""
+    """Return 30 epochs of AdamW, the recipe for when none is given.
+
+    `data.classes` is left for the caller to set, from the data.
+    """
     has_batch_norm = model != GIVEN_MODEL and get_variant(model).statistics
     augmentation = augmentation or ("pad_crop" if size <= THUMBNAIL_SIDE else "photos")
     return Recipe(

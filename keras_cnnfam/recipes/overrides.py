@@ -103,7 +103,10 @@ def _convert_scalar(key: str, given: Any, hint: type) -> Any:
 
 
 def parse_model_argument(value: Any) -> Any:
-    """A Python literal, true, false or null; anything else is text, as is the shortcut "none"."""
+    """Read typed text as a Python literal, true, false or null.
+
+    Anything else is text, as is the shortcut "none".
+    """
     if hasattr(value, "tolist"):
         return value.tolist()  # a recipe is stored as JSON
     if not isinstance(value, str):

@@ -24,7 +24,7 @@ from keras_cnnfam.zoo.variants import VARIANTS
 def embed(
     model: ModelLike, images: Any, *, batch_size: int = 32, progress: bool = False
 ) -> np.ndarray:
-    """Return a row of length 1 for each image. The dot product of two rows says how alike they are.
+    """Turn images into vectors, which are close for images that are alike.
 
     A classifier needs no training for this: its vector is what its last layer reads.
 
@@ -35,8 +35,15 @@ def embed(
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
 
+    Returns:
+        An array with a row of length 1 for each image. The dot product of two rows is their cosine.
+
     Raises:
         UsageError: If an image cannot be read, since the rows would no longer line up.
+
+    Example:
+        vectors = cf.embed("run", "photos")
+        print(vectors @ vectors[0])
     """
     require_int("batch_size", batch_size)
     embedder = Embedder(model)

@@ -63,7 +63,10 @@ class Ensemble:
         return answer
 
     def as_one_model(self) -> keras.Model:
-        """It takes images as the largest member does, and resizes those for the others."""
+        """Return the ensemble as one Keras model.
+
+        It takes images as the largest member does, and resizes those for the others.
+        """
         lead = max(self.members, key=lambda member: member.resized_side)
         if len({(member.view, member.shape, member.white) for member in self.members}) > 1:
             warnings.warn(

@@ -52,16 +52,11 @@ def evaluate(
     batch_size: int = 32,
     task: TaskLike | None = None,
 ) -> dict[str, Any]:
-    """Score a model, or the mean probabilities of several classifiers, on a test set.
-
-    Returns the figures of the model's task, and which `images` of the `data` were used. A
-    classifier's are `top1`, `top5`, `balanced_top1`, `loss`, `calibration_error`, and a row for
-    each of the `classes` and of the `calibration` bins. A detector's are COCO's twelve from `ap`
-    and `ap50` on, `voc_ap`, `voc07_ap`, two localisation errors, a `suggested_threshold`, and a row
-    for each of the `classes`. docs/other_tasks.md has those of the other tasks.
+    """Score a model on labelled images, and optionally write a report.
 
     Args:
-        models: A model, or the path of anything that we write; or several with the same classes.
+        models: A model, or the path of any that this package writes. Several classifiers with the
+            same classes are scored by their mean probabilities.
         data: Anything that `data.load` takes. Its test or validation set is used. Of data without
             one, all is used, or only what was set aside if the model was trained from it.
         out: A folder for `report.html`, the figures and the CSV files.
@@ -71,7 +66,18 @@ def evaluate(
         mirror: For "dense": also average over the mirrored image.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         batch_size: About how many crops run at once.
-        task: In place of the one that the model's card names.
+        task: The task to score for, in place of the one that the model's card names.
+
+    Returns:
+        The figures of the model's task, and which `images` of the `data` were used. A classifier's
+        are `top1`, `top5`, `balanced_top1`, `loss`, `calibration_error`, and a row for each of the
+        `classes` and of the `calibration` bins. A detector's are COCO's twelve from `ap` and `ap50`
+        on, `voc_ap`, `voc07_ap`, two localisation errors, a `suggested_threshold`, and a row for
+        each of the `classes`. docs/guides/other_tasks.md has those of the other tasks.
+
+    Example:
+        figures = cf.evaluate("run", "photos", out="report")
+        print(figures["top1"])
     """
     require_choice("protocol", protocol, PROTOCOLS + BOX_PROTOCOLS)
     given = list(models) if isinstance(models, list | tuple) else [models]
@@ -120,7 +126,10 @@ def evaluate(
 def _unseen_part(
     task: Task, test: HeldOut, run: "Location | None"
 ) -> tuple[HeldOut, Predictor | None]:
-    """A model that learnt from all of the data is judged by what its run kept of its folds."""
+    """Return the images that the model has not learnt from.
+
+    A model that learnt from all of the data is judged by what its run kept of its folds.
+    """
     learnt, split = getattr(Card.of(task.model), "cross_validated", None), test.split
     if not (learnt and isinstance(split, IndexedSplit) and learnt == split.fingerprint()):
         return test, None
@@ -141,7 +150,10 @@ def _unseen_part(
 
 
 def _task_of_data(model: keras.Model, data: DataLike) -> str | None:
-    """A model from the user's own `fit()` has no task, so tags or numbers in the data decide."""
+    """Return the task that the data implies.
+
+    A model from the user's own `fit()` has no task, so tags or numbers in the data decide.
+    """
     if getattr(Card.of(model), "task", None) or detections_layer(model):
         return None
     if (last := ending(without_auxiliary_heads(model))) == "softmax":

@@ -39,12 +39,19 @@ class Explanation:
 
 
 def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explanation:
-    """Grad-CAM for an image, at the model's last feature map.
+    """Show which parts of an image led to its label, by Grad-CAM at the last feature map.
 
     Args:
         model: A classifier, or the path of its run folder or file. An export has no layers to use.
         image: One image, of any kind that `predict` takes, which is framed in the same way.
         label: The class or tag to explain. By default the predicted one.
+
+    Returns:
+        An object with the `label`, its `score`, a `heatmap` in 0..1 at the model's input size, and
+        an `overlay`: a Pillow image of that map on what the model saw.
+
+    Example:
+        cf.explain("run", "cat.jpg").overlay.save("why.png")
     """
     require_layers(model := open_model(model))
     task, framed = task_of(model, logits="linear"), FramedModel.of(model)
@@ -83,7 +90,7 @@ def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explan
 
 
 def _up_to_logits(whole: Trace) -> Trace:
-    """Without the last softmax or sigmoid, whose gradient vanishes when the model is sure."""
+    """Drop the last softmax or sigmoid, whose gradient vanishes when the model is sure."""
     last = [step for step in whole.steps if squashing_of(step.operation)][-1:]
     # A sigmoid with weights after it is a gate, as in squeeze-and-excitation.
     later = whole.steps[whole.steps.index(last[0]) + 1 :] if last else ()

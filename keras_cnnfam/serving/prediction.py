@@ -38,27 +38,32 @@ def predict(
     task: TaskLike | None = None,
     threshold: float | None = None,
 ) -> Iterator[Row]:
-    """Run a model on images, each resized and cropped as its card says.
-
-    Yields a dict for each image, with the answers of the model's task, and a file's "path" or else
-    the image's "index". A classifier gives "labels" and "scores", best first; without class names
-    its labels are numbers. A detector also gives "boxes", as xmin, ymin, xmax, ymax in pixels of
-    the upright photo. A model of tags gives the "labels" and "scores" that pass their thresholds.
-    A regression gives "values" by column, an embedding model "embedding", and a locator "lat",
-    "lon" and "score". A model of no known task gives "outputs". An unreadable image gives "error".
-
-    A model from `finetune` also gives "novelty", and past 1 flags the image as "unfamiliar".
+    """Run a model on images, each resized and cropped as the model's card says.
 
     Args:
         model: Any Keras model with one image input, or the path of anything that we write; or
             several classifiers with the same classes, whose probabilities are averaged.
         images: A file, a folder, encoded bytes, a Pillow image, or an array of one image or a batch
             with pixels in 0..255; or several of those. Folders are searched to any depth.
-        top: A classifier's labels for each image.
+        top: For a classifier: how many labels to give.
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
-        task: In place of the one that the model's card names.
+        task: The task to read the outputs as, in place of the one that the model's card names.
         threshold: The least score of a detection or tag. By default the model's own, or else 0.5.
+
+    Yields:
+        A dict for each image, with a file's "path" or else the image's "index", and the task's
+        answers. A classifier gives "labels" and "scores", best first; without class names its
+        labels are numbers. A detector also gives "boxes", as xmin, ymin, xmax, ymax in pixels of
+        the upright photo. A model of tags gives the "labels" and "scores" that pass their
+        thresholds. A regression gives "values" by column, an embedding model "embedding", and a
+        model of places "lat", "lon" and "score". A model of no known task gives "outputs". An
+        unreadable image gives "error". A model from `finetune` also gives "novelty", and past 1
+        flags the image as "unfamiliar".
+
+    Example:
+        for row in cf.predict("run", "cat.jpg", top=1):
+            print(row["path"], row["labels"], row["scores"])
     """
     require_int("top", top)
     require_int("batch_size", batch_size)

@@ -29,21 +29,29 @@ TASKS: dict[str, type["Task"]] = {}
 
 
 class Task(ABC):
-    """A job for a network: its targets, head, losses, score and answers.
+    """What a network learns: its targets, head, losses, score and answers.
 
     A subclass defines `head` and `losses`, and usually `load_data`, `metrics` and `score`. Write
     them in `keras.ops`, and they serve TensorFlow and JAX. Pass it to `train`, which brings
-    resuming, devices, history and an export. applications/own_task.py is a whole example.
+    resuming, devices, history and an export. docs/guides/own_tasks.md lists every method.
 
     Attributes:
         name: Stored in the model's card. By default the class's name.
         outputs: What the model's outputs mean, in a few words, for the card.
-        score: The figure to report and to pick the best epoch by. By default the loss.
         optional_settings: Which of `data.mixup`, `data.cutmix`, `data.label_smoothing` and
             `data.class_weights` it honours. A recipe that sets another is refused.
         recipe: Set by the trainer.
         data: Set by the trainer: the `train`, `validation` and `test` sets.
         model: Set once it is built or opened.
+        score: The figure to report and to pick the best epoch by. By default the loss.
+
+    Example:
+        class Brightness(cf.tasks.Task):
+            def head(self, features):
+                return keras.layers.Dense(1)(keras.layers.GlobalAveragePooling2D()(features))
+
+            def losses(self, batch, outputs):
+                return {"squared": keras.ops.square(outputs[:, 0] - batch["level"])}
     """
 
     name: ClassVar[str]

@@ -26,7 +26,7 @@ class FramedModel:
 
     @classmethod
     def of(cls, model: keras.Model, view: View | None = None) -> Self:
-        """`view` replaces the model's own framing, and its size."""
+        """Pair a model with its view. `view` replaces the model's own framing, and its size."""
         height, width, channels = image_shape(model)
         if view is not None:
             height, width = view.size, view.width or view.size

@@ -38,7 +38,10 @@ def distances(features: Any, rows: np.ndarray) -> Any:
 def measure_familiar(
     model: keras.Model, features: np.ndarray, *divisions: Sequence[np.ndarray]
 ) -> Familiar | None:
-    """A division lists parts to hold out in turn, as positions. The most lenient sets the limit."""
+    """Measure what training photos look like to the model, and how far others may stray.
+
+    A division lists parts to hold out in turn, as positions. The most lenient sets the limit.
+    """
 
     def held_out(part: np.ndarray) -> np.ndarray:
         rest = np.delete(features, part, 0) if len(part) < len(features) else features

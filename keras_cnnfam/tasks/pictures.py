@@ -31,7 +31,7 @@ def cases(split: Split, positions: Sequence[int], captions: Sequence[Sequence[st
 
 
 def thumbnails(split: Split, positions: Collection[int]) -> dict[int, bytes]:
-    """A JPEG of the example at each position."""
+    """Return a JPEG of the example at each position."""
     found = {}
     for position, pixels in images_at(split.for_resizing_to(_THUMBNAIL_SIDE), positions).items():
         image = Image.fromarray(pixels[..., :3] if split.channels >= 3 else pixels[..., 0])

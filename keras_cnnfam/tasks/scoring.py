@@ -29,6 +29,9 @@ class Score:
         is_fraction: It lies between 0 and 1, and is shown as a percentage.
         column: What `history.csv` calls it, if not `name`.
         is_share: It is the share of images that are right, so its uncertainty has a formula.
+
+    Example:
+        score = cf.tasks.Score("degrees_off", higher_is_better=False)
     """
 
     name: str
@@ -71,6 +74,16 @@ class Evaluator(ABC):
     """Turns a pass over a test or validation set into figures. Each pass gets a new one.
 
     Subclass it for a score that is not a mean over images, such as a rank correlation.
+
+    Example:
+        class WorstError(cf.tasks.Evaluator):
+            worst = 0.0
+
+            def add(self, batch, results):
+                self.worst = max(self.worst, abs(results["outputs"][:, 0] - batch["level"]).max())
+
+            def result(self):
+                return {"loss": float(self.worst)}
     """
 
     # For `evaluate`: the page, and the names of the files that `write_details` writes.
@@ -139,7 +152,10 @@ class Collected(Evaluator):
 
 
 def as_floats(figures: Figures) -> Figures:
-    """A figure may be a dict, with a number for each column, tag or distance."""
+    """Convert figures to plain floats.
+
+    A figure may be a dict, with a number for each column, tag or distance.
+    """
     return {k: as_floats(x) if isinstance(x, dict) else float(x) for k, x in figures.items()}
 
 

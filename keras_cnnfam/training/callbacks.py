@@ -28,12 +28,18 @@ class _Discard(io.TextIOBase):
 
 
 class Progress(keras.callbacks.Callback):
-    """A bar over the whole run with images/s and the time left, and a line for each epoch.
+    """A callback that shows one bar for the whole run, and a line for each epoch.
 
-    Use it with `fit(verbose=0)`.
+    The bar has the images a second and the time left. Use it with `fit(verbose=0)`.
 
     Args:
         batch_size: Images in a step.
+
+    Example:
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        x, y = np.ones((8, 4)), np.ones(8)
+        model.fit(x, y, batch_size=4, verbose=0, callbacks=[cf.training.Progress(4)])
     """
 
     def __init__(self, batch_size: int) -> None:
@@ -96,10 +102,13 @@ def _describe(logs: Logs) -> str:
 
 
 class StopOnNaN(keras.callbacks.Callback):
-    """Stop when the loss or a weight is no longer finite.
+    """A callback that stops training when the loss or a weight is no longer finite.
 
-    Puts back the weights of the last good epoch, then raises `TrainingDiverged`, an
+    It puts back the weights of the last good epoch, then raises `TrainingDiverged`, an
     `ArithmeticError`. List it before any callback that saves the model.
+
+    Example:
+        callbacks = [cf.training.StopOnNaN(), keras.callbacks.ModelCheckpoint("m.keras")]
     """
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
@@ -126,9 +135,12 @@ class StopOnNaN(keras.callbacks.Callback):
 
 
 class DropPathSchedule(keras.callbacks.Callback):
-    """Raise NASNet's drop-path linearly from nothing to its full rate over the run.
+    """A callback that raises NASNet's drop-path linearly from 0 to its full rate over the run.
 
-    Without this callback the rate is full from the start. Other models are left alone.
+    Without it the rate is full from the start. Other models are left alone.
+
+    Example:
+        callbacks = [cf.training.DropPathSchedule()]
     """
 
     def on_train_begin(self, logs: Logs | None = None) -> None:

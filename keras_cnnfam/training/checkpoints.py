@@ -103,7 +103,7 @@ class Checkpoints:
         return None
 
     def restore_best(self, history: Sequence[Row]) -> Row | None:
-        """The best epoch whose checkpoint is whole. With None, the variables are as they were."""
+        """Restore the best epoch whose checkpoint is whole, or change nothing and return None."""
         rows, present = list(history), self._newest_first()
         while best := self._best_of(rows):
             path = self._path(int(best["step"]))

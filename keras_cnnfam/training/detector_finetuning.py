@@ -34,7 +34,10 @@ def detector_recipe(
     given: Mapping[str, Any],
     begun: Mapping[str, Any] | None = None,
 ) -> Recipe:
-    """`given` has the user's own settings by dotted key, and `begun` those of a resumed run."""
+    """Return a recipe to fine-tune a detector by.
+
+    `given` has the user's own settings by dotted key, and `begun` those of a resumed run.
+    """
     if variant_named(model).builder:
         built = built_own(model, weights)
         weights = weights if has_learnt(built) else None
@@ -76,7 +79,10 @@ def detector_recipe(
 
 
 def _sides(recipe: Recipe, objects: Objects, given: Mapping[str, Any]) -> tuple[int, int]:
-    """A size that is given alone is the longer side. The papers' SSDs stay square."""
+    """Return the input's height and width.
+
+    A size that is given alone is the longer side. The papers' SSDs stay square.
+    """
     variant = get_variant(recipe.model)
     size = recipe.data.image_size if "data.image_size" in given else None
     if given.keys() & {"data.image_width", "data.longest_side"}:

@@ -63,7 +63,10 @@ def builder_from(model: keras.Model, task: str) -> Callable[..., keras.Model]:
 def head_to_keep(
     model: keras.Model, task: str, source: Source, origin: PathLike | None
 ) -> EarlierHead | None:
-    """None where it has no class of the data's, or has learnt from these very images."""
+    """Return an earlier model's head, to keep its rows for the classes that remain.
+
+    It is None where the head has no class of the data's, or has learnt from these very images.
+    """
     learnt, earlier = _learnt_by(origin), _head_of(model, task)
     now = {role: [x["digest"] in learnt for x in xs] for role, xs in manifest_of(source).items()}
     if seen := sum(now.get("test", ())):

@@ -69,7 +69,10 @@ class Engine(ABC):
             )
 
     def gather(self, values: ArrayLike) -> np.ndarray:
-        """Every worker's `values`, stacked, the chief's first. It waits until all have called."""
+        """Return every worker's `values`, stacked, the chief's first.
+
+        It waits until all have called.
+        """
         return np.asarray(values, np.float64)[None]
 
     @contextmanager
@@ -97,11 +100,11 @@ class Engine(ABC):
 
     @abstractmethod
     def scope(self) -> AbstractContextManager[Any]:
-        """Variables made in it are placed on the devices."""
+        """Return a context in which new variables are placed on the devices."""
 
     @abstractmethod
     def sample(self, split: Split, view: View) -> Iterator[np.ndarray]:
-        """Batches of framed images to measure pixel statistics on."""
+        """Yield batches of resized images to measure pixel statistics on."""
 
     @abstractmethod
     def prepare(self, task: Task, recipe: Recipe) -> dict[str, Any]:

@@ -35,10 +35,10 @@ def train(
     callbacks: Callbacks = (),
     verbose: bool = True,
 ) -> dict[str, Any]:
-    """Run a recipe into the folder `out`, and return what its `metrics.json` holds.
+    """Train a model by a recipe, then test it and export it.
 
-    Called again, an interrupted run goes on from its last checkpoint, and a finished one is left
-    as it is. A folder that holds anything else is refused. Seeds Keras's global generator.
+    Called again, an interrupted run goes on from its last checkpoint, and a finished one is left as
+    it is. A folder that holds anything else is refused. It seeds Keras's global generator.
 
     Args:
         recipe: A name, a `Recipe` or a file, as for `get_recipe`.
@@ -55,13 +55,16 @@ def train(
         precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16". What is saved is always
             float32.
         xla: Compile the step; by default on accelerators.
-        steps_per_call: Steps between returns to Python. By default 1 on a CPU or with
-            `callbacks`, and more on accelerators.
+        steps_per_call: Steps between returns to Python. By default 1 on a CPU or with `callbacks`,
+            and more on accelerators.
         checkpoint_minutes: Time between checkpoints within an epoch.
         worker_timeout: Seconds to wait for the other workers to arrive.
         tensorboard: Also log the history for TensorBoard.
         callbacks: Keras callbacks, which get the training, epoch and test events.
         verbose: Show progress.
+
+    Returns:
+        What the run's `metrics.json` holds, such as `top1`.
 
     Raises:
         UsageError: Before anything is written, for a mistake in the recipe, data or folder.
@@ -69,6 +72,10 @@ def train(
         MemoryError: With the `accumulation` to try.
         WorkerLost: When a worker never arrives or is lost.
         KeyboardInterrupt, SystemExit: On Ctrl-C and SIGTERM, after a checkpoint.
+
+    Example:
+        metrics = cf.train(cf.get_recipe("quickstart", {"steps": 20}), "quick_run")
+        model = cf.load("quick_run")
     """
     recipe = get_recipe(recipe)
     if not (task := task or recipe.task or ("detection" if recipe.has_boxes else None)):

@@ -65,11 +65,11 @@ def finetune(
     verbose: bool = True,
     **devices: Any,
 ) -> dict[str, Any]:
-    """Train a model of your own images into the run folder `out`.
+    """Teach a pretrained network your own images, and write a run folder.
 
-    It fits a new head on the frozen network's features, and saves that model at once. It then
-    unfreezes for as long as that helps on held-out images. A detector gets an image shape and
-    anchors that suit the boxes. Returns what the run's `metrics.json` holds.
+    It first fits a new last layer on the frozen network's features, and saves that model at once.
+    It then trains the network itself, for as long as that helps on held-out images. A detector gets
+    an image shape and anchors that suit the boxes. Called again, it resumes.
 
     Args:
         data: Class folders; a CSV file of paths with classes, tags, numbers or places; images with
@@ -79,26 +79,33 @@ def finetune(
             "geolocation". By default the one that the data is for, where only one fits.
         model: A name from `list_models` or `list_weights`; or your own model or builder, as for
             `train`. Yours gets a new head if need be, and is trained whole if it is untrained. For
-            boxes: a backbone; "ssd" or "faster_rcnn"; or a name from `list_models("detection")`.
         weights: "imagenet", a tag, a checkpoint's file or folder; an earlier run or model, whatever
             its classes; or None to start from scratch.
-        epochs: Run just so many, of which the first fits the head. By default they suit the data,
-            and end when they no longer help; from scratch there are 30.
+        epochs: Train for exactly so many, of which the first fits the last layer. By default they
+            suit the data, and end when they no longer help; from scratch there are 30.
         minutes: In place of `epochs`: run as many as fit in this time.
-        head_only: Leave the network frozen.
+        head_only: Fit only the last layer, and leave the network frozen.
         folds: Afterwards, repeat the run on so many folds, for a mean score and its spread.
         image_size: The side of a square input or, for a detector, the longer side. By default the
             input suits the images' size and shape.
         framing: How an image is made to fit the input: "crop", "squash" or "pad".
-        class_weights: Make every class count alike, however few images it has.
-        balanced: Do so by drawing every class equally often.
+        class_weights: Weigh the loss so that every class counts alike, however few images it has.
+        balanced: Draw every class equally often instead.
         columns: The names of the table's columns to learn. By default all that fit the task.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         seed: Seeds the order and the augmentation. The split is the same for every seed.
         overrides: Other recipe values by dotted key, as for `get_recipe`.
-        precision: As for `train`.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
         verbose: Show progress.
-        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
+            boxes: a backbone; "ssd" or "faster_rcnn"; or a name from `list_models("detection")`.
+        **devices: `strategy`, `tpu`, `xla` and the other device arguments of `train`.
+
+    Returns:
+        What the run's `metrics.json` holds, such as `top1`.
+
+    Example:
+        metrics = cf.finetune("photos", "my_run", head_only=True)
+        print(metrics["top1"])
     """
     started = time.monotonic()
     given: dict[str, Any] = {

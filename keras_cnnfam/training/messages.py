@@ -61,7 +61,7 @@ def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: b
 
 
 def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) -> str:
-    """`folder` is None unless the model is one to go on with."""
+    """Return the lines that end a run. `folder` is None unless the model is one to go on with."""
     score, images = task.score, metrics.get("test_images", 0)
     is_test = not metrics.get("cross_validated")
     lead = "Test" if is_test else "Cross-validated" if metrics["kept_epoch"] == 1 else "Held-out"

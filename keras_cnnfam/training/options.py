@@ -41,7 +41,7 @@ class Options:
 
 
 def options_of(precision: str, devices: Mapping[str, Any]) -> Options:
-    """For a function that takes `train`'s device arguments as `**devices`."""
+    """Check and return `train`'s device arguments, for a function that takes `**devices`."""
     known = [each.name for each in fields(Options)]
     if unknown := devices.keys() - set(known):
         raise errors.UnknownArgumentError(errors.describe_unknown("argument", min(unknown), known))

@@ -30,7 +30,7 @@ _FITTED = (
 
 
 def trains_its_head(given: Settings, begun: Settings | None) -> bool:
-    """Whether the user asks for a head that is trained rather than solved, or began with one."""
+    """Return whether the user wants the head trained by descent, or began a run that way."""
     if given.keys() & {"transfer.head_fraction", "transfer.head_lr"}:
         return True
     return bool(begun and begun.get("transfer.head_fraction"))
@@ -44,9 +44,10 @@ def pooled_recipe(
     begun: Settings | None,
     has_shape: bool,
 ) -> Recipe:
-    """`given` has the user's own settings by dotted key, and `begun` those of a resumed run.
+    """Fit the fine-tuning recipe to the task and the images.
 
-    With `has_shape`, the model's input is already settled.
+    `given` has the user's own settings by dotted key, and `begun` those of a resumed run. With
+    `has_shape`, the model's input is already settled.
     """
     is_classifier, is_pretrained = task == Classification.name, bool(usual.transfer.head_fraction)
     recipe = usual if is_classifier else defaults.for_task(usual, task)
@@ -85,7 +86,7 @@ def _fitted(recipe: Recipe, is_classifier: bool, source: Source, has_shape: bool
 
 
 def is_fixed(model: str | ModelOrBuilder) -> bool:
-    """Whether it comes with its input's shape."""
+    """Return whether a user's model comes with its input's shape."""
     if isinstance(model, str | keras.Model):
         return not isinstance(model, str)
     return "input_shape" not in signature(model).parameters
@@ -94,7 +95,10 @@ def is_fixed(model: str | ModelOrBuilder) -> bool:
 def recipe_for_own(
     data: str, name: str, model: ModelOrBuilder, weights: PathLike | None, earlier: View | None
 ) -> Recipe:
-    """`earlier` is the view of a trained model that the builder is of."""
+    """Return the fine-tuning recipe for a user's model.
+
+    `earlier` is the view of a trained model that the builder is of.
+    """
     built, recipe = built_own(name, weights), defaults.finetuning_recipe(data, name, None)
     if earlier or (weights and has_learnt(built)):
         has_stages = any(map(level_marked_by, all_layers(built)))

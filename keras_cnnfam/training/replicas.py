@@ -12,9 +12,17 @@ _DRAWS_APART = 10**12
 
 
 def synchronize_batch_norm(model: keras.Model, synchronized: bool = True) -> None:
-    """Make every BN layer take its statistics over all replicas. Call it before `compile`.
+    """Make every BN layer take its statistics over all devices. Call it before `compile`.
 
-    For TensorFlow. On JAX, BN always sees the whole batch.
+    This is for TensorFlow. On JAX, BN always sees the whole batch.
+
+    Args:
+        model: Any Keras model. It is changed in place.
+        synchronized: False undoes it.
+
+    Example:
+        model = cf.create_model("resnet8")
+        cf.training.synchronize_batch_norm(model)
     """
     if synchronized and keras.config.backend() != "tensorflow":
         raise UsageError("Only the TensorFlow backend has BN statistics to synchronise.")
@@ -44,7 +52,13 @@ def separate_random_draws(model: keras.Model) -> None:
 
 
 class DistinctDropout(keras.callbacks.Callback):
-    """Give each replica its own dropout masks. Under a strategy, Keras gives all the same ones."""
+    """A callback that gives each device its own dropout masks.
+
+    Under a `tf.distribute` strategy, Keras gives all of them the same ones.
+
+    Example:
+        callbacks = [cf.training.DistinctDropout()]
+    """
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
         separate_random_draws(self.model)

@@ -147,7 +147,7 @@ class RunFolder:
             write_json(self.recipe, record)
 
     def await_record(self, seconds: float) -> None:
-        """For a worker, once the chief has begun the run."""
+        """Wait until a worker can see the record that the chief has written."""
         deadline = time.monotonic() + min(seconds, _LONGEST_CACHE_SECONDS)
         while not self.recipe.exists():
             if time.monotonic() > deadline:
@@ -169,7 +169,10 @@ class RunFolder:
         return records.read_record(self.metrics) if self.metrics.exists() else None
 
     def stored_record(self) -> dict[str, Any] | None:
-        """What `recipe.json` holds, or None for a new folder. Refuses one that is not a run."""
+        """Return what `recipe.json` holds, or None for a new folder.
+
+        Refuses one that is not a run.
+        """
         with reaching(self.path):
             if self.recipe.is_file():
                 return records.read_record(self.recipe)

@@ -63,7 +63,7 @@ def most_helpful(history: Sequence[Row], score: Score, images: int) -> Row | Non
 
 
 def has_stalled(history: Sequence[Row], kept: Row | None, patience: int) -> bool:
-    """Whether so many epochs have brought neither a better model nor a falling loss."""
+    """Return whether so many epochs have brought neither a better model nor a falling loss."""
     if not patience or kept is None or len(history) - kept["epoch"] < patience:
         return False
     since = [row["val_loss"] for row in history[int(kept["epoch"]) :]]

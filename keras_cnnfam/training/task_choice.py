@@ -21,7 +21,10 @@ OURS = ("classification", "detection", "multilabel", "regression", "embedding", 
 def implied_task(
     data: DataLike, columns: Sequence[str], stored: Mapping[str, Any] | None
 ) -> str | None:
-    """`stored` is the run folder's record. None leaves open whether it is classes or boxes."""
+    """Return the task that the data or a resumed run implies.
+
+    `stored` is the run folder's record. None leaves open whether it is classes or boxes.
+    """
     if stored and reference(stored["recipe"]["data"]["source"]) == reference(data):
         # The data may fit several tasks, and a run goes on as it began.
         begun = (stored["data"].get("task") or {}).get("task")

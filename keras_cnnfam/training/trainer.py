@@ -233,7 +233,7 @@ class Trainer:
     def _train(
         self, step: Step, epoch: int, steps: int, callbacks: keras.callbacks.CallbackList
     ) -> None:
-        """The epoch's remaining steps."""
+        """Run the epoch's remaining steps."""
         state, per_call = self.state, self._engine.steps_per_call
         done = state.step - epoch * self._job.steps_per_epoch
         if done == steps:
@@ -283,7 +283,7 @@ class Trainer:
             self._board.update(self.state.history)
 
     def _replay_plateaus(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
-        """A plateau schedule's state follows from the history that a checkpoint holds."""
+        """Restore a plateau schedule's state from the history that a checkpoint holds."""
         for callback in callbacks:
             if isinstance(callback, keras.callbacks.ReduceLROnPlateau):
                 self._model.optimizer.learning_rate = self._job.recipe.optimizer.lr

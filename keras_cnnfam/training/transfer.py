@@ -78,12 +78,15 @@ class TransferStages:
         return fit
 
     def _apply(self, fit: Any) -> None:
-        """All take the chief's head, since unlike processors round differently."""
+        """Set the head's weights.
+
+        All take the chief's head, since unlike processors round differently.
+        """
         self._head.set_weights([self._engine.gather(weight)[0] for weight in fit.solve()])
 
 
 def _last_stages(model: keras.Model, count: int | None) -> list[keras.Variable]:
-    """The trainable weights of the head and of the `count` coarsest resolutions."""
+    """Return the trainable weights of the head and of the `count` coarsest resolutions."""
     if count is None:
         return model.trainable_weights
     maps = list((pyramid := features(model)).output.values())[:-count]

@@ -10,10 +10,20 @@ from keras_cnnfam.recipes.schema import WEIGHT_KINDS
 
 
 def select_weights(model: keras.Model, kinds: Collection[str]) -> list[keras.Variable]:
-    """The model's trainable weights of some kinds, for an optimiser's `decayed` argument.
+    """Pick a model's trainable weights by kind, to say which ones decay.
 
-    The kinds are the kernels ("conv", "depthwise", "dense"), "bias", and "norm" for BN's scale
-    and offset.
+    Args:
+        model: Any Keras model.
+        kinds: Any of the kernels ("conv", "depthwise", "dense"), "bias", and "norm" for BN's scale
+            and offset.
+
+    Returns:
+        The weights, for an optimiser's `decayed` argument.
+
+    Example:
+        model = cf.create_model("resnet8")
+        kernels = cf.training.select_weights(model, ["conv", "dense"])
+        optimizer = cf.training.SGD(0.1, coupled_decay=5e-4, decayed=kernels)
     """
     kinds = [kinds] if isinstance(kinds, str) else kinds
     for kind in kinds:

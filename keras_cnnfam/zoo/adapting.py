@@ -9,7 +9,7 @@ from keras_cnnfam.zoo.porting import Target
 
 
 def channel_statistics(values: tuple[float, ...], channels: int) -> tuple[float, ...]:
-    """RGB constants for any channels. Grey, and whatever follows RGB, take their average."""
+    """Extend RGB constants to any channels. Grey, and whatever follows RGB, take their average."""
     kept = values if channels >= len(values) else ()
     return (*kept, *(float(np.mean(values)),) * (channels - len(kept)))
 
@@ -43,7 +43,7 @@ def transfer(source: Target, target: Target, statistics: Statistics) -> None:
 
 
 def _resampled(kernel: np.ndarray, old: tuple[int, ...], new: tuple[int, ...]) -> np.ndarray:
-    """A dense kernel for a map of another size: the same as average-pooling it to the old one."""
+    """Resize a dense kernel for another map, as if that were average-pooled to the old size."""
     if old == new:
         return kernel
     grid = kernel.reshape(*old, -1)
@@ -64,7 +64,10 @@ def _adaptive_pooling(inputs: int, outputs: int) -> np.ndarray:
 def _adapt_to_channels(
     target: Target, values: dict[str, list[np.ndarray]], statistics: Statistics
 ) -> None:
-    """One or two channels start with grey; more start with RGB. The rest begin with no effect."""
+    """Fit the first convolution to the input's channels.
+
+    One or two channels start with grey; more start with RGB. The rest begin with no effect.
+    """
     (first, conv), (second, following) = list(target.layers.items())[:2]
     kernel, channels = values[first][0], conv.kernel.shape[2]
     if channels < kernel.shape[2]:

@@ -24,7 +24,10 @@ _UNNAMED = re.compile(r"(conv2d|batch_normalization)(?:_(\d+))?(/.*)")
 
 
 def read_file(path: Path, peer: Peer) -> Mapping[str, Any]:
-    """Raises `ValueError` or `OSError`, with the cause, for a file that cannot be read."""
+    """Read a checkpoint's arrays.
+
+    Raises `ValueError` or `OSError`, with the cause, for a file that cannot be read.
+    """
     if peer.is_keras:
         # Keras loads these by position, and their names are from older versions of it.
         options = VARIANTS[peer.model].arguments
@@ -60,7 +63,10 @@ def tidy(given: Mapping[str, Any], peer: Peer) -> Arrays:
 
 
 def _looks_like_safetensors(path: Path) -> bool:
-    """A length, then JSON. The hub's own cache keeps files under names without a suffix."""
+    """Return whether a file starts with a length and JSON.
+
+    The hub's own cache keeps files under names without a suffix.
+    """
     with path.open("rb") as file:
         return file.read(9)[8:] == b"{"
 
@@ -70,7 +76,7 @@ def _keras_name(path: str) -> str:
 
 
 def _renumbered(arrays: Arrays) -> Arrays:
-    """Keras numbers unnamed layers across all the models of a process. Count them from 0."""
+    """Number unnamed layers from 0. Keras counts them across all the models of a process."""
     matches = {name: match for name in arrays if (match := _UNNAMED.fullmatch(name))}
     renamed: dict[str, str] = {}
     for kind in {match[1] for match in matches.values()}:

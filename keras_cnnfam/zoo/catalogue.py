@@ -66,13 +66,20 @@ def read_table(filename: str) -> list[dict[str, str]]:
 
 
 def list_weights() -> list[str]:
-    """The names of the pretrained weights, each `model.tag`, for `create_model` or `weights=`."""
+    """List the pretrained ImageNet weights.
+
+    Returns:
+        Names of the form `model.tag`, for `create_model` or a constructor's `weights`.
+
+    Example:
+        print([name for name in cf.list_weights() if name.startswith("resnet18.")])
+    """
     return list(records())
 
 
 @functools.cache
 def imagenet_classes() -> tuple[tuple[str, str], ...]:
-    """The WordNet id and name of each class."""
+    """Return the WordNet id and name of each class."""
     return tuple(line.partition("\t")[::2] for line in _lines("imagenet_classes.tsv"))
 
 

@@ -128,7 +128,10 @@ def _our_layout(layer: str, array: np.ndarray) -> np.ndarray:
 
 
 def _from_tflite(record: DetectorRecord, arrays: Mapping[str, np.ndarray]) -> PortedDetector:
-    """The file has BN folded in. Each bias goes into a BN that does nothing else."""
+    """Read the detector from a TFLite file.
+
+    The file has BN folded in. Each bias goes into a BN that does nothing else.
+    """
     kernels, biases = dict[str, np.ndarray](), dict[str, np.ndarray]()
     for key, array in arrays.items():
         module, role = _TFLITE_ARRAY.fullmatch(key).groups()  # type: ignore[union-attr]

@@ -25,7 +25,7 @@ def cache_folder() -> Path:
 
 
 def fetch(record: Record | DetectorRecord, path: Path | None = None) -> Path:
-    """The record's file: `path`, or the cache's copy, which is downloaded if there is none."""
+    """Return `path`, or the cache's copy of the record's file, which is downloaded if need be."""
     if path is None:
         path = cache_folder() / record.filename
         if not path.exists():

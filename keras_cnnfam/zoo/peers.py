@@ -157,7 +157,10 @@ def _keras() -> Iterator[Peer]:
 
 
 def _mobilenet_widths(arrays: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """One name in Keras covers every width, which the last convolution gives away."""
+    """Return a MobileNet's width arguments.
+
+    One name in Keras covers every width, which the last convolution gives away.
+    """
     widths = {key: arguments[key] for key in ("alpha", "depth_multiplier") if key in arguments}
     last = arrays.get("conv_pw_13_bn/beta")
     return widths if last is None else {"alpha": last.size / 1024} | widths

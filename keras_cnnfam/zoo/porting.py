@@ -82,7 +82,7 @@ def fill(target: Target, peer: Peer, arrays: Arrays) -> None:
 
 
 def classifier_size(peer: Peer, arrays: Arrays) -> int | None:
-    """How many classes the arrays score; None if they have no classifier."""
+    """Return how many classes the arrays score, or None if they have no classifier."""
     (head,) = NAMINGS[peer.naming]([peer.head])
     bias = arrays.get(_key(peer, head, "bias"))
     return len(bias) if bias is not None and bias.ndim == 1 else None
@@ -97,7 +97,10 @@ def _key(peer: Peer, peer_layer: str, role: str) -> str:
 def _peer_shapes(
     peer: Peer, model: keras.Model, layer: keras.Layer, shape: tuple[int, ...]
 ) -> list[tuple[int, ...]]:
-    """The shapes in which the peer may hold a weight. A dense layer can be a convolution there."""
+    """Return the shapes in which the peer may hold a weight.
+
+    A dense layer can be a convolution there.
+    """
     shape = tuple(shape)
     if peer.is_keras or len(shape) == 1:
         return [shape, (1, 1, *shape)] if len(shape) == 2 else [shape]
@@ -113,7 +116,7 @@ def _peer_shapes(
 def _our_layout(
     peer: Peer, model: keras.Model, layer: keras.Layer, array: np.ndarray
 ) -> np.ndarray:
-    """The values in our order, for a reshape to finish."""
+    """Return the values in our order, for a reshape to finish."""
     if peer.is_keras or array.ndim == 1:
         return array
     if flattened := flattened_shape(model, layer):

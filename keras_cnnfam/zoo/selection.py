@@ -63,7 +63,7 @@ def choose_record(
 def settle_graph(
     name: str, peer: Peer, defaults: Arguments, arguments: Arguments
 ) -> dict[str, Any]:
-    """The family's arguments that the weights need. Refuses any that contradict them."""
+    """Return the family's arguments that the weights need, and refuse any that contradict them."""
     needed = {**VARIANTS[peer.model].arguments, **peer.graph}
     for key in sorted(arguments.keys() & defaults.keys() - _FREE_ARGUMENTS):
         given, wanted = arguments[key], needed.get(key, defaults[key])

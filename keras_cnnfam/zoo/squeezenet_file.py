@@ -11,7 +11,7 @@ _CODEBOOK_SIZE = 256
 
 
 def read_compressed_squeezenet(path: Path) -> dict[str, np.ndarray]:
-    """Kernels as (out, in, height, width) and biases, under our layers' names.
+    """Read the authors' file: biases, and kernels as (out, in, height, width), by our names.
 
     The file opens with each layer's number of entries. A layer is then a codebook, the biases, a
     code for each entry, and half a byte for each entry's gap from the one before, less one.

@@ -64,7 +64,7 @@ class _TensorUnpickler(pickle.Unpickler):
 
 
 def read_torch_file(path: Path) -> dict[str, np.ndarray]:
-    """The state dictionary in a file from `torch.save`. Raises `ValueError` for any other."""
+    """Read the state dictionary in a file from `torch.save`, or raise `ValueError`."""
     try:
         with path.open("rb") as file:
             is_zip = file.read(2) == b"PK"

@@ -13,6 +13,7 @@ from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.applications.detection.assembler import assemble_detector, checked_shape, names_of
 from keras_cnnfam.applications.detection.options import Options
 from keras_cnnfam.applications.detection.pretrained import OPTIONS, import_detector
+from keras_cnnfam.applications.docstrings import joined_docstring
 from keras_cnnfam.formats.weight_file import is_keras_file
 from keras_cnnfam.zoo import detector_arrays
 from keras_cnnfam.zoo.detector_weights import DetectorRecord, choose_detector_record
@@ -33,10 +34,7 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
         backbone_args: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> keras.Model:
-        """The model takes pixels in 0..255. It gives "boxes" as xmin, ymin, xmax, ymax in those
-        pixels, "scores" and "classes": best first, and padded with the class -1. To train it,
-        `compile` it with an optimiser alone, and `fit` it on images and a dict of "boxes" and
-        "labels", padded with -1.
+        """Build a detector.
 
         Args:
             backbone: A name from `list_models`, or a model built from ours, whose layers it shares.
@@ -49,8 +47,11 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
             name: The model's name.
             backbone_args: For a backbone's name: its constructor's own arguments.
 
-        Example:
-            cf.applications.SSD("mobilenet", classes=["cat", "dog"], weights="imagenet")
+        Returns:
+            A Keras model that takes pixels in 0..255. It gives "boxes" as xmin, ymin, xmax, ymax in
+            those pixels, "scores" and "classes": best first, and padded with the class -1. To train
+            it, `compile` it with an optimiser alone, and `fit` it on images and a dict of "boxes"
+            and "labels", padded with -1.
         """
         if unknown := options.keys() - own.keys():
             known = construct.__signature__.parameters  # type: ignore[attr-defined]
@@ -80,8 +81,10 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
     signature = inspect.Signature([*shared, *own.values()], return_annotation=keras.Model)
     construct.__signature__ = signature  # type: ignore[attr-defined]
     construct.__name__ = construct.__qualname__ = kind
-    parts = (OPTIONS[kind], construct, Options)
-    construct.__doc__ = "\n\n".join(str(inspect.getdoc(each)) for each in parts)
+    example = f'model = cf.applications.{kind}("resnet18", classes=["cat", "dog"])'
+    construct.__doc__ = joined_docstring(
+        OPTIONS[kind], [construct, Options, OPTIONS[kind]], example
+    )
     return construct
 
 

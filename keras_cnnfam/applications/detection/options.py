@@ -11,16 +11,18 @@ _USUAL_PYRAMID_WIDTH = 256
 
 @dataclass(kw_only=True)
 class Options:
-    """Args of both detectors, where None takes the published detector's value:
-    pyramid: Add a feature pyramid: True, or its width in channels.
-    finest_level: The pyramid begins at the stride `2 ** finest_level`.
-    anchor_sizes: In pixels, from small to large, shared evenly among the feature maps. An SSD
-        without a pyramid takes one for each map, and one more.
-    anchor_ratios: Width over height, for every size.
-    score_floor: The least score of a detection. Keep it low, since AP needs the weak ones.
-    nms_iou: Of two boxes of one class that overlap by more, the weaker is dropped.
-    max_detections: For each image.
-    bn_momentum: Momentum of every BN layer's moving statistics.
+    """The options of both detectors. None takes the published detector's value.
+
+    Args:
+        pyramid: Add a feature pyramid: True, or its width in channels.
+        finest_level: The pyramid begins at the stride `2 ** finest_level`.
+        anchor_sizes: In pixels, from small to large, shared evenly among the feature maps. An SSD
+            without a pyramid takes one for each map, and one more.
+        anchor_ratios: Width over height, for every size.
+        score_floor: The least score of a detection. Keep it low, since AP needs the weak ones.
+        nms_iou: Of two boxes of one class that overlap by more, the weaker is dropped.
+        max_detections: The most to give for each image.
+        bn_momentum: Momentum of every BN layer's moving statistics.
     """
 
     pyramid: bool | int = False
@@ -63,6 +65,8 @@ class Options:
 class SSDOptions(Options):
     """SSD, the single-shot detector (Liu et al. 2016). It exports to every format.
 
+    An option that is None takes the published detector's value.
+
     Args:
         loss: "softmax" or "sigmoid", on the three hardest negatives for each positive; or "focal".
         focal_alpha: For "focal": the weight of the positives.
@@ -78,15 +82,17 @@ class SSDOptions(Options):
 class FasterRCNNOptions(Options):
     """Faster R-CNN, the two-stage detector (Ren et al. 2015). It needs the TensorFlow backend.
 
+    An option that is None takes the published detector's value.
+
     Args:
         proposals: Regions that the second stage reads in each test image.
         training_proposals: Regions proposed in each training image.
         regions_sampled: How many of those it learns from.
         region_pooling: "max" (Fast R-CNN's), "crop" (bilinear, then a max pool) or "align".
         region_size: The side of a region's pooled features.
-        head: What reads them: the backbone's last "stage", two "dense" layers, or "conv": the
-            four convolutions and the BN of torchvision's v2.
-        head_width: Of the dense layers.
+        head: What reads them: the backbone's last "stage", two "dense" layers, or "conv": the four
+            convolutions and the BN of torchvision's v2.
+        head_width: Units in each dense layer.
     """
 
     proposals: int | None = None

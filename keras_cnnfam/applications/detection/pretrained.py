@@ -29,7 +29,10 @@ def import_detector(
     name: str | None = None,
     **options: Any,
 ) -> keras.Model:
-    """A class that the checkpoint knows by name keeps its rows of the head. Others begin afresh."""
+    """Build a detector from a checkpoint's arrays.
+
+    A class that the checkpoint knows by name keeps its rows of the head. Others begin afresh.
+    """
     ported = port(record, arrays)
     inputs: Any = {"input_shape": (None, None, 3), "mean": record.mean, "std": record.std}
     if ported.holds_backbone:
@@ -76,7 +79,10 @@ def _fill(layer: keras.Layer, ported: PortedDetector, rows: Sequence[int | None]
 def _with_rows(
     stored: np.ndarray, fresh: np.ndarray, rows: Sequence[int | None], count: int, width: int
 ) -> np.ndarray:
-    """The last axis runs over anchors, then classes, then `width` values."""
+    """Return a fresh head's weights, with the stored rows of the classes that remain.
+
+    The last axis runs over anchors, then classes, then `width` values.
+    """
     old = stored.reshape(*stored.shape[:-1], -1, count, width)
     new = fresh.reshape(*fresh.shape[:-1], -1, len(rows), width).copy()
     if old.shape[:-2] != new.shape[:-2]:

@@ -81,7 +81,10 @@ def wire_ssd(
 def _on_vgg(
     images: KerasTensor, backbone: Backbone, options: SSDOptions, parts: Parts
 ) -> tuple[Maps, Anchors]:
-    """The first layers are VGG's own, but for two pools. Its dense layers become convolutions."""
+    """Return SSD's feature maps and anchors on VGG.
+
+    The first layers are VGG's own, but for two pools. Its dense layers become convolutions.
+    """
     sides = images.shape[1:3]
     if min(sides) < 300:
         raise UsageError(f"SSD on VGG needs images of at least 300x300; got {sides}.")
@@ -120,7 +123,7 @@ def _on_vgg(
 def _on_last_two_levels(
     images: KerasTensor, backbone: Backbone, options: SSDOptions, parts: Parts
 ) -> tuple[Maps, Anchors]:
-    """The layout of the TensorFlow Object Detection API's MobileNet, on any backbone."""
+    """Return SSD's maps and anchors as the Object Detection API lays them out for MobileNet."""
     maps = list(backbone.wire(images).values())[-2:]
     maps[0] = backbone.made["mixed4c_concat"] if backbone.family == "inception_v2" else maps[0]
     alpha = maps[1].shape[-1] / 1024 if backbone.family == "mobilenet" else 1
@@ -143,7 +146,10 @@ def _on_last_two_levels(
 
 
 def _on_pyramid(levels: dict[int, KerasTensor], options: Any, parts: Parts) -> tuple[Maps, Anchors]:
-    """As in RetinaNet: one more level, and layers that all levels share."""
+    """Return SSD's maps and anchors on a pyramid.
+
+    As in RetinaNet, there is one more level, and layers that all levels share.
+    """
     finest = (
         max(min(levels), max(levels) - 2) if options.finest_level is None else options.finest_level
     )

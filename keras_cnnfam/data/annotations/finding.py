@@ -45,14 +45,20 @@ _SPLIT_LISTS = ("test", "val", "valid", "validation", "train", "trainval", "defa
 
 
 def holds_boxes(path: Path) -> bool:
-    """Whether a file or folder has annotations. Class folders count as classes, even with some."""
+    """Return whether a file or folder has annotations.
+
+    Class folders count as classes, even with some.
+    """
     if path.is_file():
         return path.suffix.lower() in yolo.YAML_SUFFIXES or _format_of(path) is not None
     return not _has_class_folders(path) and any(map(_format_of, files_under(path)))
 
 
 def list_annotated(path: Path) -> Annotated:
-    """`path` is a folder, an annotation file, or YOLO's yaml file."""
+    """List the annotated images of each set.
+
+    `path` is a folder, an annotation file, or YOLO's yaml file.
+    """
     settings = path if path.suffix.lower() in yolo.YAML_SUFFIXES and path.is_file() else None
     root = yolo.folder_named_by(path) if settings else path if path.is_dir() else path.parent
     index, by_format = ImageIndex(root), defaultdict(list)
@@ -131,7 +137,10 @@ def _with_images(found: list[Marked], index: ImageIndex, path: Path) -> list[Mar
 
 
 def _with_roles(found: list[Marked], index: ImageIndex, is_one_file: bool) -> list[Marked]:
-    """By the annotations' own word; or else their paths, or their images'; or else VOC's lists."""
+    """Give each image its set: training, validation or test.
+
+    The annotations' own word decides; or else their paths, or their images'; or else VOC's lists.
+    """
     if any(marked.role for marked in found):
         return found
     depth = len(index.root.parts)

@@ -17,7 +17,7 @@ _LEVELS_UP = 2
 
 
 def is_layout_folder(folder: Path) -> bool:
-    """Whether a folder's name tells of a data set's layout, and so not of a class."""
+    """Return whether a folder's name tells of a data set's layout, and so not of a class."""
     is_known = "".join(words_of(folder.name)) in (*_IMAGE_FOLDERS, *_MASK_FOLDERS)
     return is_known or role_named_by([folder.name]) is not None
 
@@ -33,7 +33,10 @@ class ImageIndex:
         return files_under(self.root)
 
     def find(self, marked: Marked) -> Path | None:
-        """Of several images with the name, take the one whose folders agree best."""
+        """Return the file of an annotated image.
+
+        Of several with its name, the one whose folders agree best is taken.
+        """
         for name in marked.names:
             written = PurePosixPath(name.replace("\\", "/"))
             direct = marked.origin.parent / written

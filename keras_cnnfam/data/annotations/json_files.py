@@ -63,7 +63,7 @@ def _coco(content: Any, file: Path) -> Iterator[Marked]:
 
 
 def _key(identifier: Any) -> str:
-    """Converters write one id as 7, 7.0 and "7"."""
+    """Return one spelling of an id, which converters write as 7, 7.0 and "7"."""
     return str(identifier).removesuffix(".0")
 
 

@@ -64,7 +64,7 @@ def class_name(value: Any, where: object) -> str:
 
 
 def declared_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """Tools leave these empty, or 0."""
+    """Return the image size that an annotation states, or None if it is empty or 0."""
     try:
         size = number(width, ""), number(height, "")
     except UsageError:

@@ -49,7 +49,7 @@ class _Layout(NamedTuple):
 
 
 def has_boxes(table: Path, start: str) -> bool:
-    """`start` is the file's first lines."""
+    """Return whether a table has columns of boxes. `start` is the file's first lines."""
     try:
         return _find_layout(table, start) is not None
     except UsageError:
@@ -86,7 +86,7 @@ def _from_header(row: Row, delimiter: str) -> _Layout | None:
 
 
 def _from_first_row(row: Row, delimiter: str) -> _Layout | None:
-    """keras-retinanet's rows and Google AutoML's have no header."""
+    """Guess the layout of a table with no header, as keras-retinanet and AutoML write them."""
     kinds = "".join(
         "n"
         if _NUMBER.fullmatch(cell)

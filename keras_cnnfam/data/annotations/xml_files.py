@@ -18,7 +18,10 @@ _CVAT_SHAPES = ("ellipse", "mask", "cuboid")
 
 
 def read_voc(files: Sequence[Path]) -> list[Marked]:
-    """Corners are taken as they stand. VOC counts from 1, but the tools that write it do not."""
+    """Read VOC's XML files.
+
+    Corners are taken as they stand. VOC counts from 1, but the tools that write it do not.
+    """
     folders = sorted({file.parent for file in files})
     # A file beside these that looks like none of them is damaged, and must be named.
     listed = (x for folder in folders for x in entries(folder) if x.suffix.lower() == ".xml")

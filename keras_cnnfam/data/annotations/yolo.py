@@ -22,7 +22,10 @@ _NAME_FILES = ("classes.txt", "labels.txt", "labelmap.txt")
 
 
 def read_yolo(files: Sequence[Path], index: ImageIndex, chosen: Path | None) -> list[Marked]:
-    """An image with no file, beside images with one, has no objects. `chosen` is a yaml file."""
+    """Read YOLO's text files.
+
+    An image with no file, beside images with one, has no objects. `chosen` is a yaml file.
+    """
     folders, claimed = sorted({file.parent for file in files}), set(files)
     settings_file, settings = _settings([chosen] if chosen else _near(index, YAML_SUFFIXES))
     names, found = _names(settings, settings_file, index), []

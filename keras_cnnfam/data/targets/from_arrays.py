@@ -17,7 +17,10 @@ _NAME_KEYS = ("class_names", "columns", "names")
 
 
 def open_arrays(arrays: Mapping[str, np.ndarray], kind: Kind, origin: object) -> Opened:
-    """`arrays` have a `.npz` file's names, such as x_train and y_train."""
+    """Open arrays of images and targets.
+
+    `arrays` have a `.npz` file's names, such as x_train and y_train.
+    """
     splits: dict[str, Split] = {}
     for role, (x, y) in match_keys(list(arrays), origin).items():
         split = without_classes(arrays[x], f"{x} in {origin}")
@@ -30,7 +33,7 @@ def open_arrays(arrays: Mapping[str, np.ndarray], kind: Kind, origin: object) ->
 
 
 def open_given(source: Source, kind: Kind) -> Opened:
-    """Of what `load` or `from_arrays` gave, the classes or the other columns are the targets."""
+    """Take the targets from what `load` or `from_arrays` gave: its classes, or other columns."""
     names, splits = list(source.class_names), dict[str, Split]()
     if source.train.has_target and names:
         return Opened(source.class_names, source.as_found)

@@ -48,7 +48,10 @@ def open_files(listed: Listed, origin: Path, skip_unreadable: bool) -> Opened:
 
 
 def open_boxes(path: Path, kind: Kind, skip_unreadable: bool) -> Opened:
-    """An image's tags are the classes of its boxes, and its numbers are their counts."""
+    """Open images with boxes, for tags or numbers.
+
+    An image's tags are the classes of its boxes, and its numbers are their counts.
+    """
     names, with_boxes = open_splits(list_annotated(path), path, skip_unreadable)
     splits: dict[str, Split] = {}
     for role, split in with_boxes.items():

@@ -29,7 +29,10 @@ _FEWEST_JUDGED = 20  # rows, to tell that values do not repeat
 
 
 def task_for(data: sources.DataLike, columns: Sequence[str] = ()) -> str:
-    """Raises `UsageError` where the user has to say. Data with boxes counts as classes here."""
+    """Return the task that the data is for.
+
+    Raises `UsageError` where the user has to say. Data with boxes counts as classes here.
+    """
     if isinstance(data, Source):
         return _of_source(data)
     if sources.is_in_memory(data):

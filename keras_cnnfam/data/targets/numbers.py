@@ -11,7 +11,7 @@ from keras_cnnfam.data.targets.listed import Listed, unnamed_values
 
 
 def read_numbers(table: ImageTable, names: Sequence[str]) -> Listed:
-    """Without `names`, read every column of numbers."""
+    """Read a table's named columns of numbers, or without `names` all that hold numbers."""
     table.require_no_spill()
     columns = table.named(names) or [
         column for column in table.target_columns() if holds_numbers(table.cells(column))

@@ -44,9 +44,10 @@ def open_targets(
     tfds_train_split: str = "train",
     only_tested: bool = False,
 ) -> Opened:
-    """`columns` picks among a table's columns, or among the names that other data has.
+    """Open data whose targets are tags, numbers or places.
 
-    With `only_tested`, files that a test would not use may be left unchecked and out.
+    `columns` picks among a table's columns, or among the names that other data has. With
+    `only_tested`, files that a test would not use may be left unchecked and out.
     """
     if isinstance(data, Source):
         opened = open_given(data, kind)
@@ -105,7 +106,7 @@ def photos_by_role(root: Path) -> list[tuple[str, Path]]:
 
 
 def _from_folders(root: Path, kind: Kind) -> Listed:
-    """A folder's name is its photos' tag, or their number."""
+    """List the photos in folders whose names are their tags, or their numbers."""
     if kind == "places":
         found = photos_by_role(root)
         photos = [path for _, path in found]

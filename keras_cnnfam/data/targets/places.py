@@ -47,7 +47,10 @@ def as_degrees(cell: str, hemispheres: str) -> float:
 
 
 def read_places(table: ImageTable, names: Sequence[str]) -> Listed:
-    """A table without the two columns only lists the photos, and their EXIF is read."""
+    """Read each photo's latitude and longitude.
+
+    A table without the two columns only lists the photos, and their EXIF is read.
+    """
     table.require_no_spill()
     columns = table.named(names) or place_columns([*map(table.heading, range(len(table.header)))])
     if not table.header and len(table.columns) == len(NAMES):
@@ -82,7 +85,10 @@ def exif_places(paths: Sequence[Path]) -> np.ndarray:
 
 
 def only_located(listed: Listed, origin: object) -> Listed:
-    """A camera without a fix may write 0, 0."""
+    """Leave out the photos with no position, with a warning.
+
+    A camera without a fix may write 0, 0.
+    """
     is_located = np.isfinite(listed.values).all(1) & listed.values.any(1)
     if not is_located.any():
         raise UsageError(
@@ -110,6 +116,9 @@ def _exif_place(path: Path) -> np.ndarray:
 
 
 def _sexagesimal(parts: Sequence[float] | np.ndarray) -> float:
-    """Some cameras write unused seconds as 0/0, which Pillow reads as NaN."""
+    """Join degrees, minutes and seconds.
+
+    Some cameras write unused seconds as 0/0, which Pillow reads as NaN.
+    """
     degrees, *rest = map(float, parts)
     return degrees + sum(x / 60**n for n, x in enumerate(rest, 1) if not math.isnan(x))

@@ -17,7 +17,7 @@ MOST_CELLS = 2**29  # images times tags
 
 
 def has_a_row_a_tag(table: ImageTable, column: int) -> bool:
-    """Whether images come back with other labels, too often for that to be a slip."""
+    """Return whether images come back with other labels, too often for that to be a slip."""
     pairs = set(zip(table.cells(table.path_column), table.cells(column), strict=True))
     return len(pairs) - len({name for name, _ in pairs}) > max(1, len(pairs) / 10)
 
@@ -32,7 +32,7 @@ def tag_columns(table: ImageTable) -> list[int]:
 
 
 def read_tags(table: ImageTable, names: Sequence[str]) -> Listed:
-    """Without `names`, read the yes-or-no columns, or else the one column of tags."""
+    """Read the named columns of tags; or else the yes-or-no ones, or the one column of tags."""
     candidates = table.target_columns()
     answers = [x for x in candidates if table.name(x) and holds_answers(table.cells(x))]
     headed = [column for column in tag_columns(table) if column not in answers]
@@ -54,7 +54,7 @@ def read_tags(table: ImageTable, names: Sequence[str]) -> Listed:
 
 
 def _refuse_slips(table: ImageTable, others: Sequence[int]) -> None:
-    """A column that nearly always says yes or no is a tag with a mistake in it."""
+    """Refuse a column that nearly always says yes or no: it is a tag with a mistake in it."""
     for column in others:
         slips = [row for row in table.rows if as_answer(row.cell(column)) is None]
         if slips and 10 * len(slips) <= sum(map(bool, table.cells(column))):
@@ -88,7 +88,7 @@ def _from_cells(table: ImageTable, columns: Sequence[int]) -> Listed:
 
 
 def _merged(listed: Listed) -> Listed:
-    """An image on several rows has the tags of them all."""
+    """Give an image that is on several rows the tags of them all."""
     images: dict[tuple[str, Path], int] = {}
     keys = zip(listed.roles, listed.paths, strict=True)
     which = [images.setdefault(key, len(images)) for key in keys]

@@ -58,10 +58,9 @@ def compress(
     task: TaskLike | None = None,
     **devices: Any,
 ) -> Results:
-    """Deep Compression, into `out/model.cnnz`. It saves storage, not time or memory.
+    """Shrink a model's file by Deep Compression, and write it as `out/model.cnnz`.
 
-    Called again, it resumes. Returns what `results.json` holds: the file's `bytes`, its `ratio`
-    to 4 bytes a parameter, and `rows` with the size and accuracy after each stage.
+    This saves storage, not time or memory. Called again, it resumes.
 
     Args:
         model: A trained model, or a path for `load`. It is left as it is.
@@ -73,16 +72,24 @@ def compress(
         bits: From 2 to 8: a layer shares `2 ** bits` values. 32 leaves them as they are. Or by
             layer. By default 5 with retraining, and else 8.
         budget: A size, such as 500_000 or "0.5MB", in place of `sparsity` and `bits`.
-        prune_epochs: Of retraining with the zeros held; 0 is none.
-        share_epochs: Of tuning the shared values; 0 is none.
+        prune_epochs: Epochs of retraining after pruning, with the zeros held. 0 is none.
+        share_epochs: Epochs of tuning the shared values. 0 is none.
         gaps: Store the gaps between non-zero weights, where that is smaller.
         huffman: Huffman-code the values and gaps.
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
         overrides: Values of the retraining recipe by dotted key, as for `get_recipe`.
-        precision: Of retraining, as for `train`.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
         verbose: Show progress.
-        task: In place of the one that the model's card names.
-        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
+        task: The model's task, in place of the one that its card names.
+        **devices: `strategy`, `tpu`, `xla` and the other device arguments of `train`.
+
+    Returns:
+        What `results.json` holds: the file's `bytes`, its `ratio` to 4 bytes a parameter, and
+        `rows` with the size and accuracy after each stage.
+
+    Example:
+        results = cf.compress("run", "small", prune_epochs=1)
+        model = cf.load("small/model.cnnz")
     """
     for name, epochs in (("prune_epochs", prune_epochs), ("share_epochs", share_epochs)):
         require_int(name, epochs, minimum=0)
@@ -197,7 +204,10 @@ class _Work:
         return len(cnnz.to_bytes(self.model, arrays, self._gaps, huffman and self._huffman))
 
     def measure(self, size: int | None) -> dict[str, Any]:
-        """By default, the size is that of the file without Huffman coding."""
+        """Return the file's size, its ratio and the sparsity.
+
+        By default, the size is that of the file without Huffman coding.
+        """
         kernels = self.kernels()
         size = size or self.size_with(kernels, huffman=False)
         zeros = np.concatenate([kernel.ravel() == 0 for kernel in kernels.values()]).mean()
@@ -205,7 +215,7 @@ class _Work:
 
 
 def _stored_data(model: ModelLike) -> dict[str, Any]:
-    """The data settings of the run that made the model, if it is given as its folder."""
+    """Return the data settings of the run that made the model, if it is given as that folder."""
     if not isinstance(model, str | os.PathLike) or not (run := RunFolder(model)).recipe.is_file():
         return {}
     return (run.stored_record() or {})["recipe"]["data"]

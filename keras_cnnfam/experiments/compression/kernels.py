@@ -17,7 +17,10 @@ _KMEANS_ROUNDS = 1000
 
 
 def kernel_variables(model: keras.Model) -> dict[str, keras.Variable]:
-    """By layer name, with `/weight` for a layer that has several. Preprocessing is left out."""
+    """Return the model's kernels.
+
+    By layer name, with `/weight` for a layer that has several. Preprocessing is left out.
+    """
     found: dict[str, keras.Variable] = {}
     for layer in leaf_layers(model):
         if isinstance(layer, keras.layers.Normalization) or layer.name == "whitening":
@@ -31,7 +34,7 @@ def kernel_variables(model: keras.Model) -> dict[str, keras.Variable]:
 
 
 def by_layer(patterns: Mapping[str, Setting], names: list[str]) -> dict[str, Setting]:
-    """The value of the last pattern that matches each name, where one does. `*` is not counted."""
+    """Give each name the value of the last pattern that matches it, if any but `*` does."""
     values: dict[str, Setting] = {}
     for pattern, value in patterns.items():
         if pattern != "*":
@@ -66,7 +69,7 @@ def _zero_lowest(kernels: list[np.ndarray], share: float) -> list[np.ndarray]:
 
 
 def _relative_magnitudes(kernel: np.ndarray) -> np.ndarray:
-    """A weight's square over the sum of those no smaller (Lee et al. 2021).
+    """Return each weight's square over the sum of those no smaller (Lee et al. 2021).
 
     BN makes a layer's scale arbitrary, so plain magnitudes cannot be compared between layers.
     """
@@ -78,7 +81,10 @@ def _relative_magnitudes(kernel: np.ndarray) -> np.ndarray:
 
 
 def share(kernel: np.ndarray, bits: int) -> np.ndarray:
-    """At most `2 ** bits` values, by k-means from evenly spaced ones. Zeros stay, and count."""
+    """Round a kernel to at most `2 ** bits` values, by k-means from evenly spaced ones.
+
+    Zeros stay, and count.
+    """
     if len(np.unique(kernel)) <= 2**bits:
         return kernel
     values = np.sort(kernel[kernel != 0]).astype(np.float64)

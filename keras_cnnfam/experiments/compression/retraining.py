@@ -25,7 +25,7 @@ _LARGEST_THUMBNAIL = 64
 
 
 def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) -> Recipe:
-    """With the augmentation, smoothing and hold-out of the run or recipe that made the model."""
+    """Return a recipe to retrain by, with the model's own augmentation, smoothing and hold-out."""
     view, card = FramedModel.of(model).view, Card.of(model)
     safe = augmentation_for(card.task if card else None)
     recipe, size = general_recipe("compress", GIVEN_MODEL, data, view.size, safe), view.size
@@ -83,7 +83,10 @@ class HeldWeights(GivenModel):
 
 
 def with_tuned_centroids(before: Kernels, after: Kernels, tied: Collection[str]) -> Kernels:
-    """One member speaks for each cluster, since vector units may round its members differently."""
+    """Give each cluster of weights its tuned value.
+
+    One member speaks for each cluster, since vector units may round its members differently.
+    """
     tuned = dict(after)
     for name in tied:
         _, firsts = np.unique(before[name], return_index=True)

@@ -74,9 +74,7 @@ def distill(
     task: TaskLike | None = None,
     **devices: Any,
 ) -> dict[str, Any]:
-    """Train a student to give a teacher's outputs, into the run folder `out`, as `train` does.
-
-    Returns what the run's `metrics.json` holds.
+    """Train a student model to give a teacher's outputs. The images need no labels.
 
     Args:
         teacher: Any Keras model from pixels in 0..255 to a vector, or a path for `load`.
@@ -86,14 +84,20 @@ def distill(
         objective: "scores" of classes; yes-or-no "attributes"; or "embeddings", which for a
             classifier are its last features. For a teacher of another task, "scores" are its own.
         temperature: For "scores": what both networks' logits are divided by.
-        label_weight: The share of the loss that the labels have.
-        recipe: One to train by, in place of 30 epochs of AdamW at the student's own size.
+        label_weight: The true labels' share of the loss.
+        recipe: The recipe to train by. By default 30 epochs of AdamW at the student's own size.
         overrides: Recipe values by dotted key, as for `get_recipe`.
-        precision: As for `train`.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
         verbose: Show progress.
-        task: A task of your own, if the teacher's card does not name it. It reads `data` and
-            heads the student, which learns the teacher's outputs by squared distance.
-        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
+        task: A task of your own, if the teacher's card does not name it. It reads `data` and heads
+            the student, which learns the teacher's outputs by squared distance.
+        **devices: `strategy`, `tpu`, `xla` and the other device arguments of `train`.
+
+    Returns:
+        What the run's `metrics.json` holds.
+
+    Example:
+        metrics = cf.distill("run", "resnet8", "photos", "student", overrides={"epochs": 1})
     """
     require_choice("objective", objective, _TASK_OF)
     require_number("temperature", temperature, above=0)
@@ -156,7 +160,10 @@ def _oblong_shape(model: keras.Model, given: Mapping[str, Any]) -> dict[str, Any
 
 
 def _open_images(teacher: Task, recipe: Recipe, data: DataLike) -> Images:
-    """In the result, `has_classes` says that the teacher's task can use the images' labels."""
+    """Open the images to distil on.
+
+    In the result, `has_classes` says that the teacher's task can use the images' labels.
+    """
     skips, kind = recipe.data.skip_unreadable, type(teacher)
     if kind not in (*_TASK_OF.values(), *_WITH_LABELS):
         data = as_data(data, teacher.targets)

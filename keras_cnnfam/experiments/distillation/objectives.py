@@ -94,7 +94,10 @@ def judge_of(student: Task, temperature: float) -> Task:
 
 
 def embedder_of(teacher: keras.Model) -> keras.Model:
-    """A classifier's embedding is what its last kernel reads. Any other model's is its output."""
+    """Return the model that gives a teacher's embeddings.
+
+    A classifier's embedding is what its last kernel reads. Any other model's is its output.
+    """
     return before_last_kernel(teacher) if ending(teacher) in ("softmax", "sigmoid") else teacher
 
 

@@ -63,7 +63,10 @@ class Distillation(Wrapper):
         return None if is_only_for_labels else self.task.order(epoch)
 
     def conclude(self, validate: Callable[[], Figures]) -> None:
-        """A student of tags gives its teacher's probabilities, and so keeps its thresholds."""
+        """Settle the student's thresholds.
+
+        A student of tags gives its teacher's probabilities, and so keeps its thresholds.
+        """
         if self._lesson.truth(self.data.train) is not None and not self.has_thresholds:
             self.task.conclude(validate)
 
@@ -73,7 +76,10 @@ class Distillation(Wrapper):
         self.task.data = data  # whose own classes the run lists its files by
 
     def fed_sizes(self, view: View) -> tuple[int, int]:
-        """Both networks see the same crop, cut at the larger of their sizes."""
+        """Return the sizes to feed and to decode at.
+
+        Both networks see the same crop, cut at the larger of their sizes.
+        """
         fed, decoded = self.task.fed_sizes(view)
         sides = (side or 0 for side in self._teacher.shape[: 1 if view.width else 2])
         return max(fed, *sides), max(decoded, self._teacher.resized_side)

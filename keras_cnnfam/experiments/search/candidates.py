@@ -93,7 +93,10 @@ class Candidates:
         return self._fixed | _keyed(own)
 
     def _recipe(self, settings: Settings, devices: int) -> Recipe:
-        """Those of `settings` that begin with a dot are for the searched model's constructor."""
+        """Return a trial's recipe.
+
+        Those of `settings` that begin with a dot are for the searched model's constructor.
+        """
         model = settings.get("model", self._model)
         arguments = {key[1:]: x for key, x in settings.items() if key.startswith(".")}
         settings = {key: x for key, x in settings.items() if key[0] != "." and key != "model"}

@@ -20,7 +20,10 @@ def draw_cells(genotype: Mapping[str, Any]) -> Figure:
 
 
 def _draw(axes: Axes, cell: Mapping[str, Any]) -> None:
-    """Each block has a column of its own, and stands a level above the highest that it reads."""
+    """Draw a cell.
+
+    Each block has a column of its own, and stands a level above the highest that it reads.
+    """
     boxes: dict[str, Any] = {}
 
     def box(name: str, x: float, y: float, text: str, colour: str) -> None:

@@ -60,7 +60,10 @@ def _picked(lists: Mapping[str, list[Any]], picks: Picks) -> dict[str, Any]:
 
 
 def _by_label(name: str, values: Any) -> dict[str, Any]:
-    """A set is refused, since its order may differ in the next process."""
+    """Return a choice's values by the labels that are stored for them.
+
+    A set is refused, since its order may differ in the next process.
+    """
     values = values.tolist() if isinstance(values, np.ndarray) else values
     if isinstance(values, str | bytes) or not isinstance(values, Sequence) or not values:
         raise UsageError(f"{name} needs a list of values to choose from; got {values!r}.")

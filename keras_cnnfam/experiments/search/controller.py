@@ -117,7 +117,10 @@ class Controller:
         self._updates = 0
 
     def learn(self, picks: Picks, score: float | None) -> None:
-        """A failure, whose score is None, counts as the worst score so far."""
+        """Learn from a trial's score.
+
+        A failure, whose score is None, counts as the worst score so far.
+        """
         if score is None and not self._scores:
             return
         self._scores.append(reward := min(self._scores) if score is None else score)

@@ -49,10 +49,10 @@ def search(
 
     Args:
         space: A list of values for each name.
-        objective: Takes a dictionary of one value a name, and returns a score. It may instead
-            yield scores as it goes, such as one an epoch. Weak trials are then stopped early.
-        strategy: "tpe", "evolution", "controller" (NASNet's LSTM) or "random"; or for thousands
-            of trials, "evolution_paper" or "controller_paper".
+        objective: Takes a dictionary of one value a name, and returns a score. It may instead yield
+            scores as it goes, such as one an epoch. Weak trials are then stopped early.
+        strategy: "tpe", "evolution", "controller" (NASNet's LSTM) or "random"; or for thousands of
+            trials, "evolution_paper" or "controller_paper".
         trials: How many to have in all. It may grow between calls.
         seed: Seeds the strategy.
         allows: Takes such a dictionary, and returns False to rule it out. That costs no trial.
@@ -62,13 +62,15 @@ def search(
         verbose: Print a line for each trial.
 
     Returns:
-        The `best` choices, their `score`, and all `trials`.
+        An object with the `best` choices, their `score`, and all `trials`.
 
     Raises:
         ExperimentFailed: If every trial fails, or the first twenty do.
 
     Example:
-        found = cf.search({"x": range(9), "y": [1, 2]}, lambda c: -abs(c["x"] * c["y"] - 14))
+        space = {"kernel": [3, 5, 7], "width": [16, 32]}
+        found = cf.search(space, lambda x: -abs(x["kernel"] * x["width"] - 100), trials=4)
+        print(found.best, found.score)
     """
     check_request(strategy, trials, seed)
     from keras_cnnfam.experiments.search.worker import Plan, work

@@ -84,7 +84,10 @@ SPACES = {
 
 
 def space_named(name: str) -> Space:
-    """A model's name gives a space with no choices but the user's."""
+    """Return the search space of a name.
+
+    A model's name gives a space with no choices but the user's.
+    """
     if name.lower() in SPACES:
         return SPACES[name.lower()]
     if name.lower() not in VARIANTS | DETECTORS:

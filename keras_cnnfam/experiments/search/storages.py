@@ -80,5 +80,5 @@ def using_optuna() -> Iterator[None]:
 
 
 def _cause(error: BaseException) -> str:
-    """The driver's own words, which leave out the URL and its password."""
+    """Return the driver's own words for an error, which leave out the URL and its password."""
     return " ".join(str(error.__cause__ or error).split())[:300]

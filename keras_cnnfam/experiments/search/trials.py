@@ -51,7 +51,10 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def stopping_bars(trials: Sequence[Trial]) -> Bars:
-    """A third and two thirds of the way, a trial must equal the median of those that got there."""
+    """Return the scores below which a trial stops early.
+
+    A third and two thirds of the way, a trial must equal the median of those that got there.
+    """
     lengths = [len(each.curve) for each in trials if each.status == "done"]
     length, bars = statistics.median_low(lengths or [0]), {}
     for step in {math.ceil(share * length) for share in _CHECKED_AFTER} - {length}:

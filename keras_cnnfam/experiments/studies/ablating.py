@@ -54,8 +54,24 @@ def ablations(
 
     Args:
         kind: "shortcuts" or "orderings".
+        data: Labelled images.
+        out: The folder for the results and the runs.
         model: In place of our ResNet: a function of `depth` and `variant`, the name of a row.
-        depth: For our ResNet, of the form 6n+2. The other arguments are those of `sweep`.
+        depth: For our ResNet, of the form 6n+2.
+        recipe: The recipe to train by.
+        seeds: How many runs of each variant.
+        share: This machine's share of the variants, as for `sweep`.
+        overrides: Recipe values by dotted key, as for `get_recipe`.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
+        verbose: Show progress.
+        **devices: `strategy`, `tpu`, `xla` and the other device arguments of `train`.
+
+    Returns:
+        What `results.json` holds. Its `rows` have each variant's error.
+
+    Example:
+        brief = {"steps": 2}  # leave this out for a real result
+        cf.studies.ablations("orderings", "quickstart", "orders", depth=8, overrides=brief)
     """
     require_choice("kind", kind, _MODELS)
     require_share(share)

@@ -45,10 +45,9 @@ def degradation(
     verbose: bool = True,
     **devices: Any,
 ) -> Results:
-    """Train CIFAR networks with and without shortcuts, and say what depth did to each.
+    """Train networks with and without shortcuts at several depths, and say what depth did.
 
-    The results' `verdicts` compare the deepest with the shallowest: "degradation" if its training
-    error is higher, "overfitting" if only its test error is, or "neither". It resumes.
+    Called again, it resumes.
 
     Args:
         data: Labelled images.
@@ -57,9 +56,18 @@ def degradation(
         depths: Two or more; for our model, of the form 6n+2.
         recipe: The recipe to train by.
         overrides: Recipe values by dotted key, as for `get_recipe`.
-        precision: As for `train`.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
         verbose: Show progress.
-        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
+        **devices: `strategy`, `tpu`, `xla` and the other device arguments of `train`.
+
+    Returns:
+        What `results.json` holds. Its `verdicts` compare the deepest network with the shallowest:
+        "degradation" if its training error is higher, "overfitting" if only its test error is, or
+        "neither".
+
+    Example:
+        brief = {"steps": 2}  # leave this out for a real result
+        results = cf.studies.degradation("quickstart", "twins", depths=[8, 14], overrides=brief)
     """
     for depth in depths:
         require_int("A depth", depth, minimum=8)
@@ -100,7 +108,10 @@ def degradation(
 
 
 def verdict(rows: Sequence[Row], training_images: int, test_images: int) -> str:
-    """`rows` go from shallow to deep. A rise counts if it is past two standard errors."""
+    """Say what depth did to the errors.
+
+    `rows` go from shallow to deep. A rise counts if it is past two standard errors.
+    """
     if len(rows) < 2:
         return "unknown"
 
@@ -116,7 +127,10 @@ def verdict(rows: Sequence[Row], training_images: int, test_images: int) -> str:
 
 
 def gradient_norms(model: keras.Model, split: Split) -> list[float]:
-    """Of each convolution's kernel, on a fixed batch in training mode. Moves BN's statistics."""
+    """Return the norm of each kernel's gradient, on a fixed batch in training mode.
+
+    This moves BN's statistics.
+    """
     sample = (
         split.divide(_PROBE_IMAGES / len(split))[1] if len(split) > 2 * _PROBE_IMAGES else split
     )

@@ -26,11 +26,7 @@ def excitations(
     images: int = 1000,
     skip_unreadable: bool = False,
 ) -> Results:
-    """Each gate's mean for each class, and how far the classes differ there.
-
-    The results' `rows` have each gate's `mean`; its `class_spread`, the standard deviation of a
-    channel's class means; and its `class_share`, the part of its variance that the class explains.
-    Both are net of what chance alone would give. `means` has each gate's, by class and channel.
+    """Measure how far each squeeze-and-excitation gate depends on the image's class.
 
     Args:
         model: A trained model with such gates, ours or your own, or its path.
@@ -38,6 +34,16 @@ def excitations(
         out: The folder for the results.
         images: How many to use at most.
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
+
+    Returns:
+        What `results.json` holds. Its `rows` have each gate's `mean`; its `class_spread`, the
+        standard deviation of a channel's class means; and its `class_share`, the part of its
+        variance that the class explains. Both are net of what chance alone would give. `means` has
+        each gate's, by class and channel.
+
+    Example:
+        model = cf.applications.ResNeXtCIFAR(depth=11, cardinality=2, reduction=4)  # yours, trained
+        results = cf.studies.excitations(model, "photos", "gates")
     """
     require_int("images", images)
     folder, framed = ExperimentFolder(out, "study excitations"), FramedModel.of(open_model(model))
@@ -60,7 +66,10 @@ def excitations(
 
 
 def _gates(traced: Trace) -> dict[Value, str]:
-    """A gate is a value for each channel that multiplies a map. Its product gives it a name."""
+    """Find and name a model's gates.
+
+    A gate is a value for each channel that multiplies a map. Its product gives it a name.
+    """
     order, gates = {id(step.output): at for at, step in enumerate(traced.steps)}, {}
     for step in traced.steps:
         if type(step.operation).__name__ == "Multiply" and len(step.inputs()) == 2:

@@ -30,9 +30,7 @@ def responses(
     images: int = 256,
     skip_unreadable: bool = False,
 ) -> Results:
-    """The standard deviation of each 3x3 convolution's output, after its BN if one follows.
-
-    The results' `rows` have each layer's `position`, `std` and `rank`.
+    """Measure the standard deviation of each 3x3 convolution's output, after any BN.
 
     Args:
         models: Trained models or their paths; or these by the names to show.
@@ -40,6 +38,12 @@ def responses(
         out: The folder for the results.
         images: How many to use at most.
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
+
+    Returns:
+        What `results.json` holds. Its `rows` have each layer's `position`, `std` and `rank`.
+
+    Example:
+        results = cf.studies.responses("run", "photos", "responses")
     """
     require_int("images", images)
     if isinstance(models, str | os.PathLike) or callable(models):

@@ -16,14 +16,19 @@ _DENSE_LAYER = re.compile(r"(.+)_layer(\d+)_(?:1x1|3x3)_conv")
 
 
 def feature_reuse(model: ModelLike, out: PathLike) -> Results:
-    """The mean absolute weight that each target layer puts on each source layer's channels.
-
-    In the results' `rows`, source 0 is the block's input, and a block's last target is the
-    transition or classifier after it.
+    """Measure how much each layer of a DenseNet uses each earlier one, by its mean weight.
 
     Args:
         model: A trained DenseNet, a model with `layers.DenseBlock`s, or its path.
         out: The folder for the results.
+
+    Returns:
+        What `results.json` holds. In its `rows`, source 0 is the block's input, and a block's last
+        target is the transition or classifier after it.
+
+    Example:
+        model = cf.applications.DenseNetCIFAR(depth=10)  # yours, trained
+        results = cf.studies.feature_reuse(model, "reuse")
     """
     folder, maps = ExperimentFolder(out, "study reuse"), reuse_maps(open_model(model))
     figure = Figure(figsize=(3.6 * len(maps), 3.6), layout="constrained")
@@ -43,7 +48,7 @@ def feature_reuse(model: ModelLike, out: PathLike) -> Results:
 
 
 def reuse_maps(model: keras.Model) -> dict[str, np.ndarray]:
-    """For each block, sources by targets, with NaN where the source comes later."""
+    """Return each block's mean weights, sources by targets, with NaN where a source is later."""
     layers = [layer for layer in leaf_layers(model) if hasattr(layer, "kernel")]
     blocks: dict[str, dict[str, list[keras.Layer]]] = {}
     for layer in layers:

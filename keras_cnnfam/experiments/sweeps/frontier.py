@@ -6,7 +6,7 @@ Pair = tuple[float, float]  # cost, accuracy
 
 
 def pareto_front(pairs: Sequence[Pair]) -> list[int]:
-    """The indices, cheapest first, of the points that beat every point that costs no more."""
+    """Return the indices, cheapest first, of the points that beat all that cost no more."""
     front: list[int] = []
     for index in sorted(range(len(pairs)), key=lambda i: (pairs[i][0], -pairs[i][1])):
         if not front or pairs[index][1] > pairs[front[-1]][1]:
@@ -15,7 +15,7 @@ def pareto_front(pairs: Sequence[Pair]) -> list[int]:
 
 
 def knee(pairs: Sequence[Pair]) -> int | None:
-    """The point of the front that is furthest above the line between its ends, if any is."""
+    """Return the front's point that is furthest above the line between its ends, if any is."""
     front = pareto_front(pairs)
     if len(front) < 3:
         return None

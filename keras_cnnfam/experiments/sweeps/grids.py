@@ -24,7 +24,7 @@ class Preset:
 
 
 def product(grid: Mapping[str, Sequence[Any]], points: Sequence[Point] = ({},)) -> list[Point]:
-    """Each of `points` with every combination of the grid's values, which replace its own."""
+    """Return each of `points` with every combination of the grid's values, in place of its own."""
     for key, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise UsageError(f"The grid needs a list of values for {key}; got {values!r}.")

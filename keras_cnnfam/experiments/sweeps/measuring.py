@@ -16,7 +16,10 @@ _LEAST_CALLS, _LEAST_SECONDS = 5, 0.3
 
 
 def measure(model: keras.Model, times: bool = True) -> dict[str, float]:
-    """Megabytes are 4 bytes a parameter. Milliseconds are the median for one image, BN folded."""
+    """Return a model's costs.
+
+    Megabytes are 4 bytes a parameter. Milliseconds are the median for one image, BN folded.
+    """
     counted = cost(model)
     statistics_count = sum(w.numpy().size for w in model.weights if w.name.startswith("moving_"))
     params = model.count_params() - statistics_count

@@ -101,7 +101,7 @@ class Space:
         return GivenModel(Classification(), self._builder(**self._divide(point)[0]))
 
     def _divide(self, point: Point) -> tuple[Point, Point]:
-        """The constructor's arguments and the recipe's settings."""
+        """Divide a point into the constructor's arguments and the recipe's settings."""
         arguments, settings = {}, {}
         for key, value in (self.shared | point).items():
             if key == "resolution" and self._builder is None:
@@ -113,7 +113,7 @@ class Space:
         return arguments, settings
 
     def _check_keys(self, point: Point) -> None:
-        """A wrong name would fail every point. A wrong value fails only its own."""
+        """Refuse an unknown key, which would fail every point. A wrong value fails only its own."""
         arguments, settings = self._divide(point)
         builder = self._builder or constructor_of(settings.get("model", self._model))
         parameters = inspect.signature(builder).parameters

@@ -37,11 +37,9 @@ def sweep(
     verbose: bool = True,
     **devices: Any,
 ) -> Results:
-    """Measure, and with `data` train, each point of a grid. Called again, it does what is left.
+    """Measure the cost of each point of a grid and, with `data`, train it.
 
-    Returns what `results.json` holds: `rows`, each with a point's values, costs and `status`; with
-    a budget the rows that `fit`, largest first; and with data the row at the `knee`, and the `best`
-    one that fits. Both are chosen by `val_top1`, on held-out images; `top1` is the test set's.
+    Called again, it does only the points that are left.
 
     Args:
         target: A preset or a model by name, a recipe, or a function from arguments to a model.
@@ -49,14 +47,25 @@ def sweep(
         grid: Lists of values by constructor argument or recipe key. It may grow between calls.
         data: Labelled images to train each point on.
         recipe: A recipe to train by, in place of 30 epochs of AdamW.
-        seeds: Runs of each point.
-        budget: Such as "1.5Mparams", "2MB", "300Mmacs" or "20ms".
+        seeds: How many runs of each point.
+        budget: A limit to list what fits, such as "1.5Mparams", "2MB", "300Mmacs" or "20ms".
         cost: What to plot against: "params", "megabytes", "macs" or "milliseconds".
-        share: (number from 1, machines): do only that share of the points.
+        share: (this machine's number from 1, the count of machines): do only that share of the
+            points.
         overrides: Arguments and recipe values that all points have.
-        precision: As for `train`.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
         verbose: Show progress.
-        **devices: `strategy`, `tpu`, `xla` and the other such arguments of `train`.
+        **devices: `strategy`, `tpu`, `xla` and the other device arguments of `train`.
+
+    Returns:
+        What `results.json` holds. Its `rows` have each point's values, costs and `status`. With a
+        budget it has the rows that `fit`, largest first. With data it has the row at the `knee`,
+        and the `best` one that fits. Both are chosen by `val_top1`, on held-out images; `top1` is
+        the test set's.
+
+    Example:
+        results = cf.sweep("resnet20", "depths", grid={"depth": [8, 14]})
+        print([row["macs"] for row in results["rows"]])
     """
     require_share(share)
     limit = None if budget is None else parse_budget(budget)

@@ -1,4 +1,4 @@
-"""The `.cnnz` file of a compressed model. docs/compression.md gives the layout."""
+"""The `.cnnz` file of a compressed model. docs/reference/formats.md gives the layout."""
 
 from keras_cnnfam.formats.cnnz.container import MODEL_FILE, is_meant_as_one, read, to_bytes
 

@@ -39,7 +39,10 @@ class Layout:
         return _FLOAT.itemsize * self.codebook + self.value_bytes + self.gap_bytes
 
     def check(self) -> None:
-        """A value takes at least a bit, which ties the array's size to the file's."""
+        """Refuse sizes that disagree.
+
+        A value takes at least a bit, which ties the array's size to the file's.
+        """
         for number in (*self.shape, self.entries, self.value_bytes, self.gap_bytes):
             require_int("A size", number, minimum=0)
         for number, most in ((self.codebook, 2**_MOST_BITS), (self.gap_bits, _MOST_BITS)):
@@ -53,13 +56,13 @@ class Layout:
 
 
 def encode(array: np.ndarray, gaps: bool = True, huffman: bool = True) -> tuple[Layout, bytes]:
-    """The smallest of the arrangements that are allowed."""
+    """Encode an array in the smallest of the arrangements that are allowed."""
     flat = array.astype(_FLOAT).ravel() + _FLOAT.type(0)  # which turns -0 into 0
     return min(_arrangements(flat, array.shape, gaps, huffman), key=lambda pair: len(pair[1]))
 
 
 def decode(layout: Layout, contents: bytes) -> np.ndarray:
-    """Raises `ValueError` unless `contents` are exactly what `layout` says."""
+    """Decode an array, or raise `ValueError` unless `contents` are just what `layout` says."""
     layout.check()
     if len(contents) != layout.byte_count:
         raise ValueError("an array is cut short")
@@ -106,7 +109,10 @@ def _arrangements(
 
 
 def _likely_gap_bits(flat: np.ndarray) -> set[int]:
-    """Widths around the mean gap's, which suit fixed codes, and the widest, for Huffman's."""
+    """Return gap widths worth trying.
+
+    Those around the mean gap's suit fixed codes, and the widest suits Huffman's.
+    """
     kept = int(np.count_nonzero(flat))
     if kept == flat.size:
         return set()
@@ -115,7 +121,7 @@ def _likely_gap_bits(flat: np.ndarray) -> set[int]:
 
 
 def _entry_positions(flat: np.ndarray, gap_bits: int) -> np.ndarray:
-    """Those of the non-zeros and the last element, and of a zero wherever a gap would overflow."""
+    """Return the positions to store: non-zeros, the last, and a zero where a gap would overflow."""
     is_entry = flat != 0
     is_entry[-1] = True
     indices = np.arange(flat.size)

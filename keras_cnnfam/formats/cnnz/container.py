@@ -39,7 +39,10 @@ def is_meant_as_one(file: Path) -> bool:
 def to_bytes(
     model: keras.Model, arrays: Sequence[np.ndarray], gaps: bool = True, huffman: bool = True
 ) -> bytes:
-    """`arrays` stand for `model.weights`. The model must be functional and not compiled."""
+    """Return a `.cnnz` file's contents.
+
+    `arrays` stand for `model.weights`. The model must be functional and not compiled.
+    """
     if any(weight.dtype != "float32" for weight in model.weights):
         raise UsageError(f"{model.name} has weights that are not float32.")
     if model.count_params() > _MOST_WEIGHTS:
@@ -59,7 +62,10 @@ def to_bytes(
 
 
 def read(file: Path, name: object) -> keras.Model:
-    """Nothing large is allocated until the sizes agree with the file's length and the model."""
+    """Open a `.cnnz` file.
+
+    Nothing large is allocated until the sizes agree with the file's length and the model.
+    """
     if keras.config.backend() != "tensorflow":
         raise UsageError(f"Opening {name} needs the TensorFlow backend.")
     header_length = _verify(file, name)

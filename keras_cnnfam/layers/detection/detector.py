@@ -96,7 +96,7 @@ class Detector(keras.Model):
         self._stages: Any = stages_of(self)
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        """In training, return what `compute_loss` needs in place of detections."""
+        """Return the detections or, in training, what `compute_loss` needs."""
         if training:
             return self._stages.trunk(inputs, True)
         return super().call(inputs, training=training, mask=mask)
@@ -126,7 +126,7 @@ class Detector(keras.Model):
 
 
 def _replicas() -> int:
-    """TensorFlow sums the replicas' gradients."""
+    """Return the number of replicas whose gradients are summed, as they are on TensorFlow."""
     if keras.config.backend() != "tensorflow":
         return 1
     import tensorflow as tf

@@ -28,7 +28,10 @@ def align(maps: Sequence[Any], strides: Sequence[int], boxes: Any, size: int) ->
 
 
 def crop(features: Any, fractions: Any, size: int) -> Any:
-    """A bilinear crop of twice the size, then a max pool. The boxes are fractions of the image."""
+    """Cut regions bilinearly at twice the size, and max-pool them.
+
+    The boxes are fractions of the image.
+    """
     scaled = fractions * (geometry.far_corner(features) - 1)
     starts, lengths = scaled[..., :2], scaled[..., 2:] - scaled[..., :2]
     points = starts[..., None] + lengths[..., None] * ops.linspace(0.0, 1.0, 2 * size)

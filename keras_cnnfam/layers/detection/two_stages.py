@@ -158,7 +158,10 @@ def _without_blanks(matches: Matches, candidates: Any) -> Matches:
 
 
 def _sample_means(matches: Matches, errors: Any, distances: Any) -> tuple[Any, Any]:
-    """Both are over the size of the sample, though only positives have a box to learn."""
+    """Return each image's mean class loss and mean box loss.
+
+    Both are over the size of the sample, though only positives have a box to learn.
+    """
     is_drawn = matches.is_positive | matches.is_negative
     count = ops.maximum(ops.sum(ops.cast(is_drawn, "float32"), 1), 1.0)
     return (
@@ -168,7 +171,7 @@ def _sample_means(matches: Matches, errors: Any, distances: Any) -> tuple[Any, A
 
 
 def _noise(like: Any, truth: Truth, stream: int) -> Any:
-    """From each image's own seed, if it has one, so that no draw depends on the devices."""
+    """Draw noise from each image's own seed, if it has one, so that devices change nothing."""
     import tensorflow as tf
 
     if truth.seeds is None:

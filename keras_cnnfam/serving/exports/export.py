@@ -41,21 +41,20 @@ def export(
     view: View | None = None,
     versioned: bool = False,
 ) -> dict[str, Any]:
-    """Write `model` for serving: in float32, with BN folded and without auxiliary heads.
+    """Write a model for serving: in float32, with BN folded and without auxiliary heads.
 
     Every format takes `images`, pixels in 0..255, carries the card, and gives the answers of the
     model's task. A classifier's are `probabilities`, even if it was built to give logits. A model
-    of no known task gives `outputs`, or its own dictionary. A classifier's SavedModel also has
-    the signature `classify_bytes`, from encoded `image_bytes` to `labels` and `scores`; that of
-    another task has `predict_bytes`. A detector gives `boxes`, `scores` and `classes`; its
-    SavedModel takes any size, and adds `labels` and `count`.
+    of no known task gives `outputs`, or its own dictionary. A classifier's SavedModel also has the
+    signature `classify_bytes`, from encoded `image_bytes` to `labels` and `scores`; that of another
+    task has `predict_bytes`. A detector gives `boxes`, `scores` and `classes`; its SavedModel takes
+    any size, and adds `labels` and `count`.
 
-    The export is run and compared with the model before it takes its place. Returns
-    `{"difference"}`, or for int8 `{"top1_float", "top1_int8", "test_images", "tested_on"}`.
+    The export is run and compared with the model before it takes its place.
 
     Args:
-        model: Any Keras model with one image input, or its path; or several classifiers
-            with the same classes, whose probabilities are averaged.
+        model: Any Keras model with one image input, or its path; or several classifiers with the
+            same classes, whose probabilities are averaged.
         path: A folder for "saved_model", or a file. An earlier export of ours is replaced.
         format: "saved_model", "litert" or "onnx".
         int8: For "litert": quantise weights and activations. Images and outputs are then uint8,
@@ -63,14 +62,22 @@ def export(
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
         max_drop: For int8: the largest loss of top-1 accuracy to accept, as a fraction.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.
-        task: In place of the one that the model's card names.
-        class_names: For a model from your own `fit()`, as for `save`.
-        view: Likewise.
+        task: The model's task, in place of the one that its card names.
+        class_names: For a model from your own `fit()`: the name of each output, in order.
+        view: For such a model: how test images are resized and cropped, as a `data.View`.
         versioned: For TF Serving: write the next numbered version into the folder `path`, with a
             warm-up request. The result then has that version's `path`.
 
+    Returns:
+        The largest `difference` between the export's outputs and the model's. For int8:
+        `top1_float`, `top1_int8`, `test_images` and `tested_on`.
+
     Raises:
         ExportFailed: If the model does not convert, or the export is not faithful to it.
+
+    Example:
+        cf.export("run", "served")
+        cf.export("run", "model.tflite", "litert")
     """
     require_choice("format", format, _WRITERS)
     require_bool("int8", int8)

@@ -23,7 +23,7 @@ _BATCH_SIZE = 16
 def write(
     served: Served, path: Path, data: DataLike, skip_unreadable: bool, max_drop: float
 ) -> dict[str, Any]:
-    """Write, load and run it. Returns its score and the model's."""
+    """Write an int8 LiteRT file, run it, and return its score and the model's."""
     task, framed, score = served.task, served.framed, served.task.score
     if not (framed and score.is_fraction and score.higher_is_better):
         raise UsageError("int8 needs a model of a known size, with a score such as an accuracy.")

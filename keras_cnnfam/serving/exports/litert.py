@@ -22,14 +22,14 @@ Calibration = Callable[[], Iterator[np.ndarray]]
 
 
 def write(served: Served, path: Path) -> float:
-    """Write, load and run it. Returns its largest difference from the model."""
+    """Write a LiteRT file, run it, and return its largest difference from the model."""
     convert(served, path)
     images = served.sample()
     return served.compare(litert_runner(path)[0](images), served.source_outputs(images))
 
 
 def convert(served: Served, path: Path, calibration: Calibration | None = None) -> None:
-    """With `calibration`, which yields framed images, in int8."""
+    """Convert to a LiteRT file: in int8 if `calibration` yields images to calibrate on."""
     # A fixed image size, which LiteRT's fast kernels need.
     function = served.portable(served.sample().shape[1:])
     with tempfile.TemporaryDirectory() as scratch:

@@ -13,7 +13,7 @@ _OPSET = 17
 
 
 def write(served: Served, path: Path) -> float:
-    """Write, load and run it. Returns its largest difference from the model."""
+    """Write an ONNX file, run it, and return its largest difference from the model."""
     try:
         import onnx
         import tf2onnx
@@ -40,7 +40,10 @@ def write(served: Served, path: Path) -> float:
 
 
 def _embed_captured_constants(graph: Any, function: Any) -> None:
-    """tf2onnx makes inputs of the tensors that a layer holds, such as `Normalization`'s mean."""
+    """Store the captured tensors in the graph.
+
+    tf2onnx makes inputs of the tensors that a layer holds, such as `Normalization`'s mean.
+    """
     from onnx.numpy_helper import from_array
 
     names = (placeholder.name for placeholder in function.inputs[1:])

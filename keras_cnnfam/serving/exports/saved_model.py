@@ -16,7 +16,7 @@ _OURS = (GRAPH_FILE, "fingerprint.pb", "variables/variables.*", f"{EXTRA_FOLDER}
 
 
 def write(served: Served, path: Path) -> float:
-    """Write, load and run it. Returns its largest difference from the model."""
+    """Write a SavedModel, run it, and return its largest difference from the model."""
     save_signatures(served, path, served.signatures())
     (path / EXTRA_FOLDER).mkdir()
     (path / EXTRA_FOLDER / CARD_FILE).write_text(served.card_json, "utf-8")
@@ -49,7 +49,7 @@ def write_warmup(served: Served, path: Path) -> None:
     """Write one request for TF Serving to run as it loads, as a `PredictionLog` message."""
 
     def field(number: int, contents: bytes) -> bytes:
-        """Protobuf's wire format is that of any message with a field of bytes."""
+        """Encode one field. Protobuf's wire format is that of any message with a field of bytes."""
         return bytes([number << 3 | 2]) + BytesValue(value=contents).SerializeToString()[1:]
 
     images = tf.make_tensor_proto(served.sample()[:1]).SerializeToString()

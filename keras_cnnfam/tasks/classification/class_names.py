@@ -18,7 +18,7 @@ def in_words(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def with_classes(source: Source, model_classes: Sequence[str], data: object) -> Source:
-    """The same images, labelled with a model's numbers for their classes."""
+    """Return the same images, labelled with a model's numbers for their classes."""
     to_model = match_classes(source.class_names, model_classes, data)
     if np.array_equal(to_model, np.arange(len(model_classes))):
         return replace(source, class_names=tuple(model_classes))

@@ -49,7 +49,7 @@ class DiscriminantFit(ClassSums):
         return [(scale * kernel).reshape(shape), scale * bias + prior]
 
     def _discriminants(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The kernel, the bias, and the log of each class's prior."""
+        """Return the kernel, the bias, and the log of each class's prior."""
         (means, covariance), counts = self.means_and_covariance(), np.maximum(self._counts, 0.5)
         centre = means.mean(axis=0)
         if self._shrinks:

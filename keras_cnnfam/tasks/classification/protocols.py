@@ -122,7 +122,10 @@ def _by_crops(task: Task, framed: FramedModel, split: Split, crops: int, batch: 
 def _densely(
     task: Task, framed: FramedModel, split: Split, scales: Sequence[int], mirror: bool
 ) -> Batches:
-    """Our heads are linear after global pooling, so the logits are the averaged score map."""
+    """Yield each whole image's probabilities, averaged over the scales.
+
+    Our heads are linear after global pooling, so the logits are the averaged score map.
+    """
     # Converted at each pass, since the conversion may copy the weights.
     model = _resized(framed.model, (None, None), slides=True)
 

@@ -123,7 +123,7 @@ class Report(Means):
 
 
 def _calibration_plot(bins: list[dict[str, Any]]) -> bytes:
-    """A PNG of accuracy against confidence, and of how the images spread over confidence."""
+    """Plot accuracy against confidence, and how the images spread over confidence, as a PNG."""
     confidence, accuracy, images = (
         [row[key] for row in bins] for key in ("confidence", "accuracy", "images")
     )

@@ -27,10 +27,18 @@ from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, Means, Score
 
 
 class Classification(Task):
-    """Giving each image one class, by cross-entropy. The task of `train` unless you give another.
+    """The task of giving each image one class, by cross-entropy. It is `train`'s default.
 
     In a subclass's `losses`, `batch["target"]` is one-hot, and `outputs` is a list of logits: the
     classifier's, then any auxiliary head's.
+
+    Example:
+        class Calm(cf.tasks.Classification):
+            def losses(self, batch, outputs):
+                small_logits = 1e-3 * keras.ops.mean(outputs[0] ** 2, axis=-1)
+                return super().losses(batch, outputs) | {"small_logits": small_logits}
+
+        cf.train(cf.get_recipe("quickstart", {"steps": 2}), None, task=Calm)
     """
 
     name, activation = "classification", "softmax"
@@ -194,7 +202,18 @@ def _balancing(split: Split) -> np.ndarray:
 
 
 def loss_weights(model: keras.Model) -> list[float]:
-    """The weight of each output's loss, for `compile`: 1, then those of the auxiliary heads."""
+    """Return the papers' weight for the loss of each of a model's outputs.
+
+    Args:
+        model: One of our classifiers, with auxiliary heads or without.
+
+    Returns:
+        A list for `compile`: 1, then the auxiliary heads' weights.
+
+    Example:
+        model = cf.applications.GoogLeNet(aux_heads=True)
+        model.compile("sgd", ["categorical_crossentropy"] * 3, cf.training.loss_weights(model))
+    """
     card = Card.of(model)
     weights = [1.0, *(card.auxiliary_weights if card else ())]
     if len(weights) != len(model.outputs):

@@ -78,7 +78,10 @@ class Report(BoxScores):
         }
 
     def _coco_results(self) -> list[dict[str, Any]]:
-        """With the data's own ids. Without any: an image's name, and a class's number from 1."""
+        """Return the detections as COCO's results.
+
+        With the data's own ids. Without any: an image's name, and a class's number from 1.
+        """
         split: Any = self._split
         numbers = {name: number for number, name in enumerate(self._names, 1)}
         category_ids = getattr(split, "category_ids", None) or numbers

@@ -72,7 +72,10 @@ def overlaps(
 
 
 def scenes_of(batch: Example, results: Example) -> Iterator[Scene]:
-    """Both hold padded boxes, as fractions of each image's sides."""
+    """Yield each image's annotations and detections, in pixels.
+
+    Both hold padded boxes, as fractions of each image's sides.
+    """
     for row, size in enumerate(batch["size"]):
         pixels = np.tile(size[::-1], 2).astype(np.float64)
         is_true, is_found = batch["labels"][row] >= 0, results["classes"][row] >= 0

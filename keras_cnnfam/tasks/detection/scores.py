@@ -16,7 +16,10 @@ class Ranking:
     """Detections from best to worst, with the precision and recall down to each, by VOC's rule."""
 
     def __init__(self, rows: np.ndarray, labels: np.ndarray) -> None:
-        """`rows` has a score, a class and a verdict for each. `labels` has one for each object."""
+        """Rank the detections.
+
+        `rows` has a score, a class and a verdict for each. `labels` has one for each object.
+        """
         self._rows, self._labels, self.objects = rows, labels, len(labels)
         self.scores, self._hits = rows[:, 0], np.cumsum(rows[:, 2] == HIT)
         self._counts = np.arange(1, len(rows) + 1)

@@ -31,9 +31,14 @@ _EXAMPLES_DRAWN = 9
 
 
 class Detection(Task):
-    """Finding objects, with `applications.SSD` or `applications.FasterRCNN`.
+    """The task of finding objects, with `applications.SSD` or `applications.FasterRCNN`.
 
-    The task of `train` for a recipe whose model is a detector.
+    `train` uses it for a recipe whose model is a detector.
+
+    Example:
+        settings = {"steps": 1, "batch_size": 2, "data.classes": 0, "model_args.weights": None}
+        recipe = cf.get_recipe("ssd_mobilenet_coco", settings)
+        cf.train(recipe, None, task=cf.tasks.Detection, data="boxes.csv")
     """
 
     name, outputs = "detection", "boxes"
@@ -162,7 +167,10 @@ class Detection(Task):
 
 
 def _require_own_frame(model: keras.Model, last: keras.Layer) -> None:
-    """A model around a detector must give its answers, in the pixels that it was given."""
+    """Refuse a model that changes what a detector inside it sees or answers.
+
+    A model around a detector must give its answers, in the pixels that it was given.
+    """
     traced = trace(model)
     step = next((each for each in traced.steps if each.operation is last), None)
     if not (step and traced.output == step.output and step.inputs()[0].shape == traced.input.shape):

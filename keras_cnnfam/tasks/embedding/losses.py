@@ -25,7 +25,7 @@ def semi_hard_triplets(vectors: Any, labels: Any, margin: float) -> Any:
 
 
 def margin_softmax(vectors: Any, labels: Any, margin: float) -> Any:
-    """A softmax over the batch's identities, with a margin taken from the right one's cosine.
+    """Return a softmax loss over the batch's identities, with a margin off the right cosine.
 
     An identity's centre is the mean of its other images in the batch. So there is no weight for
     each identity, however many there are.

@@ -35,7 +35,10 @@ def blocks(labels: np.ndarray, vectors: np.ndarray) -> Iterator[tuple[np.ndarray
 
 
 def neighbours(labels: np.ndarray, vectors: np.ndarray) -> Neighbours:
-    """A tie counts against the model, or one that gives a single vector would be perfect."""
+    """Find each image's nearest neighbours.
+
+    A tie counts against the model, or one that gives a single vector would be perfect.
+    """
     parts = []
     for cosines, is_same in blocks(labels, vectors):
         best = np.where(is_same, cosines, -np.inf).max(1)

@@ -39,9 +39,13 @@ _BATCHES_SCORED, _SCORED_AT_ONCE = 32, 64
 
 
 class Embedding(Task):
-    """Giving unit vectors that are close for images of one identity, even one never seen.
+    """The task of giving vectors that are close for images of one identity, even a new one.
 
     The data's classes are the identities. A subclass's `losses` has them in `batch["label"]`.
+
+    Example:
+        recipe = cf.get_recipe("quickstart", {"steps": 2, "batch_size": 8, "data.classes": 0})
+        cf.train(recipe, None, task=cf.tasks.Embedding, data="quickstart")
     """
 
     name = outputs = "embedding"
@@ -170,7 +174,10 @@ def _is_for_another_task(model: keras.Model, card: Card | None) -> bool:
 
 
 def _embedder_of(model: keras.Model) -> keras.Model:
-    """A classifier's vectors are what its head reads, and a backbone's are its pooled map."""
+    """Return a model that gives another's vectors.
+
+    A classifier's vectors are what its head reads, and a backbone's are its pooled map.
+    """
     if detections_layer(model) or len((served := without_auxiliary_heads(model)).outputs) > 1:
         raise UsageError(f"{model.name} gives no single vector for an image. Use a classifier.")
     if _is_for_another_task(served, card := describe(model)):

@@ -27,9 +27,14 @@ PRIVACY = (
 
 
 class Geolocation(WithTargets, Classification):
-    """Placing a photo, by classifying it among cells of the Earth that follow the training photos.
+    """The task of saying where a photo was taken.
 
-    The answer is the mean position of the likeliest cell's photos.
+    It classifies among cells of the Earth that follow the training photos. The answer is the mean
+    position of the likeliest cell's photos.
+
+    Example:
+        recipe = cf.get_recipe("quickstart", {"steps": 2, "batch_size": 8, "data.classes": 0})
+        cf.train(recipe, None, task=cf.tasks.Geolocation, data="places.csv")
     """
 
     name, targets, bytes_signature = "geolocation", "places", "predict_bytes"

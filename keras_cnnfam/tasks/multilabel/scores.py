@@ -10,7 +10,10 @@ _LEAST_POSITIVES = 5  # for a tag to have a threshold of its own
 
 
 def average_precision(scores: np.ndarray, is_true: np.ndarray) -> float | None:
-    """Of one tag, or None if no image has it. Tied scores share the worst rank among them."""
+    """Return one tag's average precision, or None if no image has it.
+
+    Tied scores share the worst rank among them.
+    """
     if not is_true.any():
         return None
     positives = np.sort(scores[is_true])
@@ -46,7 +49,7 @@ def _best_threshold(scores: np.ndarray, is_true: np.ndarray) -> float:
 
 
 def score_tags(truth: np.ndarray, scores: np.ndarray) -> Figures:
-    """`truth` may hold probabilities."""
+    """Return the loss and mean AP of tags. `truth` may hold probabilities."""
     yes, no = (np.log(np.maximum(each, 1e-30)) for each in (scores, 1 - scores))
     loss = -float(np.mean(truth * yes + (1 - truth) * no))
     return {"loss": loss, "mean_ap": mean_average_precision(scores, truth > 0.5)}

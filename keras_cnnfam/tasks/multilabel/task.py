@@ -25,10 +25,14 @@ from keras_cnnfam.tasks.with_targets import WithTargets
 
 
 class MultiLabel(WithTargets, Classification):
-    """Giving each image any number of tags, by binary cross-entropy.
+    """The task of giving each image any number of tags, by binary cross-entropy.
 
     In a subclass's `losses`, `batch["target"]` has 1 or 0 for each tag, and `outputs` is a list
     whose first item is the logits.
+
+    Example:
+        recipe = cf.get_recipe("quickstart", {"steps": 2, "batch_size": 8, "data.classes": 0})
+        cf.train(recipe, None, task=cf.tasks.MultiLabel, data="tags.csv")
     """
 
     name, activation, targets = "multilabel", "sigmoid", "tags"
@@ -64,7 +68,10 @@ class MultiLabel(WithTargets, Classification):
         return keras.layers.Activation("sigmoid", name="predictions")(logits)
 
     def build_model(self, **inputs: Any) -> keras.Model:
-        """Not under the family's own head, since SqueezeNet's logits are never negative."""
+        """Build the backbone under a head of tags.
+
+        Not under the family's own head, since SqueezeNet's logits are never negative.
+        """
         endings, tags = ("sigmoid", "linear"), len(self.class_names)
         own = heads.own_model(self.recipe, endings, classes=tags, **inputs)
         return own or Task.build_model(self, **inputs)
@@ -156,5 +163,8 @@ class MultiLabel(WithTargets, Classification):
         return Report(self.class_names, self.least_scores(), split)
 
     def _is_a_student(self) -> bool:
-        """One whose teacher had no thresholds answers as a classifier does."""
+        """Return whether it was distilled.
+
+        If its teacher had no thresholds, it answers as a classifier does.
+        """
         return getattr(Card.of(self.model), "recipe", None) == "distill"

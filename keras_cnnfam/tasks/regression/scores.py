@@ -10,7 +10,7 @@ from keras_cnnfam.tasks.scoring import Figures
 def score_values(
     columns: Sequence[str], scale: np.ndarray, wanted: np.ndarray, found: np.ndarray
 ) -> Figures:
-    """`scale` is each column's unit in the loss."""
+    """Return a regression's errors. `scale` is each column's unit in the loss."""
     errors = found.astype(np.float64) - wanted
     squares, variances = np.square(errors).mean(0), wanted.var(0, np.float64)
     # As in scikit-learn, a column that never varies scores 1 if it is exact, and otherwise 0.

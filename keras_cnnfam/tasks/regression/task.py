@@ -25,10 +25,14 @@ _UNITS = "to_units"
 
 
 class Regression(WithTargets):
-    """Giving one number or several for each image, by their squared error.
+    """The task of giving one number or several for each image, by their squared error.
 
     The model's last layer turns standardised numbers into the table's units. So in a subclass's
     `losses`, both `batch["target"]` and `outputs` are in those, and `scale` has each one's spread.
+
+    Example:
+        recipe = cf.get_recipe("quickstart", {"steps": 2, "batch_size": 8, "data.classes": 0})
+        cf.train(recipe, None, task=cf.tasks.Regression, data="counts.csv")
     """
 
     name, outputs, targets = "regression", "values", "numbers"

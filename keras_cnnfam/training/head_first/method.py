@@ -111,7 +111,10 @@ class HeadFirst:
         return own, unseen
 
     def _folds(self, kept: Kept) -> np.ndarray:
-        """Groups and near copies stay together, or they would test each other."""
+        """Give each image its fold.
+
+        Groups and near copies stay together, or they would test each other.
+        """
         if self._is_by_identity:
             return np.where(np.arange(len(kept)) < self._own, -1, 0)
         parts = [self._job.train, self._scored][: 1 + self._learns_all]
@@ -128,9 +131,10 @@ class HeadFirst:
         return solver.solve(slice(None if self._learns_all else self._own))
 
     def _after_unfreezing(self, kept: Row) -> tuple[Solver, Weights, Judged, bool]:
-        """The body has seen the training images, so only the others can judge or calibrate.
+        """Choose the last head, once the body has trained.
 
-        A solved head replaces the trained one, unless they show it to be clearly worse.
+        The body has seen the training images, so only the others can judge or calibrate. A solved
+        head replaces the trained one, unless they show it to be clearly worse.
         """
         job, score, (own, unseen) = self._job, self._task.score, self._read()
         both = Kept.joined([own, unseen])
@@ -169,7 +173,10 @@ class HeadFirst:
         attach_card(task.model, replace(card, familiar=familiar))
 
     def _apply(self, weights: Weights) -> None:
-        """All take the chief's head, since unlike processors round differently."""
+        """Set the head's weights.
+
+        All take the chief's head, since unlike processors round differently.
+        """
         self._tail.head.set_weights([self._engine.gather(weight)[0] for weight in weights])
 
     def _first_row(self, weights: Weights, own: Kept, unseen: Kept, seconds: float) -> Row:

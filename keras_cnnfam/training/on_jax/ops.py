@@ -49,7 +49,7 @@ def augment(
 
 
 def frame(images: jax.Array, view: View) -> jax.Array:
-    """As `data.views.one_crop`, for a batch."""
+    """Resize and crop a batch, as `data.views.one_crop` does an image."""
     if view.interpolation != "bilinear":
         raise UsageError("JAX cannot resize bicubically. Set KERAS_BACKEND=tensorflow.")
     count, *sides, channels = images.shape
@@ -93,7 +93,7 @@ def cutout(size: int, fill: ArrayLike) -> Op:
 
 
 def _partners_share(key: jax.Array, side: int, settings: Data) -> jax.Array:
-    """Of each pixel: the same everywhere for mixup, and all or nothing for CutMix."""
+    """Draw the partner's share of each pixel: even for mixup, and all or nothing for CutMix."""
     kind_key, share_key, centre_key = jax.random.split(key, 3)
     chance = 0.5 if settings.mixup and settings.cutmix else float(bool(settings.cutmix))
     is_cut = jax.random.bernoulli(kind_key, chance)

@@ -14,7 +14,7 @@ class AdamW(keras.optimizers.AdamW):
     """
 
     def _apply_weight_decay(self, variables: Any) -> None:
-        """`update_step` does it, as it is given the rate."""
+        """Do nothing: `update_step` decays the weights, as it is given the rate."""
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index, dtype = self._get_variable_index(variable), variable.dtype

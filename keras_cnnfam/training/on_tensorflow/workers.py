@@ -22,12 +22,15 @@ _joined: list[tf.distribute.Strategy] = []
 
 
 def are_configured() -> bool:
-    """Schedulers also set `TF_CONFIG` for a job of one machine."""
+    """Return whether `TF_CONFIG` names other workers.
+
+    Schedulers also set `TF_CONFIG` for a job of one machine.
+    """
     return os.environ.get("TF_CONFIG", "").strip() not in ("", "{}") and bool(read_cluster()[1])
 
 
 def read_cluster() -> tuple[Address, list[Address]]:
-    """This process's address, and the others'."""
+    """Return this process's address, and the others'."""
     try:
         config = json.loads(os.environ["TF_CONFIG"])
         jobs, task = config["cluster"], config["task"]
@@ -50,7 +53,7 @@ def read_cluster() -> tuple[Address, list[Address]]:
 
 
 def join(timeout: float) -> tf.distribute.Strategy:
-    """A process can join only once, so later runs get the same strategy."""
+    """Join the other workers. A process can join only once, so later runs get the same strategy."""
     if not _joined:
         _wait_for_all(*read_cluster(), timeout)
         # Should a worker die just now, TensorFlow would wait for ever, holding Python's lock.
@@ -74,7 +77,10 @@ def _parse_address(text: str) -> Address:
 
 
 def _wait_for_all(own: Address, others: list[Address], timeout: float) -> None:
-    """TensorFlow's own wait has no limit. Nothing is sent: an open port means "here"."""
+    """Wait until every worker has arrived.
+
+    TensorFlow's own wait has no limit. Nothing is sent: an open port means "here".
+    """
     deadline, is_dual = time.monotonic() + timeout, socket.has_dualstack_ipv6()
     try:
         family = socket.AF_INET6 if is_dual else socket.AF_INET

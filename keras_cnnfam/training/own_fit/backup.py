@@ -13,12 +13,20 @@ from keras_cnnfam.training.selection import Row
 
 
 class Backup(keras.callbacks.Callback):
-    """Write an atomic checkpoint after each epoch, with the optimiser and the random state.
+    """A callback that saves a checkpoint after each epoch, so that `fit()` can resume.
 
-    Call `restore(model)` before `fit()`, and pass what it returns as `initial_epoch`.
+    It holds the optimiser and the random state too, and a kill never leaves half of one. Call
+    `restore(model)` before `fit()`, and pass what it returns as `initial_epoch`.
 
     Args:
         folder: Holds the two newest checkpoints, and nothing else.
+
+    Example:
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        x, y = np.ones((8, 4)), np.ones(8)
+        backup = cf.training.Backup("backups")
+        model.fit(x, y, epochs=2, initial_epoch=backup.restore(model), callbacks=[backup])
     """
 
     def __init__(self, folder: PathLike) -> None:

@@ -14,9 +14,18 @@ from keras_cnnfam.training.from_recipe import recipe_callbacks
 
 
 def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
-    """`StopOnNaN`, `DropPathSchedule`, `DistinctDropout`, and any averaging and plateau drops.
+    """Return the callbacks that a recipe needs in your own `fit()`.
 
-    Averaged weights are swapped in for validation. The drops watch `val_accuracy`.
+    Args:
+        recipe: From `get_recipe`.
+
+    Returns:
+        `StopOnNaN`, `DropPathSchedule` and `DistinctDropout`. If the recipe has them, also one that
+        swaps the averaged weights in for validation, and one that drops the rate when
+        `val_accuracy` stalls.
+
+    Example:
+        callbacks = cf.training.make_callbacks(cf.get_recipe("resnet20_cifar10"))
     """
     return recipe_callbacks(recipe, Classification.score)
 
@@ -31,7 +40,7 @@ def evaluate(
     mirror: bool = False,
     batch_size: int = 64,
 ) -> dict[str, float]:
-    """`{"loss", "top1", "top5"}` of a classifier, with accuracies as fractions.
+    """Score a classifier under one of the papers' test protocols.
 
     Args:
         model: From `applications`, `load` or `train`.
@@ -39,10 +48,16 @@ def evaluate(
         protocol: "1-crop"; "10-crop", the mean softmax over the corners, the centre and their
             mirrors; GoogLeNet's "144-crop"; or "dense", the mean softmax over whole images at
             several scales.
-        view: How to frame the crops. By default as the model was trained for.
+        view: How to resize and crop the images. By default as the model was trained for.
         scales: The shorter sides for "dense".
         mirror: For "dense": also average over the mirrored image, as VGG does.
         batch_size: About how many crops run at once.
+
+    Returns:
+        `{"loss", "top1", "top5"}`, with the accuracies as fractions.
+
+    Example:
+        figures = cf.training.evaluate(cf.load("run"), cf.data.load("photos").test, "10-crop")
     """
     task = task_of(model)
     if len(task.class_names) != split.classes:

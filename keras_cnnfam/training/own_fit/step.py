@@ -25,6 +25,13 @@ class TrainStep(TensorFlowStep):
         class_weights: A factor on the loss of each class's images.
         trained: The weights to change; by default all the trainable ones.
         xla: Compile the forward and backward pass.
+
+    Example:
+        train, ops = cf.data.load("quickstart").train, cf.data.augmentation("none", 28)
+        model = cf.create_model("resnet8", input_shape=(28, 28, 1))
+        step = cf.training.TrainStep(model, cf.training.SGD(0.1))
+        feed = step.feed(lambda shard: cf.data.training_batches(train, ops, 64, shard=shard))
+        print(step(feed, steps=2))
     """
 
     def __init__(

@@ -4,7 +4,10 @@ from keras_cnnfam.zoo.naming.rules import BRANCH, DENSE_LAYER, Naming, rules
 
 
 def _keras_inception(names: list[str]) -> list[str]:
-    """Most of its layers are unnamed, so they carry numbers, in the order they were made."""
+    """Return keras.applications' names for Inception's layers.
+
+    Most of its layers are unnamed, so they carry numbers, in the order they were made.
+    """
 
     def module(name: str) -> str:
         return match[1] if (match := BRANCH.fullmatch(name)) else name.rpartition("_")[0]

@@ -71,7 +71,10 @@ def _timm_mobilenet_block(number: int, part: str, kind: str) -> str:
 
 
 def _torch_inception(branch_name: Callable[[str, int, str, bool], str], *others: Rule) -> Naming:
-    """`branch_name(module, branch, step, is_alone)` names one convolution with its BN."""
+    """Return the naming of an Inception network in PyTorch.
+
+    `branch_name(module, branch, step, is_alone)` names one convolution with its BN.
+    """
 
     def naming(names: list[str]) -> list[str]:
         matches = {name: match for name in names if (match := BRANCH.fullmatch(name))}

@@ -11,7 +11,10 @@ DENSE_LAYER = r"block(\d)_layer(\d+)_(\d)x\d_(conv|bn)"
 
 
 def rules(*rules: Rule) -> Naming:
-    """The first pattern that fits a name gives a template, or a function of its groups."""
+    """Return a naming from rules.
+
+    The first pattern that fits a name gives a template, or a function of its groups.
+    """
 
     def rename(name: str) -> str:
         for pattern, target in rules:
