@@ -177,3 +177,31 @@ def test_an_export_without_a_card_is_replaced_too(tmp_path):
     for width in (2, 3):
         cf.export(keras.Model(images, cf.layers.Fire(1, width, 0)(images)), tmp_path / "served")
     assert serve(tmp_path / "served", pixels(2, 5, 6, 3))["outputs"].shape == (2, 5, 6, 3)
+
+
+@pytest.mark.parametrize("side", [15, 16])
+@pytest.mark.parametrize("bottleneck", [True, False])
+def test_folding_skips_the_pixels_that_a_stride_never_reads(side, bottleneck):
+    shape, depth = (None, None, 3), 20 if bottleneck else 8
+    model = cf.applications.ResNetCIFAR(
+        depth=depth, bottleneck=bottleneck, shortcut="B", width=4, input_shape=shape
+    )
+    folded, batch = folding.fold(trace(randomize_statistics(model))), pixels(2, side, side, 3)
+    computed = []
+    found = folded.run(tf.constant(batch), lambda value, tensor: computed.append(tensor.shape))
+    np.testing.assert_allclose(found, infer(model, batch), atol=1e-5)
+    # A basic unit strides by a 3x3 kernel, which reads every pixel.
+    assert ((2, 8, 8, 16 if bottleneck else 4) in computed) == bottleneck
+
+
+@pytest.mark.parametrize("format", ["saved_model", "litert", "onnx"])
+def test_a_large_networks_kernels_are_held_outside_its_graph(format, tmp_path, monkeypatch):
+    monkeypatch.setattr(folding, "_MOST_CONSTANT_WEIGHTS", 0)
+    model = keras.Sequential(
+        [keras.Input((4, 4, 3)), layers.Conv2D(64, 3), layers.Flatten(), layers.Dense(2)]
+    )
+    function = tf.function(folding.fold(trace(model)).run, autograph=False)
+    captured = function.get_concrete_function(tf.zeros((1, 4, 4, 3))).captured_inputs
+    assert [x.shape for x in captured if x.dtype == tf.float32] == [(3, 3, 3, 64)]
+    path = tmp_path / {"saved_model": "m", "litert": "m.tflite", "onnx": "m.onnx"}[format]
+    assert cf.export(model, path, format)["difference"] < 1e-5
