@@ -59,7 +59,7 @@ def test_the_jax_install_names_every_dependency_but_tensorflows():
     (named,) = re.findall(r"^pip install jax (.*)", (ROOT / "docs/devices.md").read_text(), re.M)
     with_keras = {"numpy", "rich"}
     for_tensorflow = {"tensorflow", "tensorflow-datasets", "importlib-resources"}
-    for_tensorflow |= {"ai-edge-litert", "flatbuffers", "pycocotools", "scipy"}
+    for_tensorflow |= {"ai-edge-litert", "flatbuffers", "psutil", "pycocotools", "scipy"}
     assert {each.partition(">")[0] for each in declared} - set(shlex.split(named)) == (
         with_keras | for_tensorflow
     )

@@ -51,7 +51,7 @@ def augmented_batches(
     steps = steps_per_epoch(split, batch_size)
     require_int("first_step", first_step, minimum=0)
     require_number("first_step", first_step, below=steps)
-    index, workers = shard
+    (index, workers), split = shard, split.for_many_passes()
     if not 0 <= index < workers or batch_size % workers:
         raise UsageError(f"shard {shard} is not one of equal parts of a batch of {batch_size}.")
     # An image mixes with the one before it, which for a shard's first is another worker's.
@@ -100,7 +100,10 @@ def augmented_batches(
 
 
 def in_batches(examples: tf.data.Dataset, size: int, is_full: bool = True) -> tf.data.Dataset:
-    """Images with boxes may differ in size, and are then padded at the bottom and right."""
+    """Batch the examples.
+
+    Images with boxes may differ in size, and are then padded at the bottom and right.
+    """
     specs = examples.element_spec
     if "boxes" not in specs or specs["image"].shape.is_fully_defined():
         return examples.batch(size, drop_remainder=is_full)

@@ -1,9 +1,10 @@
 """Labelled image files as a `Split`."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ import tensorflow as tf
 
 from keras_cnnfam.data.decoding import FULL_SIZE, decode_file, decoded_side
 from keras_cnnfam.data.inspection import ImageFile, digest_of, stamp_of
+from keras_cnnfam.data.photo_cache import PhotoCache, cache_limit
 from keras_cnnfam.data.pillow_decoding import upright_sides
 from keras_cnnfam.data.split import IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
@@ -26,6 +28,9 @@ class FileSplit(IndexedSplit):
     digests: np.ndarray
     stamps: np.ndarray
     least_side: int = FULL_SIZE
+    cache: PhotoCache | None = None
+    # By `least_side`. The splits of one store share them.
+    caches: dict[int, PhotoCache] = field(default_factory=dict)
 
     @classmethod
     def of(cls, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
@@ -52,6 +57,11 @@ class FileSplit(IndexedSplit):
 
     def for_resizing_to(self, side: int) -> Self:
         return replace(self, least_side=decoded_side(side))
+
+    def for_many_passes(self) -> Self:
+        if self.least_side not in self.caches and (limit := cache_limit()):
+            self.caches[self.least_side] = PhotoCache(limit)
+        return replace(self, cache=self.caches.get(self.least_side))
 
     def describe(self, position: int) -> str:
         return str(Path(os.fsdecode(self.paths[self.rows[position]].numpy())))
@@ -86,7 +96,8 @@ class FileSplit(IndexedSplit):
 
     def _image(self, row: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor:
         path, orientation = tf.gather(self.paths, row), tf.gather(self.orientations, row)
-        return decode_file(path, orientation, self.least_side, choose)
+        decode = functools.partial(decode_file, path, orientation, self.least_side)
+        return self.cache.read(row, decode, choose) if self.cache else decode(choose)
 
     def _shuffled_originals(self) -> tuple[np.ndarray, np.ndarray]:
         # In the order of their contents' hashes, so that renaming files changes nothing.

@@ -47,7 +47,7 @@ class Split(ABC):
 
     @abstractmethod
     def records(self, shuffle_seed: tf.Tensor | None = None) -> tf.data.Dataset:
-        """(index, record) once for each example. The index is the same in any order."""
+        """Return (index, record) once for each example. The index is the same in any order."""
 
     @abstractmethod
     def example(self, record: Any, choose: ChooseWindow | None = None) -> Example:
@@ -60,17 +60,24 @@ class Split(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """Tells these examples from others, wherever they are stored."""
+        """Return a digest that tells these examples from others, wherever they are stored."""
 
     @abstractmethod
     def _divide(self, fraction: float) -> tuple[Self, Self]: ...
 
     def for_resizing_to(self, side: int) -> Self:
-        """The same examples, for a reader that shrinks them to `side`. Large ones decode faster."""
+        """Return the same examples, for a reader that shrinks them to `side`.
+
+        Large ones decode faster.
+        """
+        return self
+
+    def for_many_passes(self) -> Self:
+        """Return the same examples, for a reader that comes back to them. Photos are kept."""
         return self
 
     def describe(self, position: int) -> str:
-        """Which example comes at `position` of the unshuffled records."""
+        """Name the example at `position` of the unshuffled records."""
         return f"#{position}"
 
     def some_sides(self, count: int) -> list[tuple[int, int]]:
@@ -78,7 +85,7 @@ class Split(ABC):
         return []
 
     def sizes_and_objects(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For a split with boxes: yield each image's height and width, and its rows of objects."""
+        """Yield each image's height and width, and its rows of objects. It needs boxes."""
         raise NotImplementedError
 
     def class_counts(self) -> np.ndarray:
@@ -136,7 +143,7 @@ class IndexedSplit(Split):
         return np.bincount(self.labels[self.rows], minlength=self.classes)
 
     def _shuffled_originals(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct examples' rows in a fixed random order, and the original of each row."""
+        """Return the distinct examples' rows in a fixed random order, and each row's original."""
         # NumPy never changes RandomState's stream, so a resumed run holds out the same images.
         return np.random.RandomState(0).permutation(self.rows), self.rows
 
@@ -211,9 +218,18 @@ def shuffle_together(columns: tuple[tf.Tensor, ...], seed: tf.Tensor) -> tuple[t
 
 @dataclass(frozen=True)
 class Source:
-    """A dataset. `validation` is None unless the data has one besides its test set.
+    """A dataset that has been opened and checked. `load` and `from_arrays` return one.
 
-    `undivided` is the whole of data that had no test set, before one was set aside.
+    Attributes:
+        class_names: The name of each class, in the order of the labels.
+        train: The training images and their targets.
+        test: The test images.
+        validation: None, unless the data has a validation set besides its test set.
+        undivided: For data that had no test set: all of it, before a part was set aside.
+
+    Example:
+        source = cf.data.load("quickstart")
+        print(source.class_names, len(source.train), len(source.test))
     """
 
     class_names: tuple[str, ...]
