@@ -1,7 +1,9 @@
 """ResNet: He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition" (2015)."""
 
+from dataclasses import replace
 from typing import Any
 
+from keras_cnnfam._support.errors import require_bool, require_int
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
 from keras_cnnfam.applications.resnet_config import (
@@ -73,6 +75,8 @@ def ResNetCIFAR(
     stride_in: str = "1x1",
     ordering: str = "original",
     bn_momentum: float = TORCH_BN_MOMENTUM,
+    width: int = 16,
+    stem_pool: bool = False,
     **unit: Any,
 ) -> ResNetConfig:
     """A ResNet for 32x32 images (He et al. 2015), with the ablations of He et al. 2016.
@@ -86,14 +90,21 @@ def ResNetCIFAR(
         ordering: "original", "bn_after_add", "relu_before_add", "relu_preactivation" or
             "preactivation".
         bn_momentum: Momentum of the moving statistics.
+        width: Filters in the first stage. Each later stage has twice as many.
+        stem_pool: Halve the map after the stem, by a max pool. The paper does not; it makes a
+            wide network four times cheaper.
     """
-    return cifar_config(
+    require_int("width", width)
+    require_bool("stem_pool", stem_pool)
+    config = cifar_config(
         resnet_name(depth, ordering, shortcut),
         depth,
         bottleneck,
         shortcut,
+        width,
         stride_in=stride_in,
         ordering=ordering,
         bn_momentum=bn_momentum,
         unit=UnitOptions(**unit),
     )
+    return replace(config, stem_pool="halving") if stem_pool else config

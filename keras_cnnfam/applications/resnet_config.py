@@ -45,7 +45,7 @@ class ResNetConfig(DescribedNetwork):
         stem_convs: The filters, kernel size and stride of each convolution of the stem.
         stem_ending: What follows each of them: BN ("B"), the activation ("R"), both or neither.
         stem_pool: Where the stem's pool has a border of zeros, as for `Parts.max_pool`; "unpadded"
-            for one whose border never counts; or None for no pool.
+            for one whose border never counts; "halving" for a 2x2 one before BN; or None.
         use_bias: Give the stem, each unit's last convolution and the projections a bias.
         strides_last_unit: A stage ends with its stride, rather than begins with it.
     """
@@ -80,7 +80,7 @@ class ResNetConfig(DescribedNetwork):
         return replace(own, batch_norm=self.unit.batch_norm, activation=activation)
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
-        x, level = self._stem(x, parts), 2 if self.stem_pool else 0
+        x, level = self._stem(x, parts), {None: 0, "halving": 1}.get(self.stem_pool, 2)
         longest_path = sum(self.stages) * self._layers_in_a_unit()
         for stage, blocks in enumerate(self.stages):
             for index in range(blocks):
@@ -95,8 +95,10 @@ class ResNetConfig(DescribedNetwork):
         for number, shape in enumerate(self.stem_convs, 1):
             name = f"stem{number}" if len(self.stem_convs) > 1 else "stem"
             conv = parts.conv(name, *shape, use_bias=self.use_bias)
+            if self.stem_pool == "halving":
+                conv.append(parts.spatial(layers.MaxPooling2D, "stem_pool", 2, padding="same"))
             x = chain([*conv, *activation(parts, name, self.stem_ending)], x)
-        if self.stem_pool is None:
+        if self.stem_pool in (None, "halving"):
             return x
         x = mark_level(1, x, parts)
         if self.stem_pool == "unpadded":

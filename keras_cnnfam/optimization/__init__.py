@@ -4,6 +4,6 @@ They stand apart from the trainer because loading a compiled model needs them, a
 TensorFlow. Importing this package registers them with Keras.
 """
 
-from keras_cnnfam.optimization import optimizers, schedules
+from keras_cnnfam.optimization import muon, optimizers, schedules
 
-__all__ = ["optimizers", "schedules"]
+__all__ = ["muon", "optimizers", "schedules"]

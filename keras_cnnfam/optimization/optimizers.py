@@ -11,7 +11,7 @@ from keras_cnnfam.layers.block import serializable
 
 
 def sum_on_first_replica(gradients: Sequence[Any]) -> list[Any]:
-    """The replicas' whole sum on one of them, and zeros on the rest.
+    """Return the replicas' whole sum on one of them, and zeros on the rest.
 
     Keras clips each replica's gradient and then sums them. Given these, it clips the sum. The
     zeros are a product, so that every replica sees an overflow.
@@ -37,7 +37,20 @@ def _decay_key(variable: keras.Variable | str) -> str:
     return "/".join(path.split("/")[-2:])
 
 
-class _CoupledDecayOptimizer(keras.optimizers.Optimizer):
+class SummingOptimizer(keras.optimizers.Optimizer):
+    """Clips the whole batch's gradient, where Keras would clip each replica's."""
+
+    def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
+        if clips(self) and keras.config.backend() == "tensorflow":
+            grads = sum_on_first_replica(grads)
+        super().apply(grads, trainable_variables)
+
+    def _slot_index(self, variable: Any) -> int:
+        # Private, but the only way from one replica's copy of a variable to its slots.
+        return self._get_variable_index(variable)
+
+
+class _CoupledDecayOptimizer(SummingOptimizer):
     """Adds `coupled_decay * w` to the gradient, once it is summed over replicas and clipped."""
 
     def __init__(
@@ -70,14 +83,8 @@ class _CoupledDecayOptimizer(keras.optimizers.Optimizer):
         self._decays = [self.coupled_decay if key in chosen else 0.0 for key in keys]
         self._create_slots(variables)
 
-    def apply(self, grads: Sequence[Any], trainable_variables: Any = None) -> None:
-        if clips(self) and keras.config.backend() == "tensorflow":
-            grads = sum_on_first_replica(grads)
-        super().apply(grads, trainable_variables)
-
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        # Private, but the only way from one replica's copy of a variable to its slots.
-        index = self._get_variable_index(variable)
+        index = self._slot_index(variable)
         gradient = ops.cast(ops.convert_to_tensor(gradient, sparse=False), variable.dtype)
         if self._decays[index]:
             gradient = gradient + self._decays[index] * variable
@@ -117,6 +124,10 @@ class SGD(_CoupledDecayOptimizer):
         decayed: The weights that decay (see `select_weights`); None is all of them.
         style: "caffe" keeps the rate inside the velocity, as Keras does, so a drop takes effect
             over several steps. "torch" applies the rate last, so it takes effect at once.
+        **kwargs: Those of any Keras optimiser, such as `global_clipnorm`, but not `weight_decay`.
+
+    Example:
+        optimizer = cf.training.SGD(0.1, momentum=0.9, coupled_decay=1e-4)
     """
 
     def __init__(
@@ -149,8 +160,16 @@ class RMSprop(_CoupledDecayOptimizer):
     """TensorFlow 1's RMSprop, which trained MobileNet: the mean square starts at 1, not 0.
 
     Args:
+        learning_rate: A number or a schedule.
+        momentum: Decay of the velocity.
         rho: Decay of the mean square.
-        epsilon: Added under the root. The other arguments are those of `SGD`.
+        epsilon: Added under the root.
+        coupled_decay: `coupled_decay * w` is added to the gradient.
+        decayed: The weights that decay (see `select_weights`); None is all of them.
+        **kwargs: Those of any Keras optimiser, such as `global_clipnorm`, but not `weight_decay`.
+
+    Example:
+        optimizer = cf.training.RMSprop(0.045, coupled_decay=4e-5)
     """
 
     def __init__(

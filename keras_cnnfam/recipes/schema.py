@@ -24,6 +24,9 @@ ARGUMENTS = ("model_args", "task_args")
 # In a recipe's `model`, for a task that brings a model of the user's.
 GIVEN_MODEL = "(given)"
 
+# Shares of the epochs. There are few sizes, since each is compiled anew.
+_GROWS_AFTER = (0.35, 0.7)
+
 _SET_BY_THE_TRAINER = {
     "input_shape": "Set data.image_size.",
     "resolution": "Set data.image_size.",
@@ -37,7 +40,42 @@ _SET_BY_THE_TRAINER = {
 
 @dataclass(frozen=True)
 class Data:
-    """The images and what is done to them. docs/recipes.md describes each field."""
+    """A recipe's images, and what is done to them. Their keys start with `data.`.
+
+    Args:
+        source: A folder, table or `.npz` file, or "tfds:NAME". `--data` sets it.
+        classes: How many classes. 0 is as many as the data has.
+        image_size: The input's side, or with `image_width` its height.
+        augmentation: A name that `data.augmentation` takes, such as "pad_crop".
+        normalization: "model" keeps the model's constants. The others are measured on up to 50,000
+            training images: per "channel", a mean per "pixel", or "zca" whitening.
+        padding: For "pad_crop": pixels added to each side.
+        holdout: The share of the training images kept for validation, where the data has no such
+            set. They are the same images for every seed.
+        tfds_train_split: The TFDS split to train on, such as "train+extra".
+        cutout: The side of a square to blank in each image, in pixels. 0 is off.
+        mixup: Alpha of mixup's Beta distribution. 0 is off.
+        cutmix: Alpha of CutMix's Beta distribution. 0 is off.
+        label_smoothing: The share of each label that is spread over all classes.
+        class_weights: Weigh the loss so that every class counts alike.
+        skip_unreadable: Go on without the image files that cannot be read.
+        image_width: For an oblong input. 0 is square. Not for an augmentation that resizes and then
+            cuts a square, such as "vgg".
+        longest_side: For a detector that takes any shape: `image_size` is then the shorter side,
+            unless the longer would pass this. 0 is off.
+        columns: The table's columns to learn. By default all that fit the task.
+        framing: How an image is made to fit the input: "crop", "squash" or "pad". By default as the
+            augmentation does.
+        balanced: Draw every class equally often.
+        rand_augment: RandAugment's magnitude, up to 30, for two changes to each image. 0 is off.
+        interpolation: "bilinear" or "bicubic". By default the augmentation's own.
+        first_size: Train on images of this side for the first 35% of the epochs, and halfway to
+            `image_size` for the next 35%, which saves time. 0 is off. Not for detectors, or for
+            models that take one size.
+
+    Example:
+        data = cf.recipes.Data("photos", image_size=64, augmentation="photos", holdout=0.1)
+    """
 
     source: str
     classes: int = 0  # as many as the data has
@@ -60,10 +98,17 @@ class Data:
     balanced: bool = False
     rand_augment: float = 0.0
     interpolation: str | None = None  # that is, the augmentation's own
+    first_size: int = 0  # that is, `image_size` throughout
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
         require_int("data.image_size", self.image_size)
+        require_int("data.first_size", self.first_size, minimum=0)
+        if self.first_size > self.image_size:
+            raise UsageError(
+                f"data.first_size is {self.first_size}, and images can only grow to "
+                f"data.image_size, {self.image_size}. Set data.first_size lower, or to 0."
+            )
         require_int("data.image_width", self.image_width, minimum=0)
         require_int("data.longest_side", self.longest_side, self.longest_side and self.image_size)
         if self.image_width and self.longest_side:
@@ -85,7 +130,27 @@ class Data:
 
 @dataclass(frozen=True)
 class Optimizer:
-    """The update rule and its weight decay. docs/recipes.md describes each field."""
+    """A recipe's update rule and weight decay. Their keys start with `optimizer.`.
+
+    Args:
+        lr: The learning rate, at its peak.
+        weight_decay: Added to the gradient as `decay * w`. AdamW's is decoupled, and Adam and Muon
+            have none.
+        decay_on: The kinds of weight that decay: any of "conv", "depthwise", "dense", "bias" and
+            "norm".
+        name: "sgd", "rmsprop", "adam", "adamw" or "muon".
+        momentum: Decay of the velocity, or Adam's first beta.
+        nesterov: For SGD: use Nesterov momentum.
+        style: For SGD: the rate goes inside the velocity ("caffe") or after it ("torch").
+        rho: For RMSprop: decay of the mean square.
+        epsilon: For RMSprop: added under the root.
+        clip_norm: A limit on the norm of the whole batch's gradient.
+        averaging: Decay of a running average of the weights, which is what gets validated and
+            saved. It is lowered in a run too short for it. 0 is off.
+
+    Example:
+        optimizer = cf.recipes.Optimizer(lr=0.002, weight_decay=0.01, name="adamw")
+    """
 
     lr: float
     weight_decay: float
@@ -104,10 +169,14 @@ class Optimizer:
         require_number("optimizer.weight_decay", self.weight_decay, at_least=0)
         for kind in self.decay_on:
             require_choice("optimizer.decay_on", kind, WEIGHT_KINDS)
-        require_choice("optimizer.name", self.name, ("sgd", "rmsprop", "adam", "adamw"))
+        require_choice("optimizer.name", self.name, ("sgd", "rmsprop", "adam", "adamw", "muon"))
         if self.name == "adam" and self.weight_decay:
             raise UsageError(
                 "Adam has no weight decay. Set optimizer.weight_decay=0, or use adamw."
+            )
+        if self.name == "muon" and self.weight_decay:
+            raise UsageError(
+                "Muon limits its kernels' size in place of decay. Set optimizer.weight_decay=0."
             )
         require_number("optimizer.momentum", self.momentum, at_least=0, below=1)
         require_choice("optimizer.style", self.style, ("caffe", "torch"))
@@ -122,7 +191,25 @@ class Optimizer:
 
 @dataclass(frozen=True)
 class Schedule:
-    """`drops` are fractions of the run, so that a shortened run keeps the schedule's shape."""
+    """How a recipe's learning rate changes. The keys start with `schedule.`.
+
+    Args:
+        name: "step", "linear", "cosine", "exponential", or "plateau", which watches the task's
+            score on the validation set.
+        drops: For "step": when the rate drops, as fractions of the run. So a shortened run keeps
+            its shape.
+        factor: What each drop multiplies the rate by.
+        factors: For "step": one such value for each of `drops`.
+        every_epochs: For "exponential": the time between drops.
+        patience: For "plateau": epochs without progress before a drop.
+        max_drops: For "plateau": how many drops at most.
+        warmup_steps: Steps over which the rate rises linearly at the start.
+        warmup_fraction: That length as a fraction of the run instead.
+        warmup_lr: Hold this rate during the warm-up, rather than rise.
+
+    Example:
+        schedule = cf.recipes.Schedule("step", drops=(0.5, 0.75))
+    """
 
     name: str
     drops: tuple[float, ...] = ()
@@ -162,11 +249,22 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Transfer:
-    """For a pretrained start. docs/recipes.md describes each field.
+    """How a recipe trains from pretrained weights. The keys start with `transfer.`.
 
-    With `head_first`, the first epoch solves the head on the frozen features. Otherwise the head
-    may train alone for `head_fraction` of the epochs. Then `stages`, counted from the head, are
-    unfrozen; None is all. `head_lr` and `body_lr` are relative to the size of the weights.
+    Args:
+        head_fraction: The share of the epochs that train the head alone.
+        head_lr: The head's rate in those epochs, relative to the size of its weights.
+        freeze_bn: Keep BN's statistics, scales and shifts as they are.
+        refit_head: At the end, fit the head again, on the held-out images too.
+        stages: How many resolutions, counted from the head, are unfrozen. None is all.
+        body_lr: Their rate, relative to the size of their weights. Setting `optimizer.lr` clears
+            it.
+        head_first: In place of `head_fraction`: fit the head in one go on the frozen network's
+            features, as the first epoch.
+        patience: Stop after so many epochs that do not help. 0 never stops.
+
+    Example:
+        transfer = cf.recipes.Transfer(head_fraction=0.1, freeze_bn=True)
     """
 
     head_fraction: float = 0.0
@@ -192,7 +290,17 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Test protocols to report besides the single crop that the model is served with."""
+    """What a recipe reports besides the single crop. The keys start with `test.`.
+
+    Args:
+        protocols: Any of "1-crop", "10-crop", "144-crop" and "dense".
+        crop_size: For those: crop the whole shorter side, at this size.
+        scales: For "dense": the shorter sides to average over.
+        mirror: For "dense": also average over the mirrored image.
+
+    Example:
+        test = cf.recipes.Evaluation(protocols=("10-crop",))
+    """
 
     protocols: tuple[str, ...] = ()
     crop_size: int | None = None
@@ -213,11 +321,42 @@ class Evaluation:
 class Recipe:
     """A whole training run, as plain values.
 
-    The usual way to get one is `get_recipe`. The classes of its parts are in `cf.recipes`, and
-    docs/recipes.md describes each setting.
+    The usual way to get one is `get_recipe`. The classes of its parts are in `cf.recipes`.
 
-    `source` cites where the values come from. `open_choices` maps each setting that the source
-    leaves open, or that departs from it, to the reason for our value.
+    Args:
+        name: What the run is called.
+        source: Where the values come from, such as a paper.
+        model: A name from `list_models`.
+        model_args: Arguments for its constructor, each set as `model_args.NAME`. On the command
+            line `none` is text there; write `None` for Python's.
+        task: What to learn. By default classes, or a detector's boxes.
+        task_args: That task's own settings, each set as `task_args.NAME`.
+        data: The images.
+        optimizer: The update rule.
+        schedule: How the learning rate changes.
+        transfer: How to train from pretrained weights.
+        test: Further test protocols.
+        batch_size: Images in one update, over all devices.
+        accumulation: Parts that a batch is run in, to save memory. BN sees one part at a time.
+        synchronized_bn: Take BN's statistics over all devices, rather than on each.
+        epochs: The run's length. Setting it clears `steps`.
+        steps: The length in updates instead. Setting it clears `epochs`.
+        keep: Which epoch becomes the model: the "last", or the "best" on the validation set.
+        seed: Seeds the weights, the order of the images and the augmentation.
+        open_choices: For each setting that the source leaves open, or that departs from it: the
+            reason for our value.
+
+    Example:
+        recipe = cf.Recipe(
+            name="mine",
+            source="My own tuning",
+            model="resnet20",
+            data=cf.recipes.Data("photos", image_size=32, augmentation="pad_crop"),
+            optimizer=cf.recipes.Optimizer(lr=0.1, weight_decay=5e-4),
+            schedule=cf.recipes.Schedule("cosine"),
+            batch_size=64,
+            epochs=30,
+        )
     """
 
     name: str
@@ -271,11 +410,13 @@ class Recipe:
                 "transfer.body_lr=none."
             )
         changes_size = "dense" in self.test.protocols or self.test.crop_size is not None
-        if changes_size and self.data.normalization in ("pixel", "zca"):
+        if (changes_size or self.data.first_size) and self.data.normalization in ("pixel", "zca"):
             raise UsageError(
-                "A per-pixel mean or ZCA fixes the image size, which the dense protocol and "
-                "test.crop_size change. Set data.normalization=channel."
+                "A per-pixel mean or ZCA fixes the image size, which the dense protocol, "
+                "test.crop_size and data.first_size change. Set data.normalization=channel."
             )
+        if self.data.first_size and self.has_boxes:
+            raise UsageError("A detector trains at one size. Set data.first_size=0.")
 
     @property
     def has_boxes(self) -> bool:
@@ -294,8 +435,14 @@ class Recipe:
             return 1
         return math.ceil(self.transfer.head_fraction * self.total_epochs(steps_per_epoch) - 1e-9)
 
+    def training_size(self, epoch: int, steps_per_epoch: int) -> int:
+        """Return the images' side in an epoch, counted from 0."""
+        first, last = self.data.first_size or self.data.image_size, self.data.image_size
+        done = (epoch + 1) / self.total_epochs(steps_per_epoch)
+        return first + (last - first) * sum(done > x for x in _GROWS_AFTER) // len(_GROWS_AFTER)
+
     def settings(self) -> dict[str, Any]:
-        """Every value that shapes the run, by the key that `--set` takes."""
+        """Return every value that shapes the run, by the key that `--set` takes."""
         return flatten_settings(asdict(self))
 
 

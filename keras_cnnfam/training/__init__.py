@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from keras_cnnfam._support.lazy import lazy_names
+from keras_cnnfam.optimization.muon import Muon
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
 from keras_cnnfam.tasks.classification.task import loss_weights
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from keras_cnnfam.training.own_fit.step import TrainStep
 
 __all__ = ["SGD", "RMSprop", "StepDecay", "TrainStep", "WarmUp", "make_optimizer", "select_weights"]
-__all__ += ["Backup", "DistinctDropout", "DropPathSchedule", "Progress", "StopOnNaN"]
+__all__ += ["Backup", "DistinctDropout", "DropPathSchedule", "Muon", "Progress", "StopOnNaN"]
 __all__ += ["evaluate", "loss_weights", "make_callbacks", "synchronize_batch_norm"]
 
 __getattr__, __dir__ = lazy_names(__name__, {"TrainStep": "own_fit.step"})  # it needs TensorFlow

@@ -7,6 +7,7 @@ from keras.optimizers import schedules
 
 from keras_cnnfam._support.errors import require_int
 from keras_cnnfam.data.split import Source, hold_out
+from keras_cnnfam.optimization.muon import Muon
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
 from keras_cnnfam.recipes.overrides import apply_overrides
@@ -20,10 +21,20 @@ _AVERAGING_WINDOWS = 10
 
 
 def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> keras.Optimizer:
-    """The recipe's optimiser for `model`, with its schedule and weight decay.
+    """Return a recipe's optimiser, with its schedule and weight decay.
 
-    One update is one step of the schedule, so feed it batches of `recipe.batch_size`. A plateau
-    schedule also needs `make_callbacks(recipe)`.
+    Args:
+        recipe: From `get_recipe`. A plateau schedule also needs `make_callbacks`.
+        model: The model whose weights it will decay.
+        steps_per_epoch: Batches in an epoch. Each is a step of the schedule, so make them
+            `recipe.batch_size` images.
+
+    Returns:
+        A Keras optimiser, for `compile`.
+
+    Example:
+        model = cf.create_model("resnet8")
+        optimizer = cf.training.make_optimizer(cf.get_recipe("resnet20_cifar10"), model, 390)
     """
     require_int("steps_per_epoch", steps_per_epoch)
     return optimizer_with(keras.optimizers.AdamW, recipe, model, steps_per_epoch)
@@ -32,7 +43,7 @@ def make_optimizer(recipe: Recipe, model: keras.Model, steps_per_epoch: int) -> 
 def optimizer_with(
     adamw: type[keras.optimizers.AdamW], recipe: Recipe, model: keras.Model, steps_per_epoch: int
 ) -> keras.Optimizer:
-    """`adamw` is the class to use if the recipe asks for AdamW."""
+    """Return a recipe's optimiser. `adamw` is the class to use if the recipe asks for AdamW."""
     settings = recipe.optimizer
     decayed = select_weights(model, settings.decay_on)
     shared: dict[str, Any] = {
@@ -43,6 +54,8 @@ def optimizer_with(
         # In a run too short for the recipe's decay, the average would stay at the first weights.
         longest = max(0.0, 1 - _AVERAGING_WINDOWS / recipe.total_steps(steps_per_epoch))
         shared |= {"use_ema": True, "ema_momentum": min(settings.averaging, longest)}
+    if settings.name == "muon":
+        return Muon(momentum=settings.momentum, **shared)
     if settings.name == "adam":
         return keras.optimizers.Adam(beta_1=settings.momentum, **shared)
     if settings.name == "adamw":

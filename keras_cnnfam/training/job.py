@@ -28,6 +28,7 @@ from keras_cnnfam.data.statistics import (
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.outline import outline
+from keras_cnnfam.graph.wiring import image_shape
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task
@@ -49,7 +50,10 @@ class Job:
         listed: manifest.Manifest | None = None,
         heeds_groups: bool = True,
     ) -> None:
-        """`source` is the recipe's data, if open. `listed` is what a resumed run began with."""
+        """Open and check a run's data.
+
+        `source` is the recipe's data, if open. `listed` is what a resumed run began with.
+        """
         self.recipe, self.task, settings = recipe, task, recipe.data
         _require_honoured(recipe, task)
         source = source or task.load_data(settings)
@@ -116,13 +120,16 @@ class Job:
                 f"Gone or changed during the run: {count_and_list(changed)}. {manifest.ADVICE}"
             )
 
-    def build_model(self) -> keras.Model:
-        task, shape = self.task, (*self.view.sides, self.train.channels)
+    def build_model(self, may_grow: bool = True) -> keras.Model:
+        task, grows = self.task, may_grow and bool(self.recipe.data.first_size)
+        shape: Any = (*((None, None) if grows else self.view.sides), self.train.channels)
         inputs: dict[str, Any] = {"input_shape": shape, **self._statistics}
         if self._whitening:
             whitened = _whiten(keras.Input(shape), *self._whitening)
             inputs = {"input_tensor": whitened, "include_preprocessing": False}
         task.adopt(model := task.build_model(**inputs))
+        if grows and any(image_shape(model)[:2]):
+            raise UsageError(f"{model.name} takes one size of image. Set data.first_size=0.")
         card = replace(
             describe(model) or Card(self.view),
             view=self.view,
@@ -146,15 +153,29 @@ class Job:
             self._settle_momentum(norms)
         return model
 
-    def augmentation(self) -> list[Step]:
+    def fix_input_size(self) -> None:
+        """Replace a model that was trained on growing images by one that takes the last size."""
+        if self.recipe.data.first_size:
+            trained = self.task.model
+            model = self.build_model(may_grow=False)
+            model.set_weights(trained.get_weights())
+            attach_card(model, describe(trained))
+
+    def fed_size(self, epoch: int) -> int:
+        """Return the side of an epoch's training images."""
+        side = self.recipe.training_size(epoch, self.steps_per_epoch)
+        return self._fed_size * side // self.recipe.data.image_size
+
+    def augmentation(self, side: int | None = None) -> list[Step]:
         """Return the steps for each training image. Call it after `build_model`."""
         settings, mean = self.recipe.data, self._pixel_mean()
         if self.task.has_boxes:
             return steps_of(settings.augmentation, self.view)
-        scale = self._fed_size / settings.image_size
+        side = side or self._fed_size
+        scale = side / settings.image_size
         width = round(scale * settings.image_width)
         view = view_for(
-            settings.augmentation, self._fed_size, width, settings.framing, settings.interpolation
+            settings.augmentation, side, width, settings.framing, settings.interpolation
         )
         steps = steps_of(settings.augmentation, view, round(scale * settings.padding), mean)
         steps += [("rand_augment", settings.rand_augment)] * bool(settings.rand_augment)
@@ -194,7 +215,7 @@ class Job:
 
 
 def is_cross_validated(recipe: Recipe, task: Task, source: Source) -> bool:
-    """Whether few images without a test set are all learnt from, rather than some set aside."""
+    """Return whether a small set with no test set is all learnt from, with none set aside."""
     is_few = source.undivided is not None and len(source.undivided) <= MOST_CROSS_VALIDATED
     learns_all = recipe.transfer.head_first and recipe.transfer.refit_head and recipe.data.holdout
     is_indexed = isinstance(source.undivided, IndexedSplit)

@@ -67,7 +67,10 @@ class Run:
     def carry_out(
         self, recipe: Recipe, task: Task, source: Source | None, out: PathLike | None
     ) -> dict[str, Any]:
-        """`source` is the recipe's data, where the caller has opened it already."""
+        """Train, test and save.
+
+        `source` is the recipe's data, where the caller has opened it already.
+        """
         engine, folder = self.engine, None if out is None else RunFolder(out)
         engine.check(recipe)
         with engine.explaining_failures(recipe):
@@ -166,6 +169,7 @@ class Run:
                 job.require_unchanged_files()  # the likeliest cause, which TensorFlow may not name
             raise
         job.require_unchanged_files()
+        job.fix_input_size()
         return metrics
 
     def _require_same(self, subject: str, value: Any) -> None:

@@ -114,7 +114,7 @@ class JaxEngine(Engine):
         key = jax.random.fold_in(jax.random.key(np.uint32(recipe.seed)), epoch)
         targets, key = self._put((split.columns, key))
         store = {"image": self._place(split), **targets}
-        return ((store, key, rows) for rows in batches[first_step:])
+        return ((job.fed_size(epoch), store, key, rows) for rows in batches[first_step:])
 
     def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
         framed, arrays = FramedModel.of(task.model), _arrays(split)

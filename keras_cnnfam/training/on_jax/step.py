@@ -14,8 +14,8 @@ from keras_cnnfam.training.engine import share_of_figures
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_jax import ops
 
-# All images and targets, the epoch's random key, and the rows of one batch.
-Draw = tuple[Example, jax.Array, np.ndarray]
+# The side to train at, all images and targets, the epoch's random key, and one batch's rows.
+Draw = tuple[int, Example, jax.Array, np.ndarray]
 Values = list[jax.Array]
 
 
@@ -27,7 +27,7 @@ class JaxStep:
     def __init__(
         self, job: Job, optimizer: keras.Optimizer, trained: list[Any], by_image: Any
     ) -> None:
-        """`by_image` is the sharding that spreads a batch over the devices."""
+        """Compile the update. `by_image` is the sharding that spreads a batch over the devices."""
         self.optimizer, self._job, self._by_image = optimizer, job, by_image
         self._names: list[str] = []  # of the figures, once the step is traced
         optimizer.build(trained)
@@ -35,7 +35,9 @@ class JaxStep:
         others = [variable for variable in job.task.model.variables if id(variable) not in ids]
         self._variables = trained, others, optimizer.variables
         everywhere = jax.sharding.NamedSharding(by_image.mesh, jax.sharding.PartitionSpec())
-        self._update = jax.jit(self._one_update, in_shardings=everywhere, out_shardings=everywhere)
+        self._update = jax.jit(
+            self._one_update, static_argnums=1, in_shardings=everywhere, out_shardings=everywhere
+        )
 
     def __call__(self, feed: Iterator[Draw], steps: int = 1) -> list[dict[str, float]]:
         state, rows = [[variable.value for variable in group] for group in self._variables], []
@@ -50,14 +52,14 @@ class JaxStep:
         return [dict(zip([*self._names, "learning_rate"], x.tolist(), strict=True)) for x in rows]
 
     def _one_update(
-        self, state: list[Values], store: Example, key: jax.Array, rows: Any
+        self, state: list[Values], side: int, store: Example, key: jax.Array, rows: Any
     ) -> tuple[list[Values], jax.Array]:
         job, (weights, others, slots) = self._job, state
         rows = jax.lax.with_sharding_constraint(rows, self._by_image)
         batch = ops.augment(
             {name: column[rows] for name, column in store.items()},
             jax.vmap(jax.random.fold_in, (None, 0))(key, rows),
-            make_ops(job.augmentation(), ops),
+            make_ops(job.augmentation(side), ops),
             job.task.prepare_batch,
             job.recipe.data,
         )

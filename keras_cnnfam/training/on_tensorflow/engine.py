@@ -139,7 +139,8 @@ class TensorFlowEngine(Engine):
 
     def feed(self, step: TensorFlowStep, job: Job, epoch: int, first_step: int) -> Iterator[Any]:
         recipe, ordered = job.recipe, job.ordered_split(epoch)
-        split, steps = job.train if ordered is None else ordered, make_ops(job.augmentation(), ops)
+        split = job.train if ordered is None else ordered
+        steps = make_ops(job.augmentation(job.fed_size(epoch)), ops)
 
         def batches(shard: Shard) -> tf.data.Dataset:
             place = (recipe.seed, epoch, 0, first_step, shard)

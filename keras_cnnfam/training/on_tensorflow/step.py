@@ -1,5 +1,6 @@
 """Optimiser updates under a `tf.distribute` strategy."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.data.batches import Shard
 from keras_cnnfam.data.split import Example
 from keras_cnnfam.layers.nesting import all_layers, batch_norms
-from keras_cnnfam.optimization.optimizers import SGD, RMSprop, clips, sum_on_first_replica
+from keras_cnnfam.optimization.optimizers import SummingOptimizer, clips, sum_on_first_replica
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.training.engine import share_of_figures
 from keras_cnnfam.training.replicas import separate_random_draws
@@ -53,7 +54,9 @@ class TensorFlowStep:
         # Sums over replicas cannot be compiled, so only a lone device gets all of the update.
         self._compute = compiled(self._part_gradients, xla)
         self._descend = compiled(self._replica_descend, xla and self._replicas == 1)
-        self._update = tf.function(self._one_update, autograph=False, reduce_retracing=True)
+        self._updates: dict[str, Any] = defaultdict(
+            lambda: tf.function(self._one_update, autograph=False, reduce_retracing=True)
+        )
         self._repeat = tf.function(self._several_updates, autograph=False)
 
     def feed(self, batches: tf.data.Dataset | Callable[[Shard], tf.data.Dataset]) -> Iterator[Any]:
@@ -86,7 +89,7 @@ class TensorFlowStep:
             separate_random_draws(self._task.model)
             self._is_started = True
         if steps == 1:
-            rows = self._update(next(feed)).numpy()[None]
+            rows = self._update_from(feed).numpy()[None]
         else:
             rows = self._repeat(feed, tf.constant(steps)).numpy()
         return [
@@ -102,17 +105,24 @@ class TensorFlowStep:
         self.scaling_variables = [scaler.dynamic_scale, scaler.step_counter] if scaler else []
         self._sums = [_local_zeros(w) for w in self._weights] if self._accumulation > 1 else []
 
+    def _update_from(self, feed: Iterator[Any]) -> tf.Tensor:
+        # A function for each size of image, since one for all would forget their static shapes.
+        return self._updates[str(getattr(feed, "element_spec", ""))](next(feed))
+
     def _several_updates(self, feed: Iterator[Any], steps: tf.Tensor) -> tf.Tensor:
         _, rows = tf.while_loop(
             lambda step, rows: step < steps,
-            lambda step, rows: (step + 1, rows.write(step, self._update(next(feed)))),
+            lambda step, rows: (step + 1, rows.write(step, self._update_from(feed))),
             (0, tf.TensorArray(tf.float32, steps)),
             parallel_iterations=1,
         )
         return rows.stack()
 
     def _one_update(self, batch: Any) -> tf.Tensor:
-        """The loops are outside `strategy.run`, since a replica cannot reach the rest from one."""
+        """Update the weights on one batch.
+
+        The loops are outside `strategy.run`, since a replica cannot reach the rest from one.
+        """
         rate = tf.cast(self.optimizer.learning_rate, tf.float32)
         size = self._summed(lambda own: tf.cast(tf.shape(own["image"])[0], tf.float32), batch)
         if self._accumulation == 1:
@@ -163,9 +173,10 @@ class TensorFlowStep:
             total.assign(tf.zeros_like(total))
 
     def _gradients(self, batch: Example, size: tf.Tensor) -> tuple[list[Any], tf.Tensor]:
-        """A short batch may leave a replica no images. It sits out, unless BN needs all replicas.
+        """Return one replica's gradients and figures.
 
-        On no images, stock BN's statistics are NaN and oneDNN's convolutions misshapen.
+        A short batch may leave a replica no images. It sits out, unless BN needs all replicas. On
+        no images, stock BN's statistics are NaN and oneDNN's convolutions misshapen.
         """
         if batch["image"].shape[0] is not None or self._is_synchronized:
             return self._compute(batch, size)
@@ -190,7 +201,7 @@ class TensorFlowStep:
 
     def _replica_descend(self, gradients: list[tf.Tensor]) -> None:
         gradients = self._task.adjust_gradients(gradients, self._weights)
-        sums_itself = isinstance(self.optimizer, SGD | RMSprop)
+        sums_itself = isinstance(self.optimizer, SummingOptimizer)
         if self.scaling_variables or (clips(self.optimizer) and not sums_itself):
             gradients = sum_on_first_replica(gradients)
         self._applier.apply(gradients, self._weights)
@@ -199,7 +210,10 @@ class TensorFlowStep:
 
 
 def _average_over_replicas(variables: Sequence[keras.Variable]) -> None:
-    """Keras lets each replica's moving statistics drift apart, and saves only the first's."""
+    """Average BN's moving statistics over the replicas.
+
+    Keras lets each replica's moving statistics drift apart, and saves only the first's.
+    """
     joined = tf.concat([tf.convert_to_tensor(variable) for variable in variables], 0)
     means = tf.distribute.get_replica_context().all_reduce("MEAN", joined)
     sizes = [variable.shape[0] for variable in variables]

@@ -1,0 +1,67 @@
+"""`data.first_size`, under Muon as the fast recipes have it."""
+
+import json
+import shutil
+
+import pytest
+from runs import AtEpoch, assert_same_weights, interrupt, outcome, start_training, untimed
+from support import tiny_recipe
+
+import keras_cnnfam as cf
+from keras_cnnfam.tasks.classification.task import Classification
+
+GROWING = {"data.first_size": 10, "epochs": 3, "batch_size": 48, "optimizer.name": "muon"}
+GROWING |= {"optimizer.lr": 0.03, "optimizer.weight_decay": 0, "optimizer.nesterov": False}
+QUIET = {"precision": "float32", "verbose": False}
+
+
+def test_the_sides_of_the_epochs():
+    recipe = cf.get_recipe("resnet20_cifar10_short", {"data.first_size": 24, "epochs": 20})
+    assert [recipe.training_size(x, 100) for x in range(20)] == [24] * 7 + [28] * 7 + [32] * 6
+    with pytest.raises(cf.UsageError, match="can only grow"):
+        cf.get_recipe("resnet20_cifar10_short", {"data.first_size": 33})
+
+
+def test_images_grow_and_the_saved_model_has_the_last_size(small_npz, monkeypatch):
+    sides, losses = set(), Classification.losses
+
+    def watched(task, batch, outputs):
+        sides.add(batch["image"].shape[1])
+        return losses(task, batch, outputs)
+
+    monkeypatch.setattr(Classification, "losses", watched)
+    recipe = tiny_recipe(small_npz, **GROWING)
+    metrics = cf.train(recipe, None, task=(task := Classification()), **QUIET)
+    assert sides == {10, 12, 14}
+    assert task.model.input_shape == (None, 14, 14, 1)
+    found = cf.training.evaluate(task.model, cf.data.load(small_npz).test)
+    assert found["loss"] == pytest.approx(metrics["loss"], rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_resumed_run_ends_as_an_unbroken_one(small_npz, tmp_path):
+    recipe, whole, broken = tiny_recipe(small_npz, **GROWING), tmp_path / "a", tmp_path / "b"
+    cf.train(recipe, whole, **QUIET)
+    with pytest.raises(KeyboardInterrupt):
+        cf.train(recipe, broken, callbacks=[AtEpoch(1, interrupt)], **QUIET)
+    cf.train(recipe, broken, **QUIET)
+    assert untimed(whole) == untimed(broken)
+    assert_same_weights(whole, broken)
+    cf.compress(whole, tmp_path / "small", prune_epochs=1, share_epochs=0)
+    assert cf.load(tmp_path / "small/model.cnnz").input_shape == (None, 14, 14, 1)
+
+
+@pytest.mark.slow
+def test_jax_ends_as_tensorflow_does(small_npz, tmp_path):
+    """With all images in one batch, the backends' different shuffles do not matter."""
+    settings = GROWING | {"batch_size": 100, "data.holdout": 0, "keep": "last"}
+    settings |= {"data.augmentation": "none", "model_args.activation": "silu"}
+    recipe, stays, moves = tiny_recipe(small_npz, **settings), tmp_path / "a", tmp_path / "b"
+    with pytest.raises(KeyboardInterrupt):
+        cf.train(recipe, stays, callbacks=[AtEpoch(1, interrupt)], **QUIET)
+    shutil.copytree(stays, moves)
+    process = start_training(small_npz, moves, settings, env={"KERAS_BACKEND": "jax"})
+    expected = cf.train(recipe, stays, **QUIET)
+    outcome(process)
+    found = json.loads((moves / "metrics.json").read_text())
+    assert found["loss"] == pytest.approx(expected["loss"], rel=2e-3)
