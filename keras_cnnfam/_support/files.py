@@ -143,7 +143,7 @@ def _upload(local: Path, path: "epath.Path") -> None:
 
 
 def _flush_to_disk(draft: Path) -> None:
-    """Or a power cut could keep the rename and lose the contents."""
+    """Force a draft onto the disk, or a power cut could keep its rename and lose its contents."""
     for path in filter(Path.is_file, [draft, *draft.rglob("*")]):
         with path.open("rb+") as file:
             os.fsync(file.fileno())

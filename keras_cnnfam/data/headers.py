@@ -25,7 +25,7 @@ def is_png(contents: tf.Tensor) -> tf.Tensor:
 
 
 def read_orientation(contents: tf.Tensor) -> tf.Tensor:
-    """1 to 8, for a JPEG, PNG or WebP file. 1, upright, where the tag is absent or malformed."""
+    """Return a JPEG, PNG or WebP file's EXIF orientation, 1 to 8. With no valid tag it is 1."""
     octets = tf.io.decode_raw(contents, tf.uint8)
     start = tf.case(
         [

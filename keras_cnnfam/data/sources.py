@@ -176,7 +176,7 @@ def open_source(
     columns: Sequence[str] = (),
     identities: bool = False,
 ) -> Source | Listing:
-    """Image files are only listed, since checking them takes time."""
+    """Open a data source of any kind. Image files are only listed: checking them takes time."""
     if isinstance(source, Source):
         return source
     if source == "quickstart":

@@ -40,7 +40,7 @@ def load_images(data: PathLike | Source, skip_unreadable: bool) -> Images:
 
 
 def _is_unsorted(folder: Path) -> bool:
-    """Fewer than two folders are not classes, and nor are those that loose images outnumber."""
+    """Return whether a folder lacks classes: it has under two folders, or more loose images."""
     if any(folder.glob("dataset_info.json")) or any(folder.glob("*/dataset_info.json")):
         return False
     inside = entries(folder)

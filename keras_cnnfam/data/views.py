@@ -91,7 +91,11 @@ def ten_crops(image: tf.Tensor, view: View) -> tf.Tensor:
 
 
 def googlenet_crops(image: tf.Tensor, view: View) -> tf.Tensor:
-    """144: at four scales, three squares along the longer side; five crops and all of each."""
+    """Return GoogLeNet's 144 test crops of an image.
+
+    At four scales it takes three squares along the longer side. Each gives five crops and the
+    whole square, and their mirrors.
+    """
     crops = []
     for shorter_side in (256, 288, 320, 352):
         side = round(shorter_side * view.size / 224)

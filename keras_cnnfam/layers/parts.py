@@ -33,12 +33,12 @@ def read_activation(given: Any) -> Activation:
 
 
 def he_fan_out() -> initializers.Initializer:
-    """He initialisation as the Torch releases have it; `he_normal` is truncated and fan-in."""
+    """Return Torch's He initialiser. Keras's `he_normal` differs: it is truncated and fan-in."""
     return initializers.VarianceScaling(2.0, "fan_out", "untruncated_normal")
 
 
 def torch_linear() -> initializers.Initializer:
-    """Uniform within 1 / sqrt(fan_in)."""
+    """Return Torch's initialiser for a dense layer: uniform within 1 / sqrt(fan_in)."""
     return initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
 
 
@@ -181,10 +181,11 @@ class Parts:
         return [self.make(layers.Dropout, f"{name}_dropout", rate)] if rate else []
 
     def max_pool(self, name: str, style: str) -> list[layers.Layer]:
-        """3x3/2 max pooling of non-negative maps, for which zeros are as good a border as -inf.
+        """Return the layers of a 3x3 max pool of stride 2, padded as Torch or Caffe does.
 
         Torch pads every side. Caffe rounds the output size up, which one more row and column
-        reproduce for even, odd and unknown sizes alike.
+        reproduce for even, odd and unknown sizes alike. The border is zeros, so the maps must
+        not be negative.
         """
         border = {"torch": 1, "caffe": ((0, 1), (0, 1))}[style]
         return [

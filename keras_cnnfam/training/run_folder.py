@@ -158,7 +158,7 @@ class RunFolder:
             time.sleep(0.5)
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
-        """Written last: a folder with metrics is a finished run."""
+        """Mark the run as finished, by writing its metrics. Call it last."""
         write_json(self.metrics, metrics)
 
     def drop_checkpoints(self) -> None:

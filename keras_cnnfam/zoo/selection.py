@@ -20,7 +20,7 @@ _FREE_ARGUMENTS = {"aux_heads", "aux_weight", "bn_momentum", "dropout", "resolut
 def choose_record(
     constructor: str, defaults: Arguments, arguments: Arguments
 ) -> tuple[Record, Path | None]:
-    """The record that `arguments["weights"]` means, and its file if that is a path."""
+    """Return the checkpoint that `arguments["weights"]` means, and its file if it is a path."""
     weights = arguments["weights"]
     if not isinstance(weights, str | os.PathLike):
         raise UsageError(f"weights must be None, a name or a path; got {weights!r}.")
@@ -79,7 +79,7 @@ def settle_graph(
 def _of_the_variant(
     family: list[Record], defaults: Arguments, arguments: Arguments
 ) -> list[Record]:
-    """Best first. One constructor builds several variants, told apart by an argument or two."""
+    """Return the family's checkpoints that fit the constructor's arguments, best first."""
     keys = {key for record in family for key in VARIANTS[record.model].arguments}
     wanted = {**defaults, **arguments}
 

@@ -92,7 +92,10 @@ def _read_zip(file: IO[bytes]) -> tuple[Any, dict[str, bytes]]:
 
 
 def _read_legacy(file: IO[bytes]) -> tuple[Any, dict[str, bytes]]:
-    """Five pickles (a mark, a version, the system, the content, the keys), then the storages."""
+    """Read PyTorch's older file format.
+
+    It is five pickles (a mark, a version, the system, the content, the keys), then the storages.
+    """
     readers, parts = [], []
     for _ in range(5):
         readers.append(_TensorUnpickler(file))

@@ -140,7 +140,7 @@ def _of_column(table: ImageTable, column: int, warns: bool = True) -> str:
 
 
 def _is_remarks(table: ImageTable, column: int) -> bool:
-    """Text that cannot be classes, since it is missing from rows or differs in most."""
+    """Return whether a column is free text: it is missing from rows, or differs in most."""
     cells = table.cells(column)
     if not table.name(column) or column in tags.tag_columns(table):
         return False

@@ -56,7 +56,7 @@ class Children:
         }
 
     def vet(self, chosen: Chosen) -> Vetted | None:
-        """Cost the full network. One that cannot be built is let through, to fail as a trial."""
+        """Measure the full network's costs. One that cannot be built goes on to fail as a trial."""
         try:
             recipe = self._candidates.full(chosen)
             keras.utils.set_random_seed(0)

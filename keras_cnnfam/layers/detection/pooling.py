@@ -17,7 +17,7 @@ _CANONICAL_SIDE, _CANONICAL_STRIDE = 224, 16
 
 
 def align(maps: Sequence[Any], strides: Sequence[int], boxes: Any, size: int) -> Any:
-    """RoIAlign. Of several maps, each region reads the one that suits its area."""
+    """Resample each box to `size` cells a side (RoIAlign), from the map that suits its area."""
     ratios = ops.maximum(ops.sqrt(geometry.areas(boxes)), 1.0) / _CANONICAL_SIDE
     levels = ops.floor(ops.log2(ratios * _CANONICAL_STRIDE / strides[0]) + 1e-6)
     levels = ops.cast(ops.clip(levels, 0, len(maps) - 1), "int32")
@@ -40,7 +40,7 @@ def crop(features: Any, fractions: Any, size: int) -> Any:
 
 
 def max_pool(features: Any, stride: int, boxes: Any, size: int) -> Any:
-    """Fast R-CNN's pooling: the maximum of each bin, with boxes and bins rounded to cells."""
+    """Pool each box as Fast R-CNN does: the maximum of each bin, rounded to whole cells."""
     images, height, width, channels = ops.shape(features)
     # The maximum over a bin is that of four overlapping windows, whose sides are powers of two.
     tables = [table for wide in _windows(features, 2) for table in _windows(wide, 1)]

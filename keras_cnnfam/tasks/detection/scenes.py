@@ -50,7 +50,7 @@ class Scene:
         return np.where(is_in_crowd & (verdicts == FALSE_ALARM), IGNORED, verdicts)
 
     def localisation_error(self, guesses: int) -> float:
-        """ImageNet's: the share of the true classes that the best classes' best boxes miss."""
+        """Return ImageNet's error: the share of true classes that the top guesses' boxes miss."""
         firsts = np.sort(np.unique(self.classes, return_index=True)[1])[:guesses]
         shared, own, true = overlaps(self.boxes[firsts], self.truth, 1.0)
         is_near = shared >= _LEAST_IOU * (own + true - shared)

@@ -9,9 +9,9 @@ _SHARPNESS = 16.0  # what a softmax multiplies cosines by
 
 
 def semi_hard_triplets(vectors: Any, labels: Any, margin: float) -> Any:
-    """FaceNet's: the mean over an image's positives, each with the nearest negative beyond it.
+    """Return FaceNet's triplet loss for each image, as a mean over its positives.
 
-    Where none is beyond it, the furthest negative serves.
+    Each positive is paired with the nearest negative beyond it, or else with the furthest.
     """
     is_same, is_positive = _pairs(labels)
     distances = 2 - 2 * vectors @ ops.transpose(vectors)  # squared

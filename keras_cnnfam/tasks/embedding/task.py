@@ -61,7 +61,7 @@ class Embedding(Task):
         self._settings: dict[str, Any] = dict(self.arguments)
 
     def arrange(self, source: Source, recipe: Recipe) -> Source:
-        """Whole identities are held out, since the model is for those that it has not seen."""
+        """Check the settings, and hold out whole identities: the model is for unseen ones."""
         self._settings = settings = self._settings | dict(recipe.task_args)
         require_choice("task_args.loss", settings["loss"], LOSSES)
         require_number("task_args.margin", settings["margin"], at_least=0)
@@ -114,7 +114,7 @@ class Embedding(Task):
         return Collected("outputs", self._score, "label")
 
     def selection_score(self) -> Score:
-        """Among a few held-out identities, recall is soon too near 100% to choose by."""
+        """Choose epochs by loss, since recall among a few held-out identities soon nears 100%."""
         return Score("loss", higher_is_better=False)
 
     def conclude(self, validate: Callable[[], Figures]) -> None:

@@ -22,7 +22,7 @@ def average_precision(scores: np.ndarray, is_true: np.ndarray) -> float | None:
 
 
 def mean_average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
-    """Over the tags that some image has."""
+    """Return the mean of the tags' average precisions, leaving out tags that no image has."""
     each = [x for x in map(average_precision, scores.T, truth.T.astype(bool)) if x is not None]
     return float(np.mean(each)) if each else 0.0
 
@@ -37,7 +37,10 @@ def best_thresholds(scores: np.ndarray, truth: np.ndarray) -> list[float]:
 
 
 def _best_threshold(scores: np.ndarray, is_true: np.ndarray) -> float:
-    """Halfway from the last score accepted to the next, or the usual one if that is as good."""
+    """Return the threshold that gives one tag its best F1.
+
+    It lies halfway between two scores, unless the usual threshold is as good.
+    """
     order = np.argsort(-scores, kind="stable")
     ranked = np.append(scores[order].astype(np.float64), 0)
     f1 = 2 * np.cumsum(is_true[order]) / (np.arange(1, len(order) + 1) + is_true.sum())

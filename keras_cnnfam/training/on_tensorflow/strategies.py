@@ -35,7 +35,10 @@ def make_strategy(options: Options) -> tf.distribute.Strategy:
 
 @functools.cache
 def _mirror_local_devices() -> tf.distribute.Strategy:
-    """Made once: a second strategy reuses the first one's collective keys, and its sums fail."""
+    """Return the strategy that spreads a step over this machine's devices.
+
+    It is made once: a second would reuse the first one's collective keys, and its sums would fail.
+    """
     if tf.config.list_logical_devices("GPU"):
         return tf.distribute.MirroredStrategy()
     cpus = tf.config.list_logical_devices("CPU")
