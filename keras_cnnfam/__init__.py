@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from keras_cnnfam.training.entry import train
     from keras_cnnfam.training.finetuning import finetune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["applications", "data", "layers", "recipes", "studies", "tasks", "training"]
 __all__ += ["Card", "Recipe", "cost", "deepen", "dense_to_conv", "features"]

@@ -1,18 +1,19 @@
-import importlib
 import re
 import shlex
 import tomllib
 from unittest import mock
 
 import pytest
-from support import ROOT, run_python
+from support import ROOT
 
 from keras_cnnfam.zoo.variants import VARIANTS
+from manual import generated_diagrams, generated_pages
 
-PAGES = [ROOT / "README.md", ROOT / "recipes/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), ROOT / "recipes/README.md", *ROOT.glob("docs/**/*.md")])
 EXAMPLES = [
     pytest.param(code, id=f"{page.name}-{number}")
     for page in PAGES
+    if page.parent.name not in ("tutorials", "reference")  # which have tests of their own
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
 ]
 
@@ -26,37 +27,23 @@ def test_example_runs(code, tmp_path, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"(?<!\")\]\(([^)#]+)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+        for target in re.findall(r"(?<!\")\]\(([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 @pytest.mark.parametrize(
-    "package",
-    [
-        "",
-        ".applications",
-        ".layers",
-        ".data",
-        ".data.ops",
-        ".studies",
-        ".training",
-        ".tasks",
-        ".recipes",
-    ],
+    "generate", [generated_pages, pytest.param(generated_diagrams, marks=pytest.mark.slow)]
 )
-def test_every_public_name_has_a_docstring(package):
-    module = importlib.import_module(f"keras_cnnfam{package}")
-    assert module.__all__
-    assert not [name for name in module.__all__ if not getattr(module, name).__doc__]
-
-
-def test_the_model_table_is_current():
-    assert (ROOT / "docs/model_table.md").read_text() == run_python(ROOT / "tools/model_table.py")
+def test_what_comes_from_the_code_is_current(generate):
+    for path, text in generate().items():
+        assert path.read_text(encoding="utf-8") == text, "Run tools/update_docs.py."
 
 
 def test_the_jax_install_names_every_dependency_but_tensorflows():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    (named,) = re.findall(r"^pip install jax (.*)", (ROOT / "docs/devices.md").read_text(), re.M)
+    page = (ROOT / "docs/guides/devices.md").read_text()
+    (named,) = re.findall(r"^pip install jax (.*)", page, re.M)
     with_keras = {"numpy", "rich"}
     for_tensorflow = {"tensorflow", "tensorflow-datasets", "importlib-resources"}
     for_tensorflow |= {"ai-edge-litert", "flatbuffers", "psutil", "pycocotools", "scipy"}

@@ -55,11 +55,13 @@ def test_the_quick_start_runs_from_an_install(origin, wheel, tmp_path):
     run_python("train", "quickstart", python=python.with_name("cnnfam"), cwd=tmp_path)
     assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
     assert list((tmp_path / "env").rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
+    (licences,) = (tmp_path / "env").rglob("keras_cnnfam-*.dist-info/licenses")
+    assert {"LICENSE", "NOTICE"} <= {each.name for each in licences.iterdir()}
 
 
 def test_the_quick_start_on_jax_without_tensorflow(wheel, tmp_path):
     """By the manual's own commands."""
-    page = (ROOT / "docs/devices.md").read_text()
+    page = (ROOT / "docs/guides/devices.md").read_text()
     python = install(
         tmp_path / "env", *shlex.split(re.search(r"^pip install (jax .*)", page, re.M)[1])
     )

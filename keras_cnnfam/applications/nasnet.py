@@ -28,7 +28,7 @@ __all__ += ["decode_predictions", "preprocess_input"]
 
 @dataclass(kw_only=True)
 class NASNetConfig(NormalizedNetwork):
-    """NASNet (Zoph et al. 2018).
+    """NASNet (Zoph et al. 2018), for 32x32 images.
 
     Args:
         genotype: The two cells as plain data, like the default, `nasnet.NASNET_A`, or the
@@ -118,7 +118,7 @@ def _longest_path(cell: Mapping[str, Any]) -> int:
 
 @dataclass(kw_only=True)
 class _Mobile(NASNetConfig):
-    __doc__ = NASNetConfig.__doc__
+    __doc__ = str(NASNetConfig.__doc__).replace("32x32 images", "224x224 images on a phone")
     name, input, stem_filters, bn_epsilon = "nasnet_mobile", SLIM_INPUT, 32, SLIM_BN_EPSILON
     cells: int = 4
     filters: int = 44
@@ -128,7 +128,7 @@ class _Mobile(NASNetConfig):
 
 @dataclass(kw_only=True)
 class _Large(_Mobile):
-    __doc__ = NASNetConfig.__doc__
+    __doc__ = str(NASNetConfig.__doc__).replace("32x32 images", "331x331 images")
     name, input, stem_filters, skips_reductions = "nasnet_large", SLIM_INPUT.sized(331), 96, True
     cells: int = 6
     filters: int = 168

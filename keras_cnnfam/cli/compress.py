@@ -1,7 +1,9 @@
-"""Prune, share and code a model into a small file. It saves storage, not time.
+"""Shrink a model's file by pruning and weight sharing. It saves storage, not time.
 
-Usage: cnnfam compress NAME|FILE.keras|RUN_FOLDER --out DIR [--data PATH] [--budget SIZE]
+Usage: cnnfam compress MODEL --out DIR [--data PATH] [--budget SIZE]
 Example: cnnfam compress run --out small --sparsity 0.6 --sparsity 'stem*=0' --bits 5
+
+MODEL is a run folder, a .keras or .cnnz file, or the name of a pretrained model.
 """
 
 from pathlib import Path
@@ -15,17 +17,25 @@ from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.recipes.overrides import parse_model_argument
 
 FLAGS = (
-    flags.text("out", "The folder for model.cnnz and the results."),
-    flags.text("data", "Labelled images to retrain and test on; by default the run's."),
+    flags.text("out DIR", "The folder for model.cnnz and the results."),
+    flags.text("data PATH", "Labelled images to retrain and test on. Default: the run's data."),
     flags.several(
-        "sparsity", "The share to prune, or LAYER=SHARE; may repeat. 0.5 by default.", []
+        "sparsity SHARE",
+        "The share of weights to remove. Default: 0.5. Give it again as "
+        "LAYER=SHARE for single layers.",
+        [],
     ),
-    flags.several("bits", "2 to 8, or 32 for no sharing; or LAYER=BITS. 5 by default.", []),
-    flags.text("budget", "A size such as 0.5MB, in place of --sparsity and --bits."),
-    flags.whole("prune_epochs", "Of retraining after pruning; by default 3.", 3),
-    flags.whole("share_epochs", "Of tuning the shared values; by default 1.", 1),
-    flags.switch("gaps", "--nogaps stores the zeros too.", True),
-    flags.switch("huffman", "--nohuffman stores codes of a fixed width.", True),
+    flags.several(
+        "bits N",
+        "Bits for each weight: 2 to 8, or 32 for no sharing. Default: 5. "
+        "Give it again as LAYER=N for single layers.",
+        [],
+    ),
+    flags.text("budget SIZE", "Choose --sparsity and --bits to fit a size, such as 0.5MB."),
+    flags.whole("prune_epochs N", "Epochs of retraining after pruning. Default: 3.", 3),
+    flags.whole("share_epochs N", "Epochs of tuning the shared values. Default: 1.", 1),
+    flags.switch("gaps", "Store only non-zero weights (the default). --nogaps stores all.", True),
+    flags.switch("huffman", "Huffman-code the file (the default). --nohuffman does not.", True),
     *flags.TRAINING,
     flags.WEIGHTS,
 )

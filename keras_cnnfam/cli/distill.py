@@ -1,7 +1,9 @@
-"""Train a small student on a teacher's outputs. The images need no labels.
+"""Train a small model to copy a large one's outputs. The images need no labels.
 
-Usage: cnnfam distill NAME|FILE.keras|RUN_FOLDER --student NAME --data PATH --out DIR
+Usage: cnnfam distill MODEL --student NAME [--data PATH] [--out DIR]
 Example: cnnfam distill run --student mobilenet_025 --data photos/ --out student
+
+MODEL is a run folder, a .keras or .cnnz file, or the name of a pretrained model.
 """
 
 import keras_cnnfam as cf
@@ -13,13 +15,15 @@ from keras_cnnfam.cli.startup import start_backend
 _FRACTIONS = ("top1", "mean_average_precision", "mean_ap", "mean_r2", "recall_at_1", "mean_within")
 
 FLAGS = (
-    flags.text("student", "A name from `cnnfam list`, or a saved model to train a copy of."),
-    flags.text("data", "A folder of images, a .npz file or labelled data; by default the run's."),
-    flags.text("out", "The run folder; by default runs/distill.", "runs/distill"),
-    flags.text("objective", "scores (the teacher's own), attributes or embeddings.", "scores"),
-    flags.text("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
-    flags.number("temperature", "Softens the scores; by default 2.", 2.0),
-    flags.number("label_weight", "The share of the loss that true labels have; by default 0.", 0.0),
+    flags.text("student NAME", "A name from `cnnfam list`, or a saved model to train a copy of."),
+    flags.text("data PATH", "Images, with labels or without. Default: the run's data."),
+    flags.text("out DIR", "The run folder. Default: runs/distill.", "runs/distill"),
+    flags.text(
+        "objective NAME", "What to copy: scores (the default), attributes or embeddings.", "scores"
+    ),
+    flags.text("recipe NAME", "The recipe to train by. Default: 30 epochs of AdamW."),
+    flags.number("temperature T", "Higher values soften the scores more. Default: 2.", 2.0),
+    flags.number("label_weight SHARE", "The true labels' share of the loss. Default: 0.", 0.0),
     *flags.TRAINING,
     flags.WEIGHTS,
 )

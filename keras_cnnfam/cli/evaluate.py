@@ -1,7 +1,10 @@
-"""Score a model or an ensemble on labelled images, and write an HTML report.
+"""Score a model on labelled images, and write an HTML report.
 
-Usage: cnnfam evaluate NAME|FILE|RUN_FOLDER|EXPORT... [--data PATH] [--protocol P] [--out DIR]
+Usage: cnnfam evaluate MODEL... [--data PATH] [--protocol NAME] [--out DIR]
 Example: cnnfam evaluate run --data photos/
+
+MODEL is a run folder, a saved or exported model, or the name of a pretrained one.
+Several classifiers make an ensemble, which averages their probabilities.
 """
 
 import json
@@ -16,14 +19,20 @@ from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
 
 FLAGS = (
-    flags.text("data", "Anything that finetune takes; by default the run's data."),
-    flags.text("out", "The report's folder; by default RUN_FOLDER/evaluation, or evaluation."),
-    flags.text("protocol", f"One of: {', '.join(PROTOCOLS + BOX_PROTOCOLS)}.", "1-crop"),
-    flags.listed(
-        "scales", "For dense and multi-scale: shorter sides.", [*map(str, Evaluation.scales)]
+    flags.text("data PATH", "Anything that finetune takes. Default: the run's data."),
+    flags.text("out DIR", "The report's folder. Default: evaluation, in the run folder or here."),
+    flags.text(
+        "protocol NAME",
+        f"How to crop the images: {', '.join(PROTOCOLS + BOX_PROTOCOLS)}. Default: 1-crop.",
+        "1-crop",
     ),
-    flags.switch("mirror", "For dense: add the mirrored image.", False),
-    flags.text("task", "In place of the model's own; embedding scores any classifier's vectors."),
+    flags.listed(
+        "scales A,B",
+        "For dense and multi-scale: the shorter sides.",
+        [*map(str, Evaluation.scales)],
+    ),
+    flags.switch("mirror", "For dense: also average over the mirrored image.", False),
+    flags.text("task NAME", "Score for this task. `embedding` scores any classifier's features."),
     flags.switch("json", "Print the figures as JSON.", False),
     flags.SKIP,
     flags.WEIGHTS,

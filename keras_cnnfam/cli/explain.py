@@ -1,7 +1,9 @@
-"""Show which parts of an image led to its label, as a Grad-CAM overlay.
+"""Show which parts of an image led to its label, as a Grad-CAM heat map.
 
-Usage: cnnfam explain NAME|FILE.keras|RUN_FOLDER IMAGE_OR_FOLDER... [--label CLASS] [--out PATH]
+Usage: cnnfam explain MODEL IMAGE_OR_FOLDER... [--label CLASS] [--out PATH]
 Example: cnnfam explain run cat.jpg
+
+MODEL is a run folder, a .keras or .cnnz file, or the name of a pretrained model.
 """
 
 from pathlib import Path
@@ -13,8 +15,8 @@ from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
 FLAGS = (
-    flags.text("label", "The class to explain; by default the predicted one."),
-    flags.text("out", "A .png or .jpg file, or a folder; by default IMAGE_gradcam.png, here."),
+    flags.text("label CLASS", "The class to explain. Default: the predicted one."),
+    flags.text("out PATH", "A .png or .jpg file, or a folder. Default: IMAGE_gradcam.png, here."),
     flags.WEIGHTS,
 )
 

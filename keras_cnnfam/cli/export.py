@@ -1,8 +1,9 @@
-"""Write a model for serving, as a SavedModel, LiteRT or ONNX, and check it.
+"""Write a model as a SavedModel, LiteRT or ONNX file, and check the result.
 
-Usage: cnnfam export NAME|FILE.keras|RUN_FOLDER... --out PATH [--format FORMAT] [--int8]
+Usage: cnnfam export MODEL... --out PATH [--format NAME] [--int8]
 Example: cnnfam export run --format litert --int8 --out flowers.tflite
 
+MODEL is a run folder, a .keras or .cnnz file, or the name of a pretrained model.
 Several classifiers make an ensemble, which averages their probabilities.
 """
 
@@ -18,12 +19,12 @@ from keras_cnnfam.cli.terminal import printable
 _FORMATS = {"": "saved_model", ".tflite": "litert", ".onnx": "onnx"}
 
 FLAGS = (
-    flags.text("out", "A folder for a SavedModel, or a .tflite or .onnx file."),
-    flags.text("format", "saved_model, litert or onnx; by default as --out ends."),
-    flags.text("data", "For --int8: labelled images; by default the run's data."),
+    flags.text("out PATH", "A folder for a SavedModel, or a .tflite or .onnx file."),
+    flags.text("format NAME", "saved_model, litert or onnx. Default: by the ending of --out."),
     flags.switch("versioned", "For TF Serving: add the next numbered version to --out.", False),
-    flags.switch("int8", "For litert: quantise the whole model.", False),
-    flags.number("max_drop", "For --int8: the largest loss of score; by default 0.02.", 0.02),
+    flags.switch("int8", "For litert: quantise the weights and activations to 8 bits.", False),
+    flags.text("data PATH", "For --int8: images to calibrate and test on. Default: the run's."),
+    flags.number("max_drop SHARE", "For --int8: the largest loss of score. Default: 0.02.", 0.02),
     flags.SKIP,
     flags.WEIGHTS,
 )

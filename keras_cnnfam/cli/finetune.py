@@ -1,7 +1,10 @@
-"""Learn the classes, boxes, tags, numbers, identities or places of your own photos.
+"""Teach a pretrained network your classes, boxes, tags, numbers, identities or places.
 
-Usage: cnnfam finetune FOLDER|TABLE|ANNOTATIONS --out DIR [--task NAME] [--model NAME]
+Usage: cnnfam finetune DATA [--out DIR] [--task NAME] [--model NAME]
 Example: cnnfam finetune photos/ --out run
+
+DATA is a folder with a folder for each class, a table of images, or images with boxes.
+If training is interrupted, the same command resumes it.
 """
 
 import keras_cnnfam as cf
@@ -11,25 +14,31 @@ from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.recipes.finetuning import detector_choice
 
 FLAGS = (
-    flags.text("out", "The run folder; by default runs/finetune.", "runs/finetune"),
+    flags.text("out DIR", "The run folder. Default: runs/finetune.", "runs/finetune"),
     flags.text(
-        "task",
-        "classification, detection, multilabel, regression, embedding or geolocation; by default "
-        "what the data is for.",
+        "task NAME",
+        "classification, detection, multilabel, regression, embedding or geolocation. Default: "
+        "the one that fits the data.",
     ),
-    flags.listed("columns", "The table's columns to learn, as a,b; by default all that fit."),
+    flags.listed("columns A,B", "The table's columns to learn. Default: all that fit the task."),
     flags.text(
-        "model", "A name from `cnnfam list`, ssd or faster_rcnn; by default resnet18.", "resnet18"
+        "model NAME",
+        "A name from `cnnfam list`, ssd or faster_rcnn. Default: resnet18.",
+        "resnet18",
     ),
-    flags.text("weights", "A tag, file, earlier run or none; by default its best.", "imagenet"),
-    flags.whole("epochs", "Run just so many; by default they end when they no longer help."),
-    flags.number("minutes", "Run as many epochs as fit in this time."),
-    flags.switch("head_only", "Leave the network frozen, for a model in seconds.", False),
-    flags.whole("folds", "Then repeat the run on so many folds, for a mean and its spread."),
-    flags.whole("image_size", "A square input's side, or a detector's longer one."),
-    flags.text("framing", "How an image is made to fit the input: crop, squash or pad."),
-    flags.whole("seed", "Seeds the order and the augmentation.", 0),
-    flags.switch("class_weights", "Make every class count alike.", False),
+    flags.text(
+        "weights TAG",
+        "Which weights to start from, a file, an earlier run, or none. Default: the model's best.",
+        "imagenet",
+    ),
+    flags.whole("epochs N", "Train for exactly this long. Default: until it stops helping."),
+    flags.number("minutes M", "Train for as many epochs as fit in this time."),
+    flags.switch("head_only", "Fit only a new last layer, for a model in seconds.", False),
+    flags.whole("folds K", "Afterwards, cross-validate the whole run, for a mean and its spread."),
+    flags.whole("image_size PIXELS", "The input's side, or a detector's longer side."),
+    flags.text("framing NAME", "How to fit an image to the input: crop, squash or pad."),
+    flags.whole("seed N", "Seeds the order of the images and the augmentation. Default: 0.", 0),
+    flags.switch("class_weights", "Weigh the loss so that every class counts alike.", False),
     flags.switch("balanced", "Draw every class equally often.", False),
     *flags.TRAINING,
 )

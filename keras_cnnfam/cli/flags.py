@@ -18,32 +18,47 @@ _SEPARATOR = re.compile(r",(?![^()\[\]]*[)\]])")
 
 
 class Flag(NamedTuple):
+    """`usage` is the flag's name, then what its value is called in the help: "out DIR"."""
+
     define: Callable[..., Any]
-    name: str
+    usage: str
     meaning: str
     default: Any = None
+
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0]
 
 
 text, several = partial(Flag, flags.DEFINE_string), partial(Flag, flags.DEFINE_multi_string)
 whole, number = partial(Flag, flags.DEFINE_integer), partial(Flag, flags.DEFINE_float)
 switch, listed = partial(Flag, flags.DEFINE_bool), partial(Flag, flags.DEFINE_list)
 
-MODULE = several("module", "A .py file or module of yours, for its tasks, models and layers.", [])
-PRECISION = text("precision", "auto, float32, mixed_bfloat16 or mixed_float16.", "auto")
-SET = several("set", "Change a recipe value; may repeat.", [])
-SHARE = text("share", "This machine's share of the points, as 2/4. All use the same --out.", "1/1")
-SKIP = switch(
-    "skip_unreadable", "Warn of image files that cannot be read, rather than stop.", False
+MODULE = several(
+    "module FILE", "Import your own tasks, models and layers first. Give it once for each file.", []
 )
-WEIGHTS = text("weights", "For a NAME: a tag, file or folder; by default its best.")
+SET = several(
+    "set KEY=VALUE", "Change recipe settings, as in: --set epochs=30 optimizer.lr=0.1", []
+)
+SHARE = text(
+    "share I/N", "Do one machine's share of the work, as 2/4. All use the same --out.", "1/1"
+)
+SKIP = switch("skip_unreadable", "Warn of each image that cannot be read, and go on.", False)
+WEIGHTS = text(
+    "weights TAG", "For a model's name: which weights, or their file or folder. Default: the best."
+)
 DEVICES = (
-    PRECISION,
-    text("strategy", "auto (TF_CONFIG, or all GPUs), mirrored, multi_worker or tpu.", "auto"),
-    text("tpu", "The TPU's name or address; by default the local one."),
-    switch("xla", "Compile the step; by default on accelerators. Or --noxla."),
-    whole("steps_per_call", "By default 1 on a CPU, and more elsewhere."),
-    number("checkpoint_minutes", "Within an epoch; by default 10.", 10),
-    number("worker_timeout", "Seconds to wait for workers; by default 300.", 300),
+    text("precision NAME", "auto (the default), float32, mixed_bfloat16 or mixed_float16.", "auto"),
+    text(
+        "strategy NAME",
+        "mirrored, multi_worker or tpu. Default: auto, the workers in TF_CONFIG or else every GPU.",
+        "auto",
+    ),
+    text("tpu ADDRESS", "The TPU's name or address. Default: this machine's."),
+    switch("xla", "Compile the step with XLA, or with --noxla do not. Default: on accelerators."),
+    whole("steps_per_call N", "Steps between returns to Python. Default: 1 on a CPU, else more."),
+    number("checkpoint_minutes M", "Time between checkpoints within an epoch. Default: 10.", 10),
+    number("worker_timeout SECONDS", "How long to wait for other workers. Default: 300.", 300),
     switch("tensorboard", "Also log the history for TensorBoard.", False),
 )
 TRAINING = (SET, SKIP, *DEVICES)
@@ -68,7 +83,7 @@ def parse_share(typed: str) -> tuple[int, int]:
 
 
 def names_and_overrides(arguments: list[str], values: Values) -> tuple[list[str], dict[str, str]]:
-    """`--set a=1 b=2` leaves b=2 among the arguments."""
+    """Part the names from the settings, since `--set a=1 b=2` leaves b=2 among the arguments."""
     loose = [each for each in arguments if "=" in each and not Path(each).exists()]
     names = [each for each in arguments if each not in loose]
     return names, parse_assignments([*values.set, *loose])

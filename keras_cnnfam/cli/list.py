@@ -1,16 +1,37 @@
 """List the models, the detectors, the pretrained weights or the recipes.
 
-Usage: cnnfam list [models|detectors|weights|recipes]
-Example: cnnfam list recipes
+Usage: cnnfam list [models|detectors|weights|recipes] [--budget LIMIT] [--min_top1 PERCENT]
+Example: cnnfam list weights --budget 50ms --min_top1 75 --sort top1
+
+Accuracies are the publishers'. Milliseconds are for one image on our machine, not on yours.
 """
 
-from keras_cnnfam._support.errors import UsageError, describe_unknown
+from collections.abc import Iterable
+
+from keras_cnnfam._support.errors import (
+    UsageError,
+    describe_unknown,
+    require_choice,
+    require_number,
+)
 from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.cli import flags
+from keras_cnnfam.experiments.quantities import MEASURES, parse_budget
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
+from keras_cnnfam.zoo.listing import Entry, of_model, of_weights
 from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS
+
+FLAGS = (
+    flags.text("match TEXT", "Keep the names that contain this, such as resnet.", ""),
+    flags.several(
+        "budget LIMIT", "Keep what fits 5Mparams, 20MB, 600Mmacs or 50ms. Give it once a limit.", []
+    ),
+    flags.number("min_top1 PERCENT", "Keep what has weights of at least this ImageNet accuracy."),
+    flags.text("sort NAME", "Put the best first, by top1, params, macs or milliseconds."),
+)
+_COSTS = ("Input", "Parameters", "MMAC")
 
 
 def run(arguments: list[str], values: flags.Values) -> None:
@@ -18,47 +39,77 @@ def run(arguments: list[str], values: flags.Values) -> None:
     subject = " ".join(arguments) or "models"
     if subject not in tables:
         raise UsageError(describe_unknown("list", subject, tables))
-    print(tables[subject]())
+    table = tables[subject](values)
+    print(table if "\n" in table else f"No {subject} are known to fit.")
 
 
-def _models() -> str:
+def _chosen(entries: Iterable[Entry], values: flags.Values) -> list[Entry]:
+    """Return the entries that pass the flags. One that lacks a figure fails a limit on it."""
+    kept = [each for each in entries if values.match.lower() in each.name]
+    for measure, limit in map(parse_budget, values.budget):
+        kept = [each for each in kept if (cost := getattr(each, measure)) and cost <= limit]
+    if values.min_top1 is not None:
+        require_number("--min_top1, a percentage,", values.min_top1, at_least=1, at_most=100)
+        kept = [each for each in kept if each.top1 and each.top1 >= values.min_top1]
+    if values.sort is not None:
+        require_choice("--sort", values.sort, ("top1", *MEASURES))
+        sign = -1 if values.sort == "top1" else 1
+        kept.sort(key=lambda each: sign * (getattr(each, values.sort) or 0) or float("inf"))
+    return kept
+
+
+def _costs(entry: Entry) -> tuple[str, ...]:
+    counts = (f"{entry.params:,}", f"{entry.macs / 1e6:,.1f}") if entry.macs else ("", "")
+    return entry.name, str(entry.size), *counts
+
+
+def _figure(value: float | None, unit: str = "") -> str:
+    return "" if value is None else f"{value:.1f}{unit}"
+
+
+def _models(values: flags.Values) -> str:
     rows = [
         (
-            variant.name,
-            str(variant.input_size),
-            "" if variant.builder else f"{variant.params:,}",
-            "" if variant.builder else f"{variant.mmacs:,.1f}",
-            f"{variant.published_error:g}% ({variant.protocol})" if variant.published_error else "",
+            *_costs(x),
+            _figure(x.milliseconds),
+            _figure(x.top1, "%"),
+            VARIANTS[x.name].describe_error(),
         )
-        for variant in VARIANTS.values()
+        for x in _chosen(map(of_model, VARIANTS.values()), values)
     ]
-    headers = ("Model", "Input", "Parameters", "MMAC", "Published top-1 error")
-    return format_table(headers, rows, numeric=range(1, 4))
+    headers = ("Model", *_COSTS, "ms", "Best weights' top-1", "Paper's top-1 error")
+    return format_table(headers, rows, numeric=range(1, 6))
 
 
-def _detectors() -> str:
+def _detectors(values: flags.Values) -> str:
     weights = {
         each.model: f"{each.name}: AP {each.published_ap:g}, licence {each.licence}"
         for each in DETECTOR_RECORDS.values()
     }
-    rows = [
-        (x.name, str(x.input_size), f"{x.params:,}", f"{x.mmacs:,.1f}", weights.get(x.name, ""))
-        for x in DETECTORS.values()
-    ]
-    headers = ("Detector, of 20 classes", "Input", "Parameters", "MMAC", "Weights, as published")
+    entries = _chosen(map(of_model, DETECTORS.values()), values)
+    rows = [(*_costs(each), weights.get(each.name, "")) for each in entries]
+    headers = ("Detector, of 20 classes", *_COSTS, "Weights, as published")
     return format_table(headers, rows, numeric=range(1, 4))
 
 
-def _weights() -> str:
+def _weights(values: flags.Values) -> str:
+    known = records()
     rows = [
-        (record.name, str(record.peer.view.size), record.describe_published(), record.licence)
-        for record in records().values()
+        (
+            *_costs(x),
+            _figure(x.milliseconds),
+            known[x.name].describe_published(),
+            known[x.name].licence,
+        )
+        for x in _chosen(map(of_weights, known.values()), values)
     ]
-    headers = ("Weights", "Input", "Published ImageNet top-1", "Licence")
-    return format_table(headers, rows, numeric=range(1, 2))
+    headers = ("Weights", *_COSTS, "ms", "Published ImageNet top-1", "Licence")
+    return format_table(headers, rows, numeric=range(1, 5))
 
 
-def _recipes() -> str:
+def _recipes(values: flags.Values) -> str:
+    if values.budget or values.min_top1 is not None or values.sort:
+        raise UsageError("Recipes have no cost or accuracy to choose by. Use --match.")
     rows = [
         (
             recipe.name,
@@ -67,5 +118,6 @@ def _recipes() -> str:
             recipe.source,
         )
         for recipe in map(get_recipe, list_recipes())
+        if values.match.lower() in recipe.name
     ]
     return format_table(("Recipe", "Length", "Batch", "Source"), rows, numeric=range(1, 3))

@@ -1,6 +1,5 @@
 """Finds the command, parses its flags, and turns a user's mistake into one line."""
 
-import importlib
 import io
 import os
 import sys
@@ -12,15 +11,11 @@ from absl import flags
 
 from keras_cnnfam import __version__
 from keras_cnnfam._support.errors import FAILURES, UsageError, describe_unknown
-from keras_cnnfam.cli.flags import MODULE
+from keras_cnnfam.cli.commands import COMMANDS, flags_of, help_of, overview
 from keras_cnnfam.cli.startup import import_users_module, start_backend, start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
-# A module for each: a docstring (its help), its `FLAGS` if any, and `run(arguments, values)`.
-_NAMES = "list summary train finetune evaluate compare predict similar explain export"
-_NAMES += " compress distill sweep search study"
-_COMMANDS = {name: importlib.import_module(f"{__package__}.{name}") for name in _NAMES.split()}
-_ALSO_ON_JAX = [_COMMANDS[name] for name in ("list", "summary", "train", "distill")]
+_ALSO_ON_JAX = [COMMANDS[name] for name in ("list", "summary", "train", "distill")]
 _HELP_FLAGS = ("-h", "--help")
 
 
@@ -50,24 +45,25 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(argv: list[str]) -> None:
     name, *rest = argv or ["--help"]
-    if name in (*_HELP_FLAGS, "help"):
-        print(_overview())
+    if name == "help" and rest:
+        _dispatch([rest[0], "--help"])
+    elif name in (*_HELP_FLAGS, "help"):
+        print(overview())
     elif name == "--version":
         print(__version__)
-    elif name in _COMMANDS:
-        _run(_COMMANDS[name], rest)
+    elif name in COMMANDS:
+        _run(COMMANDS[name], rest)
     else:
-        raise UsageError(describe_unknown("command", name, _COMMANDS))
+        raise UsageError(describe_unknown("command", name, COMMANDS))
 
 
 def _run(command: ModuleType, argv: list[str]) -> None:
-    values = flags.FlagValues()
-    for flag in (*getattr(command, "FLAGS", ()), MODULE):
-        flag.define(flag.name, flag.default, flag.meaning, flag_values=values)
     if any(argument in _HELP_FLAGS for argument in argv):
-        options = [f"  --{name:<19} {values[name].help}" for name in values]
-        print("\n".join([command.__doc__ or "", *options]))
+        print(help_of(command))
         return
+    values = flags.FlagValues()
+    for flag in flags_of(command):
+        flag.define(flag.name, flag.default, flag.meaning, flag_values=values)
     try:
         _, *arguments = values(["cnnfam", *argv])
     except flags.UnrecognizedFlagError as error:
@@ -78,13 +74,6 @@ def _run(command: ModuleType, argv: list[str]) -> None:
     for module in values.module:
         import_users_module(module)
     command.run(arguments, values)
-
-
-def _overview() -> str:
-    lines = [f"  {name:<10}{(c.__doc__ or '').splitlines()[0]}" for name, c in _COMMANDS.items()]
-    return "\n".join(
-        ["Usage: cnnfam COMMAND [--help]", "", *lines, "", "Example: cnnfam train quickstart"]
-    )
 
 
 def _report(kind: str, message: object) -> None:

@@ -1,8 +1,10 @@
-"""Name or find what is in images, with pretrained weights or a model of your own.
+"""Run a model on images, and print its answers.
 
-Usage: cnnfam predict NAME|FILE|RUN_FOLDER|EXPORT IMAGE_OR_FOLDER... [--json] [--csv FILE]
-       cnnfam predict MODEL MODEL... IMAGE_OR_FOLDER...    (an ensemble of classifiers)
+Usage: cnnfam predict MODEL... IMAGE_OR_FOLDER... [--json] [--csv FILE]
 Example: cnnfam predict resnet18 cat.jpg
+
+MODEL is a run folder, a saved or exported model, or the name of a pretrained one.
+Several classifiers make an ensemble, which averages their probabilities.
 """
 
 import json
@@ -30,14 +32,12 @@ _PLACED = {"path", "lat", "lon", "score"}
 _OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","[^\n]*","error"\r\n')
 
 FLAGS = (
-    flags.switch("json", "Print one JSON object a line.", False),
-    flags.text("csv", "Write a table to this file, in place of the lines."),
-    flags.text("task", "In place of the model's own; outputs gives its plain numbers."),
-    flags.whole("top", "A classifier's labels for each image.", 5),
-    flags.number(
-        "threshold", "For a detector or tags: the least score; by default the model's own."
-    ),
-    flags.text("draw", "For a detector: a folder for the photos with their boxes drawn."),
+    flags.switch("json", "Print one JSON object for each image.", False),
+    flags.text("csv FILE", "Write a table instead of printing."),
+    flags.text("task NAME", "Read the outputs as this task's. `outputs` gives the plain numbers."),
+    flags.whole("top N", "For a classifier: how many labels to give. Default: 5.", 5),
+    flags.number("threshold SCORE", "For boxes and tags: the least score. Default: the model's."),
+    flags.text("draw DIR", "For a detector: draw the boxes on copies of the photos."),
     flags.WEIGHTS,
 )
 
@@ -165,7 +165,7 @@ def _describe(row: dict[str, Any]) -> str:
 
 
 def _digits(value: float) -> int:
-    """Four, or as many as keep a large number from becoming a power of ten."""
+    """Return how many digits to print: four, or enough to avoid a power of ten."""
     return max(4, len(f"{abs(value):.0f}"))
 
 

@@ -1,9 +1,10 @@
 """Search for the best network or settings on your data, and retrain the best few.
 
-Usage: cnnfam search SPACE|MODEL --data PATH [--out DIR] [--strategy NAME] [--trials N]
+Usage: cnnfam search SPACE --data PATH [--out DIR] [--strategy NAME] [--trials N]
 Example: cnnfam search mobilenet --data photos/ --budget 100Mmacs --out found
 
-Spaces: nasnet, nasnet_paper, squeezenet, mobilenet, resnext, densenet, resnet, recipe
+SPACE is nasnet, nasnet_paper, squeezenet, mobilenet, resnext, densenet, resnet or recipe; or any
+model's name, with --choose. Each trial trains a network briefly: that is a child.
 The same command resumes the search, or joins it from another terminal or machine.
 """
 
@@ -22,21 +23,21 @@ from keras_cnnfam.experiments.quantities import parse_budget
 _DEVICES = tuple(flag for flag in flags.DEVICES if flag.name in ("precision", "tpu", "xla"))
 
 FLAGS = (
-    flags.text("data", "The images, as for finetune."),
-    flags.text("out", "The folder for the trials and results; by default runs/search_SPACE."),
-    flags.text("task", "By default the one that the data is for."),
-    flags.text("strategy", "tpe (the default), evolution, controller or random."),
-    flags.whole("trials", "Children in all; by default 40. It may grow between calls."),
-    flags.whole("finalists", "How many of the best to retrain in full and test; by default 3."),
-    flags.text("budget", "Rule out what is past 1.5Mparams, 2MB, 300Mmacs or 20ms."),
+    flags.text("data PATH", "Anything that finetune takes."),
+    flags.text("out DIR", "The folder for the trials and results. Default: runs/search_SPACE."),
+    flags.text("task NAME", "What to learn. Default: the task that fits the data."),
+    flags.text("strategy NAME", "tpe (the default), evolution, controller or random."),
+    flags.whole("trials N", "How many children in all. Default: 40. You can raise it later."),
+    flags.whole("finalists N", "How many of the best to retrain in full and test. Default: 3."),
+    flags.text("budget LIMIT", "Rule out networks past 1.5Mparams, 2MB, 300Mmacs or 20ms."),
     flags.several(
-        "choose", "An argument or recipe key, and its values: KEY=A,B,C; may repeat.", []
+        "choose KEY=A,B", "Search these values of an argument or setting. Give it once a key.", []
     ),
-    flags.text("recipe", "The full recipe; by default 30 epochs of AdamW."),
-    flags.several("child", "KEY=VALUE for children alone, such as epochs=2; may repeat.", []),
-    flags.switch("stop_early", "Stop weak children, which is the default. Or --nostop_early."),
-    flags.text("storage", "A database's URL, to share the trials among machines."),
-    flags.whole("seed", "Seeds the strategy.", 0),
+    flags.text("recipe NAME", "The recipe for the best few. Default: 30 epochs of AdamW."),
+    flags.several("child KEY=VALUE", "Like --set, for children alone. Give it once a key.", []),
+    flags.switch("stop_early", "Stop weak children (the default). --nostop_early does not."),
+    flags.text("storage URL", "A database that shares the trials among machines."),
+    flags.whole("seed N", "Seeds the strategy. Default: 0.", 0),
     flags.SET,
     flags.SKIP,
     *_DEVICES,

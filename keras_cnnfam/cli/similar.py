@@ -1,7 +1,9 @@
-"""Find the photos of a folder that are most like others. Any classifier serves, untrained.
+"""Find the photos in a folder that look most like yours. It needs no training.
 
-Usage: cnnfam similar NAME|FILE|RUN_FOLDER|EXPORT QUERY... --among FOLDER [--json]
+Usage: cnnfam similar MODEL PHOTO... --among FOLDER [--json]
 Example: cnnfam similar resnet18 cat.jpg --among photos/
+
+MODEL is a run folder, a saved or exported model, or the name of a pretrained one.
 """
 
 import json
@@ -14,9 +16,9 @@ from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 
 FLAGS = (
-    flags.text("among", "The folder to search. Its vectors are cached for the next search."),
-    flags.whole("top", "Matches for each query; by default 5.", 5),
-    flags.switch("json", "Print one JSON object a line.", False),
+    flags.text("among FOLDER", "The folder to search. A second search of it is much faster."),
+    flags.whole("top N", "Matches for each photo. Default: 5.", 5),
+    flags.switch("json", "Print one JSON object for each photo.", False),
     flags.WEIGHTS,
 )
 

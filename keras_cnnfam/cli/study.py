@@ -1,4 +1,4 @@
-"""Run one of the papers' analyses.
+"""Repeat one of the papers' analyses, and draw its plot.
 
 Usage: cnnfam study degradation --data PATH [--depths 20,56]
        cnnfam study shortcuts|orderings --data PATH [--depths 110]
@@ -22,11 +22,15 @@ _FLAGS_OF = {
 }
 
 FLAGS = (
-    flags.text("out", "The folder for the results; by default runs/study_KIND."),
-    flags.text("data", "The images; for a trained model, by default its run's."),
-    flags.text("recipe", "The recipe to train by.", "resnet20_cifar10_short"),
-    flags.listed("depths", "By default 20,56, or 110 for ablations.", []),
-    flags.whole("seeds", "Runs of each ablation.", 1),
+    flags.text("out DIR", "The folder for the results. Default: runs/study_KIND."),
+    flags.text("data PATH", "The images. Default, for a trained model: its run's data."),
+    flags.text(
+        "recipe NAME",
+        "The recipe to train by. Default: resnet20_cifar10_short.",
+        "resnet20_cifar10_short",
+    ),
+    flags.listed("depths A,B", "Default: 20,56 for degradation, and else 110.", []),
+    flags.whole("seeds N", "For shortcuts and orderings: runs of each. Default: 1.", 1),
     flags.SHARE,
     *flags.TRAINING,
     flags.WEIGHTS,

@@ -1,11 +1,11 @@
-"""Measure, and with --data train, each point of a grid.
+"""Measure the cost of every combination of some settings and, with --data, train each.
 
 Usage: cnnfam sweep PRESET|MODEL|RECIPE [--grid KEY=A,B,C ...] [--data PATH] [--budget LIMIT]
 Example: cnnfam sweep mobilenet --grid alpha=0.25,0.5,1 --grid resolution=128,224 --budget 20ms
 
-Presets: squeezenet_squeeze_ratio, squeezenet_pct_3x3, squeezenet_bypass, squeezenet_downsampling,
+PRESET is squeezenet_squeeze_ratio, squeezenet_pct_3x3, squeezenet_bypass, squeezenet_downsampling,
 mobilenet_width_resolution, mobilenet_thin_shallow, densenet_growth_compression,
-resnext_cardinality, senet_reduction
+resnext_cardinality or senet_reduction.
 """
 
 import keras_cnnfam as cf
@@ -16,13 +16,15 @@ from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.experiments.quantities import parse_budget
 
 FLAGS = (
-    flags.several("grid", "A constructor argument or recipe key, and its values; may repeat.", []),
-    flags.text("out", "The folder for the results; by default runs/sweep_NAME."),
-    flags.text("data", "Labelled images to train each point on."),
-    flags.text("recipe", "A recipe to train by; by default 30 epochs of AdamW."),
-    flags.text("budget", "List what fits 1.5Mparams, 2MB, 300Mmacs or 20ms."),
-    flags.text("cost", "Plot against params, megabytes, macs or milliseconds."),
-    flags.whole("seeds", "Runs of each point.", 1),
+    flags.several(
+        "grid KEY=A,B", "Try these values of an argument or setting. Give it once a key.", []
+    ),
+    flags.text("out DIR", "The folder for the results. Default: runs/sweep_NAME."),
+    flags.text("data PATH", "Labelled images to train each combination on."),
+    flags.text("recipe NAME", "The recipe to train by. Default: 30 epochs of AdamW."),
+    flags.text("budget LIMIT", "List what fits 1.5Mparams, 2MB, 300Mmacs or 20ms."),
+    flags.text("cost NAME", "What to plot against: params, megabytes, macs or milliseconds."),
+    flags.whole("seeds N", "Runs of each combination. Default: 1.", 1),
     flags.SHARE,
     *flags.TRAINING,
 )

@@ -1,7 +1,10 @@
-"""Run a recipe, and end with a SavedModel.
+"""Train a model by a recipe, then test it and export it.
 
-Usage: cnnfam train RECIPE|FILE [--out DIR] [--data PATH|tfds:NAME] [--set KEY=VALUE ...]
+Usage: cnnfam train RECIPE [--data PATH] [--out DIR] [--set KEY=VALUE ...]
 Example: cnnfam train resnet20_cifar10_short --data cifar10.npz --set optimizer.lr=0.1
+
+RECIPE is a name from `cnnfam list recipes`, an earlier run, or a file that --show wrote.
+If training is interrupted, the same command resumes it.
 """
 
 from pathlib import Path
@@ -13,10 +16,10 @@ from keras_cnnfam.cli.startup import start_backend
 from keras_cnnfam.recipes.reading import show
 
 FLAGS = (
-    flags.text("out", "The run folder, local or gs://; by default runs/RECIPE."),
-    flags.text("data", "Class folders, a CSV, a .npz file, a TFDS folder or tfds:NAME."),
-    flags.text("task", "One of ours, or one that --module defines; by default as the data is."),
-    flags.switch("show", "Print the recipe's values, and stop.", False),
+    flags.text("out DIR", "The run folder, local or gs://. Default: runs/RECIPE."),
+    flags.text("data PATH", "Images, a table, a .npz file or tfds:NAME. Default: the recipe's."),
+    flags.text("task NAME", "What to learn: a task of ours, or one from --module."),
+    flags.switch("show", "Print the recipe's settings, and do not train.", False),
     *flags.TRAINING,
 )
 

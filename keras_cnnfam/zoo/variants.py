@@ -59,6 +59,9 @@ class Variant:
     builder: Callable[..., Any] | None = None  # the user's, in place of a constructor and counts
     task: str = "classification"
 
+    def describe_error(self) -> str:
+        return f"{self.published_error:g}% ({self.protocol})" if self.published_error else ""
+
 
 def _variant(row: Mapping[str, str], task: str = "classification") -> Variant:
     texts: dict[str, Any] = {
@@ -73,7 +76,17 @@ DETECTORS = {row["name"]: _variant(row, "detection") for row in read_table("dete
 
 
 def list_models(task: str = "classification") -> list[str]:
-    """Return the names that `create_model` takes, for "classification" or "detection"."""
+    """List the names that `create_model` takes.
+
+    Args:
+        task: "classification" or "detection".
+
+    Returns:
+        The names, ours and those from `register_model`.
+
+    Example:
+        print(cf.list_models("detection"))
+    """
     require_choice("task", task, ("classification", "detection"))
     return list(DETECTORS if task == "detection" else VARIANTS)
 
@@ -87,14 +100,18 @@ def register_model(
 
     Args:
         name: Letters, digits, `_` and `-`. One of ours cannot be replaced.
-        build: Returns a Keras model of pixels in 0..255: a classifier, or a backbone that ends in
-            a feature map. It is called with `input_shape` and `classes`, if it has such arguments,
+        build: Returns a Keras model of pixels in 0..255: a classifier, or a backbone that ends in a
+            feature map. It is called with `input_shape` and `classes`, if it has such arguments,
             and with a recipe's `model_args`.
         input_size: The side of its images, where nothing else gives one.
-        channels: Likewise.
+        channels: The number of their channels, where nothing else gives one.
 
     Example:
-        cf.register_model("mine", lambda input_shape, classes: keras.Sequential([...]))
+        def build(input_shape):
+            return keras.Sequential([keras.Input(input_shape), keras.layers.Conv2D(8, 3)])
+
+        cf.register_model("mine", build, input_size=28)
+        model = cf.create_model("mine", classes=10)
     """
     if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name) and callable(build)):
         raise UsageError(

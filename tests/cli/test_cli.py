@@ -103,6 +103,9 @@ def test_a_mistake_found_after_tensorflow_starts_is_still_one_line():
         ("export resnet18", "takes a model and --out"),
         ("export resnet18 --out m --format tf", "--format must be"),
         ("list model", "Did you mean 'models'"),
+        ("list --min_top1 0.75", "a percentage"),
+        ("list --sort speed", "--sort must be"),
+        ("list recipes --budget 5ms", "Use --match"),
     ],
 )
 def test_mistakes_are_one_line_and_status_2(command, message, capsys):
@@ -120,7 +123,7 @@ def test_each_commands_help_has_an_example_of_its_own_flags(capsys):
         text = capsys.readouterr().out
         (example,) = re.findall(rf"^Example: cnnfam {command}\b.*", text, re.M)
         assert set(re.findall(r"--\w+", example)) <= set(re.findall(r"^  (--\w+)", text, re.M))
-        assert "--logtostderr" not in text
+        assert "--logtostderr" not in text and "repeat this option" not in text
 
 
 def test_summary_and_show(capsys):
@@ -129,3 +132,28 @@ def test_summary_and_show(capsys):
     output = capsys.readouterr().out
     for expected in ("fire2_squeeze_conv", "55x55x16", "1,248,424", "seed=3", "epochs=100  # open"):
         assert expected in output
+
+
+def listed(capsys, command):
+    """The first cell of each row, with the rest of the row."""
+    assert main(["list", *command.split()]) == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    return {row[0]: row[1:] for row in rows if row[0] in (*cf.list_models(), *cf.list_weights())}
+
+
+def test_list_keeps_what_passes_every_filter(capsys):
+    assert list(listed(capsys, "--match MobileNet --budget 2Mparams --sort params")) == [
+        "mobilenet_025",
+        "mobilenet_050",
+    ]
+    small = listed(capsys, "--budget 20MB --budget 600Mmacs --min_top1 70")
+    assert "mobilenet" in small
+    assert not {"mobilenet_050", "resnet18", "resnet20"} & small.keys()
+
+
+def test_list_sorts_and_filters_weights_by_their_time(capsys):
+    times = [float(row[3]) for row in listed(capsys, "weights --sort milliseconds").values()]
+    assert times == sorted(times) and len(times) == len(cf.list_weights())
+    limit = times[len(times) // 2]
+    assert len(listed(capsys, f"weights --budget {limit}ms")) == sum(x <= limit for x in times)
+    assert not listed(capsys, "weights --min_top1 99")
