@@ -27,9 +27,9 @@ Runner = Callable[[np.ndarray], dict[str, Any]]
 class Exported(keras.layers.Layer):
     """Runs an export in its own runtime."""
 
-    def __init__(self, run: Runner, examples: dict[str, np.ndarray]) -> None:
+    def __init__(self, run: Runner, examples: dict[str, np.ndarray], takes_tensors: bool) -> None:
         super().__init__(name="exported", dtype="float32")
-        self._run = run
+        self._run, self._takes_tensors = run, takes_tensors
         self.names = sorted(x for x in examples if np.asarray(examples[x]).dtype != object)
         self._shapes = [(None, *examples[name].shape[1:]) for name in self.names]
 
@@ -43,8 +43,13 @@ class Exported(keras.layers.Layer):
             found = self._run(pixels)
             return [np.asarray(found[name], np.float32) for name in self.names]
 
-        made = keras.tree.flatten(tf.numpy_function(run, [images], [tf.float32] * len(self.names)))
-        return list(map(tf.ensure_shape, made, self._shapes))
+        # A callback holds a thread, so TensorFlow inside one would wait for ever on a single core.
+        if self._takes_tensors:
+            found = self._run(images)
+            made = [tf.cast(found[name], tf.float32) for name in self.names]
+        else:
+            made = tf.numpy_function(run, [images], [tf.float32] * len(self.names))
+        return list(map(tf.ensure_shape, keras.tree.flatten(made), self._shapes))
 
 
 def require_layers(model: keras.Model) -> None:
@@ -100,7 +105,7 @@ def read_export(path: Location) -> keras.Model:
         raise
     except Exception as error:
         raise UsageError(f"Cannot load {path}: {textwrap.shorten(str(error), 300)}") from error
-    images, layer = keras.Input(shape), Exported(run, examples)
+    images, layer = keras.Input(shape), Exported(run, examples, takes_tensors=path.is_dir())
     outputs: Any = dict(zip(layer.names, layer(images), strict=True))
     if layer.names in (["probabilities"], ["outputs"]):
         (outputs,) = outputs.values()

@@ -206,7 +206,8 @@ class Task(ABC):
         return dict
 
     def describe_outputs(self) -> str:
-        return f"{sum(output.shape[-1] for output in self.model.outputs)} outputs"
+        count = sum(output.shape[-1] for output in self.model.outputs)
+        return "1 output" if count == 1 else f"{count} outputs"
 
     def describe_result(self, metrics: Figures) -> str:
         return f"{self.score.title} {self.score.format(self.score.read(metrics))}"

@@ -69,6 +69,22 @@ def test_grouped_convolutions_serve_with_and_without_onednn(onednn, tmp_path):
     assert float(run_python("-c", code, tmp_path / "m", env={"TF_ENABLE_ONEDNN_OPTS": onednn})) == 8
 
 
+@pytest.mark.slow
+def test_a_saved_model_predicts_on_one_thread(tmp_path):
+    model = keras.Sequential([keras.Input((4, 4, 3)), layers.Flatten(), layers.Dense(2, "softmax")])
+    cf.export(model, tmp_path / "m", class_names=["a", "b"], view=cf.data.View(4))
+    photos = write_colours(tmp_path / "photos", {"a": 2})
+    code = (
+        "import faulthandler, sys, keras_cnnfam as cf; "
+        "faulthandler.dump_traceback_later(120, exit=True); "
+        "print(len(list(cf.predict(*sys.argv[1:]))))"
+    )
+    assert (
+        int(run_python("-c", code, tmp_path / "m", photos, env={"TF_NUM_INTEROP_THREADS": "1"}))
+        == 2
+    )
+
+
 def test_folding_leaves_no_bn_and_the_same_outputs():
     images = keras.Input((9, 9, 4))
     shared = layers.Conv2D(4, 3, padding="same", groups=2)(images)
