@@ -8,6 +8,7 @@ import venv
 
 import pytest
 from support import ROOT, run_python
+from tutorials import follow, missing_lines
 
 pytestmark = pytest.mark.slow
 
@@ -57,6 +58,17 @@ def test_the_quick_start_runs_from_an_install(origin, wheel, tmp_path):
     assert list((tmp_path / "env").rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
     (licences,) = (tmp_path / "env").rglob("keras_cnnfam-*.dist-info/licenses")
     assert {"LICENSE", "NOTICE"} <= {each.name for each in licences.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def programs(wheel, tmp_path_factory):
+    return install(tmp_path_factory.mktemp("env"), wheel).parent
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda x: x.stem)
+def test_a_tutorial_gives_what_its_page_shows(page, programs, tmp_path):
+    for shown, printed in follow(page, tmp_path, programs):
+        assert not missing_lines(shown, printed), printed
 
 
 def test_the_quick_start_on_jax_without_tensorflow(wheel, tmp_path):

@@ -32,3 +32,14 @@ def follow(page, folder, programs):
             printed = done.stdout
         else:
             yield text, printed
+
+
+def missing_lines(shown, printed):
+    """Return the shown lines that were not printed, numbers and the device aside."""
+
+    def words(line):
+        return re.sub(r"[\d.,]+", "#", line).split()
+
+    found = [words(line) for line in printed.splitlines()]
+    lines = (line for line in shown.splitlines() if not line.startswith(("...", "Device:")))
+    return [line for line in lines if words(line) not in found]

@@ -44,7 +44,7 @@ def plot_tradeoffs() -> Figure:
                 axes.annotate(entry.name, point, fontsize=7, **place)
                 named = point[1]
         axes.set(xscale="log", xlabel=title, ylabel="Published ImageNet top-1, %")
-        axes.set_xlim(left=line[0][0] / 4)
+        axes.set_xlim(left=line[0][0] / 6)
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
