@@ -8,6 +8,8 @@ theme:
   font: false  # which would come from another host
   features: [navigation.tabs, navigation.footer, content.code.copy]
 
+extra_css: [style.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences

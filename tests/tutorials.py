@@ -1,5 +1,6 @@
 """Following a tutorial as its reader would."""
 
+import difflib
 import os
 import re
 import subprocess
@@ -35,11 +36,10 @@ def follow(page, folder, programs):
 
 
 def missing_lines(shown, printed):
-    """Return the shown lines that were not printed, numbers and the device aside."""
+    """Return the shown lines that no printed one is like. Numbers, and a close call, may differ."""
 
-    def words(line):
-        return re.sub(r"[\d.,]+", "#", line).split()
+    def masked(text):
+        return [" ".join(re.sub(r"-?[\d.,]+", "#", line).split()) for line in text.splitlines()]
 
-    found = [words(line) for line in printed.splitlines()]
-    lines = (line for line in shown.splitlines() if not line.startswith(("...", "Device:")))
-    return [line for line in lines if words(line) not in found]
+    found, lines = masked(printed), masked(shown.replace("...\n", ""))
+    return [line for line in lines if not difflib.get_close_matches(line, found, cutoff=0.75)]

@@ -33,7 +33,8 @@ def fold(trace: Trace, bundle_groups: bool = False) -> Trace:
     uses = Counter(value for step in trace.steps for value in step.inputs())
     uses.update(keras.tree.flatten(trace.output))
     norm_after = {step.inputs()[0]: step for step in trace.steps if _is_norm(step)}
-    weights = sum(x.operation.count_params() for x in trace.steps if _is_linear_map(x.operation))
+    maps: list[keras.Layer] = [x.operation for x in trace.steps if _is_linear_map(x.operation)]
+    weights = sum(layer.count_params() for layer in maps)
 
     def linear_map(layer: keras.Layer, scale: np.ndarray, shift: np.ndarray) -> LinearMap:
         kernel, bias = _scaled_weights(layer, scale, shift)

@@ -29,6 +29,7 @@ def thin(trace: Trace) -> Trace:
             args = keras.tree.map_structure(lambda x, parts=parts: parts.get(x, x), step.args)
             step = replace(step, args=args)
         elif _skips_pixels(step) and step.inputs()[0] in thinned:
+            assert isinstance(operation, LinearMap)
             step = replace(step, operation=replace(operation, strides=1))
         steps.append(step)
     return replace(trace, steps=tuple(steps))
@@ -52,7 +53,9 @@ def _made(step: Step) -> set[Value]:
 
 
 def _plain_convolution(step: Step) -> keras.Layer | None:
-    layer = step.operation.layer if isinstance(step.operation, LinearMap) else None
+    if not isinstance(step.operation, LinearMap):
+        return None
+    layer = step.operation.layer
     is_plain = isinstance(layer, layers.Conv2D) and layer.dilation_rate == (1, 1)
     return layer if is_plain and layer.activation is keras.activations.linear else None
 
@@ -74,4 +77,5 @@ def _is_pixel_by_pixel(step: Step) -> bool:
         shape = step.output.shape
         is_positional = not any(isinstance(x, Value) for x in keras.tree.flatten(step.kwargs))
         return is_positional and len(shape) == 4 and all(x.shape == shape for x in step.inputs())
-    return _can_stride(step) and step.operation.layer.kernel_size == (1, 1)
+    layer = _plain_convolution(step)
+    return layer is not None and (layer.kernel_size, layer.strides) == ((1, 1), (1, 1))

@@ -35,7 +35,7 @@ def plot_tradeoffs() -> Figure:
             points = [getattr(x, cost) / unit for x in own], [x.top1 for x in own]
             axes.scatter(*points, s=30, marker=marker, label=family if own else None)
         front = _front(entries, cost)
-        line = [(getattr(x, cost) / unit, x.top1) for x in front]
+        line = [(getattr(x, cost) / unit, x.top1 or 0.0) for x in front]
         axes.step(*zip(*line, strict=True), where="post", color="gray", linewidth=0.8, zorder=0)
         named = 0.0
         for entry, point in zip(front, line, strict=True):
