@@ -14,6 +14,9 @@ tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 STARTING_ENVIRONMENT = dict(os.environ)
+# Building graphs makes so many objects that Python would keep stopping to look for garbage.
+gc.freeze()
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -173,3 +173,9 @@ def open_runner(path):
     from ai_edge_litert.interpreter import Interpreter
 
     return Interpreter(model_content=path.read_bytes()).get_signature_runner()
+
+
+def quick_first(first, *others):
+    """Parameters of which only the first is among the quick tests."""
+    rows = (each if isinstance(each, tuple) else (each,) for each in others)
+    return [first, *(pytest.param(*row, marks=pytest.mark.slow) for row in rows)]

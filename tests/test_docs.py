@@ -11,7 +11,7 @@ from manual import generated_diagrams, generated_pages
 
 PAGES = sorted([*ROOT.glob("*.md"), ROOT / "recipes/README.md", *ROOT.glob("docs/**/*.md")])
 EXAMPLES = [
-    pytest.param(code, id=f"{page.name}-{number}")
+    pytest.param(code, id=f"{page.name}-{number}", marks=[pytest.mark.slow] * ("cf.train(" in code))
     for page in PAGES
     if page.parent.name not in ("tutorials", "reference")  # which have tests of their own
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))

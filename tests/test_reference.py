@@ -25,6 +25,7 @@ NAMES = {
 HEAVY = (
     '"run"',
     '"photos")',
+    "cf.finetune(",
     "cf.train(",
     "cf.studies.",
     "applications.",
@@ -42,8 +43,8 @@ def test_a_docstring_has_its_arguments_its_result_and_an_example(name):
     subject, doc = NAMES[name], read(NAMES[name])
     assert doc.text
     assert name in doc.example
-    if inspect.isclass(subject) and issubclass(subject, Exception):
-        return
+    if inspect.isclass(subject) and "__init__" not in vars(subject) and not doc.arguments:
+        return  # its arguments are its parent's
     parameters = inspect.signature(subject).parameters.values()
     named = {each.name for each in parameters if each.kind != each.VAR_KEYWORD}
     assert named == {x for x in doc.arguments or doc.attributes if not x.startswith("**")}

@@ -66,6 +66,7 @@ def assert_same_run(found, metrics, name):
         assert metrics[key] == expected or key == "training_seconds", key
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", release.RUNS)
 def test_a_seeded_run_gives_the_same_weights(name, tmp_path):
     assert_same_run(tmp_path, release.RUNS[name](STORED, tmp_path), name)

@@ -262,6 +262,7 @@ def color_jitter(strength: float = 0.4) -> Op:
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         factors = tf.random.stateless_uniform([3], seed, 1 - strength, 1 + strength)
         brightness, contrast, saturation = tf.unstack(factors)
+        image = tf.convert_to_tensor(image)
         grey = tf.reduce_sum(image * _LUMA, -1, keepdims=True) if _is_rgb(image) else image
         image = saturation * image + (1 - saturation) * grey
         return brightness * (contrast * image + (1 - contrast) * tf.reduce_mean(grey))

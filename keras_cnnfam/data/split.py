@@ -228,7 +228,7 @@ class Source:
         undivided: For data that had no test set: all of it, before a part was set aside.
 
     Example:
-        source = cf.data.load("quickstart")
+        source: cf.data.Source = cf.data.load("quickstart")
         print(source.class_names, len(source.train), len(source.test))
     """
 

@@ -16,6 +16,7 @@ from support import (
     fashion,
     infer,
     pixels,
+    quick_first,
     randomize_statistics,
     run_python,
     small_side,
@@ -59,7 +60,7 @@ def test_overfits_64_images_on_three_seeds(family):
 
 
 @families()
-@pytest.mark.parametrize("channels", [1, 5])
+@pytest.mark.parametrize("channels", quick_first(1, 5))
 def test_headless_takes_any_size_and_channels(family, channels):
     size = (small_side(family) + 13, small_side(family) + 32)
     flexible = build(family, include_top=False, input_shape=(None, None, channels))
@@ -84,6 +85,7 @@ def test_stated_minimum_size_works_and_less_is_refused(name, minimum):
         cf.create_model(name, input_shape=(64, minimum - 1, 3))
 
 
+@pytest.mark.slow
 @families()
 def test_two_copies_fit_in_one_model(family):
     shape = (small_side(family), small_side(family), 3)
@@ -223,6 +225,7 @@ def test_decode_predictions():
         apps.resnet.decode_predictions(scores[:, :10])
 
 
+@pytest.mark.slow
 def test_an_editor_shows_each_constructors_arguments():
     stub = ROOT / "keras_cnnfam/applications/__init__.pyi"
     assert stub.read_text() == run_python(ROOT / "tools/constructor_stubs.py")

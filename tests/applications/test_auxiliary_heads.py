@@ -44,6 +44,7 @@ def test_the_trainers_step_is_that_of_fit_with_the_loss_weights():
         np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_export_has_no_heads_and_a_saved_model_keeps_them(tmp_path):
     model = with_a_head()
     cf.save(model, tmp_path / "m.keras")

@@ -8,7 +8,7 @@ import random
 import keras
 import numpy as np
 import pytest
-from support import build, infer, pixels, randomize_statistics
+from support import build, infer, pixels, quick_first, randomize_statistics
 
 import keras_cnnfam as cf
 from keras_cnnfam.applications.nasnet import NASNET_A, OPERATIONS
@@ -25,7 +25,7 @@ def random_cell(draw, operations):
     return {"blocks": blocks}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", quick_first(0, 1, 2))
 def test_any_genotype_of_the_13_operations_builds_and_reloads(seed, tmp_path):
     draw = random.Random(seed)
     genotype = {kind: random_cell(draw, draw.sample(OPERATIONS, 13)) for kind in NASNET_A}

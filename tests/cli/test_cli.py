@@ -36,6 +36,7 @@ assert os.environ == before and not {"keras", "tensorflow"} & sys.modules.keys()
     assert all(name in output for name in (*cf.list_models(), *cf.list_recipes(), "--data"))
 
 
+@pytest.mark.slow
 def test_importing_every_part_changes_no_keras_setting():
     program = """
 import os, keras
@@ -74,6 +75,7 @@ def test_a_last_batch_of_one_avoids_onednns_reference_convolution(small_npz, tmp
     assert (record["onednn"], record["precision"]) == ("on", "float32")
 
 
+@pytest.mark.slow
 def test_a_mistake_found_after_tensorflow_starts_is_still_one_line():
     done = cnnfam("train", "quickstart", "--data", "absent")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr

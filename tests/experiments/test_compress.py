@@ -127,6 +127,7 @@ def test_budgets_as_users_type_them(rng):
             parse_budget(text)
 
 
+@pytest.mark.slow
 def test_the_commands_open_the_file(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     photos = write_colours(tmp_path / "photos", dict.fromkeys(("r", "g", "b"), 12))

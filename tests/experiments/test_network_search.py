@@ -116,6 +116,7 @@ def test_a_killed_process_is_a_failure_and_an_old_one_is_renewed(monkeypatch):
     assert os.getpid() != first == second != third
 
 
+@pytest.mark.slow
 def test_the_command_leaves_a_recipe_that_is_the_winners(small_npz, tmp_path, capfd):
     command = [
         "search",

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from keras import layers
 from PIL import Image
+from support import quick_first
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
@@ -55,7 +56,7 @@ def test_locators_make_no_ensemble(tmp_path):
         cf.export([model, model], tmp_path / "served")
 
 
-@pytest.mark.parametrize("out", ["served", "m.tflite", "m.onnx"])
+@pytest.mark.parametrize("out", quick_first("m.tflite", "served", "m.onnx"))
 def test_an_export_holds_the_whole_ensemble(out, tmp_path, photo):
     models = [
         saved(tmp_path / "a.keras", "xyz"),

@@ -42,7 +42,7 @@ def open_onnx(path):
     return onnxruntime.InferenceSession(path)
 
 
-@families(slow=(*INCEPTIONS, "vgg", "alexnet", "googlenet", "nasnet"))
+@families(slow=(*INCEPTIONS, "vgg", "alexnet", "googlenet", "nasnet", "senet", "lenet", "allcnn"))
 def test_litert_and_onnx_give_the_models_outputs(family, tmp_path):
     # These are deep enough to amplify rounding, unless no map is 1x1 and most ReLUs are on.
     side, shift = (107, 1.5) if family in INCEPTIONS else (small_side(family), 0.5)
@@ -57,6 +57,7 @@ def test_litert_and_onnx_give_the_models_outputs(family, tmp_path):
         np.testing.assert_allclose(found, infer(model, images), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("onednn", ["0", "1"])
 def test_grouped_convolutions_serve_with_and_without_onednn(onednn, tmp_path):
     grouped = layers.Conv2D(4, 3, groups=2, activation="relu", bias_initializer="ones")

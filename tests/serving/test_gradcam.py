@@ -43,7 +43,8 @@ def test_flat_nested_and_reloaded_models_give_the_class_activation_map(photo, tm
         np.testing.assert_allclose(found, expected / expected.max(), atol=1e-4)
 
 
-@families(slow=(*INCEPTIONS, "vgg", "alexnet", "googlenet", "nasnet"))
+@pytest.mark.slow
+@families()
 def test_every_family_gives_a_map(family, photo):
     side = {"lenet": 32, **dict.fromkeys(INCEPTIONS, 139)}.get(family, 67)
     model = build(family, input_shape=(side, side, 3), classes=4)

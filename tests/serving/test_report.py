@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from support import colour_model, write_colours
+from support import colour_model, quick_first, write_colours
 
 import keras_cnnfam as cf
 from keras_cnnfam.tasks.classification.report import Report
@@ -64,7 +64,7 @@ def test_the_report_stands_alone_and_names_stay_text(photos, tmp_path):
     assert (len(tables["predictions"]), len(tables["classes"])) == (16, 4)
 
 
-@pytest.mark.parametrize("protocol", ["1-crop", "10-crop", "dense"])
+@pytest.mark.parametrize("protocol", quick_first("1-crop", "10-crop", "dense"))
 def test_an_ensemble_averages_by_class_name(protocol, photos, tmp_path):
     first, turned = colour_model(NAMES), colour_model(NAMES[::-1], size=8)
     turned.layers[-1].set_weights([np.eye(3)[::-1] / 20])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import ROOT, build, calibrate, infer, pixels, run_python
+from support import ROOT, build, calibrate, infer, pixels, quick_first, run_python
 
 import keras_cnnfam as cf
 from keras_cnnfam.formats.card import Card, View, attach_card
@@ -59,11 +59,11 @@ def exported(folder, shape, view):
 
 @pytest.mark.parametrize(
     ("shape", "view"),
-    [
+    quick_first(
         ((24, 24, 3), View(24, 0.875, interpolation="bicubic")),
         ((None, None, 1), View(24, 0.8, keep_aspect=False)),
         ((16, 24, 3), View(24)),
-    ],
+    ),
 )
 def test_evaluate_predict_and_serving_agree(shape, view, photos, tmp_path):
     model = exported(tmp_path / "served", shape, view)

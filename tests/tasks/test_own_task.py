@@ -62,6 +62,7 @@ def noon(tmp_path):
     return str(tmp_path / "noon.png")
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_as_an_unbroken_one_and_is_served(run, tmp_path, noon):
     process = start(out := tmp_path / "run")
     wait_until(lambda: max(checkpoint_steps(out), default=0) > 0, process)

@@ -83,6 +83,7 @@ def test_a_claim_keeps_others_out_until_it_ends(is_remote, bucket, tmp_path, mon
             locking.claim(path).__enter__()
 
 
+@pytest.mark.slow
 def test_backup_resumes_fit_with_its_data_order_and_dropout(small_npz, tmp_path):
     split = cf.data.load(small_npz).train
 

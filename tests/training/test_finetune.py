@@ -190,6 +190,7 @@ def test_class_weights_scale_each_images_gradient():
     np.testing.assert_allclose([*kernel[0], *bias], [-0.25, 0.25, 0, 0], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_commands_on_a_run(start, run, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     photo = str(start["data"] / "2/0.jpg")

@@ -40,6 +40,7 @@ ON_JAX = {
 PLAIN = Data("x.npz", 4, 8, "none")
 
 
+@pytest.mark.slow
 def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path):
     """With all images in one batch, the backends' different shuffles do not matter."""
     settings = {"batch_size": 100, "data.holdout": 0, "keep": "last", "epochs": 4}

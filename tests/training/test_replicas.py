@@ -108,6 +108,7 @@ def test_an_empty_replica_leaves_bn_finite(loop, kind, mirrored):
     assert all(np.isfinite(on_each_replica(w, mirrored)).all() for w in model.weights)
 
 
+@pytest.mark.slow
 def test_synchronised_bn_and_clipping_in_fit_equal_one_device(mirrored):
     reference, _ = stock(64, keras.layers.BatchNormalization(), global_clipnorm=0.1)
     with mirrored.scope():

@@ -115,6 +115,7 @@ def test_an_absent_tpu_is_a_clear_error(tpu_calls, monkeypatch):
         make_engine(Options(strategy="tpu"))
 
 
+@pytest.mark.slow
 @families(slow=set(FAMILIES) - {"resnet"})
 def test_the_step_compiles_under_xla_in_bfloat16(family):
     side = small_side(family)

@@ -192,6 +192,7 @@ def one_recipe_of_each_kind():
     return [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in kinds.values()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", one_recipe_of_each_kind())
 def test_recipes_run_from_class_folders(name, photos, tmp_path):
     paper = cf.get_recipe(name)

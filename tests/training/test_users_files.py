@@ -104,6 +104,7 @@ def train_on_photos(tmp_path):
     return train
 
 
+@pytest.mark.slow
 def test_a_photo_lost_during_a_run_is_named_and_the_run_goes_on(train_on_photos, tmp_path):
     def listed():
         return json.loads((tmp_path / "run/images.json").read_text())
@@ -124,6 +125,7 @@ def test_a_photo_lost_during_a_run_is_named_and_the_run_goes_on(train_on_photos,
     assert metrics["test_images"] == len(listed()["test"])
 
 
+@pytest.mark.slow
 def test_class_folders_swapped_during_a_run_are_noticed(train_on_photos, tmp_path):
     def swap(model=None):
         for old, new in ("rx", "gr", "xg"):
@@ -138,6 +140,7 @@ def test_class_folders_swapped_during_a_run_are_noticed(train_on_photos, tmp_pat
     assert train_on_photos()["epochs"] == 2
 
 
+@pytest.mark.slow
 def test_other_arrays_are_refused_with_the_difference_and_a_damaged_model_is_rebuilt(tmp_path):
     def train(count, *callbacks, shift=0):
         data = [(pixels(n, 14, 14), (np.arange(n) + shift) % 2) for n in (count, 4)]

@@ -125,6 +125,7 @@ def from_hub(server, cache, monkeypatch):
     return lambda *names, **more: run_python("-c", FETCH, *names, env=env | more).splitlines()
 
 
+@pytest.mark.slow
 def test_hub_files_arrive_by_xet_or_http_and_are_checked(from_hub, server, cache):
     xet, good, absent, altered = from_hub("xet", "good", "absent", "altered")
     assert xet == good == str(len(CONTENT))
@@ -143,6 +144,7 @@ def test_hub_files_arrive_by_xet_or_http_and_are_checked(from_hub, server, cache
     assert "offline mode" in altered.lower()
 
 
+@pytest.mark.slow
 def test_the_users_hub_cache_is_used_and_mended(from_hub, server, cache):
     for name, content in (("good", CONTENT), ("spoilt", b"spoilt")):
         repository = cache.parent / "hub" / f"models--test--{name}"

@@ -145,6 +145,7 @@ def test_grey_acts_as_three_equal_channels_also_in_a_file_and_an_export(original
     assert cf.export(tmp_path / "m.keras", tmp_path / "m.tflite", "litert")["difference"] < 1e-4
 
 
+@pytest.mark.slow
 def test_a_new_head_keeps_the_checkpoints_name_and_licence_but_not_its_crop(original, tmp_path):
     body = cf.create_model(NAME, include_top=False, pooling="avg", input_shape=(40, 40, 3))
     for model in (
@@ -165,6 +166,7 @@ def test_on_an_input_tensor_that_has_layers_before_it(original):
     assert_close(infer(model, images), infer(original, images))
 
 
+@pytest.mark.slow
 def test_the_predict_command(original, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("keras_cnnfam.cli.predict.start_tensorflow", lambda: None)
     image = pixels(235, 235, 3).astype("uint8")

@@ -27,6 +27,7 @@ def agreement(model, indices):
     return share
 
 
+@pytest.mark.slow
 def test_the_authors_squeezenet():
     model = cf.applications.SqueezeNet(weights=SHARED_DATA / "squeezenet_weights")
     assert agreement(model, sample()[1]) == pytest.approx(0.710, abs=0.0101)

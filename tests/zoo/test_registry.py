@@ -9,12 +9,10 @@ DEEPEST = ("resnet1202", "resnet1001v2", "densenet264")
 
 
 def marks(variant):
-    """Quick are the variants that build in about a second, and the cheapest of each paper."""
+    """Quick is the cheapest variant of each paper, unless it is very deep."""
     siblings = [other for other in VARIANTS.values() if other.paper == variant.paper]
-    depth = variant.arguments.get("depth", 0)
-    is_small = variant.params < 3e7 and variant.statistics < 6e4 and depth < 100
     is_cheapest = variant is min(siblings, key=lambda other: other.mmacs)
-    return () if is_small or is_cheapest else pytest.mark.slow
+    return () if is_cheapest and variant.statistics < 6e4 else pytest.mark.slow
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=marks(v)) for n, v in VARIANTS.items()])
@@ -29,6 +27,7 @@ def test_counts_equal_the_published_tables(name):
     assert is_nested == (name in DEEPEST)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments", "mmacs"),
     [
@@ -54,6 +53,7 @@ def test_squeeze_ratio_sweep(ratio, params):
     assert cf.applications.SqueezeNet(squeeze_ratio=ratio).count_params() == params
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments", "params", "statistics"),
     [
