@@ -68,7 +68,7 @@ def users_files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
     photos = write_colours(folder / "photos", {"cat": 24, "dog": 24})
     shutil.copy(photos / "cat/0.jpg", folder / "cat.jpg")
-    cf.train(tiny_recipe(str(photos), data__classes=0, data__channels=3), folder / "run")
+    cf.train(tiny_recipe(str(photos), data__classes=0), folder / "run")
     tables = write_shades(folder, 60)
     for task, stem in {
         "multilabel": "tags",
