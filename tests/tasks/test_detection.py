@@ -38,7 +38,7 @@ def data(tmp_path_factory):
     return root
 
 
-@pytest.fixture(scope="module", params=["ssd", "faster_rcnn"])
+@pytest.fixture(scope="module", params=["ssd", pytest.param("faster_rcnn", marks=pytest.mark.slow)])
 def run(request, data, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / request.param
     cf.train(tiny_recipe(data, request.param, epochs=30), out, precision="float32", verbose=False)
@@ -52,7 +52,6 @@ def share_found(labels, boxes, objects):
     return ((shared > 0.5 * (true + own - shared)) & is_same).any(1).mean()
 
 
-@pytest.mark.slow
 def test_a_run_is_predicted_evaluated_and_served(run, data, tmp_path, capsys):
     """One test, so that the tests' workers train it only once."""
     metrics = json.loads((run / "metrics.json").read_text())
