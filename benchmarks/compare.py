@@ -12,13 +12,13 @@ from functools import partial
 from pathlib import Path
 
 from absl import app, flags
-from side_by_side import loading, predicting, serving, training, whole_trainer
+from side_by_side import detecting, loading, predicting, serving, training, whole_trainer
 from side_by_side.racing import Contender, Result, race, run_apart
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam.zoo.variants import get_variant
 
-_WORKS = ("train", "trainer", "serve", "load", "predict")
+_WORKS = ("train", "trainer", "serve", "load", "predict", "detect")
 _NEED_PHOTOS = {"serve", "load", "predict"}
 _PRECISIONS = ["float32", "mixed_bfloat16"] if onednn.has_fast_bfloat16() else ["float32"]
 # The backward pass is twice the forward one.
@@ -46,6 +46,7 @@ def time_training() -> None:
         for name in MODELS.value:
             contenders = {
                 "ours": training.ours,
+                "ours in fit()": training.own_fit,
                 "stock Keras": training.stock_keras,
                 "PyTorch": training.pytorch,
             }
@@ -96,6 +97,18 @@ def time_predicting(photos: Path) -> None:
             report(f"Predicting with {name}", results)
 
 
+def time_detectors() -> None:
+    for name in detecting.CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            run_apart(detecting.write_data_and_export, name, folder := Path(scratch))
+            for work, ours, theirs in (
+                ("Training", detecting.our_step, detecting.torch_step),
+                ("Serving", detecting.our_answer, detecting.torch_answer),
+            ):
+                both = {"ours": partial(ours, name, folder), "torchvision": partial(theirs, name)}
+                report(f"{work} {name}", run(both))
+
+
 @contextmanager
 def repeated(photos: Path, count: int) -> Iterator[Path]:
     """Class folders with exactly `count` links to the JPEGs under `photos`."""
@@ -120,9 +133,9 @@ def report(title: str, results: Mapping[str, Result], share_of_peak: float | Non
     print(title)
     for name, result in results.items():
         print(
-            f"  {name:<17}{result.rate:7.1f} images/s "
-            f"({min(result.rates):.1f} to {max(result.rates):.1f}), {result.megabytes:.0f} MB, "
-            f"first step after {result.first_seconds:.0f} s"
+            f"  {name:<17}{result.rate:8.2f} images/s "
+            f"({min(result.rates):.2f} to {max(result.rates):.2f}), {result.megabytes:.0f} MB, "
+            f"first step after {result.first_seconds:.1f} s"
             + (f", {result.rate * share_of_peak:.0%} of peak" if share_of_peak else "")
         )
     print(flush=True)
@@ -146,6 +159,8 @@ def main(arguments: list[str]) -> None:
         time_loading(Path(PHOTOS.value))
     if "predict" in WORK.value:
         time_predicting(Path(PHOTOS.value))
+    if "detect" in WORK.value:
+        time_detectors()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from keras_cnnfam._support import onednn
 from side_by_side.racing import Step
 
 PHOTOS = 3200  # enough that the start of a pass counts for little
@@ -10,6 +11,8 @@ _SIDE, _BATCH_SIZE = 224, 32
 
 
 def ours(photos: Path) -> Step:
+    """With oneDNN as our commands set it, since it brings a faster allocator."""
+    onednn.choose(_BATCH_SIZE)
     import keras_cnnfam as cf
 
     source = cf.data.load(photos)

@@ -28,19 +28,29 @@ class Result:
         return statistics.median(self.rates)
 
 
-def race(contenders: Mapping[str, Contender], rounds: int, seconds: float) -> dict[str, Result]:
-    """Only one contender works at a time. One that fails is reported and left out."""
+def race(
+    contenders: Mapping[str, Contender], rounds: int, seconds: float, start_together: bool = False
+) -> dict[str, Result]:
+    """Only one contender works at a time. One that fails is reported and left out.
+
+    `start_together` saves time where starting is slow, and spoils `first_seconds`.
+    """
     pipes, results = {}, {}
     with ExitStack() as stack:
-        for name, contender in contenders.items():
+
+        def start(contender: Contender) -> Connection:
             ours, theirs = _PROCESSES.Pipe()
             process = _PROCESSES.Process(target=_work, args=(contender, theirs, seconds))
             process.start()
             stack.callback(process.join)
             stack.callback(ours.close)
             theirs.close()
+            return ours
+
+        started = ((name, start(contender)) for name, contender in contenders.items())
+        for name, pipe in list(started) if start_together else started:
             try:
-                results[name], pipes[name] = Result(ours.recv()), ours
+                results[name], pipes[name] = Result(pipe.recv()), pipe
             except EOFError:
                 print(f"{name} failed, and is left out.", file=sys.stderr)
         for _ in range(rounds):

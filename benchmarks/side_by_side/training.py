@@ -60,6 +60,22 @@ def stock_keras(name: str, precision: str) -> Step:
     else:
         # keras.applications lacks it. Our config names stock layers, so this builds those.
         model = keras.Model.from_config(cf.create_model(name).get_config())
+    return _step_of_fit(model, case)
+
+
+def own_fit(name: str, precision: str) -> Step:
+    """Our model in the user's `fit()`, with default settings."""
+    import keras
+
+    import keras_cnnfam as cf
+
+    keras.config.set_dtype_policy(precision)
+    return _step_of_fit(cf.create_model(name), CASES[name])
+
+
+def _step_of_fit(model: Any, case: Case) -> Step:
+    import keras
+
     optimizer = keras.optimizers.SGD(_RATE, _MOMENTUM, weight_decay=_DECAY)
     model.compile(optimizer, "categorical_crossentropy")
     batch = next(iter(_endless_batches(case)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import keras
-from keras import KerasTensor
+from keras import KerasTensor, layers
 
 from keras_cnnfam._support.errors import require_bool, require_int, require_number
 from keras_cnnfam.applications.constructors import Constructor, application, named
@@ -39,6 +39,7 @@ class DenseNetConfig(NormalizedNetwork):
     compression: float
     has_imagenet_stem: bool
     memory_efficient: bool
+    stem_pool: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,8 +66,10 @@ class DenseNetConfig(NormalizedNetwork):
             # The released code always takes 2k; the paper's 16 gives the paper's counts.
             is_bc = self.bottleneck and self.compression < 1
             x = chain(parts.conv("stem", 2 * self.growth_rate if is_bc else 16, 3), x)
+            if self.stem_pool:
+                x = parts.spatial(layers.MaxPooling2D, "stem_pool", 2, padding="same")(x)
 
-        first_level = 2 if self.has_imagenet_stem else 0
+        first_level = 2 if self.has_imagenet_stem else int(self.stem_pool)
         for index, num_layers in enumerate(self.blocks):
             if index:
                 options = self.block_options(f"transition{index}", parts)
@@ -133,6 +136,8 @@ class _ForCIFAR(DenseNetConfig):
             augmentation.
         bn_momentum: Momentum of the moving statistics.
         memory_efficient: Recompute activations in training, on TensorFlow.
+        stem_pool: Halve the map after the stem, by a max pool. The paper does not; it makes the
+            network four times cheaper.
     """
 
     depth: int = 40
@@ -142,10 +147,14 @@ class _ForCIFAR(DenseNetConfig):
     dropout: float = 0.0
     bn_momentum: float = TORCH_BN_MOMENTUM
     memory_efficient: bool = False
+    stem_pool: bool = False
     input, has_imagenet_stem = CIFAR_INPUT, False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_bool("stem_pool", self.stem_pool)
+        if self.stem_pool:
+            self.input = replace(CIFAR_INPUT, min_size=2 * CIFAR_INPUT.min_size)
         step = 6 if self.bottleneck else 3
         self.blocks = (units_a_stage("DenseNet", self.depth, self.bottleneck, step, 4),) * 3
         kind = "b" * self.bottleneck + "c" * (self.compression != 1)

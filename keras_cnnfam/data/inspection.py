@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import tensorflow as tf
 
@@ -22,6 +22,7 @@ _TENSORFLOW_FORMATS = ("JPEG", "MPO", "PNG")
 # Each may hold a whole decoded photo.
 _THREADS = min(8, os.cpu_count() or 1)
 _QUEUED = 32
+_BYTES, _PIXELS = tf.TensorSpec((), tf.string), tf.TensorSpec((None, None, 3), tf.uint8)
 
 
 class Unreadable(Exception):
@@ -78,21 +79,14 @@ def read_each(
 
 class _Reader:
     def __init__(self, transform: Transform, least_side: int) -> None:
-        def from_bytes(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            orientation = headers.read_orientation(contents)
-            return transform(decode_bytes(contents, orientation, least_side)), orientation
+        decode = _decoder(least_side)
 
-        with tf.device("CPU"):
-            self._from_bytes, self._from_pixels = (
-                tf.function(function, autograph=False).get_concrete_function(spec)
-                for function, spec in (
-                    (from_bytes, tf.TensorSpec((), tf.string)),
-                    (
-                        lambda x: transform(shrunk_if_huge(x, least_side)),
-                        tf.TensorSpec((None, None, 3), tf.uint8),
-                    ),
-                )
-            )
+        def from_bytes(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            image, orientation = decode(contents)
+            return transform(image), orientation
+
+        self._from_bytes = _traced(from_bytes, _BYTES)
+        self._from_pixels = _traced(lambda x: transform(shrunk_if_huge(x, least_side)), _PIXELS)
 
     def read(self, path: Path) -> tuple[tf.Tensor, int]:
         """Return the transformed image, and its orientation or `BY_PILLOW`."""
@@ -109,6 +103,22 @@ class _Reader:
                 return self._from_pixels(tf.constant(decode_with_pillow(path))), BY_PILLOW
         except Exception as error:  # Pillow's decoders raise many kinds
             raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
+
+
+@functools.lru_cache(maxsize=8)
+def _decoder(least_side: int) -> Any:
+    """Return a function from bytes to pixels and orientation. It takes a second to trace."""
+
+    def decode(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        orientation = headers.read_orientation(contents)
+        return decode_bytes(contents, orientation, least_side), orientation
+
+    return _traced(decode, _BYTES)
+
+
+def _traced(function: Callable[[tf.Tensor], Any], spec: tf.TensorSpec) -> Any:
+    with tf.device("CPU"):
+        return tf.function(function, autograph=False).get_concrete_function(spec)
 
 
 @functools.cache

@@ -32,7 +32,8 @@ class PhotoCache:
         with tf.init_scope(), tf.device("CPU"):
             table = tf.lookup.experimental.MutableHashTable
             options = {"checkpoint": False, "experimental_is_anonymous": True}
-            self._pixels = table(tf.int64, tf.string, "", **options)
+            # Optionals, which share their tensor, where a string of it would be copied.
+            self._pixels = table(tf.int64, tf.variant, tf.raw_ops.OptionalNone(), **options)
             self._bytes = table(tf.int64, tf.int64, 0, **options)
 
     def read(
@@ -42,13 +43,14 @@ class PhotoCache:
         choose: ChooseWindow | None,
     ) -> tf.Tensor:
         """Return `decode(choose)`, from memory if this row's photo is there."""
-        pixels, total = self._pixels.lookup(row), tf.constant(0, tf.int64)
+        held, total = self._pixels.lookup(row), tf.constant(0, tf.int64)
 
         def recall() -> tf.Tensor:
-            return cut(tf.ensure_shape(tf.io.parse_tensor(pixels, tf.uint8), _RGB), choose)
+            kind = {"output_types": [tf.uint8], "output_shapes": [_RGB]}
+            return cut(tf.raw_ops.OptionalGetValue(optional=held, **kind)[0], choose)
 
         def store(whole: tf.Tensor) -> tf.Tensor:
-            self._pixels.insert(row, tf.io.serialize_tensor(whole))
+            self._pixels.insert(row, tf.raw_ops.OptionalFromValue(components=[whole]))
             self._bytes.insert(total, self._bytes.lookup(total) + tf.size(whole, tf.int64))
             return cut(whole, choose)
 
@@ -58,7 +60,8 @@ class PhotoCache:
             image = decode(choose and _whole_if(has_room, choose))
             return tf.cond(has_room, lambda: store(image), lambda: image)
 
-        return tf.ensure_shape(tf.cond(pixels != "", recall, fetch), _RGB)
+        is_held = tf.raw_ops.OptionalHasValue(optional=held)
+        return tf.ensure_shape(tf.cond(is_held, recall, fetch), _RGB)
 
 
 def _whole_if(condition: tf.Tensor, choose: ChooseWindow) -> ChooseWindow:

@@ -93,6 +93,9 @@ def load(
         source: A folder or zip file of class folders, a CSV file of paths and labels, a `.npz`
             file, a prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for
             the bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
+            Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict with
+            the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files: their
+            folder, or the annotation file.
         classes: The number of classes, for a `.npz` file that does not name them. By default the
             largest training label plus one.
         tfds_train_split: The TFDS split to train on, such as "train+extra".
@@ -101,9 +104,6 @@ def load(
         columns: For a table: the name of the column of classes, in a list.
         identities: The classes are identities, so the test set may have others than the training
             set has.
-            Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict with
-            the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files: their
-            folder, or the annotation file.
 
     Returns:
         A `Source`, with `train`, `test`, `validation` and `class_names`.

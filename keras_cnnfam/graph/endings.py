@@ -7,6 +7,7 @@ from keras import layers
 
 from keras_cnnfam.formats.exported import Exported
 from keras_cnnfam.graph.wiring import functional_view
+from keras_cnnfam.layers import cpu_conv
 
 MEAN_PROBABILITIES = "mean_probabilities"  # the name of our own ensemble's last layer
 
@@ -41,7 +42,7 @@ def ending(model: keras.Model) -> str:
             return "other"
         if isinstance(operation, layers.Activation) and operation.name.endswith("predictions"):
             return "logits"
-        if type(operation) in (layers.Dense, layers.Conv2D):
+        if type(operation) in (layers.Dense, layers.Conv2D, cpu_conv.Conv2D):
             return "linear"
         if not isinstance(operation, _TRANSPARENT):
             break

@@ -12,23 +12,23 @@ from keras import layers
 from keras_cnnfam.graph.linear_map import CONVOLUTIONS, LinearMap
 from keras_cnnfam.graph.thinning import thin
 from keras_cnnfam.graph.tracing import Step, Trace
-from keras_cnnfam.layers import batch_norm, grouped_conv
+from keras_cnnfam.layers import batch_norm, cpu_conv
 
 Operation = Callable[[tf.Tensor], tf.Tensor]
 
 # The exact classes, since a subclass may compute something else.
-_LINEAR_MAPS = (*CONVOLUTIONS, grouped_conv.Conv2D, layers.Dense)
+_LINEAR_MAPS = (*CONVOLUTIONS, cpu_conv.Conv2D, layers.Dense)
 _NORMS = (layers.BatchNormalization, batch_norm.BatchNormalization)
 # oneDNN rearranges a constant kernel once, and any other at every call. But TensorFlow keeps
-# some 18 copies of a graph's constants, so only small networks can afford them.
-_MOST_CONSTANT_WEIGHTS = 5_000_000
+# some 18 copies of a graph's constants, so only the smaller kernels of small networks are such.
+_MOST_CONSTANT_WEIGHTS, _LARGEST_CONSTANT_KERNEL = 5_000_000, 1_000_000
 
 
-def fold(trace: Trace, bundle_groups: bool = False) -> Trace:
+def fold(trace: Trace, for_cpu: bool = False) -> Trace:
     """Return a trace with the same outputs, no BN, and plain ops on fixed weights as convolutions.
 
     That also frees grouped ones of XLA, which Keras wraps them in and ONNX cannot hold.
-    `bundle_groups` turns them into a few ordinary ones, for TensorFlow on a CPU.
+    `for_cpu` picks the forms that are faster in TensorFlow on a CPU, and slower elsewhere.
     """
     uses = Counter(value for step in trace.steps for value in step.inputs())
     uses.update(keras.tree.flatten(trace.output))
@@ -38,9 +38,10 @@ def fold(trace: Trace, bundle_groups: bool = False) -> Trace:
 
     def linear_map(layer: keras.Layer, scale: np.ndarray, shift: np.ndarray) -> LinearMap:
         kernel, bias = _scaled_weights(layer, scale, shift)
+        is_small = weights <= _MOST_CONSTANT_WEIGHTS and kernel.size <= _LARGEST_CONSTANT_KERNEL
         with tf.init_scope():
-            held = kernel if weights <= _MOST_CONSTANT_WEIGHTS else tf.constant(kernel)
-        return LinearMap(layer, held, bias, bundle_groups)
+            held = kernel if is_small else tf.constant(kernel)
+        return LinearMap(layer, held, bias, for_cpu)
 
     steps, folded = [], set()
     for step in trace.steps:
@@ -49,6 +50,8 @@ def fold(trace: Trace, bundle_groups: bool = False) -> Trace:
             continue
         if _is_norm(step):
             step = _with_operation(step, _affine(*_scale_and_shift(layer)))
+        elif _treats_channels_alike(layer):
+            step = _with_operation(step, _in_scalars(layer))
         elif _is_linear_map(layer):
             norm = norm_after.get(step.output)
             if norm and uses[step.output] == 1 and layer.activation is keras.activations.linear:
@@ -74,6 +77,18 @@ def _is_norm(step: Step) -> bool:
 def _is_linear_map(layer: keras.Layer) -> bool:
     is_known = type(layer) in _LINEAR_MAPS and layer.quantization_mode is None
     return is_known and getattr(layer, "data_format", "channels_last") == "channels_last"
+
+
+def _treats_channels_alike(layer: keras.Layer) -> bool:
+    is_plain = type(layer) is layers.Normalization and not layer.invert
+    return is_plain and not (np.ptp(layer.mean) or np.ptp(layer.variance))
+
+
+def _in_scalars(normalization: keras.Layer) -> Operation:
+    """Return the normalisation without a broadcast over three channels, which is slow."""
+    mean, variance = float(np.max(normalization.mean)), float(np.max(normalization.variance))
+    scale = 1 / max(variance**0.5, keras.config.epsilon())
+    return lambda x: (tf.cast(x, tf.float32) - mean) * scale
 
 
 def _scale_and_shift(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """A convolution or dense layer as plain TensorFlow ops on fixed weights."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from keras_cnnfam.layers.grouped_conv import convolve_in_bundles
+from keras_cnnfam.layers import winograd
+from keras_cnnfam.layers.cpu_conv import convolve_in_bundles, suits_winograd
 
 CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
 
@@ -23,7 +25,7 @@ class LinearMap:
     layer: keras.Layer
     kernel: Any
     bias: np.ndarray
-    bundles_groups: bool
+    is_for_cpu: bool
     strides: int | None = None
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
@@ -33,14 +35,22 @@ class LinearMap:
         if self.strides and any(borders := [side // 2 for side in layer.kernel_size]):
             x = tf.pad(x, [(0, 0), *zip(borders, borders, strict=True), (0, 0)])
         if getattr(layer, "groups", 1) == 1:
-            x = self._convolve(x, self.kernel)
+            if self.is_for_cpu and not self.strides and suits_winograd(layer, x.shape):
+                x = winograd.convolve_with(x, self._for_winograd)
+            else:
+                x = self._convolve(x, self.kernel)
             return layer.activation(tf.nn.bias_add(x, self.bias) if self.bias.any() else x)
-        if self.bundles_groups:
+        if self.is_for_cpu:
             x = convolve_in_bundles(self._convolve, x, self.kernel, layer.groups)
         else:
             x = self._convolve(x, self.kernel)
         # Without oneDNN, TensorFlow fuses a BiasAdd into a kernel that refuses groups.
         return layer.activation(x + self.bias)
+
+    @functools.cached_property
+    def _for_winograd(self) -> tf.Tensor:
+        with tf.init_scope():
+            return winograd.prepared(self.kernel)
 
     def _convolve(self, x: tf.Tensor, kernel: Any) -> tf.Tensor:
         layer = self.layer

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support import onednn
-from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
+from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.layers.stand_in import stand_in
 
 _FUSED_DTYPES = ("float32", "bfloat16", "float16")

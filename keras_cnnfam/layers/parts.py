@@ -8,7 +8,7 @@ import keras
 from keras import KerasTensor, initializers, layers, ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.layers import grouped_conv
+from keras_cnnfam.layers import cpu_conv
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 
 TORCH_BN_MOMENTUM = 0.9
@@ -113,8 +113,9 @@ class Parts:
             padding = "same" if strides == 1 else "valid"
             if strides > 1 and isinstance(kernel_size, int) and kernel_size > 1:
                 pad = [self.spatial(layers.ZeroPadding2D, f"{name}_pad", kernel_size // 2)]
+        is_wide = kernel_size in (3, (3, 3)) and filters >= cpu_conv.WINOGRAD_CHANNELS
         conv = self.spatial(
-            grouped_conv.Conv2D if kwargs.get("groups", 1) > 1 else layers.Conv2D,
+            cpu_conv.Conv2D if is_wide or kwargs.get("groups", 1) > 1 else layers.Conv2D,
             f"{name}_conv",
             filters,
             kernel_size,

@@ -12,8 +12,8 @@ from keras_cnnfam.data.decoding import FULL_SIZE
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.layers.casting import in_float32
+from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.layers.detection.boxes import far_corner
-from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
 from keras_cnnfam.tasks.detection.protocols import in_fractions
 from keras_cnnfam.tasks.detection.task import Detection
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -27,7 +27,7 @@ def reader_and_answerer(
     require_number("threshold", least, at_least=0, at_most=1)
     # At full size, since a reduced one would not tell the photo's own.
     read = framed.reader(images, lambda x: (framed.frame(x), far_corner(x[None])), FULL_SIZE)
-    folded = fold(trace(framed.model), bundle_groups=is_tensorflow_on_cpu())
+    folded = fold(trace(framed.model), for_cpu=is_tensorflow_on_cpu())
 
     @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)
     def forward(batch: tf.Tensor) -> dict[str, Any]:

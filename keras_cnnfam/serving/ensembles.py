@@ -19,7 +19,7 @@ from keras_cnnfam.graph.endings import MEAN_PROBABILITIES
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import functional_view
-from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
+from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.tasks import Classification
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.classification.protocols import class_orders
@@ -48,8 +48,7 @@ class Ensemble:
 
     def answerer(self) -> Callable[[list[Any]], dict[str, Any]]:
         """Return a function to readable answers. Each image comes framed for every member."""
-        bundles = is_tensorflow_on_cpu()
-        runs = [fold(trace(each.model), bundle_groups=bundles).run for each in self.members]
+        runs = [fold(trace(each.model), is_tensorflow_on_cpu()).run for each in self.members]
 
         @tf.function(autograph=False, reduce_retracing=True)
         def forward(batches: list[tf.Tensor]) -> dict[str, Any]:

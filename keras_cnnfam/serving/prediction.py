@@ -16,7 +16,7 @@ from keras_cnnfam.data.inspection import Unreadable, read_each
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.layers.casting import in_float32
-from keras_cnnfam.layers.grouped_conv import is_tensorflow_on_cpu
+from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.serving import detecting
 from keras_cnnfam.serving.ensembles import Ensemble, Models, open_models
 from keras_cnnfam.tasks.base import Task
@@ -116,7 +116,7 @@ def _reader_for_all(members: list[FramedModel], images: list[Any]) -> Callable[[
 def array_answerer(task: Task, framed: FramedModel) -> Callable[[list[tf.Tensor]], Row]:
     """Return a function from framed images to the task's readable answers, as arrays."""
     traced = trace(framed.model)
-    run = with_novelty(task.model, traced, fold(traced, bundle_groups=is_tensorflow_on_cpu()))
+    run = with_novelty(task.model, traced, fold(traced, for_cpu=is_tensorflow_on_cpu()))
 
     @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)
     def forward(images: tf.Tensor) -> Row:

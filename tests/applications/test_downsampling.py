@@ -1,4 +1,4 @@
-"""SqueezeNet's pools, and Inception v3's stems."""
+"""SqueezeNet's pools, the CIFAR networks' stem pool, and Inception v3's stems."""
 
 import pytest
 
@@ -35,3 +35,13 @@ def test_a_small_stem_costs_about_what_the_usual_one_does(size, least, last_leve
     assert model.get_layer(last_level).output.shape[1:] == (8, 8, 2048)
     with pytest.raises(cf.UsageError, match=str(least)):
         cf.applications.InceptionV3(stem_for=size, input_shape=(least - 1, least - 1, 3))
+
+
+@pytest.mark.parametrize(("family", "depth"), [("ResNetCIFAR", 8), ("DenseNetCIFAR", 7)])
+def test_a_stem_pool_halves_every_level(family, depth):
+    constructor = getattr(cf.applications, family)
+    plain, pooled = (constructor(depth=depth, stem_pool=x) for x in (False, True))
+    sides = {name: maps.shape[1] for name, maps in cf.features(pooled).output.items()}
+    assert sides == {"C1": 16, "C2": 8, "C3": 4}
+    assert pooled.count_params() == plain.count_params()
+    assert cf.cost(pooled).macs < 0.4 * cf.cost(plain).macs

@@ -100,7 +100,7 @@ def test_folding_leaves_no_bn_and_the_same_outputs():
     graph = tf.function(folded.run).get_concrete_function(tf.constant(batch)).graph
     assert not graph.variables
     assert sum(op.type == "Mul" for op in graph.get_operations()) == 2
-    for each in (folded, folding.fold(trace(model), bundle_groups=True)):
+    for each in (folded, folding.fold(trace(model), for_cpu=True)):
         np.testing.assert_allclose(each.run(tf.constant(batch)), infer(model, batch), atol=1e-5)
 
 
@@ -209,6 +209,15 @@ def test_folding_skips_the_pixels_that_a_stride_never_reads(side, bottleneck):
     np.testing.assert_allclose(found, infer(model, batch), atol=1e-5)
     # A basic unit strides by a 3x3 kernel, which reads every pixel.
     assert ((2, 8, 8, 16 if bottleneck else 4) in computed) == bottleneck
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize("mean", [[127.5] * 3, [100.0, 120.0, 140.0]])
+def test_folding_keeps_any_normalisation(mean, invert):
+    layer = layers.Normalization(mean=mean, variance=[900.0] * 3, invert=invert)
+    model, batch = keras.Sequential([keras.Input((4, 4, 3)), layer]), pixels(2, 4, 4, 3)
+    found = folding.fold(trace(model)).run(tf.constant(batch))
+    np.testing.assert_allclose(found, infer(model, batch), rtol=1e-5)
 
 
 @pytest.mark.parametrize("format", ["saved_model", "litert", "onnx"])

@@ -1,0 +1,102 @@
+"""Bundled groups and Winograd's method give the stock layer's results."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import build, infer, pixels
+
+import keras_cnnfam as cf
+from keras_cnnfam.graph.folding import fold
+from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.layers import cpu_conv, winograd
+
+
+def graph_of(function, shape):
+    return tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec(shape)).graph
+
+
+def uses_xla(model, shape):
+    return "_XlaMustCompile" in str(graph_of(model, shape).as_graph_def())
+
+
+@pytest.mark.parametrize(
+    ("groups", "inputs", "outputs", "options"),
+    [
+        (32, 4, 4, {"padding": "same"}),
+        (2, 48, 5, {"strides": 2}),
+        (7, 5, 3, {"strides": (1, 2), "padding": "same"}),
+        (6, 1, 2, {"dilation_rate": 2}),
+    ],
+)
+def test_outputs_and_gradients_are_the_stock_layers(groups, inputs, outputs, options):
+    images, results = tf.random.normal((2, 7, 8, groups * inputs)), []
+    for layer_class in (keras.layers.Conv2D, cpu_conv.Conv2D):
+        start = keras.initializers.HeNormal(seed=0)
+        layer = layer_class(groups * outputs, 3, groups=groups, kernel_initializer=start, **options)
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            made = layer(images)
+            loss = tf.reduce_sum(tf.sin(made))
+        results.append([made, *tape.gradient(loss, [images, layer.kernel, layer.bias])])
+    for expected, found in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+def test_a_resnext_avoids_xla_also_after_loading_and_folds(tmp_path):
+    model, images = build("resnext"), pixels(2, 32, 32, 3)
+    model.save(tmp_path / "m.keras")
+    stock = keras.saving.load_model(tmp_path / "m.keras")
+    np.testing.assert_allclose(infer(stock, images), infer(model, images), atol=1e-5)
+    assert uses_xla(stock, images.shape)
+    for ours in (model, cf.load(tmp_path / "m.keras")):
+        assert not uses_xla(ours, images.shape)
+        kept = [step.operation for step in fold(trace(ours)).steps]
+        assert not any(isinstance(operation, keras.layers.Conv2D) for operation in kept)
+
+
+def with_gradients(convolve, maps, kernel):
+    with tf.GradientTape() as tape:
+        tape.watch([maps, kernel])
+        made = convolve(maps, kernel)
+        loss = tf.reduce_sum(tf.sin(made))
+    return [made, *tape.gradient(loss, [maps, kernel])]
+
+
+def test_winograd_is_the_plain_convolution_at_any_shape(rng):
+    specs = tf.TensorSpec((None, None, None, 5)), tf.TensorSpec((3, 3, 5, 7))
+    ours = tf.function(lambda *x: with_gradients(winograd.convolve, *x), specs, autograph=False)
+    for shape in [(2, 4, 4), (2, 1, 1), *rng.integers(2, 14, (10, 3))]:
+        maps, kernel = rng.normal(size=(*shape, 5)), rng.normal(0, 0.2, (3, 3, 5, 7))
+        exact = with_gradients(
+            lambda *x: tf.nn.conv2d(*x, 1, "SAME"), tf.constant(maps), tf.constant(kernel)
+        )
+        for found, expected in zip(ours(np.float32(maps), np.float32(kernel)), exact, strict=True):
+            np.testing.assert_allclose(found, expected, atol=2e-5 * np.abs(expected).max())
+    made, _, of_kernel = ours(np.zeros((0, 5, 6, 5), "float32"), np.float32(kernel))
+    assert made.shape == (0, 5, 6, 7) and not np.any(of_kernel)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_used"),
+    [
+        ({}, True),
+        ({"activation": "relu", "use_bias": False}, True),
+        ({"dilation_rate": 2}, False),
+        ({"strides": 2}, False),
+        ({"padding": "valid"}, False),
+    ],
+)
+def test_winograd_trains_and_predicts_but_is_never_exported(options, is_used):
+    layer = cpu_conv.Conv2D(96, 3, **{"padding": "same", "bias_initializer": "ones"} | options)
+    model, maps = keras.Sequential([keras.Input((18, 19, 96)), layer]), pixels(2, 18, 19, 96) / 255
+    ways = {
+        lambda x: model(x, training=True): is_used,
+        fold(trace(model), for_cpu=True).run: is_used,
+        model: False,
+        fold(trace(model)).run: False,
+    }
+    for run, is_winograd in ways.items():
+        kinds = {op.type for op in graph_of(run, maps.shape).get_operations()}
+        assert ("Conv2D" not in kinds) == is_winograd
+        np.testing.assert_allclose(run(tf.constant(maps)), model(maps), atol=5e-5)
