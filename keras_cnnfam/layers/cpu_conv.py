@@ -13,6 +13,8 @@ from keras_cnnfam.layers.stand_in import stand_in
 _BUNDLE_CHANNELS = 32
 # With less, Winograd's transforms cost more than they save.
 WINOGRAD_CHANNELS, _WINOGRAD_SIDE, _WINOGRAD_PIXELS = 96, 4, 600
+# oneDNN on AVX2 takes some 30 times too long over a kernel's gradient on these.
+_TINY_SIDES = {1, 2}
 _USUAL_LENGTH = 16  # of an axis that is not known
 
 
@@ -20,18 +22,23 @@ _USUAL_LENGTH = 16  # of an axis that is not known
 class Conv2D(keras.layers.Conv2D):
     """`keras.layers.Conv2D`, faster on a CPU.
 
-    Groups run without XLA, which Keras uses for them. Wide 3x3 kernels train by Winograd's method.
-    The stock code runs on other backends, and wherever TensorFlow sees an accelerator.
+    Groups run without XLA, which Keras uses for them. Wide 3x3 kernels train by Winograd's method,
+    and any on a tiny map as one matrix product. The stock code runs on other backends, and
+    wherever TensorFlow sees an accelerator.
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         # In training alone, so that what the user exports stays an ordinary convolution.
-        is_possible = training and self.compute_dtype == "float32" and is_tensorflow_on_cpu()
-        if not (is_possible and suits_winograd(self, inputs.shape)):
+        if not (training and is_tensorflow_on_cpu()):
             return super().call(inputs)
-        from keras_cnnfam.layers import winograd  # which needs TensorFlow
+        if _is_plain_3x3(self) and set(inputs.shape[1:3]) <= _TINY_SIDES:
+            outputs = convolve_tiny_map(inputs, self.kernel)
+        elif self.compute_dtype == "float32" and suits_winograd(self, inputs.shape):
+            from keras_cnnfam.layers import winograd  # which needs TensorFlow
 
-        outputs = winograd.convolve(inputs, self.kernel)
+            outputs = winograd.convolve(inputs, self.kernel)
+        else:
+            return super().call(inputs)
         return self.activation(outputs + self.bias if self.use_bias else outputs)
 
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
@@ -43,17 +50,32 @@ class Conv2D(keras.layers.Conv2D):
 
 def suits_winograd(layer: keras.Layer, shape: Sequence[int | None]) -> bool:
     """Return whether Winograd's method computes this layer, and pays on inputs of this shape."""
-    if not isinstance(layer, keras.layers.Conv2D):
+    if not _is_plain_3x3(layer):
         return False
-    geometry = layer.kernel_size, layer.strides, layer.dilation_rate, layer.padding, layer.groups
     images, height, width, channels = (_USUAL_LENGTH if x is None else x for x in shape)
     return (
-        geometry == ((3, 3), (1, 1), (1, 1), "same", 1)
-        and layer.data_format == "channels_last"
-        and min(channels, layer.filters) >= WINOGRAD_CHANNELS
+        min(channels, layer.filters) >= WINOGRAD_CHANNELS
         and min(height, width) >= _WINOGRAD_SIDE
         and images * height * width >= _WINOGRAD_PIXELS
     )
+
+
+def _is_plain_3x3(layer: keras.Layer) -> bool:
+    if not isinstance(layer, keras.layers.Conv2D) or layer.data_format != "channels_last":
+        return False
+    geometry = layer.kernel_size, layer.strides, layer.dilation_rate, layer.padding, layer.groups
+    return geometry == ((3, 3), (1, 1), (1, 1), "same", 1)
+
+
+def convolve_tiny_map(inputs: Any, kernel: Any) -> Any:
+    """Convolve a map so small that every output sees every input, as a dense layer would."""
+    (height, width, channels), filters = inputs.shape[1:], kernel.shape[-1]
+    places = list(np.ndindex(height, width))
+    taps = ops.unstack(ops.reshape(kernel, (9, channels, filters)))
+    blocks = [[taps[3 * (y - i + 1) + x - j + 1] for i, j in places] for y, x in places]
+    matrix = ops.concatenate([ops.concatenate(row, 1) for row in blocks])
+    outputs = ops.reshape(inputs, (-1, len(places) * channels)) @ matrix
+    return ops.reshape(outputs, (-1, height, width, filters))
 
 
 def convolve_in_bundles(
