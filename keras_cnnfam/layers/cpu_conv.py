@@ -12,7 +12,7 @@ from keras_cnnfam.layers.stand_in import stand_in
 # Narrower bundles leave vector units idle, and wider ones multiply more zeros.
 _BUNDLE_CHANNELS = 32
 # With less, Winograd's transforms cost more than they save.
-WINOGRAD_CHANNELS, _WINOGRAD_SIDE, _WINOGRAD_PIXELS = 96, 4, 600
+_WINOGRAD_CHANNELS, _WINOGRAD_SIDE, _WINOGRAD_PIXELS = 96, 4, 600
 # oneDNN on AVX2 takes some 30 times too long over a kernel's gradient on these.
 _TINY_SIDES = {1, 2}
 _USUAL_LENGTH = 16  # of an axis that is not known
@@ -54,7 +54,7 @@ def suits_winograd(layer: keras.Layer, shape: Sequence[int | None]) -> bool:
         return False
     images, height, width, channels = (_USUAL_LENGTH if x is None else x for x in shape)
     return (
-        min(channels, layer.filters) >= WINOGRAD_CHANNELS
+        min(channels, layer.filters) >= _WINOGRAD_CHANNELS
         and min(height, width) >= _WINOGRAD_SIDE
         and images * height * width >= _WINOGRAD_PIXELS
     )

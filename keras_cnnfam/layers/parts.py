@@ -113,9 +113,9 @@ class Parts:
             padding = "same" if strides == 1 else "valid"
             if strides > 1 and isinstance(kernel_size, int) and kernel_size > 1:
                 pad = [self.spatial(layers.ZeroPadding2D, f"{name}_pad", kernel_size // 2)]
-        is_wide = kernel_size in (3, (3, 3)) and filters >= cpu_conv.WINOGRAD_CHANNELS
+        has_faster_form = kernel_size in (3, (3, 3)) or kwargs.get("groups", 1) > 1
         conv = self.spatial(
-            cpu_conv.Conv2D if is_wide or kwargs.get("groups", 1) > 1 else layers.Conv2D,
+            cpu_conv.Conv2D if has_faster_form else layers.Conv2D,
             f"{name}_conv",
             filters,
             kernel_size,

@@ -1,4 +1,4 @@
-"""Bundled groups and Winograd's method give the stock layer's results."""
+"""Bundled groups, Winograd's method and the product on tiny maps give the stock layer's results."""
 
 import keras
 import numpy as np
@@ -100,3 +100,19 @@ def test_winograd_trains_and_predicts_but_is_never_exported(options, is_used):
         kinds = {op.type for op in graph_of(run, maps.shape).get_operations()}
         assert ("Conv2D" not in kinds) == is_winograd
         np.testing.assert_allclose(run(tf.constant(maps)), model(maps), atol=5e-5)
+
+
+@pytest.mark.parametrize("sides", [(1, 1), (1, 2), (2, 1), (2, 2), (2, 3)])
+@pytest.mark.parametrize(("policy", "tolerance"), [("float32", 1e-5), ("mixed_bfloat16", 0.05)])
+def test_a_tiny_map_trains_without_a_convolution(sides, policy, tolerance, rng):
+    layer = cpu_conv.Conv2D(7, 3, padding="same", bias_initializer="ones", dtype=policy)
+    maps = tf.constant(rng.normal(size=(3, *sides, 5)), "float32")
+    layer.build(maps.shape)
+    found, expected = (
+        with_gradients(lambda x, _, mode=mode: layer(x, training=mode), maps, layer.kernel.value)
+        for mode in (True, False)
+    )
+    for ours, stock in zip(found, expected, strict=True):
+        np.testing.assert_allclose(np.float32(ours), np.float32(stock), tolerance, tolerance)
+    graph = graph_of(lambda x: layer(x, training=True), (None, *sides, 5))
+    assert ("Conv2D" in {op.type for op in graph.get_operations()}) == (max(sides) > 2)
