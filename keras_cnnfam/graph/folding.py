@@ -1,5 +1,6 @@
 """Batch normalisation folded into the layer before it, or into a scale and a shift."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -35,6 +36,8 @@ def fold(trace: Trace, for_cpu: bool = False) -> Trace:
     norm_after = {step.inputs()[0]: step for step in trace.steps if _is_norm(step)}
     maps: list[keras.Layer] = [x.operation for x in trace.steps if _is_linear_map(x.operation)]
     weights = sum(layer.count_params() for layer in maps)
+    if weights > _MOST_CONSTANT_WEIGHTS:
+        gc.collect()  # an earlier fold's copies stay in its graph's cycles, and would pile up
 
     def linear_map(layer: keras.Layer, scale: np.ndarray, shift: np.ndarray) -> LinearMap:
         kernel, bias = _scaled_weights(layer, scale, shift)

@@ -1,6 +1,8 @@
 """`classify_bytes`, and its agreement with predict and evaluate."""
 
 import csv
+import gc
+import weakref
 
 import keras
 import numpy as np
@@ -11,6 +13,8 @@ from support import ROOT, build, calibrate, infer, pixels, quick_first, run_pyth
 
 import keras_cnnfam as cf
 from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.graph.folding import fold
+from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.serving.prediction import framed_reader
 from keras_cnnfam.tasks.framed_model import FramedModel
 
@@ -111,3 +115,17 @@ def test_the_graph_mode_loader_and_the_client(photos, tmp_path):
     assert not any(word in ops for word in ("PyFunc", "BatchNorm", "Xla"))
     output = run_python(ROOT / "applications/classify_files.py", tmp_path, image)
     assert f"2.jpg: {expected['labels'][0]} {expected['scores'][0]:.1%}" in output
+
+
+def test_copies_of_a_large_models_kernels_do_not_pile_up():
+    model = keras.Sequential([keras.Input((1, 1, 2300)), keras.layers.Conv2D(2300, 1)])
+    gc.disable()
+    try:
+        folded = fold(trace(model))
+        tf.function(folded.run, autograph=False)(tf.zeros((2, 1, 1, 2300)))
+        kernel = weakref.ref(folded.steps[0].operation.kernel)
+        del folded
+        fold(trace(model))
+        assert kernel() is None
+    finally:
+        gc.enable()
