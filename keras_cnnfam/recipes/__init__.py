@@ -1,4 +1,4 @@
-"""Each paper's training recipes, and our short ones, as data."""
+"""Each paper's training recipes, and our short and fast ones, as data."""
 
 import os
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ __all__ = ["Data", "Evaluation", "Optimizer", "Schedule", "Transfer"]
 
 RecipeLike: TypeAlias = PathLike | Recipe
 
-_FILES = "short resnet resnext densenet squeezenet mobilenet early inception detection"
+_FILES = "short fast resnet resnext densenet squeezenet mobilenet early inception detection"
 _FILES += " mobilenet_tasks"
 _MODULES = [import_module(f"{__name__}.{file}") for file in _FILES.split()]
 _RECIPES = {recipe.name: recipe for module in _MODULES for recipe in module.recipes()}

@@ -1,0 +1,32 @@
+"""Our own recipes for a high accuracy in little time: Muon, on networks that suit a processor."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from keras_cnnfam.recipes.datasets import CIFAR10
+from keras_cnnfam.recipes.schema import Optimizer, Recipe, Schedule
+
+_BASE = Recipe(
+    name="resnet20_cifar10_fast",
+    source="keras_cnnfam",
+    model="resnet20",
+    data=replace(CIFAR10, padding=2, label_smoothing=0.1),
+    optimizer=Optimizer(lr=0.025, weight_decay=0.0, name="muon", momentum=0.8),
+    schedule=Schedule("linear", warmup_fraction=0.02),
+    batch_size=128,
+    epochs=20,
+)
+
+
+def recipes() -> Iterator[Recipe]:
+    yield _BASE
+    yield replace(
+        _BASE,
+        name="densenet_cifar10_fast",
+        model="densenet_40_12",
+        model_args={"depth": 13, "growth_rate": 48, "stem_pool": True},
+        data=replace(_BASE.data, holdout=0.05),
+        optimizer=replace(_BASE.optimizer, lr=0.035),
+        batch_size=256,
+        epochs=14,
+    )
