@@ -101,7 +101,7 @@ def test_a_label_past_the_classes_is_an_error():
 
 def test_a_bilinear_crop_is_tensorflows(rng):
     features, fractions = (
-        tf.constant(rng.random((2, 9, 13, 3), "float32")),
+        tf.constant(rng.random((2, 9, 13, 35), "float32")),
         random_boxes(rng, 2, 5) / 120,
     )
     y_first = tf.gather(tf.reshape(fractions, (-1, 4)), [1, 0, 3, 2], axis=1)

@@ -13,6 +13,8 @@ from keras_cnnfam.layers.detection import boxes as geometry
 
 _SAMPLES = 2  # along each side of a cell
 _SPANS = 4  # windows of 1, 2, 4 and 8 cells, two of which cover a bin of up to 16
+# TensorFlow's sparse product takes one thread, and a slower loop from 32 channels on.
+_SLICE_CHANNELS = 16
 _CANONICAL_SIDE, _CANONICAL_STRIDE = 224, 16
 
 
@@ -79,7 +81,7 @@ def _windows(features: Any, axis: int) -> list[Any]:
 def _interpolate(maps: Sequence[Any], levels: Any, points: Any, size: int) -> Any:
     """Average bilinear samples into a grid. `points` has each region's xs, then its ys, in cells.
 
-    It is one sparse product, whose gradient, unlike `crop_and_resize`'s, is repeatable on a CPU.
+    It is a sparse product, whose gradient, unlike `crop_and_resize`'s, is repeatable on a CPU.
     """
     import tensorflow as tf
 
@@ -110,4 +112,6 @@ def _interpolate(maps: Sequence[Any], levels: Any, points: Any, size: int) -> An
         ops.reshape(down * across, (-1,)),
         (count // taps**2, tf.shape(cells, tf.int64)[0]),
     )
-    return ops.reshape(tf.sparse.sparse_dense_matmul(matrix, cells), (-1, size, size, channels))
+    widths = [min(_SLICE_CHANNELS, channels - at) for at in range(0, channels, _SLICE_CHANNELS)]
+    parts = [tf.sparse.sparse_dense_matmul(matrix, each) for each in tf.split(cells, widths, 1)]
+    return ops.reshape(ops.concatenate(parts, 1), (-1, size, size, channels))
