@@ -5,6 +5,7 @@ KERAS_BACKEND=jax python benchmarks/fast_recipes.py --gpu --precision mixed_bflo
 
 The first row is the yardstick: 33 epochs of ResNet-20's short recipe. Compiling, scoring and the
 export are left out. It needs an idle machine, and --gpu needs the `peers` extra.
+It has not been run on a GPU.
 """
 
 import os
