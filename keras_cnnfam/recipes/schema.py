@@ -70,8 +70,9 @@ class Data:
         rand_augment: RandAugment's magnitude, up to 30, for two changes to each image. 0 is off.
         interpolation: "bilinear" or "bicubic". By default the augmentation's own.
         first_size: Train on images of this side for the first 35% of the epochs, and halfway to
-            `image_size` for the next 35%, which saves time. 0 is off. Not for detectors, or for
-            models that take one size.
+            `image_size` for the next 35%, which saves time. 0 is off. Scores are taken at
+            `image_size`, so they stay low until then, and `transfer.patience` waits. Not for
+            detectors, plateau drops, or models that take one size.
 
     Example:
         data = cf.recipes.Data("photos", image_size=64, augmentation="photos", holdout=0.1)
@@ -414,6 +415,11 @@ class Recipe:
             raise UsageError(
                 "A per-pixel mean or ZCA fixes the image size, which the dense protocol, "
                 "test.crop_size and data.first_size change. Set data.normalization=channel."
+            )
+        if self.data.first_size and self.schedule.name == "plateau":
+            raise UsageError(
+                "Scores stay low while the images grow, which looks like a plateau. "
+                "Set data.first_size=0, or schedule.name=linear."
             )
         if self.data.first_size and self.has_boxes:
             raise UsageError("A detector trains at one size. Set data.first_size=0.")

@@ -199,10 +199,16 @@ class Trainer:
         return best or state.history[-1]
 
     def _should_stop(self) -> bool:
-        history, patience = self.state.history, self._job.recipe.transfer.patience
+        history, recipe = self.state.history, self._job.recipe
+        patience = recipe.transfer.patience
         if patience and self._head_first and self._head_first.is_faultless:
             return True
-        return self._model.stop_training or has_stalled(history, self._best_of(history), patience)
+        # Scores are taken at the full size, so they say little while the images still grow.
+        side = recipe.training_size(len(history) - patience, self._job.steps_per_epoch)
+        has_grown = side == recipe.data.image_size
+        return self._model.stop_training or (
+            has_grown and has_stalled(history, self._best_of(history), patience)
+        )
 
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
         job, state = self._job, self.state

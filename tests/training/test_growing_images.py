@@ -9,6 +9,7 @@ from support import tiny_recipe
 
 import keras_cnnfam as cf
 from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.training import trainer
 
 GROWING = {"data.first_size": 10, "epochs": 3, "batch_size": 48, "optimizer.name": "muon"}
 GROWING |= {"optimizer.lr": 0.03, "optimizer.weight_decay": 0, "optimizer.nesterov": False}
@@ -20,9 +21,11 @@ def test_the_sides_of_the_epochs():
     assert [recipe.training_size(x, 100) for x in range(20)] == [24] * 7 + [28] * 7 + [32] * 6
     with pytest.raises(cf.UsageError, match="can only grow"):
         cf.get_recipe("resnet20_cifar10_short", {"data.first_size": 33})
+    with pytest.raises(cf.UsageError, match="looks like a plateau"):
+        cf.get_recipe("alexnet_imagenet", {"data.first_size": 128, "data.normalization": "channel"})
 
 
-def test_images_grow_and_the_saved_model_has_the_last_size(small_npz, monkeypatch):
+def test_images_reach_the_last_size_though_the_score_stalls(small_npz, monkeypatch):
     sides, losses = set(), Classification.losses
 
     def watched(task, batch, outputs):
@@ -30,7 +33,8 @@ def test_images_grow_and_the_saved_model_has_the_last_size(small_npz, monkeypatc
         return losses(task, batch, outputs)
 
     monkeypatch.setattr(Classification, "losses", watched)
-    recipe = tiny_recipe(small_npz, **GROWING)
+    monkeypatch.setattr(trainer, "has_stalled", lambda history, *_: bool(history))
+    recipe = tiny_recipe(small_npz, **GROWING | {"transfer.patience": 1})
     metrics = cf.train(recipe, None, task=(task := Classification()), **QUIET)
     assert sides == {10, 12, 14}
     assert task.model.input_shape == (None, 14, 14, 1)
