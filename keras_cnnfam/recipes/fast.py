@@ -16,39 +16,35 @@ _BASE = Recipe(
     batch_size=128,
     epochs=20,
 )
-_HELD_OUT = replace(_BASE.data, holdout=0.05)
+_RESHAPED = replace(_BASE, data=replace(_BASE.data, holdout=0.05), batch_size=256)
 
 
 def recipes() -> Iterator[Recipe]:
     yield _BASE
     yield replace(
-        _BASE,
+        _RESHAPED,
         name="densenet_cifar10_fast",
         model="densenet_40_12",
         model_args={"depth": 13, "growth_rate": 48, "stem_pool": True},
-        data=_HELD_OUT,
         optimizer=replace(_BASE.optimizer, lr=0.035),
-        batch_size=256,
         epochs=14,
     )
     # These two shrink their maps as for ImageNet, so the images are enlarged.
     yield replace(
-        _BASE,
+        _RESHAPED,
         name="mobilenet_cifar10_fast",
         model="mobilenet",
         model_args={"alpha": 0.75, "shallow": True, "dropout": 0, "bn_momentum": 0.9},
-        data=replace(_HELD_OUT, image_size=96, first_size=48, padding=6),
+        data=replace(_RESHAPED.data, image_size=96, first_size=48, padding=6),
         optimizer=replace(_BASE.optimizer, lr=0.03),
-        batch_size=256,
         epochs=15,
     )
     yield replace(
-        _BASE,
+        _RESHAPED,
         name="squeezenet_cifar10_fast",
         model="squeezenet1_1",
         model_args={"bypass": "simple", "squeeze_ratio": 0.25, "dropout": 0},
-        data=replace(_HELD_OUT, image_size=66, first_size=50, padding=4),
+        data=replace(_RESHAPED.data, image_size=66, first_size=50, padding=4),
         optimizer=replace(_BASE.optimizer, lr=0.02),
-        batch_size=256,
         epochs=18,
     )
