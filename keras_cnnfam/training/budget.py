@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from keras_cnnfam.data.split import Source
+from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.training.engine import Engine
@@ -31,15 +32,18 @@ class Budget(keras.callbacks.Callback):
     def pick_epochs(self, recipe: Recipe, task: Task, source: Source) -> int:
         started, solves = time.monotonic(), recipe.transfer.head_first
         with warnings.catch_warnings(action="ignore"):  # which the run gives again
-            job = Job(recipe, task, source, self._engine.sample)
-            training = Trainer(job, self._engine, None, lambda line: None).time_an_epoch()
+            longest = apply_overrides(recipe, {"epochs": _MOST_EPOCHS})
+            job = Job(longest, task, source, self._engine.sample)
+            trial = Trainer(job, self._engine, None, lambda line: None)
+            first = trial.time_an_epoch(0)
+            last = trial.time_an_epoch(_MOST_EPOCHS) if recipe.data.first_size else first
         set_up = _SET_UPS * (time.monotonic() - started)
-        forward = _FORWARD_SHARE * training / len(job.train)
+        forward = _FORWARD_SHARE * last / len(job.train)
         scored, tested = (
             len(job.validation or job.test),
             len(job.test) * (not job.is_cross_validated),
         )
-        epoch = training + forward * scored
+        epoch = (first + last) / 2 + forward * scored
         a_pass = forward * (tested + solves * (len(job.train) + scored))
         self._deadline -= set_up + a_pass
         left = self._deadline - time.monotonic() - set_up - solves * a_pass

@@ -64,12 +64,14 @@ class Progress(keras.callbacks.Callback):
                 leave=False,
                 # A log file gets the bar as a line now and then, rather than an animation.
                 file=_Discard() if self._is_log else sys.stderr,
-                bar_format="{l_bar}{bar}| {rate_noinv_fmt}, {remaining} left{postfix}",
+                bar_format="{l_bar}{bar}| {rate_noinv_fmt}{postfix}",
             )
+        self._extra_images = self._extra_work_after(epoch) * self.batch_size
         self._bar.set_description(f"Epoch {epoch + 1}/{self.params['epochs']}", refresh=False)
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
-        self._bar.set_postfix_str(f"loss {(logs or {}).get('loss', math.nan):.3f}", refresh=False)
+        loss = (logs or {}).get("loss", math.nan)
+        self._bar.set_postfix_str(f"{self._time_left()} left, loss {loss:.3f}", refresh=False)
         self._bar.update((batch + 1 - self._steps_done) * self.batch_size)
         self._steps_done = batch + 1
         is_due = time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES
@@ -85,6 +87,17 @@ class Progress(keras.callbacks.Callback):
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+    def _extra_work_after(self, epoch: int) -> float:
+        """Return what the later epochs' larger images add, in steps of this epoch."""
+        sides = self.params.get("sides", ())
+        return sum(self.params["steps"] * ((x / sides[epoch]) ** 2 - 1) for x in sides[epoch:])
+
+    def _time_left(self) -> str:
+        rate, total = self._bar.format_dict["rate"], self._bar.total
+        if not (rate and total):
+            return "?"
+        return str(tqdm.format_interval((total - self._bar.n + self._extra_images) / rate))
 
 
 def _describe(logs: Logs) -> str:

@@ -39,6 +39,7 @@ from keras_cnnfam.training.run import Run, make_engine
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.task_choice import OURS, implied_task, open_for_task
 
+_BOUND_BY_THE_SIZE = ("data.cutout", "data.first_size")
 _MOST_FOLDS = 100
 
 
@@ -127,7 +128,7 @@ def finetune(
     errors.require_choice("task", task := given.pop("task", task), (None, *OURS))
     # Refuses a wrong name or setting before the images are read.
     named = detector_choice(model, weights)[0] if isinstance(model, str) else "resnet18"
-    sizeless = {key: value for key, value in given.items() if key != "data.cutout"}
+    sizeless = {key: value for key, value in given.items() if key not in _BOUND_BY_THE_SIZE}
     asked = apply_overrides(general_recipe("", named, "", 32), sizeless).data
     engine, data = make_engine(options), given.get("data.source", data)
     task = task or (

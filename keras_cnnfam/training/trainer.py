@@ -104,12 +104,12 @@ class Trainer:
         }
         return versioned(metrics)
 
-    def time_an_epoch(self) -> float:
+    def time_an_epoch(self, epoch: int) -> float:
         """Train a little, and return the seconds that an epoch's steps will take."""
         steps = self._job.steps_per_epoch
         count = min(self._engine.steps_per_call, steps)
-        self._step(self._engine.feed(self._step, self._job, 0, 0), count)  # which compiles it
-        started, feed = time.perf_counter(), self._engine.feed(self._step, self._job, 1, 0)
+        self._step(self._engine.feed(self._step, self._job, epoch + 1, 0), count)  # to compile it
+        started, feed = time.perf_counter(), self._engine.feed(self._step, self._job, epoch, 0)
         self._step(feed, count)
         first, calls = time.perf_counter(), min(_CALLS_TIMED, steps // count - 1)
         for _ in range(calls):
@@ -167,6 +167,7 @@ class Trainer:
             steps=job.steps_per_epoch,
             total_steps=job.total_steps,
             first_step=state.step,
+            sides=[job.fed_size(epoch) for epoch in range(epochs)],
         )
         if state.step == 0:
             if self._transfer.head_weights:

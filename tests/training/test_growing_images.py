@@ -2,14 +2,16 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from runs import AtEpoch, assert_same_weights, interrupt, outcome, start_training, untimed
 from support import tiny_recipe
 
 import keras_cnnfam as cf
 from keras_cnnfam.tasks.classification.task import Classification
-from keras_cnnfam.training import trainer
+from keras_cnnfam.training import budget, callbacks, finetuning, trainer
 
 GROWING = {"data.first_size": 10, "epochs": 3, "batch_size": 48, "optimizer.name": "muon"}
 GROWING |= {"optimizer.lr": 0.03, "optimizer.weight_decay": 0, "optimizer.nesterov": False}
@@ -40,6 +42,35 @@ def test_images_reach_the_last_size_though_the_score_stalls(small_npz, monkeypat
     assert task.model.input_shape == (None, 14, 14, 1)
     found = cf.training.evaluate(task.model, cf.data.load(small_npz).test)
     assert found["loss"] == pytest.approx(metrics["loss"], rel=1e-4)
+
+
+@pytest.mark.parametrize(("sides", "left"), [([8, 8, 8], "00:29"), ([8, 8, 16], "00:59")])
+def test_the_time_left_allows_for_larger_images(sides, left, monkeypatch, capsys):
+    now = SimpleNamespace(seconds=0)
+    monkeypatch.setattr("tqdm.std.time", lambda: now.seconds)
+    monkeypatch.setattr(callbacks, "_SECONDS_BETWEEN_LOG_LINES", -1)
+    progress = cf.training.Progress(4)
+    progress.set_params({"epochs": 3, "steps": 10, "sides": sides})
+    progress.on_epoch_begin(0)
+    for now.seconds in (1, 2):
+        progress.on_train_batch_end(now.seconds - 1, {"loss": 1})
+    progress.on_train_end()
+    assert f"4.00 images/s, {left} left, loss 1.000" in capsys.readouterr().out
+
+
+def test_a_time_budget_allows_for_larger_images(tmp_path, monkeypatch):
+    def time_an_epoch(self, epoch):
+        return {40: 100, 64: 300}[self._job.recipe.training_size(epoch, 1)]
+
+    monkeypatch.setattr(trainer.Trainer, "time_an_epoch", time_an_epoch)
+    monkeypatch.setattr(budget, "_FORWARD_SHARE", 0)
+    monkeypatch.setattr(finetuning.Run, "carry_out", lambda run, recipe, *_: recipe.epochs)
+    data = np.zeros((40, 8, 8, 3), "uint8"), np.arange(40) % 2
+    options = {"model": "resnet8", "weights": None, "overrides": {"data.first_size": 40}}
+    assert cf.finetune(data, tmp_path, minutes=36, image_size=64, **options, **QUIET) == 10
+    # Nor is the first size refused before the images have settled the last.
+    options = {"model": "squeezenet1_1", "weights": None, "overrides": {"data.first_size": 112}}
+    assert cf.finetune(data, tmp_path, epochs=3, **options, **QUIET) == 3
 
 
 @pytest.mark.slow
