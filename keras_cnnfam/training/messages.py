@@ -22,7 +22,10 @@ def describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
     model, held_out = job.task.model, 0 if job.validation is None else len(job.validation)
     workers = f" on {engine.workers} workers" if engine.workers > 1 else ""
     kernels = "XLA" if choices["xla"] else f"oneDNN {choices['onednn']}"
-    shape, card = "x".join(str(side or "any") for side in model.input_shape[1:]), Card.of(model)
+    first_size, card = job.recipe.data.first_size, Card.of(model)
+    sides = (*job.view.sides, job.train.channels) if first_size else model.input_shape[1:]
+    shape = "x".join(str(side or "any") for side in sides)
+    shape += f", growing from {first_size} pixels" * bool(first_size)
     tested = "no test set" if job.is_cross_validated else f"{len(job.test):,} test"
     lines = [
         f"Task: {job.task.name}",

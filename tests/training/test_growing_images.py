@@ -27,7 +27,7 @@ def test_the_sides_of_the_epochs():
         cf.get_recipe("alexnet_imagenet", {"data.first_size": 128, "data.normalization": "channel"})
 
 
-def test_images_reach_the_last_size_though_the_score_stalls(small_npz, monkeypatch):
+def test_images_reach_the_last_size_though_the_score_stalls(small_npz, monkeypatch, capsys):
     sides, losses = set(), Classification.losses
 
     def watched(task, batch, outputs):
@@ -37,7 +37,8 @@ def test_images_reach_the_last_size_though_the_score_stalls(small_npz, monkeypat
     monkeypatch.setattr(Classification, "losses", watched)
     monkeypatch.setattr(trainer, "has_stalled", lambda history, *_: bool(history))
     recipe = tiny_recipe(small_npz, **GROWING | {"transfer.patience": 1})
-    metrics = cf.train(recipe, None, task=(task := Classification()), **QUIET)
+    metrics = cf.train(recipe, None, task=(task := Classification()), precision="float32")
+    assert "input 14x14x1, growing from 10 pixels" in capsys.readouterr().out
     assert sides == {10, 12, 14}
     assert task.model.input_shape == (None, 14, 14, 1)
     found = cf.training.evaluate(task.model, cf.data.load(small_npz).test)
