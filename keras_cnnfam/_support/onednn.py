@@ -44,6 +44,10 @@ def has_fast_bfloat16() -> bool:
     return setting() != "off" and (_may_use("avx512_bf16") or _may_use("amx_bf16"))
 
 
+def has_amx() -> bool:
+    return setting() != "off" and _may_use("amx_bf16")
+
+
 @functools.cache
 def warn_if_missed() -> None:
     """Say, once, that TensorFlow has left oneDNN off. It is too late to turn it on."""

@@ -18,7 +18,7 @@ from keras_cnnfam.layers import batch_norm, cpu_conv
 Operation = Callable[[tf.Tensor], tf.Tensor]
 
 # The exact classes, since a subclass may compute something else.
-_LINEAR_MAPS = (*CONVOLUTIONS, cpu_conv.Conv2D, layers.Dense)
+_LINEAR_MAPS = (*CONVOLUTIONS, cpu_conv.Conv2D, cpu_conv.DepthwiseConv2D, layers.Dense)
 _NORMS = (layers.BatchNormalization, batch_norm.BatchNormalization)
 # oneDNN rearranges a constant kernel once, and any other at every call. But TensorFlow keeps
 # some 18 copies of a graph's constants, so only the smaller kernels of small networks are such.

@@ -10,6 +10,8 @@ from keras_cnnfam.layers.stand_in import stand_in
 
 _FUSED_DTYPES = ("float32", "bfloat16", "float16")
 _SMALLEST_FUSED_EPSILON = 1e-5  # cuDNN's floor
+# In bfloat16, oneDNN takes three times as long unless the channels fill whole vectors.
+_VECTOR_CHANNELS = 16
 
 
 @stand_in
@@ -36,15 +38,10 @@ class BatchNormalization(keras.layers.BatchNormalization):
             onednn.warn_if_missed()
         moving_mean = tf.convert_to_tensor(self.moving_mean)
         moving_variance = tf.convert_to_tensor(self.moving_variance)
-        # The raw op, because tf.compat.v1.nn.fused_batch_norm raises epsilon to 1.001e-5.
-        outputs, mean, unbiased_variance, *_ = tf.raw_ops.FusedBatchNormV3(
-            x=inputs,
-            scale=self.gamma if self.scale else tf.ones_like(moving_mean),
-            offset=self.beta if self.center else tf.zeros_like(moving_mean),
-            mean=moving_mean,
-            variance=moving_variance,
-            epsilon=self.epsilon,
-            is_training=uses_batch_statistics,
+        gamma = self.gamma if self.scale else tf.ones_like(moving_mean)
+        beta = self.beta if self.center else tf.zeros_like(moving_mean)
+        outputs, mean, unbiased_variance = _normalize(
+            [inputs, gamma, beta, moving_mean, moving_variance], self.epsilon, uses_batch_statistics
         )
         if uses_batch_statistics:
             # The stock layer averages the biased variance.
@@ -70,3 +67,18 @@ class BatchNormalization(keras.layers.BatchNormalization):
             and self.epsilon >= _SMALLEST_FUSED_EPSILON
             and not (self.synchronized or self.renorm)
         )
+
+
+def _normalize(arguments: list[Any], epsilon: float, is_training: bool) -> list[Any]:
+    """Return the outputs, mean and variance, from the maps, gamma, beta, mean and variance."""
+    import tensorflow as tf
+
+    maps, channels = arguments[0], arguments[0].shape[-1]
+    is_in_vectors = is_training and maps.dtype == "bfloat16" and onednn.has_fast_bfloat16()
+    spare = -channels % _VECTOR_CHANNELS if is_in_vectors and is_tensorflow_on_cpu() else 0
+    if spare:
+        arguments = [tf.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(0, spare)]) for x in arguments]
+    named = dict(zip(("x", "scale", "offset", "mean", "variance"), arguments, strict=True))
+    # The raw op, because tf.compat.v1.nn.fused_batch_norm raises epsilon to 1.001e-5.
+    results = tf.raw_ops.FusedBatchNormV3(**named, epsilon=epsilon, is_training=is_training)[:3]
+    return [tf.split(x, (channels, spare), -1)[0] if spare else x for x in results]

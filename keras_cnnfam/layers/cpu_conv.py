@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_cnnfam._support import onednn
 from keras_cnnfam.layers.stand_in import stand_in
 
 # Narrower bundles leave vector units idle, and wider ones multiply more zeros.
@@ -15,6 +16,8 @@ _BUNDLE_CHANNELS = 32
 _WINOGRAD_CHANNELS, _WINOGRAD_SIDE, _WINOGRAD_PIXELS = 96, 4, 600
 # oneDNN on AVX2 takes some 30 times too long over a kernel's gradient on these.
 _TINY_SIDES = {1, 2}
+# AMX works through a row of a map at a time. With these, a row of images is the better length.
+_AMX_SHORT_ROW, _AMX_IMAGES, _AMX_WEIGHTS_A_TAP = 14, 16, 8192
 _USUAL_LENGTH = 16  # of an axis that is not known
 
 
@@ -23,8 +26,9 @@ class Conv2D(keras.layers.Conv2D):
     """`keras.layers.Conv2D`, faster on a CPU.
 
     Groups run without XLA, which Keras uses for them. Wide 3x3 kernels train by Winograd's method,
-    and any on a tiny map as one matrix product. The stock code runs on other backends, and
-    wherever TensorFlow sees an accelerator.
+    and any on a tiny map as one matrix product. In bfloat16 on Intel's AMX, 1x1 kernels and small
+    maps have forms of their own. The stock code runs on other backends, and wherever TensorFlow
+    sees an accelerator.
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
@@ -37,6 +41,14 @@ class Conv2D(keras.layers.Conv2D):
             from keras_cnnfam.layers import winograd  # which needs TensorFlow
 
             outputs = winograd.convolve(inputs, self.kernel)
+        elif _runs_on_amx(self) and self.kernel_size == self.strides == (1, 1):
+            from keras_cnnfam.layers import amx
+
+            outputs = amx.convolve_pointwise(inputs, self.kernel)
+        elif _runs_on_amx(self) and _has_short_rows(self, inputs.shape):
+            from keras_cnnfam.layers import amx
+
+            outputs = amx.convolve_short_rows(inputs, self.kernel, self.strides, self.padding)
         else:
             return super().call(inputs)
         return self.activation(outputs + self.bias if self.use_bias else outputs)
@@ -46,6 +58,29 @@ class Conv2D(keras.layers.Conv2D):
         if self.groups > 1 and self.data_format == "channels_last" and is_tensorflow_on_cpu():
             return convolve_in_bundles(convolve, inputs, kernel, self.groups)
         return convolve(inputs, kernel)
+
+
+@stand_in
+class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
+    """`keras.layers.DepthwiseConv2D`, which on a CPU takes its strides in float32.
+
+    In bfloat16, oneDNN takes 6 to 20 times as long over the gradient of a strided one's input.
+    """
+
+    def call(self, inputs: Any) -> Any:
+        is_strided = max(self.strides) > 1 and self.data_format == "channels_last"
+        if not (is_strided and self.compute_dtype == "bfloat16" and is_tensorflow_on_cpu()):
+            return super().call(inputs)
+        geometry = self.strides, self.padding, self.data_format, self.dilation_rate
+        maps, kernel = ops.cast(inputs, "float32"), ops.cast(self.kernel, "float32")
+        outputs = ops.cast(ops.depthwise_conv(maps, kernel, *geometry), self.compute_dtype)
+        return self.activation(outputs + self.bias if self.use_bias else outputs)
+
+
+def is_slow_in_bfloat16(layer: keras.Layer) -> bool:
+    """Return whether this is a depthwise convolution that is not ours."""
+    is_depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
+    return is_depthwise and not isinstance(layer, DepthwiseConv2D)
 
 
 def suits_winograd(layer: keras.Layer, shape: Sequence[int | None]) -> bool:
@@ -65,6 +100,24 @@ def _is_plain_3x3(layer: keras.Layer) -> bool:
         return False
     geometry = layer.kernel_size, layer.strides, layer.dilation_rate, layer.padding, layer.groups
     return geometry == ((3, 3), (1, 1), (1, 1), "same", 1)
+
+
+def _runs_on_amx(layer: Conv2D) -> bool:
+    is_plain = (layer.data_format, layer.dilation_rate, layer.groups) == (
+        "channels_last",
+        (1, 1),
+        1,
+    )
+    return is_plain and layer.compute_dtype == "bfloat16" and onednn.has_amx()
+
+
+def _has_short_rows(layer: Conv2D, shape: Sequence[int | None]) -> bool:
+    images, _, width, channels = (_USUAL_LENGTH if x is None else x for x in shape)
+    return (
+        width // layer.strides[1] <= _AMX_SHORT_ROW
+        and images >= _AMX_IMAGES
+        and channels * layer.filters >= _AMX_WEIGHTS_A_TAP
+    )
 
 
 def convolve_tiny_map(inputs: Any, kernel: Any) -> Any:

@@ -113,7 +113,7 @@ class Parts:
             padding = "same" if strides == 1 else "valid"
             if strides > 1 and isinstance(kernel_size, int) and kernel_size > 1:
                 pad = [self.spatial(layers.ZeroPadding2D, f"{name}_pad", kernel_size // 2)]
-        has_faster_form = kernel_size in (3, (3, 3)) or kwargs.get("groups", 1) > 1
+        has_faster_form = kernel_size in (1, 3, (3, 3)) or kwargs.get("groups", 1) > 1
         conv = self.spatial(
             cpu_conv.Conv2D if has_faster_form else layers.Conv2D,
             f"{name}_conv",
@@ -141,7 +141,12 @@ class Parts:
     def depthwise(self, name: str, kernel_size: int, strides: int, **kwargs: Any) -> layers.Layer:
         options = {"padding": "same", "depthwise_initializer": self.initializer()} | kwargs
         return self.spatial(
-            layers.DepthwiseConv2D, f"{name}_conv", kernel_size, strides, use_bias=False, **options
+            cpu_conv.DepthwiseConv2D,
+            f"{name}_conv",
+            kernel_size,
+            strides,
+            use_bias=False,
+            **options,
         )
 
     def dense(self, name: str, units: int, **kwargs: Any) -> layers.Layer:

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from support import build, randomize_statistics
 
+from keras_cnnfam._support import onednn
 from keras_cnnfam.layers import BatchNormalization
 
 
@@ -55,6 +56,20 @@ def test_agrees_with_the_stock_layer(shape, options, is_fused, training, rng):
     tolerance = 2e-2 if "16" in options.get("dtype", "") else 1e-4
     for mine, theirs in zip(ours, stock, strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(("channels", "is_padded"), [(6, True), (16, False)])
+def test_spare_channels_in_bfloat16_change_nothing(channels, is_padded, monkeypatch, rng):
+    monkeypatch.setattr(onednn, "has_fast_bfloat16", lambda: True)
+    x, options = (
+        rng.normal(1, 2, (4, 5, 3, channels)).astype("float32"),
+        {"dtype": "mixed_bfloat16"},
+    )
+    ours, op_types = behaviour(BatchNormalization, x, options, True)
+    stock, _ = behaviour(keras.layers.BatchNormalization, x, options, True)
+    assert ("Pad" in op_types) == is_padded
+    for mine, theirs in zip(ours, stock, strict=True):
+        np.testing.assert_allclose(mine, theirs, rtol=2e-2, atol=2e-2)
 
 
 def test_a_mask_falls_back():

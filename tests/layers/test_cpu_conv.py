@@ -1,4 +1,4 @@
-"""Bundled groups, Winograd's method and the product on tiny maps give the stock layer's results."""
+"""Each of a convolution's faster forms gives the stock layer's results."""
 
 import keras
 import numpy as np
@@ -7,9 +7,10 @@ import tensorflow as tf
 from support import build, infer, pixels
 
 import keras_cnnfam as cf
+from keras_cnnfam._support import onednn
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
-from keras_cnnfam.layers import cpu_conv, winograd
+from keras_cnnfam.layers import amx, cpu_conv, winograd
 
 
 def graph_of(function, shape):
@@ -116,3 +117,72 @@ def test_a_tiny_map_trains_without_a_convolution(sides, policy, tolerance, rng):
         np.testing.assert_allclose(np.float32(ours), np.float32(stock), tolerance, tolerance)
     graph = graph_of(lambda x: layer(x, training=True), (None, *sides, 5))
     assert ("Conv2D" in {op.type for op in graph.get_operations()}) == (max(sides) > 2)
+
+
+@pytest.mark.parametrize("padding", ["same", "valid"])
+@pytest.mark.parametrize(
+    ("size", "strides"), [((3, 3), (1, 1)), ((3, 2), (2, 3)), ((1, 1), (2, 2))]
+)
+def test_a_gradient_along_the_batch_is_the_plain_one(size, strides, padding, rng):
+    def plain(maps, kernel):
+        return with_gradients(lambda *x: tf.nn.conv2d(*x, strides, padding.upper()), maps, kernel)
+
+    def ours(maps, kernel):
+        return with_gradients(
+            lambda *x: amx.convolve_short_rows(*x, strides, padding), maps, kernel
+        )
+
+    kernel = tf.constant(rng.normal(0, 0.2, (*size, 5, 7)), "float32")
+    specs = tf.TensorSpec((None, None, None, 5)), tf.TensorSpec(kernel.shape)
+    traced = tf.function(ours, specs, autograph=False)
+    for shape in [(0, 4, 4), *rng.integers(3, 9, (4, 3))]:
+        maps = tf.constant(rng.normal(size=(*shape, 5)), "float32")
+        for found, expected in zip(traced(maps, kernel), plain(maps, kernel), strict=True):
+            np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+def assert_trains_as_the_stock_layer(layer, maps):
+    layer.build(maps.shape)
+    stock = getattr(keras.layers, type(layer).__name__).from_config(layer.get_config())
+    stock.build(maps.shape)
+    stock.set_weights(layer.get_weights())
+    found, expected = (
+        with_gradients(lambda x, _, each=each: each(x, training=True), maps, each.kernel.value)
+        for each in (layer, stock)
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        assert np.linalg.norm(np.float32(ours - theirs)) < 0.05 * np.linalg.norm(np.float32(theirs))
+
+
+@pytest.mark.parametrize(
+    ("options", "images", "form"),
+    [
+        ({"kernel_size": 1}, 2, {"MatMul"}),
+        ({"kernel_size": 3, "strides": 2}, 16, {"Conv2D", "IdentityN"}),
+        ({"kernel_size": 3}, 2, {"Conv2D"}),
+        ({"kernel_size": 1, "strides": 2}, 2, {"Conv2D"}),
+    ],
+)
+def test_the_forms_for_amx_are_used_in_training_alone(options, images, form, monkeypatch, rng):
+    def form_of(training):
+        graph = graph_of(lambda x: layer(x, training=training), maps.shape)
+        return {op.type for op in graph.get_operations()} & {"MatMul", "Conv2D", "IdentityN"}
+
+    layer = cpu_conv.Conv2D(128, bias_initializer="ones", dtype="mixed_bfloat16", **options)
+    maps = tf.constant(rng.normal(size=(images, 4, 5, 64)), "float32")
+    monkeypatch.setattr(onednn, "has_amx", lambda: True)
+    assert_trains_as_the_stock_layer(layer, maps)
+    assert (form_of(True), form_of(False)) == (form, {"Conv2D"})
+    monkeypatch.setattr(onednn, "has_amx", lambda: False)
+    assert form_of(True) == {"Conv2D"}
+
+
+@pytest.mark.parametrize(("strides", "dtype"), [(1, tf.bfloat16), (2, tf.float32)])
+def test_a_depthwise_stride_is_taken_in_float32(strides, dtype, rng):
+    options = {"depth_multiplier": 2, "bias_initializer": "ones", "dtype": "mixed_bfloat16"}
+    layer = cpu_conv.DepthwiseConv2D(3, strides, "same", **options)
+    maps = tf.constant(rng.normal(size=(2, 7, 8, 5)), "float32")
+    assert_trains_as_the_stock_layer(layer, maps)
+    operations = graph_of(layer, maps.shape).get_operations()
+    assert [x.outputs[0].dtype for x in operations if x.type == "DepthwiseConv2dNative"] == [dtype]

@@ -166,7 +166,7 @@ def test_training_on_single_images_in_the_trap_is_refused(processor):
     ("flag", "family", "precision"),
     [
         ("avx512_bf16", "resnet", "mixed_bfloat16"),
-        ("avx512_bf16", "mobilenet", "float32"),
+        ("avx512_bf16", "mobilenet", "mixed_bfloat16"),
         ("avx2", "resnet", "float32"),
     ],
 )
@@ -177,6 +177,14 @@ def test_precision_choice(flag, family, precision, processor):
         make_engine(Options()).prepare(task_of(model), tiny_recipe("x.npz"))["precision"]
         == precision
     )
+
+
+def test_a_users_strided_depthwise_layer_keeps_float32(processor):
+    steps = [keras.layers.DepthwiseConv2D(3, 2), keras.layers.Flatten()]
+    model = keras.Sequential([keras.Input((8, 8, 3)), *steps, keras.layers.Dense(3, "softmax")])
+    processor("avx512_bf16")
+    chosen = make_engine(Options()).prepare(task_of(model), tiny_recipe("x.npz"))
+    assert chosen["precision"] == "float32"
 
 
 def test_set_precision_reaches_the_convolutions():

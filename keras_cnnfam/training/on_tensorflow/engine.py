@@ -18,6 +18,7 @@ from keras_cnnfam.data.batches import Shard, augmented_batches, framed_examples
 from keras_cnnfam.data.split import Predictor, Split
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
 from keras_cnnfam.formats.card import View
+from keras_cnnfam.layers.cpu_conv import is_slow_in_bfloat16
 from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
@@ -129,10 +130,9 @@ class TensorFlowEngine(Engine):
             return (
                 "mixed_bfloat16" if oldest >= 8 else "mixed_float16" if oldest == 7 else "float32"
             )
-        # TensorFlow's depthwise gradients are slower in bfloat16 than in float32.
-        has_depthwise = any(isinstance(x, keras.layers.DepthwiseConv2D) for x in all_layers(model))
+        is_held_up = any(map(is_slow_in_bfloat16, all_layers(model)))
         is_fast = self.gather(float(onednn.has_fast_bfloat16())).all()
-        return "mixed_bfloat16" if is_fast and not has_depthwise else "float32"
+        return "mixed_bfloat16" if is_fast and not is_held_up else "float32"
 
     def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> TensorFlowStep:
         return TensorFlowStep(job.task, optimizer, job.recipe.accumulation, trained, self._xla)

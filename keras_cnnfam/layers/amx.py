@@ -1,0 +1,50 @@
+"""Convolutions whose kernel's gradient keeps Intel's matrix unit (AMX) busy, on TensorFlow.
+
+oneDNN sums that gradient along one row of a map at a time, and pads a short row with zeros. On a
+3x3 map it then takes 8 times as long as the convolution itself.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+
+def convolve_pointwise(maps: Any, kernel: Any) -> tf.Tensor:
+    """Return a 1x1 convolution as one matrix product over all pixels."""
+    channels, filters = kernel.shape[2:]
+    product = tf.reshape(maps, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
+    outputs = tf.reshape(product, (*tf.unstack(tf.shape(maps)[:3], 3), filters))
+    return tf.ensure_shape(outputs, (*maps.shape[:3], filters))
+
+
+def convolve_short_rows(maps: Any, kernel: Any, strides: tuple[int, int], padding: str) -> Any:
+    """Return `tf.nn.conv2d`, whose kernel's gradient is summed along the batch instead."""
+    steps, padding = (1, *strides, 1), padding.upper()
+
+    @tf.custom_gradient
+    def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> Any:
+        def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            of_maps = tf.raw_ops.Conv2DBackpropInput(
+                input_sizes=tf.shape(maps),
+                filter=kernel,
+                out_backprop=upstream,
+                strides=steps,
+                padding=padding,
+            )
+            of_kernel = tf.raw_ops.Conv3DBackpropFilterV2(
+                input=_as_volume(maps),
+                filter_sizes=(*kernel.shape[:2], 1, *kernel.shape[2:]),
+                out_backprop=_as_volume(upstream),
+                strides=(*steps, 1),
+                padding=padding,
+            )
+            return of_maps, tf.reshape(of_kernel, kernel.shape)
+
+        return tf.nn.conv2d(maps, kernel, steps, padding), gradients
+
+    return convolve(tf.convert_to_tensor(maps), tf.convert_to_tensor(kernel))
+
+
+def _as_volume(maps: tf.Tensor) -> tf.Tensor:
+    """Return a batch as one volume, in which the images lie along the last spatial axis."""
+    return tf.transpose(maps, (1, 2, 0, 3))[None]
