@@ -62,14 +62,16 @@ class Conv2D(keras.layers.Conv2D):
 
 @stand_in
 class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
-    """`keras.layers.DepthwiseConv2D`, which on a CPU takes its strides in float32.
+    """`keras.layers.DepthwiseConv2D`, which on a CPU leaves bfloat16 where that is slower.
 
-    In bfloat16, oneDNN takes 6 to 20 times as long over the gradient of a strided one's input.
+    That is for all but a 3x3 kernel of stride 1: oneDNN takes 2 to 20 times as long over their
+    gradients as in float32.
     """
 
     def call(self, inputs: Any) -> Any:
-        is_strided = max(self.strides) > 1 and self.data_format == "channels_last"
-        if not (is_strided and self.compute_dtype == "bfloat16" and is_tensorflow_on_cpu()):
+        is_slow = self.compute_dtype == "bfloat16" and self.data_format == "channels_last"
+        is_slow &= (self.kernel_size, self.strides) != ((3, 3), (1, 1))
+        if not (is_slow and is_tensorflow_on_cpu()):
             return super().call(inputs)
         geometry = self.strides, self.padding, self.data_format, self.dilation_rate
         maps, kernel = ops.cast(inputs, "float32"), ops.cast(self.kernel, "float32")

@@ -178,10 +178,12 @@ def test_the_forms_for_amx_are_used_in_training_alone(options, images, form, mon
     assert form_of(True) == {"Conv2D"}
 
 
-@pytest.mark.parametrize(("strides", "dtype"), [(1, tf.bfloat16), (2, tf.float32)])
-def test_a_depthwise_stride_is_taken_in_float32(strides, dtype, rng):
+@pytest.mark.parametrize(
+    ("size", "strides", "dtype"), [(3, 1, tf.bfloat16), (3, 2, tf.float32), (5, 1, tf.float32)]
+)
+def test_a_depthwise_layer_leaves_bfloat16_where_that_is_slow(size, strides, dtype, rng):
     options = {"depth_multiplier": 2, "bias_initializer": "ones", "dtype": "mixed_bfloat16"}
-    layer = cpu_conv.DepthwiseConv2D(3, strides, "same", **options)
+    layer = cpu_conv.DepthwiseConv2D(size, strides, "same", **options)
     maps = tf.constant(rng.normal(size=(2, 7, 8, 5)), "float32")
     assert_trains_as_the_stock_layer(layer, maps)
     operations = graph_of(layer, maps.shape).get_operations()

@@ -179,7 +179,7 @@ def test_precision_choice(flag, family, precision, processor):
     )
 
 
-def test_a_users_strided_depthwise_layer_keeps_float32(processor):
+def test_a_stock_depthwise_layer_keeps_float32(processor):
     steps = [keras.layers.DepthwiseConv2D(3, 2), keras.layers.Flatten()]
     model = keras.Sequential([keras.Input((8, 8, 3)), *steps, keras.layers.Dense(3, "softmax")])
     processor("avx512_bf16")
