@@ -18,6 +18,8 @@ _WINOGRAD_CHANNELS, _WINOGRAD_SIDE, _WINOGRAD_PIXELS = 96, 4, 600
 _TINY_SIDES = {1, 2}
 # AMX works through a row of a map at a time. With these, a row of images is the better length.
 _AMX_SHORT_ROW, _AMX_IMAGES, _AMX_WEIGHTS_A_TAP = 14, 16, 8192
+# With fewer, oneDNN 3.14 corrupts memory over a strided 1x1 kernel's gradient (its issue 6035).
+_SAFE_STRIDED_CHANNELS = 16
 _USUAL_LENGTH = 16  # of an axis that is not known
 
 
@@ -55,8 +57,14 @@ class Conv2D(keras.layers.Conv2D):
 
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
         convolve = super().convolution_op
-        if self.groups > 1 and self.data_format == "channels_last" and is_tensorflow_on_cpu():
+        if self.data_format != "channels_last" or not is_tensorflow_on_cpu():
+            return convolve(inputs, kernel)
+        if self.groups > 1:
             return convolve_in_bundles(convolve, inputs, kernel, self.groups)
+        is_strided_1x1 = self.kernel_size == (1, 1) != self.strides
+        if is_strided_1x1 and kernel.shape[2] < _SAFE_STRIDED_CHANNELS:
+            kept = inputs[:, :: self.strides[0], :: self.strides[1]]
+            return ops.conv(kept, kernel, data_format=self.data_format)
         return convolve(inputs, kernel)
 
 

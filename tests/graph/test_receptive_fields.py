@@ -5,6 +5,7 @@ import tensorflow as tf
 from keras import layers
 
 import keras_cnnfam as cf
+from keras_cnnfam.layers import cpu_conv
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -13,7 +14,8 @@ def test_fields_and_strides_are_those_that_gradients_reach(seed):
     x = images = keras.Input((120, 120, 1))
     for _ in range(3):
         size, strides = (tuple(random.integers(1, most, 2).tolist()) for most in (5, 3))
-        x = layers.Conv2D(1, size, strides, kernel_initializer="ones")(x)
+        # The stock layer can crash oneDNN on so few channels.
+        x = cpu_conv.Conv2D(1, size, strides, kernel_initializer="ones")(x)
         dilated = layers.DepthwiseConv2D(
             3, 1, "same", dilation_rate=2, depthwise_initializer="ones"
         )

@@ -188,3 +188,19 @@ def test_a_depthwise_layer_leaves_bfloat16_where_that_is_slow(size, strides, dty
     assert_trains_as_the_stock_layer(layer, maps)
     operations = graph_of(layer, maps.shape).get_operations()
     assert [x.outputs[0].dtype for x in operations if x.type == "DepthwiseConv2dNative"] == [dtype]
+
+
+@pytest.mark.parametrize(("channels", "strides"), [(1, (1, 2)), (8, (2, 2)), (15, (3, 2))])
+def test_a_narrow_strided_1x1_kernel_has_the_right_gradient(channels, strides, rng):
+    layer = cpu_conv.Conv2D(4, 1, strides, "same", use_bias=False)
+    maps = rng.normal(size=(8, 31, 32, channels)).astype("float32")
+    layer.build(maps.shape)
+    kept = maps[:, :: strides[0], :: strides[1]]
+    found = with_gradients(lambda x, _: layer(x), tf.constant(maps), layer.kernel.value)
+    expected = kept @ layer.kernel.numpy()[0, 0]
+    np.testing.assert_allclose(found[0], expected, atol=1e-5)
+    of_kernel = np.einsum("nhwc,nhwf->cf", kept, np.cos(expected))
+    np.testing.assert_allclose(found[2][0, 0], of_kernel, atol=2e-3)
+    # Which holds also where oneDNN is off, and nothing would crash.
+    (conv,) = [x for x in graph_of(layer, maps.shape).get_operations() if x.type == "Conv2D"]
+    assert conv.get_attr("strides") == [1, 1, 1, 1]
