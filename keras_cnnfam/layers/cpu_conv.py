@@ -113,11 +113,8 @@ def _is_plain_3x3(layer: keras.Layer) -> bool:
 
 
 def _runs_on_amx(layer: Conv2D) -> bool:
-    is_plain = (layer.data_format, layer.dilation_rate, layer.groups) == (
-        "channels_last",
-        (1, 1),
-        1,
-    )
+    is_plain = layer.data_format == "channels_last" and layer.dilation_rate == (1, 1)
+    is_plain &= layer.groups == 1
     return is_plain and layer.compute_dtype == "bfloat16" and onednn.has_amx()
 
 

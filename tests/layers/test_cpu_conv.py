@@ -132,11 +132,11 @@ def test_a_gradient_along_the_batch_is_the_plain_one(size, strides, padding, rng
             lambda *x: amx.convolve_short_rows(*x, strides, padding), maps, kernel
         )
 
-    kernel = tf.constant(rng.normal(0, 0.2, (*size, 5, 7)), "float32")
-    specs = tf.TensorSpec((None, None, None, 5)), tf.TensorSpec(kernel.shape)
+    kernel = tf.constant(rng.normal(0, 0.2, (*size, 16, 7)), "float32")
+    specs = tf.TensorSpec((None, None, None, 16)), tf.TensorSpec(kernel.shape)
     traced = tf.function(ours, specs, autograph=False)
     for shape in [(0, 4, 4), *rng.integers(3, 9, (4, 3))]:
-        maps = tf.constant(rng.normal(size=(*shape, 5)), "float32")
+        maps = tf.constant(rng.normal(size=(*shape, 16)), "float32")
         for found, expected in zip(traced(maps, kernel), plain(maps, kernel), strict=True):
             np.testing.assert_allclose(found, expected, atol=2e-4)
 
