@@ -34,10 +34,16 @@ def recipes() -> Iterator[Recipe]:
         _RESHAPED,
         name="mobilenet_cifar10_fast",
         model="mobilenet",
-        model_args={"alpha": 0.75, "shallow": True, "dropout": 0, "bn_momentum": 0.9},
-        data=replace(_RESHAPED.data, image_size=96, first_size=48, padding=6),
-        optimizer=replace(_BASE.optimizer, lr=0.03),
-        epochs=15,
+        model_args={
+            "alpha": 0.75,
+            "shallow": True,
+            "activation": "relu",
+            "dropout": 0,
+            "bn_momentum": 0.9,
+        },
+        data=replace(_RESHAPED.data, image_size=96, first_size=48, padding=8),
+        optimizer=replace(_BASE.optimizer, lr=0.027),
+        epochs=19,
     )
     yield replace(
         _RESHAPED,
