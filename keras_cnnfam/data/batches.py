@@ -1,6 +1,7 @@
 """Splits as `tf.data` datasets of examples: dicts of a float32 image and its targets."""
 
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -91,9 +92,9 @@ def augmented_batches(
     return (
         _epoch_number(epoch, first_epoch)
         .flat_map(without_autograph(one_epoch))
-        .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
+        .apply(lambda records: _map_on_every_core(records, augment))
         .apply(lambda examples: in_batches(examples, len(rows)))
-        .map(finish)
+        .map(finish, num_parallel_calls=BATCHES_AHEAD)
         .apply(tf.data.experimental.assert_cardinality(steps - first_step))
         .prefetch(BATCHES_AHEAD)
     )
@@ -121,8 +122,14 @@ def framed_examples(
         example = split.example(record)
         return example | {"image": frame(tf.cast(example["image"], tf.float32))}
 
-    records = split.records() if records is None else records
-    return records.map(read, num_parallel_calls=tf.data.AUTOTUNE)
+    return _map_on_every_core(split.records() if records is None else records, read)
+
+
+def _map_on_every_core(records: tf.data.Dataset, function: Callable[..., Any]) -> tf.data.Dataset:
+    # TensorFlow's tuner often sleeps through the end of a pass, which then waits up to a minute.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return records.map(function, num_parallel_calls=os.cpu_count()).with_options(options)
 
 
 @without_autograph

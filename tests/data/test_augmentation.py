@@ -153,6 +153,12 @@ def test_each_pass_is_the_next_epoch(tmp_path):
         np.testing.assert_array_equal(epoch_of(running)[0], epoch_of(expected)[0])
 
 
+def test_no_pass_waits_for_tensorflows_tuner(tmp_path):
+    split = split_of(tmp_path, pixels(4, 4, 4, 3), np.arange(4))
+    assert cf.data.training_batches(split, [], 2).options().autotune.enabled is False
+    assert cf.data.evaluation_batches(split, cf.data.View(4)).options().autotune.enabled is False
+
+
 @pytest.mark.parametrize("options", [{"mixup": 1.0}, {"cutmix": 1.0}, {"mixup": 0.2, "cutmix": 1}])
 def test_mixed_labels_follow_the_pixels(options, tmp_path):
     shades = np.arange(32) * 8
