@@ -22,6 +22,7 @@ FASHION = Path(cf.__file__).parent / "data/quickstart/fashion_mnist_slice.npz"
 FAMILIES = {
     "resnet": ("resnet8", {}),
     "resnet_v2": ("resnet164v2", {"depth": 11}),
+    "resnet9": ("resnet9", {"width": 8}),
     "densenet": ("densenet_bc_40_12", {"depth": 16}),
     "squeezenet": ("squeezenet_simple_bypass", {}),
     "mobilenet": ("mobilenet_025", {"bn_momentum": 0.9}),
@@ -48,7 +49,7 @@ CALIBRATION_IMAGES = 24
 _LEAST_SIDES = {"alexnet": 39, **dict.fromkeys(INCEPTIONS, 75)}
 
 
-def families(slow=(*INCEPTIONS, "nasnet")):
+def families(slow=(*INCEPTIONS, "nasnet", "resnet9")):
     marked = [pytest.param(f, marks=[pytest.mark.slow] if f in slow else []) for f in FAMILIES]
     return pytest.mark.parametrize("family", marked)
 

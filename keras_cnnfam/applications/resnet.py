@@ -6,6 +6,7 @@ from typing import Any
 from keras_cnnfam._support.errors import require_bool, require_int
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.resnet9_config import ResNet9Config
 from keras_cnnfam.applications.resnet_config import (
     ResNetConfig,
     cifar_config,
@@ -15,7 +16,7 @@ from keras_cnnfam.applications.resnet_config import (
 from keras_cnnfam.layers.parts import TORCH_BN_EPSILON, TORCH_BN_MOMENTUM
 from keras_cnnfam.layers.unit_options import UnitOptions
 
-__all__ = ["ResNet18", "ResNet34", "ResNet50", "ResNet101", "ResNet152", "ResNetCIFAR"]
+__all__ = ["ResNet9", "ResNet18", "ResNet34", "ResNet50", "ResNet101", "ResNet152", "ResNetCIFAR"]
 __all__ += ["decode_predictions", "preprocess_input"]
 
 
@@ -59,6 +60,7 @@ def _imagenet_constructor(depth: int) -> Constructor:
     return named(f"ResNet{depth}", construct)
 
 
+ResNet9 = named("ResNet9", application(classes=10)(ResNet9Config))
 ResNet18 = _imagenet_constructor(18)
 ResNet34 = _imagenet_constructor(34)
 ResNet50 = _imagenet_constructor(50)

@@ -23,6 +23,15 @@ def recipes() -> Iterator[Recipe]:
     yield _BASE
     yield replace(
         _RESHAPED,
+        name="resnet9_cifar10_fast",
+        model="resnet9",
+        model_args={"width": 32},
+        data=replace(_RESHAPED.data, first_size=24, padding=3, cutout=6),
+        optimizer=replace(_BASE.optimizer, lr=0.03),
+        epochs=20,
+    )
+    yield replace(
+        _RESHAPED,
         name="densenet_cifar10_fast",
         model="densenet_40_12",
         model_args={"depth": 13, "growth_rate": 48, "stem_pool": True},

@@ -15,6 +15,7 @@ from keras_cnnfam.zoo.catalogue import read_table
 PAPERS = {
     "resnet": "He et al. 2015, arXiv:1512.03385",
     "identity": "He et al. 2016, arXiv:1603.05027",
+    "resnet9": "Page 2018, How to Train Your ResNet",
     "densenet": "Huang et al. 2017, arXiv:1608.06993",
     "squeezenet": "Iandola et al. 2016, arXiv:1602.07360",
     "mobilenet": "Howard et al. 2017, arXiv:1704.04861",

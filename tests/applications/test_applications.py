@@ -76,6 +76,7 @@ def test_headless_takes_any_size_and_channels(family, channels):
     [
         *(("squeezenet", 21), ("squeezenet1_1", 17), ("resnet18", 32), ("densenet_bc_40_12", 4)),
         *(("lenet5", 32), ("alexnet", 39), ("allcnn_base", 12), ("inception_v3", 75)),
+        ("resnet9", 8),
     ],
 )
 def test_stated_minimum_size_works_and_less_is_refused(name, minimum):
