@@ -30,9 +30,9 @@ CASES = {
 }
 
 
-def ours(name: str, precision: str) -> Step:
+def ours(name: str, precision: str, case: Case | None = None, **arguments: Any) -> Step:
     """The trainer's own step."""
-    case = CASES[name]
+    case = case or CASES[name]
     onednn.choose(case.batch_size)
     import keras
     import tensorflow as tf
@@ -42,7 +42,9 @@ def ours(name: str, precision: str) -> Step:
     keras.config.set_dtype_policy(precision)
     optimizer = cf.training.SGD(_RATE, _MOMENTUM, coupled_decay=_DECAY)
     has_gpu = bool(tf.config.list_logical_devices("GPU"))
-    step = cf.training.TrainStep(cf.create_model(name), optimizer, xla=has_gpu)
+    shape = (case.side, case.side, 3)
+    model = cf.create_model(name, classes=case.classes, input_shape=shape, **arguments)
+    step = cf.training.TrainStep(model, optimizer, xla=has_gpu)
     feed = step.feed(_endless_batches(case))
     return lambda: len(step(feed)) * case.batch_size
 

@@ -26,9 +26,9 @@ def recipes() -> Iterator[Recipe]:
         name="resnet9_cifar10_fast",
         model="resnet9",
         model_args={"width": 32},
-        data=replace(_RESHAPED.data, first_size=24, padding=3, cutout=6),
+        data=replace(_RESHAPED.data, first_size=24, padding=4, cutout=8, label_smoothing=0.2),
         optimizer=replace(_BASE.optimizer, lr=0.03),
-        epochs=20,
+        epochs=28,
     )
     yield replace(
         _RESHAPED,
@@ -57,9 +57,15 @@ def recipes() -> Iterator[Recipe]:
     yield replace(
         _RESHAPED,
         name="squeezenet_cifar10_fast",
-        model="squeezenet1_1",
-        model_args={"bypass": "simple", "squeeze_ratio": 0.25, "dropout": 0},
-        data=replace(_RESHAPED.data, image_size=66, first_size=50, padding=4),
-        optimizer=replace(_BASE.optimizer, lr=0.02),
-        epochs=18,
+        model="squeezenet_simple_bypass",
+        model_args={
+            "base_e": 64,
+            "incr_e": 64,
+            "squeeze_ratio": 0.5,
+            "dropout": 0,
+            "pad_conv10": False,
+        },
+        data=replace(_RESHAPED.data, image_size=70, first_size=54, padding=6, cutout=12),
+        optimizer=replace(_BASE.optimizer, lr=0.016),
+        epochs=25,
     )
