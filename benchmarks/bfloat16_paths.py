@@ -15,7 +15,7 @@ from side_by_side.racing import Step, race
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.tables import format_table
 
-_ROUNDS, _SECONDS = 5, 3.0
+_ROUNDS, _SECONDS = 3, 3.0
 
 
 class Path(NamedTuple):
