@@ -38,8 +38,8 @@ SECONDS = flags.DEFINE_float("seconds", 2.0, "The least length of a turn.")
 
 def time_training() -> None:
     for precision in PRECISIONS.value:
-        # PyTorch's float32 product reaches only part of what an AMD processor can do.
-        products = training.numpy_product, training.torch_product
+        # Which library is fastest depends on the processor, by a factor of two on some of AMD's.
+        products = training.numpy_product, training.tensorflow_product, training.torch_product
         timed = run({each.__name__: partial(each, precision) for each in products})
         peak = max(max(result.rates) for result in timed.values()) * training.MATRIX_MACS
         print(f"Matrix-multiply peak in {precision}: {2 * peak / 1e9:.0f} GFLOP/s\n")

@@ -120,6 +120,20 @@ def numpy_product(precision: str) -> Step:
     return lambda: len(matrix @ matrix) // _MATRIX_SIDE
 
 
+def tensorflow_product(precision: str) -> Step:
+    onednn.choose(_MATRIX_SIDE)
+    import tensorflow as tf
+
+    dtype = tf.float32 if precision == "float32" else tf.bfloat16
+    matrix = tf.random.uniform((_MATRIX_SIDE, _MATRIX_SIDE), dtype=dtype)
+
+    def step() -> int:
+        (matrix @ matrix)[0, 0].numpy()  # waits for a GPU
+        return 1
+
+    return step
+
+
 def torch_product(precision: str) -> Step:
     import torch
 
