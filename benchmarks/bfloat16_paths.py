@@ -2,7 +2,7 @@
 
 python benchmarks/bfloat16_paths.py
 
-It needs an idle processor with bfloat16 instructions. Two of the paths are taken only on AMX.
+It needs an idle processor with bfloat16 instructions. One of the paths is taken only on AMX.
 """
 
 from functools import partial
@@ -30,11 +30,9 @@ PATHS = {
     "normalisation": Path("densenet_bc_40_12", {}, training.Case(64, 32, 10)),
     "1x1 kernels": Path("resnet50", {}, training.Case(), needs_amx=True),
     "small maps": Path(
-        "resnet20",
-        {"depth": 14, "width": 64, "stem_pool": True},
-        training.Case(256, 24, 10),
-        needs_amx=True,
+        "resnet20", {"depth": 14, "width": 64, "stem_pool": True}, training.Case(256, 24, 10)
     ),
+    "small maps, ResNet-50": Path("resnet50", {}, training.Case()),
 }
 
 
@@ -43,16 +41,16 @@ def step_of(name: str, takes_slow_path: bool) -> Step:
     onednn.choose(path.case.batch_size)
     import keras
 
-    from keras_cnnfam.layers import amx, batch_norm, cpu_conv
+    from keras_cnnfam.layers import batch_norm, bfloat16_conv, cpu_conv
 
     switches: dict[str, tuple[Any, str, Any]] = {
         "depthwise": (cpu_conv.DepthwiseConv2D, "call", keras.layers.DepthwiseConv2D.call),
         "normalisation": (batch_norm, "_VECTOR_CHANNELS", 1),
-        "1x1 kernels": (amx, "convolve_pointwise", keras.ops.conv),
-        "small maps": (cpu_conv, "_AMX_SHORT_ROW", 0),
+        "1x1 kernels": (bfloat16_conv, "convolve_pointwise", keras.ops.conv),
+        "small maps": (cpu_conv, "_has_short_rows", lambda *_: False),
     }
     if takes_slow_path:
-        mock.patch.object(*switches[name]).start()
+        mock.patch.object(*switches[name.partition(",")[0]]).start()
     return training.ours(path.model, "mixed_bfloat16", path.case, **path.arguments)
 
 

@@ -16,8 +16,10 @@ _BUNDLE_CHANNELS = 32
 _WINOGRAD_CHANNELS, _WINOGRAD_SIDE, _WINOGRAD_PIXELS = 96, 4, 600
 # oneDNN on AVX2 takes some 30 times too long over a kernel's gradient on these.
 _TINY_SIDES = {1, 2}
-# AMX works through a row of a map at a time. With these, a row of images is the better length.
-_AMX_SHORT_ROW, _AMX_IMAGES, _AMX_WEIGHTS_A_TAP = 14, 16, 8192
+# In bfloat16, oneDNN works through a row at a time. With these, a row of images is a better length.
+_ROW_OF_IMAGES = 16
+_SHORT_ROW, _WEIGHTS_A_TAP = 7, 16384
+_AMX_SHORT_ROW, _AMX_WEIGHTS_A_TAP = 14, 8192
 # With fewer, oneDNN 3.14 corrupts memory over a strided 1x1 kernel's gradient (its issue 6035).
 _SAFE_STRIDED_CHANNELS = 16
 _USUAL_LENGTH = 16  # of an axis that is not known
@@ -28,29 +30,26 @@ class Conv2D(keras.layers.Conv2D):
     """`keras.layers.Conv2D`, faster on a CPU.
 
     Groups run without XLA, which Keras uses for them. Wide 3x3 kernels train by Winograd's method,
-    and any on a tiny map as one matrix product. In bfloat16 on Intel's AMX, 1x1 kernels and small
-    maps have forms of their own. The stock code runs on other backends, and wherever TensorFlow
-    sees an accelerator.
+    and any on a tiny map as one matrix product. In bfloat16, small maps have a form of their own,
+    and so do 1x1 kernels on Intel's AMX. The stock code runs on other backends, and wherever
+    TensorFlow sees an accelerator.
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         # In training alone, so that what the user exports stays an ordinary convolution.
         if not (training and is_tensorflow_on_cpu()):
             return super().call(inputs)
+        from keras_cnnfam.layers import bfloat16_conv, winograd  # which need TensorFlow
+
         if _is_plain_3x3(self) and set(inputs.shape[1:3]) <= _TINY_SIDES:
             outputs = convolve_tiny_map(inputs, self.kernel)
         elif self.compute_dtype == "float32" and suits_winograd(self, inputs.shape):
-            from keras_cnnfam.layers import winograd  # which needs TensorFlow
-
             outputs = winograd.convolve(inputs, self.kernel)
-        elif _runs_on_amx(self) and self.kernel_size == self.strides == (1, 1):
-            from keras_cnnfam.layers import amx
-
-            outputs = amx.convolve_pointwise(inputs, self.kernel)
-        elif _runs_on_amx(self) and _has_short_rows(self, inputs.shape):
-            from keras_cnnfam.layers import amx
-
-            outputs = amx.convolve_short_rows(inputs, self.kernel, self.strides, self.padding)
+        elif _is_plain_bfloat16(self) and _is_pointwise_on_amx(self):
+            outputs = bfloat16_conv.convolve_pointwise(inputs, self.kernel)
+        elif _is_plain_bfloat16(self) and _has_short_rows(self, inputs.shape):
+            geometry = self.strides, self.padding
+            outputs = bfloat16_conv.convolve_short_rows(inputs, self.kernel, *geometry)
         else:
             return super().call(inputs)
         return self.activation(outputs + self.bias if self.use_bias else outputs)
@@ -65,6 +64,10 @@ class Conv2D(keras.layers.Conv2D):
         if is_strided_1x1 and kernel.shape[2] < _SAFE_STRIDED_CHANNELS:
             kept = inputs[:, :: self.strides[0], :: self.strides[1]]
             return ops.conv(kept, kernel, data_format=self.data_format)
+        if self.compute_dtype == "bfloat16" and inputs.shape[2] == 1 < self.strides[1]:
+            # oneDNN 3.14 gets the kernel's gradient wrong on one column, unless in float32.
+            outputs = convolve(ops.cast(inputs, "float32"), ops.cast(kernel, "float32"))
+            return ops.cast(outputs, "bfloat16")
         return convolve(inputs, kernel)
 
 
@@ -112,19 +115,27 @@ def _is_plain_3x3(layer: keras.Layer) -> bool:
     return geometry == ((3, 3), (1, 1), (1, 1), "same", 1)
 
 
-def _runs_on_amx(layer: Conv2D) -> bool:
+def _is_plain_bfloat16(layer: Conv2D) -> bool:
     is_plain = layer.data_format == "channels_last" and layer.dilation_rate == (1, 1)
     is_plain &= layer.groups == 1
-    return is_plain and layer.compute_dtype == "bfloat16" and onednn.has_amx()
+    return is_plain and layer.compute_dtype == "bfloat16" and onednn.has_fast_bfloat16()
+
+
+def _is_pointwise_on_amx(layer: Conv2D) -> bool:
+    return layer.kernel_size == layer.strides == (1, 1) and onednn.has_amx()
 
 
 def _has_short_rows(layer: Conv2D, shape: Sequence[int | None]) -> bool:
-    images, _, width, channels = (_USUAL_LENGTH if x is None else x for x in shape)
-    return (
-        width // layer.strides[1] <= _AMX_SHORT_ROW
-        and images >= _AMX_IMAGES
-        and channels * layer.filters >= _AMX_WEIGHTS_A_TAP
-    )
+    images, height, width, channels = (_USUAL_LENGTH if x is None else x for x in shape)
+    # oneDNN 3.14 gets this form's gradient wrong on a map that is smaller than the kernel.
+    may_be_smaller = None in tuple(shape[1:3]) or min(height, width) < max(layer.kernel_size)
+    if may_be_smaller or images < _ROW_OF_IMAGES:
+        return False
+    row, weights = width // layer.strides[1], channels * layer.filters
+    if onednn.has_amx():
+        return row <= _AMX_SHORT_ROW and weights >= _AMX_WEIGHTS_A_TAP
+    # Without AMX a 1x1 kernel gains nothing, and a strided one takes several times as long.
+    return row <= _SHORT_ROW and weights >= _WEIGHTS_A_TAP and layer.kernel_size == (3, 3)
 
 
 def convolve_tiny_map(inputs: Any, kernel: Any) -> Any:

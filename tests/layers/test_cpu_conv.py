@@ -10,7 +10,7 @@ import keras_cnnfam as cf
 from keras_cnnfam._support import onednn
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
-from keras_cnnfam.layers import amx, cpu_conv, winograd
+from keras_cnnfam.layers import bfloat16_conv, cpu_conv, winograd
 
 
 def graph_of(function, shape):
@@ -129,7 +129,7 @@ def test_a_gradient_along_the_batch_is_the_plain_one(size, strides, padding, rng
 
     def ours(maps, kernel):
         return with_gradients(
-            lambda *x: amx.convolve_short_rows(*x, strides, padding), maps, kernel
+            lambda *x: bfloat16_conv.convolve_short_rows(*x, strides, padding), maps, kernel
         )
 
     kernel = tf.constant(rng.normal(0, 0.2, (*size, 16, 7)), "float32")
@@ -155,27 +155,70 @@ def assert_trains_as_the_stock_layer(layer, maps):
         assert np.linalg.norm(np.float32(ours - theirs)) < 0.05 * np.linalg.norm(np.float32(theirs))
 
 
+PLAIN, ALONG_THE_BATCH = {"Conv2D"}, {"Conv2D", "IdentityN"}
+
+
 @pytest.mark.parametrize(
-    ("options", "images", "form"),
+    ("has_amx", "size", "strides", "shape", "form"),
     [
-        ({"kernel_size": 1}, 2, {"MatMul"}),
-        ({"kernel_size": 3, "strides": 2}, 16, {"Conv2D", "IdentityN"}),
-        ({"kernel_size": 3}, 2, {"Conv2D"}),
-        ({"kernel_size": 1, "strides": 2}, 2, {"Conv2D"}),
+        (True, 1, 1, (2, 4, 5, 64), {"MatMul"}),
+        (True, 3, 2, (16, 4, 5, 64), ALONG_THE_BATCH),
+        (True, 3, 1, (2, 4, 5, 64), PLAIN),
+        (True, 1, 2, (2, 4, 5, 64), PLAIN),
+        (False, 3, 1, (17, 3, 7, 128), ALONG_THE_BATCH),
+        (False, 3, 1, (16, 3, 8, 128), PLAIN),
+        (False, 3, 1, (16, 3, 3, 64), PLAIN),
+        (False, 1, 1, (16, 3, 3, 128), PLAIN),
+        (False, 1, 2, (16, 3, 3, 128), PLAIN),
     ],
 )
-def test_the_forms_for_amx_are_used_in_training_alone(options, images, form, monkeypatch, rng):
+def test_the_forms_for_bfloat16_are_used_in_training_alone(
+    has_amx, size, strides, shape, form, monkeypatch, rng
+):
     def form_of(training):
-        graph = graph_of(lambda x: layer(x, training=training), maps.shape)
+        graph = graph_of(lambda x: layer(x, training=training), shape)
         return {op.type for op in graph.get_operations()} & {"MatMul", "Conv2D", "IdentityN"}
 
-    layer = cpu_conv.Conv2D(128, bias_initializer="ones", dtype="mixed_bfloat16", **options)
-    maps = tf.constant(rng.normal(size=(images, 4, 5, 64)), "float32")
-    monkeypatch.setattr(onednn, "has_amx", lambda: True)
-    assert_trains_as_the_stock_layer(layer, maps)
-    assert (form_of(True), form_of(False)) == (form, {"Conv2D"})
-    monkeypatch.setattr(onednn, "has_amx", lambda: False)
-    assert form_of(True) == {"Conv2D"}
+    layer = cpu_conv.Conv2D(128, size, strides, bias_initializer="ones", dtype="mixed_bfloat16")
+    monkeypatch.setattr(onednn, "has_amx", lambda: has_amx)
+    monkeypatch.setattr(onednn, "has_fast_bfloat16", lambda: True)
+    assert_trains_as_the_stock_layer(layer, tf.constant(rng.normal(size=shape), "float32"))
+    assert (form_of(True), form_of(False)) == (form, PLAIN)
+    monkeypatch.setattr(onednn, "has_fast_bfloat16", lambda: False)
+    assert form_of(True) == PLAIN
+
+
+@pytest.mark.parametrize("sides", [(2, 3), (2, 7), (3, 3), (7, 4)])
+def test_flat_maps_train_as_with_the_stock_layer_in_bfloat16(sides, rng):
+    layer = cpu_conv.Conv2D(128, 3, padding="same", dtype="mixed_bfloat16")
+    assert_trains_as_the_stock_layer(
+        layer, tf.constant(rng.normal(size=(16, *sides, 128)), "float32")
+    )
+
+
+@pytest.mark.parametrize("has_amx", [False, True])
+@pytest.mark.parametrize("sides", [(2, 5), (5, 1), (None, 5), (5, None)])
+def test_a_map_that_may_be_smaller_than_the_kernel_is_convolved_plainly(
+    has_amx, sides, monkeypatch
+):
+    monkeypatch.setattr(onednn, "has_amx", lambda: has_amx)
+    monkeypatch.setattr(onednn, "has_fast_bfloat16", lambda: True)
+    layer = cpu_conv.Conv2D(128, 3, 2, "same", dtype="mixed_bfloat16")
+    layer.build(shape := (None, *sides, 128))
+    operations = graph_of(lambda x: layer(x, training=True), shape).get_operations()
+    assert {op.type for op in operations} & ALONG_THE_BATCH == PLAIN
+
+
+@pytest.mark.parametrize("height", [1, 4])
+def test_striding_over_one_column_in_bfloat16_has_the_gradients_of_float32(height, rng):
+    maps = tf.constant(rng.normal(size=(17, height, 1, 32)), "float32")
+    layer = cpu_conv.Conv2D(32, 3, 2, "same", use_bias=False, dtype="mixed_bfloat16")
+    layer.build(maps.shape)
+    kernel = layer.kernel.value
+    found = with_gradients(lambda x, _: layer(x, training=True), maps, kernel)
+    expected = with_gradients(lambda *x: tf.nn.conv2d(*x, 2, "SAME"), maps, kernel)
+    for ours, exact in zip(found, expected, strict=True):
+        assert np.linalg.norm(np.float32(ours) - exact) < 0.05 * np.linalg.norm(exact)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
-"""Convolutions whose kernel's gradient keeps Intel's matrix unit (AMX) busy, on TensorFlow.
+"""Convolutions whose kernel's gradient is fast in bfloat16, on TensorFlow and a CPU.
 
 oneDNN sums that gradient along one row of a map at a time, and pads a short row with zeros. On a
-3x3 map it then takes 8 times as long as the convolution itself.
+3x3 map, Intel's matrix unit (AMX) then takes 8 times as long as over the convolution itself.
 """
 
 from typing import Any
