@@ -80,7 +80,9 @@ class Progress(keras.callbacks.Callback):
             self._logged_at = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        tqdm.write(f"Epoch {epoch + 1}/{self.params['epochs']}: {_describe(logs or {})}")
+        # The trainer's logs have the rate, and those of a user's own fit() do not.
+        logs = {"images_per_second": self._bar.format_dict["rate"], **(logs or {})}
+        tqdm.write(f"Epoch {epoch + 1}/{self.params['epochs']}: {_describe(logs)}")
         sys.stdout.flush()
 
     def on_train_end(self, logs: Logs | None = None) -> None:
