@@ -36,6 +36,8 @@ class Split(ABC):
     channels: int
     has_boxes: bool = False
     white: int = WHITE  # the stored value that becomes 255
+    # The targets that move with the pixels, by name: each is a "mask", "boxes" or "points".
+    spatial: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def has_target(self) -> bool:
