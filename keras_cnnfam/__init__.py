@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from keras_cnnfam.experiments.distillation.distilling import distill
     from keras_cnnfam.experiments.search.searching import search
     from keras_cnnfam.experiments.sweeps.sweeping import sweep
+    from keras_cnnfam.finetuning.entry import finetune
     from keras_cnnfam.formats.keras_file import save
     from keras_cnnfam.formats.loading import load
     from keras_cnnfam.graph.convolutional import dense_to_conv
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from keras_cnnfam.serving.gradcam import explain
     from keras_cnnfam.serving.prediction import predict
     from keras_cnnfam.training.entry import train
-    from keras_cnnfam.training.finetuning import finetune
 
 __version__ = "0.2.0"
 
@@ -65,7 +65,7 @@ _HOMES = {
     "explain": "serving.gradcam",
     "export": "serving.exports.export",
     "features": "graph.features",
-    "finetune": "training.finetuning",
+    "finetune": "finetuning.entry",
     "import_weights": "applications.importing",
     "create_model": "applications.by_name",
     "load": "formats.loading",

@@ -46,3 +46,8 @@ def write_csv(path: Path, header: Iterable[Any], rows: Iterable[Iterable[Any]]) 
 def _as_text(cell: Any) -> Any:
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
+
+
+def printable(text: str) -> str:
+    """Escape the line breaks, terminal codes and bad bytes that a file's name may hold."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

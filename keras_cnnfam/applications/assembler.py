@@ -15,6 +15,7 @@ from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.weight_file import WeightFile
 from keras_cnnfam.graph.wiring import name_prefix, own_layers
 from keras_cnnfam.layers.parts import read_activation
+from keras_cnnfam.task_names import TASK_FOR
 
 _POOLINGS = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
 _MEANINGS = {
@@ -109,7 +110,7 @@ def assemble(
         weighing = (network.aux_weight,) * (len(outputs) - 1)
         # With another activation, it may yet be trained for numbers or tags.
         is_softmax = keras.activations.get(classifier_activation) is keras.activations.softmax
-        task = "classification" if is_softmax else None
+        task = TASK_FOR["classes"] if is_softmax else None
         card = Card(view, auxiliary_weights=weighing, task=task, outputs=meaning)
     attach_card(model, card)
     if weight_file:

@@ -11,14 +11,15 @@ import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli import flags
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.recipes.finetuning import detector_choice
+from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.zoo.starting import named_start
 
 FLAGS = (
     flags.text("out DIR", "The run folder. Default: runs/finetune.", "runs/finetune"),
     flags.text(
         "task NAME",
-        "classification, detection, multilabel, regression, embedding or geolocation. Default: "
-        "the one that fits the data.",
+        f"{', '.join(TASK_FOR.values())}, or one from --module. "
+        "Default: the one that fits the data.",
     ),
     flags.listed("columns A,B", "The table's columns to learn. Default: all that fit the task."),
     flags.text(
@@ -40,6 +41,7 @@ FLAGS = (
     flags.whole("seed N", "Seeds the order of the images and the augmentation. Default: 0.", 0),
     flags.switch("class_weights", "Weigh the loss so that every class counts alike.", False),
     flags.switch("balanced", "Draw every class equally often.", False),
+    flags.switch("dry_run", "Print what was read and the plan. Train and write nothing.", False),
     *flags.TRAINING,
 )
 
@@ -48,13 +50,15 @@ def run(arguments: list[str], values: flags.Values) -> None:
     sources, overrides = flags.names_and_overrides(arguments, values)
     if len(sources) != 1:
         raise UsageError(f"finetune takes one folder, CSV or annotation file; got {sources}.")
-    detector_choice(values.model, values.weights)  # refuses a wrong name before the slow start
+    named_start(values.model, values.weights)  # refuses a wrong name before the slow start
     start_tensorflow()
     cf.finetune(
         sources[0],
         values.out,
         overrides=overrides,
         **flags.picked(values, "model weights epochs image_size class_weights skip_unreadable"),
-        **flags.picked(values, "seed task columns minutes head_only folds framing balanced"),
+        **flags.picked(
+            values, "seed task columns minutes head_only folds framing balanced dry_run"
+        ),
         **flags.devices(values),
     )

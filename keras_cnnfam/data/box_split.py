@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam.data.file_split import FileSplit
-from keras_cnnfam.data.split import Example
+from keras_cnnfam.data.split import Example, Kind
 from keras_cnnfam.data.windows import ChooseWindow
 
 # An image's objects are rows of: four corners as fractions of its sides, the class, whether it is
@@ -36,7 +36,7 @@ class BoxSplit(FileSplit):
     most: int
     image_ids: Sequence[Any]
     category_ids: Mapping[str, Any]
-    has_boxes: bool = True
+    kind: Kind = "boxes"
 
     def example(self, record: tf.Tensor, choose: ChooseWindow | None = None) -> Example:
         first, end = tf.unstack(tf.gather(self.objects.row_splits, [record, record + 1]))
@@ -46,6 +46,24 @@ class BoxSplit(FileSplit):
         values, starts = self.objects.values.numpy(), self.objects.row_splits.numpy()
         for row in self.rows:
             yield self.targets["size"][row], values[starts[row] : starts[row + 1]]
+
+    def class_counts(self) -> np.ndarray:
+        """Return the number of boxes of each class."""
+        return self.counted().targets["target"].sum(axis=0).astype(np.int64)
+
+    def relabelled(self, new_labels: np.ndarray, classes: int) -> Self:
+        values = self.objects.values.numpy()
+        values[:, CLASS] = new_labels[values[:, CLASS].astype(int)]
+        with tf.device("CPU"):
+            return replace(self, objects=self.objects.with_values(values), classes=classes)
+
+    def counted(self) -> FileSplit:
+        """Return the images without their boxes. Each target counts the boxes of every class."""
+        counts = np.zeros((len(self.labels), self.classes), np.float32)
+        for row, (_, objects) in zip(self.rows, self.sizes_and_objects(), strict=True):
+            counts[row] = np.bincount(objects[:, CLASS].astype(int), minlength=self.classes)
+        plain = FileSplit(**{each.name: getattr(self, each.name) for each in fields(FileSplit)})
+        return replace(plain, kind="other", classes=1, targets={"target": counts})
 
     def fingerprint(self) -> str:
         objects = b";".join(each.tobytes() for _, each in self.sizes_and_objects())

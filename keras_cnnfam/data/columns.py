@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.arrays import ArraySplit, Pixels, as_images, white_of
-from keras_cnnfam.data.listing import Labelled
-from keras_cnnfam.data.split import IndexedSplit, Source, Split, assemble_source
+from keras_cnnfam.data.listing import Entry
+from keras_cnnfam.data.readers.arrays import array_split
+from keras_cnnfam.data.split import IndexedSplit, Opened, Source, Split
+from keras_cnnfam.data.splits.training import as_source
 
 Columns = Mapping[str, Any]
 
@@ -50,26 +51,17 @@ def from_arrays(
                 raise UsageError(f"{name!r} in {role} must be {len(split)} rows of finite numbers.")
             targets[name] = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
         splits[role] = replace(split, targets=targets)
-    return assemble_source([], splits, "The data")
+    return as_source(Opened("other", (), splits).with_one_white())
 
 
 def without_classes(images: Any, origin: object, skip_unreadable: bool = False) -> IndexedSplit:
     """Return a split of an array of pixels, or of a list of files."""
     if len(images) and isinstance(images[0], str | os.PathLike):
         # Imported only when needed: arrays must open without TensorFlow.
-        from keras_cnnfam.data.file_source import check_files
         from keras_cnnfam.data.file_split import FileSplit
+        from keras_cnnfam.data.readers.files import check_files
 
-        listed = [Labelled(Path(file).expanduser(), "") for file in images]
-        checked = check_files({"train": listed}, Path(str(origin)), skip_unreadable)
-        return FileSplit.of(checked["train"], [""])
-    pixels = as_images(np.asarray(images), str(origin))
-    rows, channels = np.arange(len(pixels)), pixels.shape[-1]
-    return ArraySplit(
-        pixels=Pixels(pixels),
-        rows=rows,
-        labels=0 * rows,
-        classes=1,
-        channels=channels,
-        white=white_of(pixels),
-    )
+        listed = [Entry(Path(file).expanduser()) for file in images]
+        checked = check_files(listed, Path(str(origin)), skip_unreadable)
+        return FileSplit.of([file for _, file in checked], kind="other")
+    return array_split(np.asarray(images), str(origin))

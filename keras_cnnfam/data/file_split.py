@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -17,8 +17,6 @@ from keras_cnnfam.data.photo_cache import PhotoCache, cache_limit
 from keras_cnnfam.data.pillow_decoding import upright_sides
 from keras_cnnfam.data.split import IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
-
-LabelledFile = tuple[ImageFile, str]  # with its class's name
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,27 +31,19 @@ class FileSplit(IndexedSplit):
     caches: dict[int, PhotoCache] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
-        label_of = {name: label for label, name in enumerate(class_names)}
+    def of(cls, files: Sequence[ImageFile], **fields: Any) -> Self:
+        """Return a store of these files. Without `labels` among `fields`, they have no classes."""
+        unlabelled: dict[str, Any] = {"classes": 1, "labels": np.zeros(len(files), np.int64)}
         with tf.device("CPU"):
             return cls(
-                classes=len(class_names),
                 channels=3,
-                labels=np.array([label_of[name] for _, name in examples], np.int64),
-                rows=np.arange(len(examples)),
-                paths=tf.constant([os.fsencode(file.path.absolute()) for file, _ in examples]),
-                orientations=tf.constant([file.orientation for file, _ in examples]),
-                digests=np.array([file.digest for file, _ in examples]),
-                stamps=np.array([file.stamp for file, _ in examples], np.int64),
+                rows=np.arange(len(files)),
+                paths=tf.constant([os.fsencode(file.path.absolute()) for file in files]),
+                orientations=tf.constant([file.orientation for file in files]),
+                digests=np.array([file.digest for file in files]),
+                stamps=np.array([file.stamp for file in files], np.int64),
+                **unlabelled | fields,
             )
-
-    def with_files(self, examples: Sequence[LabelledFile], class_names: Sequence[str]) -> Self:
-        """Return a split of this kind that holds these files, from any split of its data set."""
-        if not self.targets:
-            return self.of(examples, class_names)
-        # Splits with other targets share one store.
-        row_of = {digest.ljust(16, b"\0"): row for row, digest in enumerate(self.digests)}
-        return replace(self, rows=np.array([row_of[file.digest] for file, _ in examples]))
 
     def for_resizing_to(self, side: int) -> Self:
         return replace(self, least_side=decoded_side(side))

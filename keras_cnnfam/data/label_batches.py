@@ -54,11 +54,11 @@ def training_batches(
     """
     require_number("label_smoothing", label_smoothing, at_least=0, below=1)
 
-    if not split.has_boxes and any(isinstance(op, box_ops.BoxOp) for op in ops):
+    if split.kind != "boxes" and any(isinstance(op, box_ops.BoxOp) for op in ops):
         raise UsageError("This augmentation is a detector's, and the images have no boxes.")
 
     def prepare(batch: Example) -> Example:
-        if split.has_boxes:
+        if split.kind == "boxes":
             return _with_box_targets(batch, mixup or cutmix or label_smoothing)
         targets = tf.one_hot(batch["label"], split.classes)
         return batch | {"target": targets * (1 - label_smoothing) + label_smoothing / split.classes}
@@ -86,13 +86,13 @@ def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.dat
     require_int("batch_size", batch_size)
     size = onednn.batch_size_without_lone_image(len(split), batch_size)
     examples = batches.framed_examples(split, lambda image: views.one_crop(image, view))
-    if split.has_boxes:
+    if split.kind == "boxes":
         whole = batches.framed_examples(split, lambda image: views.whole(image, view))
         examples = whole.map(lambda x: box_ops.in_pixels().apply(x, tf.zeros(2, tf.int64)))
 
     @batches.without_autograph
     def pair(batch: Example) -> tuple[tf.Tensor, Any]:
-        if split.has_boxes:
+        if split.kind == "boxes":
             return batch["image"], _with_box_targets(batch)["target"]
         return batch["image"], tf.one_hot(batch["label"], split.classes)
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam.data.batches import framed_examples, without_autograph
-from keras_cnnfam.data.split import Example, Predictor, Split
+from keras_cnnfam.data.split import Example, Split, TestPass
 
 _BLANK_SIDE = 128
 
@@ -24,7 +24,7 @@ def make_pass(
     crops: int = 1,
     keeps_images: bool = False,
     is_ragged: bool = False,
-) -> Predictor:
+) -> TestPass:
     """Return a function that yields each batch's targets, and what `run` makes of the batch.
 
     `frame` makes `crops` inputs of one image, and `batch_size` counts inputs. With `is_ragged` they

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, require_number
-from keras_cnnfam.data.folds import fold_numbers
+from keras_cnnfam.data import dealing
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
     from keras_cnnfam.data.windows import ChooseWindow
 
-TEST_FRACTION = 0.1
-MOST_CROSS_VALIDATED = 2000  # images; of more, a test set is no loss
 WHITE = 255
 IN_MEMORY = "(the given arrays)"  # as a recipe's source
 
+# What the targets are. "other" is a user's own targets, or none.
+Kind = Literal["classes", "identities", "boxes", "tags", "numbers", "places", "other"]
+# The kinds for which an example has a row of numbers, as its "target".
+VECTOR_KINDS: tuple[Kind, ...] = ("tags", "numbers", "places")
 # An "image" and its targets, such as "label". In a batch, each has a first axis of images.
 Example = dict[str, Any]
 # Each call is one pass over a split, in order: each batch's targets, and a model's results for it.
-Predictor = Callable[[], Iterator[tuple[Example, Example]]]
+TestPass = Callable[[], Iterator[tuple[Example, Example]]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,15 +36,10 @@ class Split(ABC):
 
     classes: int
     channels: int
-    has_boxes: bool = False
+    kind: Kind = "classes"
     white: int = WHITE  # the stored value that becomes 255
     # The targets that move with the pixels, by name: each is a "mask", "boxes" or "points".
     spatial: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def has_target(self) -> bool:
-        """Whether examples have a "target" of tags, numbers or a place."""
-        return False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -63,6 +60,10 @@ class Split(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """Return a digest that tells these examples from others, wherever they are stored."""
+
+    @abstractmethod
+    def relabelled(self, new_labels: np.ndarray, classes: int) -> Self:
+        """Return the same examples, with `new_labels[label]` in place of each label."""
 
     @abstractmethod
     def _divide(self, fraction: float) -> tuple[Self, Self]: ...
@@ -117,10 +118,6 @@ class IndexedSplit(Split):
         """Every target of the whole store, by name."""
         return {"label": self.labels, **self.targets}
 
-    @property
-    def has_target(self) -> bool:
-        return "target" in self.targets
-
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -149,55 +146,23 @@ class IndexedSplit(Split):
         # NumPy never changes RandomState's stream, so a resumed run holds out the same images.
         return np.random.RandomState(0).permutation(self.rows), self.rows
 
-    def divide_by_class(self, fraction: float) -> tuple[Self, Self] | None:
-        """Hold out whole classes: (rest, held out). None if there are too few for two in each."""
-        labels = self.labels[self.rows]
-        counts = np.bincount(labels)
-        # A class of one image has no match to be found.
-        classes = np.random.RandomState(0).permutation(np.flatnonzero(counts > 1))
-        if len(classes) - (count := max(2, round(fraction * len(classes)))) < 2:
-            return None
-        is_held_out = np.isin(labels, classes[:count])
-        return self.only(~is_held_out), self.only(is_held_out)
+    def only(self, chosen: np.ndarray) -> Self:
+        """Return the examples at these positions, or where this mask is true."""
+        return replace(self, rows=self.rows[chosen])
 
-    def only(self, is_kept: np.ndarray) -> Self:
-        return replace(self, rows=self.rows[is_kept])
+    def relabelled(self, new_labels: np.ndarray, classes: int) -> Self:
+        return replace(self, labels=new_labels[self.labels], classes=classes)
 
-    def kin(self) -> np.ndarray:
-        """Return a number for each example, which is shared by copies and within a group."""
-        return self._shuffled_originals()[1] if self.groups is None else self.groups[self.rows]
-
-    def fold_numbers(self, folds: int, kin: np.ndarray | None = None) -> np.ndarray:
-        """Return each example's fold, always the same. Those of one `kin` share theirs."""
+    def deck(self) -> dealing.Deck:
+        """Return what decides which side of a split each example is dealt to."""
         shuffled, originals = self._shuffled_originals()
-        place = np.zeros(len(self.labels), np.int64)
-        place[shuffled] = np.arange(len(shuffled))
-        order, kin = np.argsort(place[originals], kind="stable"), self.kin() if kin is None else kin
-        return fold_numbers(self.labels[self.rows][order], kin[order], folds)[np.argsort(order)]
-
-    def _divide_groups(self, fraction: float) -> tuple[Self, Self]:
-        count = max(2, round(1 / min(fraction, 1 - fraction)))
-        folds, labels = self.fold_numbers(count), self.labels[self.rows]
-        choices = [(folds == fold) ^ (fraction > 0.5) for fold in np.unique(folds)]
-        if not (choices := [x for x in choices if set(labels[~x]) == set(labels)]):
-            raise UsageError(
-                "No group can be set aside without taking a whole class with it. Add photos of "
-                "more groups, or rename the column of groups."
-            )
-        is_held_out = min(choices, key=lambda x: (-len(set(labels[x])), abs(x.mean() - fraction)))
-        return self.only(~is_held_out), self.only(is_held_out)
+        places = np.zeros(len(self.labels), np.int64)
+        places[shuffled] = np.arange(len(shuffled))
+        groups = None if self.groups is None else self.groups[self.rows]
+        return dealing.Deck(self.labels[self.rows], places[originals], groups)
 
     def _divide(self, fraction: float) -> tuple[Self, Self]:
-        if self.groups is not None:
-            return self._divide_groups(fraction)
-        shuffled, originals = self._shuffled_originals()
-        labels = self.labels[shuffled]
-        held_out: list[int] = []
-        for label in np.unique(labels):
-            members = shuffled[labels == label]
-            count = min(max(1, round(fraction * len(members))), len(members) - 1)
-            held_out.extend(members[:count])
-        is_held_out = np.isin(originals, held_out)
+        is_held_out = self.deck().held_out(fraction)
         return self.only(~is_held_out), self.only(is_held_out)
 
 
@@ -243,57 +208,45 @@ class Source:
     def __str__(self) -> str:
         return IN_MEMORY
 
-    @property
-    def as_found(self) -> dict[str, Split]:
-        """The splits by role, before any test set was set aside."""
-        if self.undivided is not None:
-            return {"train": self.undivided}
-        splits = {"train": self.train, "validation": self.validation, "test": self.test}
-        return {role: split for role, split in splits.items() if split is not None}
 
+@dataclass(frozen=True)
+class Opened:
+    """Data as its owner arranged it, before any image is set aside. A task's `match` takes one.
 
-def without_groups(source: Source) -> Source:
-    """Return the source as it is divided when groups are not heeded."""
-    if getattr(source.train, "groups", None) is None:
-        return source
-    plain: dict[str, Any] = source.as_found
-    plain = {role: replace(split, groups=None) for role, split in plain.items()}
-    return replace(assemble_source([], plain, source), class_names=source.class_names)
+    Attributes:
+        kind: What its targets are: "classes", "identities", "boxes", "tags", "numbers", "places",
+            or "other".
+        names: The name of each class, tag or column.
+        sets: The images by role: any of "train", "validation" and "test".
+        origin: What messages call the data.
+        left_out: The files that are not used, by the reason.
 
+    Example:
+        opened = cf.data.Opened.of(cf.data.load("quickstart"))
+        print(opened.kind, opened.names, list(opened.sets))
+    """
 
-def hold_out(source: Source, fraction: float) -> tuple[Split, Split | None]:
-    """Return the training and validation sets. The source's own validation set comes first."""
-    if source.validation is None and fraction:
-        return source.train.divide(fraction)
-    return source.train, source.validation
+    kind: Kind
+    names: tuple[str, ...]
+    sets: Mapping[str, Split]
+    origin: str = IN_MEMORY
+    left_out: Mapping[str, list[str]] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, source: Source) -> Opened:
+        """Return the sets that a `Source` was made from."""
+        found = {"train": source.train, "validation": source.validation, "test": source.test}
+        if source.undivided is not None:
+            found = {"train": source.undivided}
+        sets = {role: split for role, split in found.items() if split is not None}
+        return cls(source.train.kind, source.class_names, sets)
 
-def assemble_source(class_names: list[str], splits: dict[str, Split], origin: object) -> Source:
-    """Give found splits their roles. `splits` has "train", and maybe "validation" and "test"."""
-    if len(class_names) == 1 and not splits["train"].has_boxes:
-        raise UsageError(f"{origin} has 1 class; classifying needs at least 2.")
-    white = max(split.white for split in splits.values())
-    splits = {k: x if x.white == white else replace(x, white=white) for k, x in splits.items()}
-    train, validation, test = splits["train"], splits.get("validation"), splits.get("test")
-    if test is None:
-        # A lone validation set, like ImageNet's, is the one that results are reported on.
-        test, validation = validation, None
-    if test is None:
-        return Source(tuple(class_names), *train.divide(TEST_FRACTION), undivided=train)
-    return Source(tuple(class_names), train, test, validation)
+    def with_one_white(self) -> Opened:
+        """Return the data with every set's pixels scaled alike."""
+        white = max(split.white for split in self.sets.values())
+        return self.changed(lambda split: replace(split, white=white), self.names)
 
-
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-}
-
-
-def tested_role(roles: Collection[str]) -> str:
-    """Return the set that a trained model is scored on."""
-    return next((role for role in ("test", "validation") if role in roles), "train")
+    def changed(self, change: Callable[[Any], Split], names: Sequence[str]) -> Opened:
+        """Return the data with `change` applied to every set, and these names for its targets."""
+        sets = {role: change(split) for role, split in self.sets.items()}
+        return replace(self, sets=sets, names=tuple(names))

@@ -4,6 +4,7 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.graph.wiring import output_layers
 
 
 def before_last_kernel(model: keras.Model) -> keras.Model:
@@ -20,3 +21,7 @@ def pooled(model: keras.Model) -> keras.Model:
         return model
     means = keras.layers.GlobalAveragePooling2D("channels_last")(model.outputs[0])
     return keras.Model(model.inputs[0], means, name=model.name)
+
+
+def gives_unit_vectors(model: keras.Model) -> bool:
+    return isinstance(output_layers(model)[0], keras.layers.UnitNormalization)

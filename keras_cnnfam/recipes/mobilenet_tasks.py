@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from keras_cnnfam.recipes.finetuning import as_pretrained, for_task
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
-from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.recipes.schema import Recipe, Transfer
 from keras_cnnfam.zoo.variants import PAPERS
 
 _OURS = "Not in the paper; as `finetune` has it."
@@ -23,13 +22,15 @@ def recipes() -> Iterator[Recipe]:
         )
     for model in ("mobilenet", "mobilenet_050", "mobilenet_025"):
         faces = _recipe(model, "celeba", "tfds:celeb_a", "4.5", epochs=10)
+        tags = {"task": "multilabel", "data.augmentation": "whole_flip", "data.label_smoothing": 0}
         yield _noted(
-            apply_overrides(for_task(faces, "multilabel"), {"transfer.stages": None}),
+            apply_overrides(faces, tags | {"transfer.stages": None}),
             {"data.source": "The paper's faces are private, and it learns them from a teacher."},
         )
-    places = for_task(_recipe("mobilenet", "planet", "located_photos", "4.4", 20), "geolocation")
+    places = _recipe("mobilenet", "planet", "located_photos", "4.4", epochs=20)
+    cells = {"task": "geolocation", "data.augmentation": "crops", "transfer.stages": None}
     yield _noted(
-        apply_overrides(places, {"transfer.stages": None}),
+        apply_overrides(places, cells),
         {
             "data.source": "PlaNet's photos are not public. Give yours by --data.",
             "task": "Cells suit the number of photos. For PlaNet's 126 million, they are its own.",
@@ -38,12 +39,16 @@ def recipes() -> Iterator[Recipe]:
 
 
 def _recipe(model: str, suffix: str, data: str, section: str, epochs: int) -> Recipe:
-    recipe = as_pretrained(general_recipe(f"{model}_{suffix}", model, data, 224))
+    recipe = general_recipe(f"{model}_{suffix}", model, data, 224, "close_ups")
     return replace(
         recipe,
         source=f"{PAPERS['mobilenet']}, section {section}",
         model_args={"weights": "imagenet"},
-        data=replace(recipe.data, classes=0, image_size=224, holdout=0.05),
+        data=replace(recipe.data, classes=0, holdout=0.05, label_smoothing=0.1),
+        optimizer=replace(recipe.optimizer, lr=1e-4),
+        transfer=Transfer(
+            head_first=True, freeze_bn=True, refit_head=True, stages=2, body_lr=0.0065
+        ),
         batch_size=64,
         epochs=epochs,
     )

@@ -61,8 +61,6 @@ def _with_alternatives_cleared(overrides: Mapping[str, Any]) -> dict[str, Any]:
         cleared["transfer.body_lr"] = None
     if overrides.get("optimizer.name") == "adam":
         cleared["optimizer.weight_decay"] = 0
-    if "transfer.head_fraction" in overrides:
-        cleared["transfer.head_first"] = False
     return cleared | dict(overrides)
 
 

@@ -6,16 +6,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import charset_normalizer
-
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
+from keras_cnnfam.data.readers.text_files import as_text
+from keras_cnnfam.formats import migrations
 from keras_cnnfam.formats.records import FORMAT_VERSION, checked
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule, flatten_settings
 
 _MOST_BYTES = 2**24
-_ENCODINGS = ["utf_8", "utf_16", "utf_32"]  # PowerShell's `>` writes UTF-16
 # A file must say these. The rest have defaults.
 _REQUIRED = ["model", "batch_size", "data.source", "data.image_size", "data.augmentation"]
 _REQUIRED += ["optimizer.lr", "optimizer.weight_decay", "schedule.name"]
@@ -29,17 +28,19 @@ def show(recipe: Recipe) -> str:
     return "\n".join(lines)
 
 
-def read_recipe(path: Location) -> Recipe:
+def read_recipe(path: Location, model: str | None = None) -> Recipe:
+    """Read a recipe. `model` replaces its own, whose name may have lasted only for its run."""
     path = path / "recipe.json" if path.is_dir() else path
     if not path.is_file():
         raise UsageError(f"{path} does not exist.")
     with path.open("rb") as file:
-        contents = file.read(_MOST_BYTES)
-    if (decoded := charset_normalizer.from_bytes(contents, cp_isolation=_ENCODINGS).best()) is None:
-        raise UsageError(f"{path} is not text that we can read. Save it as UTF-8.")
-    text = "\n".join(str(decoded).strip().splitlines())
+        text = "\n".join(as_text(file.read(_MOST_BYTES), path).strip().splitlines())
     labels, settings = (_from_json if text.startswith("{") else _from_lines)(text, path)
-    if missing := [key for key in _REQUIRED if key not in settings]:
+    settings = migrations.of_settings(settings)
+    if model:
+        settings["model"] = model
+    missing = [key for key in _REQUIRED if key not in settings]
+    if missing:
         raise UsageError(f"{path} is not a whole recipe: it lacks {', '.join(missing)}.")
     parts: Any = {"data": Data(""), "optimizer": Optimizer(1, 0), "schedule": Schedule("cosine")}
     blank = Recipe(

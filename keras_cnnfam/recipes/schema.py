@@ -16,7 +16,7 @@ WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
 # Off unless set, and only some tasks honour them.
 OPTIONAL_SETTINGS = (
     *("data.mixup", "data.cutmix", "data.label_smoothing", "data.class_weights"),
-    *("transfer.head_fraction", "transfer.head_first", "test.protocols", "data.longest_side"),
+    *("transfer.head_first", "test.protocols", "data.longest_side"),
     "data.balanced",
 )
 # The parts of a recipe that take any key.
@@ -248,28 +248,23 @@ class Schedule:
             raise UsageError("A plateau schedule has no warm-up.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Transfer:
     """How a recipe trains from pretrained weights. The keys start with `transfer.`.
 
     Args:
-        head_fraction: The share of the epochs that train the head alone.
-        head_lr: The head's rate in those epochs, relative to the size of its weights.
         freeze_bn: Keep BN's statistics, scales and shifts as they are.
         refit_head: At the end, fit the head again, on the held-out images too.
         stages: How many resolutions, counted from the head, are unfrozen. None is all.
         body_lr: Their rate, relative to the size of their weights. Setting `optimizer.lr` clears
             it.
-        head_first: In place of `head_fraction`: fit the head in one go on the frozen network's
-            features, as the first epoch.
+        head_first: Fit the head in one go on the frozen network's features, as the first epoch.
         patience: Stop after so many epochs that do not help. 0 never stops.
 
     Example:
-        transfer = cf.recipes.Transfer(head_fraction=0.1, freeze_bn=True)
+        transfer = cf.recipes.Transfer(head_first=True, freeze_bn=True)
     """
 
-    head_fraction: float = 0.0
-    head_lr: float = 0.02
     freeze_bn: bool = False
     refit_head: bool = False
     stages: int | None = None
@@ -279,10 +274,6 @@ class Transfer:
 
     def __post_init__(self) -> None:
         require_int("transfer.patience", self.patience, minimum=0)
-        if self.head_first and self.head_fraction:
-            raise UsageError("Set transfer.head_first or transfer.head_fraction, not both.")
-        require_number("transfer.head_fraction", self.head_fraction, at_least=0, at_most=1)
-        require_number("transfer.head_lr", self.head_lr, above=0)
         if self.stages is not None:
             require_int("transfer.stages", self.stages)
         if self.body_lr is not None:
@@ -404,10 +395,9 @@ class Recipe:
         require_int("seed", self.seed, minimum=0)
         require_number("seed", self.seed, below=2**32)
         has_state = self.optimizer.averaging or self.schedule.name == "plateau"
-        transfer = self.transfer
-        if (transfer.head_first or transfer.head_fraction or transfer.body_lr) and has_state:
+        if (self.transfer.head_first or self.transfer.body_lr) and has_state:
             raise UsageError(
-                "Averaging and plateau drops need transfer.head_fraction=0 and "
+                "Averaging and plateau drops need transfer.head_first=false and "
                 "transfer.body_lr=none."
             )
         changes_size = "dense" in self.test.protocols or self.test.crop_size is not None
@@ -421,13 +411,12 @@ class Recipe:
                 "Scores stay low while the images grow, which looks like a plateau. "
                 "Set data.first_size=0, or schedule.name=linear."
             )
-        if self.data.first_size and self.has_boxes:
+        if self.data.first_size and self.trains_a_detector:
             raise UsageError("A detector trains at one size. Set data.first_size=0.")
 
     @property
-    def has_boxes(self) -> bool:
-        """Whether it trains a detector."""
-        is_named = self.model != GIVEN_MODEL and get_variant(self.model).task == "detection"
+    def trains_a_detector(self) -> bool:
+        is_named = self.model != GIVEN_MODEL and get_variant(self.model).is_detector
         return is_named or AUGMENTATIONS[self.data.augmentation].moves_boxes
 
     def total_steps(self, steps_per_epoch: int) -> int:
@@ -435,11 +424,6 @@ class Recipe:
 
     def total_epochs(self, steps_per_epoch: int) -> int:
         return math.ceil(self.total_steps(steps_per_epoch) / steps_per_epoch)
-
-    def head_epochs(self, steps_per_epoch: int) -> int:
-        if self.transfer.head_first:
-            return 1
-        return math.ceil(self.transfer.head_fraction * self.total_epochs(steps_per_epoch) - 1e-9)
 
     def training_size(self, epoch: int, steps_per_epoch: int) -> int:
         """Return the images' side in an epoch, counted from 0."""

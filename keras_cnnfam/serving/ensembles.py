@@ -53,7 +53,7 @@ class Ensemble:
         @tf.function(autograph=False, reduce_retracing=True)
         def forward(batches: list[tf.Tensor]) -> dict[str, Any]:
             outputs = [run(batch) for run, batch in zip(runs, batches, strict=True)]
-            return self.tasks[0].readable({"probabilities": self._mean(outputs)})
+            return self.tasks[0].presenter().readable({"probabilities": self._mean(outputs)})
 
         def answer(images: list[Any]) -> dict[str, Any]:
             batches = [tf.stack(each) for each in zip(*images, strict=True)]

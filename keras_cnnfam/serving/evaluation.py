@@ -1,12 +1,9 @@
 """One model or an ensemble against a test set, and the report of it."""
 
-import contextlib
 import os
 import re
 import tempfile
-import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +13,9 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import Location, PathLike, locate, put, reaching, write_json
-from keras_cnnfam.data.held_out import HeldOut
-from keras_cnnfam.data.sources import DataLike
-from keras_cnnfam.data.split import Example, IndexedSplit, Predictor
-from keras_cnnfam.data.targets.guessing import task_for
-from keras_cnnfam.data.targets.opening import as_data
+from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.split import Example, Kind, Opened
 from keras_cnnfam.formats import unseen_results
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.loading import ModelLike, open_model
@@ -30,7 +25,9 @@ from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
-from keras_cnnfam.tasks.base import Task, results_of
+from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.tasks.base import results_of
+from keras_cnnfam.tasks.opening import images_to_score, open_for_model
 from keras_cnnfam.tasks.pages import render
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
@@ -85,19 +82,27 @@ def evaluate(
         raise UsageError("evaluate needs at least one model.")
     paths = [locate(each) for each in given if isinstance(each, str | os.PathLike)]
     members = list(map(open_model, given))
-    task = task or _task_of_data(members[0], data)
+    opened = None if task else _open_for_any_task(members[0], data, skip_unreadable)
+    if opened and opened.kind in ("tags", "numbers"):
+        task = TASK_FOR[opened.kind]
     first, *others = (task_of(member, task) for member in members)
     # A member that was trained from this data knows which part of it was set aside.
     knowing = (x for x in (first, *others) if getattr(Card.of(x.model), "test_set", None))
     first, *others = dict.fromkeys([next(knowing, first), first, *others])
-    test = first.test_set(as_data(data, first.targets), skip_unreadable)
+    opened = opened or open_for_model(data, first, skip_unreadable, only_tested=True)
     is_plain = len(given) == len(paths) == 1 and protocol == "1-crop" and task is None
-    test, predict = _unseen_part(first, test, paths[0] if is_plain else None)
-    report = first.reporter(test.split)
+    test = images_to_score(opened, first, lambda: _unseen_results(paths[0]) if is_plain else None)
+    report = first.presenter().report(test.split)
     files = (_FIGURES, *report.files, REPORT)
     folder = None if out is None else _check_folder(locate(out), files)
     options = {"protocol": protocol, "scales": scales, "mirror": mirror}
-    predict = predict or first.make_predictor(test.split, batch_size, others, **options)
+    if test.outputs is None:
+        batches = first.test_pass(test.split, batch_size, others, **options)()
+    else:
+        split: Any = test.split
+        targets = {name: column[split.rows] for name, column in split.columns.items()}
+        results = keras.tree.map_structure(np.asarray, results_of(first, test.outputs))
+        batches = iter([(targets, results)])
     figures = {
         "models": [
             str(x) if isinstance(x, str | os.PathLike) else y.name
@@ -106,7 +111,7 @@ def evaluate(
         "data": test.description,
         "protocol": protocol,
         "images": len(test.split),
-        **report.run(_watched(test.relabelled(predict), len(test.split))),
+        **report.run(_watched(batches, len(test.split))),
     }
     if folder is None:
         return figures
@@ -123,46 +128,22 @@ def evaluate(
     return figures
 
 
-def _unseen_part(
-    task: Task, test: HeldOut, run: "Location | None"
-) -> tuple[HeldOut, Predictor | None]:
-    """Return the images that the model has not learnt from.
+def _unseen_results(run: Location) -> UnseenResults | None:
+    file = run / unseen_results.FILE
+    return UnseenResults.read(file) if run.is_dir() and file.is_file() else None
 
-    A model that learnt from all of the data is judged by what its run kept of its folds.
+
+def _open_for_any_task(model: keras.Model, data: DataLike, skip_unreadable: bool) -> Opened | None:
+    """Open the data as what it holds, for a model from the user's own `fit()`, which has no task.
+
+    Returns None where the model's card or its last layers say what its task is.
     """
-    learnt, split = getattr(Card.of(task.model), "cross_validated", None), test.split
-    if not (learnt and isinstance(split, IndexedSplit) and learnt == split.fingerprint()):
-        return test, None
-    file = run / unseen_results.FILE if run and run.is_dir() else None
-    if not (file and file.is_file() and (kept := UnseenResults.read(file)).fingerprint == learnt):
-        warnings.warn(
-            "The model learnt from these images, so the figures flatter it. Evaluate its run "
-            "folder for cross-validated ones, or give other images.",
-            stacklevel=3,
-        )
-        return test, None
-    part = replace(split, rows=split.rows[kept.positions])
-    batch = {name: column[part.rows] for name, column in part.columns.items()}
-    results = keras.tree.map_structure(np.asarray, results_of(task, kept.outputs))
-    how = "cross-validated" if len(part) == len(split) else "the part held out"
-    description = f"{test.description.removeprefix('all of ')}, {how}"
-    return replace(test, split=part, description=description), lambda: iter([(batch, results)])
-
-
-def _task_of_data(model: keras.Model, data: DataLike) -> str | None:
-    """Return the task that the data implies.
-
-    A model from the user's own `fit()` has no task, so tags or numbers in the data decide.
-    """
-    if getattr(Card.of(model), "task", None) or detections_layer(model):
+    last = ending(without_auxiliary_heads(model))
+    if getattr(Card.of(model), "task", None) or detections_layer(model) or last == "softmax":
         return None
-    if (last := ending(without_auxiliary_heads(model))) == "softmax":
-        return None
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(UsageError):
-        task = task_for(data)
-        if task == "multilabel" or (task == "regression" and last != "logits"):
-            return task
-    return None
+    kinds: list[Kind] = ["classes", "tags"] if last == "logits" else ["classes", "tags", "numbers"]
+    reading = Reading(kinds, skip_unreadable=skip_unreadable, trains=False, only_tested=True)
+    return open_data(data, reading)
 
 
 def _check_folder(folder: Location, files: Sequence[str]) -> Location:

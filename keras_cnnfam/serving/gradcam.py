@@ -55,7 +55,7 @@ def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explan
     """
     require_layers(model := open_model(model))
     task, framed = task_of(model, logits="linear"), FramedModel.of(model)
-    if task.has_boxes:
+    if task.targets == "boxes":
         raise UsageError(
             f"Grad-CAM is for classifiers. To see {model.name}'s boxes: predict --draw."
         )

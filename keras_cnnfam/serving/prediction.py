@@ -75,7 +75,7 @@ def predict(
     if isinstance(known, Detection):
         reader, answer = detecting.reader_and_answerer(known, framed, listed, threshold)
         batch_size = min(batch_size, MOST_AT_ONCE)
-    elif threshold is not None and not known.has_thresholds:
+    elif threshold is not None and not known.presenter().has_thresholds:
         raise UsageError(f"threshold is for a detector or tags; the model's task is {known.name}.")
     else:
         if threshold is not None:
@@ -90,7 +90,7 @@ def predict(
             flags = {
                 key: arrays.pop(key).tolist() for key in (NOVELTY, UNFAMILIAR) if key in arrays
             }
-            rows = enumerate(known.rows(arrays, top, threshold))
+            rows = enumerate(known.presenter().rows(arrays, top, threshold))
             return [row | {key: each[at] for key, each in flags.items()} for at, row in rows]
 
     def as_row(index: int, found: Row | Unreadable) -> Row:
@@ -121,7 +121,7 @@ def array_answerer(task: Task, framed: FramedModel) -> Callable[[list[tf.Tensor]
     @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)
     def forward(images: tf.Tensor) -> Row:
         outputs, flags = run(images)
-        return task.readable(task.answers(in_float32(outputs))) | flags
+        return task.presenter().readable(task.answers(in_float32(outputs))) | flags
 
     def answer(images: list[tf.Tensor]) -> Row:
         return {k: x.numpy() for k, x in onednn.run_padded(forward, tf.stack(images)).items()}

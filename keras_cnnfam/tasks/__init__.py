@@ -5,9 +5,12 @@ from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.detection.task import Detection
 from keras_cnnfam.tasks.embedding.task import Embedding
 from keras_cnnfam.tasks.geolocation.task import Geolocation
+from keras_cnnfam.tasks.head_fit import HeadFit
 from keras_cnnfam.tasks.multilabel.task import MultiLabel
+from keras_cnnfam.tasks.plan import Plan
+from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.regression.task import Regression
 from keras_cnnfam.tasks.scoring import Evaluator, Score
 
 __all__ = ["Classification", "Detection", "Embedding", "Geolocation", "MultiLabel", "Regression"]
-__all__ += ["Evaluator", "Score", "Task"]
+__all__ += ["Evaluator", "HeadFit", "Plan", "Presenter", "Score", "Task"]

@@ -2,27 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import PathLike, locate
 from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.data import sources
-from keras_cnnfam.data.augmentations import Step, view_for
-from keras_cnnfam.data.held_out import HeldOut
-from keras_cnnfam.data.image_table import ImageTable
-from keras_cnnfam.data.split import Example, Predictor, Source, Split, hold_out
-from keras_cnnfam.data.targets.listed import Targets
+from keras_cnnfam.data.augmentations import view_for
+from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.split import Example, Kind, Opened, Source, Split, TestPass
+from keras_cnnfam.data.splits.training import Sets, as_source
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import Data, Recipe
-from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.framed_model import FramedModel
-from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, Means, Score
+from keras_cnnfam.tasks.head_fit import HeadFit
+from keras_cnnfam.tasks.plan import Plan, fit_input, fit_unfreezing
+from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
 
 # Every task that has been defined. A card's name is looked up here, and never imported.
 TASKS: dict[str, type["Task"]] = {}
@@ -32,18 +30,27 @@ class Task(ABC):
     """What a network learns: its targets, head, losses, score and answers.
 
     A subclass defines `head` and `losses`, and usually `load_data`, `metrics` and `score`. Write
-    them in `keras.ops`, and they serve TensorFlow and JAX. Pass it to `train`, which brings
-    resuming, devices, history and an export. docs/guides/own_tasks.md lists every method.
+    them in `keras.ops`, and they serve TensorFlow and JAX. Pass it to `finetune` or `train`, which
+    bring resuming, devices, history and an export. Our own tasks use nothing but what is here.
 
     Attributes:
         name: Stored in the model's card. By default the class's name.
         outputs: What the model's outputs mean, in a few words, for the card.
-        optional_settings: Which of `data.mixup`, `data.cutmix`, `data.label_smoothing` and
-            `data.class_weights` it honours. A recipe that sets another is refused.
-        recipe: Set by the trainer.
-        data: Set by the trainer: the `train`, `validation` and `test` sets.
-        model: Set once it is built or opened.
+        targets: What to read from data: "classes", "identities", "boxes", "tags", "numbers" or
+            "places". A task that defines `load_data` need not say.
+        augmentation: The name of one that keeps the targets true, for when no recipe says.
         score: The figure to report and to pick the best epoch by. By default the loss.
+        chosen_by: Another figure to pick the best epoch by.
+        optional_settings: Which of `data.mixup`, `data.cutmix`, `data.label_smoothing`,
+            `data.class_weights` and `transfer.head_first` it honours. A recipe that sets another
+            is refused.
+        arguments: Its own settings, a recipe's `task_args`, with their defaults.
+        cross_validates: Whether a head-first run on few images needs no test set aside.
+        companion: Another network that `forward` runs on the batch, such as a teacher.
+        class_names: What each output is called, for the card.
+        recipe: Set by `start`.
+        data: Set by `start`: the `train`, `validation` and `test` sets.
+        model: Set by `adopt`.
 
     Example:
         class Brightness(cf.tasks.Task):
@@ -56,10 +63,18 @@ class Task(ABC):
 
     name: ClassVar[str]
     outputs: str | None = None
+    targets: Kind = "classes"
+    augmentation: str | None = None
     score = Score("loss", higher_is_better=False)
+    chosen_by: Score | None = None
     optional_settings: frozenset[str] = frozenset()
+    arguments: ClassVar[Mapping[str, Any]] = {}
+    cross_validates = False
+    companion: FramedModel | None = None
+    class_names: tuple[str, ...] = ()
+
     recipe: Recipe
-    data: Source
+    data: Sets
     model: keras.Model
 
     def __init_subclass__(cls, is_a_part: bool = False) -> None:
@@ -75,14 +90,39 @@ class Task(ABC):
 
     def load_data(self, settings: Data) -> Source:
         """Open `settings.source`. Batches have "label"; for other targets see `from_arrays`."""
-        return sources.load(
-            settings.source,
-            classes=settings.classes,
-            tfds_train_split=settings.tfds_train_split,
-            skip_unreadable=settings.skip_unreadable,
-            boxes=False,
-            columns=settings.columns,
-            identities=self.targets == "identities",
+        return as_source(open_data(settings.source, reading_of(settings, [self.targets])))
+
+    def match(self, opened: Opened) -> Opened:
+        """Return data for the trained model, with its targets in that model's terms."""
+        return opened
+
+    def plan(self, plan: Plan) -> None:
+        """Choose the settings of `finetune` that suit the task and the images."""
+        fit_input(plan)
+        if self.augmentation:
+            plan.choose("data.augmentation", self.augmentation, "It keeps the task's targets true.")
+        elif plan.summary.has_only_spatial_targets:
+            plan.choose("data.augmentation", "warps", "The targets move with the pixels.")
+        else:
+            plan.choose("data.augmentation", "whole", "Any change might make the targets untrue.")
+        if plan.is_pretrained:
+            fit_unfreezing(plan)
+            if "data.label_smoothing" in self.optional_settings:
+                plan.choose("data.label_smoothing", 0.1, "Few images make a model overconfident.")
+
+    def start(self, recipe: Recipe, data: Sets) -> None:
+        """Begin a run. Measure here what the model needs from the training images."""
+        self.recipe, self.data = recipe, data
+
+    def record(self) -> dict[str, Any]:
+        """Return what, besides its recipe and images, a run must not change on resuming."""
+        return {"task": {"task": self.name}}
+
+    def view(self) -> View:
+        """Return how a run's test images are resized and cropped."""
+        data = self.recipe.data
+        return view_for(
+            data.augmentation, data.image_size, data.image_width, data.framing, data.interpolation
         )
 
     def order(self, epoch: int) -> np.ndarray | None:
@@ -108,6 +148,14 @@ class Task(ABC):
         attach_card(model, Card.of(body))
         return model
 
+    def adopt(self, model: keras.Model) -> None:
+        """Take a model that was just built, or else one that was opened with its card."""
+        self.model = model
+
+    def head_solver(self) -> HeadFit:
+        """Return what fits the head in one go, for a task that honours `transfer.head_first`."""
+        raise UsageError(f"For transfer.head_first, the task {self.name} needs a `head_solver`.")
+
     def forward(self, batch: Example) -> Any:
         """Run the model in training, and return what `losses` takes."""
         return in_float32(self.model(batch["image"], training=True))
@@ -128,134 +176,9 @@ class Task(ABC):
         """Return a new evaluator for a split. By default it averages `losses` and `metrics`."""
         return Means(lambda batch, out: measure(self, self.prepare_batch(batch), out["outputs"]))
 
-    def answers(self, outputs: Any) -> Example:
-        """Return named tensors for `predict` and every export. By default, the outputs."""
-        if isinstance(outputs, dict):
-            return outputs
-        each = keras.tree.flatten(outputs)
-        return {f"outputs_{n}" if len(each) > 1 else "outputs": x for n, x in enumerate(each)}
-
-    # The rest is how our own tasks meet the trainer and the tools. It is not yet public.
-
-    class_names: tuple[str, ...] = ()
-    bytes_signature: str | None = "predict_bytes"
-    evaluator_reads_images = True
-    allows_xla = True
-    has_boxes = False
-    targets: Targets = None
-    arguments: ClassVar[Mapping[str, Any]] = {}  # a recipe's `task_args`, with their defaults
-    has_thresholds = False
-    earlier_head: EarlierHead | None = None
-    needs_test_set = True  # even where few images could be cross-validated instead
-    float_layer: str | None = None  # a last layer for which int8 is too coarse
-
-    def arrange(self, source: Source, recipe: Recipe) -> Source:
-        """Return the sets to train on, choose by and test on."""
-        train, validation = hold_out(source, recipe.data.holdout)
-        return replace(source, train=train, validation=validation)
-
-    def start(self, recipe: Recipe, data: Source) -> None:
-        self.recipe, self.data = recipe, data
-
-    def adopt(self, model: keras.Model) -> None:
-        self.model = model
-
-    def complete_card(self, card: Card) -> Card:
-        """Return the card of a model that is about to train, with what only this task knows."""
-        return replace(card, threshold=None, thresholds=(), places=())
-
-    def use_precision(self, precision: str) -> None:
-        """Set how any other network of the task's computes in training."""
-        return None
-
-    def view(self) -> View:
-        data = self.recipe.data
-        return view_for(
-            data.augmentation, data.image_size, data.image_width, data.framing, data.interpolation
-        )
-
-    def fed_sizes(self, view: View) -> tuple[int, int]:
-        """Return the side of a training batch's images, and the side to decode them for."""
-        return self.recipe.data.image_size, max(view.resize, view.width or 0)
-
-    def record(self) -> dict[str, Any]:
-        """Return what, besides its recipe and images, a run must not change on resuming."""
-        return {"task": {"task": self.name}}
-
-    def selection_score(self) -> Score:
-        return self.score
-
-    def head_solver(self) -> Any:
-        """Return a `HeadFit`, for a task that honours `transfer.head_first`."""
-        raise NotImplementedError
-
-    def doubts(self, batch: Example, results: Example) -> Doubts | None:
-        """Return how far each image's targets are from a model that has not seen it."""
-        return None
-
-    def conclude(self, validate: Callable[[], Figures]) -> None:
-        """Settle what the kept model needs from the validation set, such as a threshold."""
-        return None
-
-    def draw_examples(self, split: Split, steps: Sequence[Step]) -> bytes | None:
-        """Return a JPEG of augmented examples, where seeing them can catch a mistake."""
-        return None
-
-    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
-        """Return a function that gives what `metrics.json` holds besides the evaluator's."""
-        return dict
-
-    def describe_outputs(self) -> str:
-        count = sum(output.shape[-1] for output in self.model.outputs)
-        return "1 output" if count == 1 else f"{count} outputs"
-
-    def describe_result(self, metrics: Figures) -> str:
-        return f"{self.score.title} {self.score.format(self.score.read(metrics))}"
-
-    def readable(self, answers: Example) -> Example:
-        """Return the answers as `predict` prints them. On TensorFlow, so that they can be text."""
-        return answers
-
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
-        """Return what `predict` gives for each image, from `readable` answers as arrays."""
-
-        def plain(values: np.ndarray) -> list[Any]:
-            is_text = values.dtype == object
-            return (np.vectorize(bytes.decode, "O")(values) if is_text else values).tolist()
-
-        rows = zip(*map(plain, answers.values()), strict=True)
-        return [dict(zip(answers, row, strict=True)) for row in rows]
-
-    def match_data(self, source: Source, origin: object) -> Source:
-        """Return the data with its targets in the terms of the trained model."""
-        return source
-
-    def open_data(self, data: PathLike | Source, skip_unreadable: bool) -> Source:
-        """Open data for a trained model, which comes without a recipe."""
-        if isinstance(data, Source):
-            return data
-        size, columns = FramedModel.of(self.model).view.size, self.columns_in(data)
-        settings = Data(str(data), 0, size, skip_unreadable=skip_unreadable, columns=columns)
-        return self.load_data(settings)
-
-    def columns_in(self, data: PathLike | Source) -> tuple[str, ...]:
-        """Return the columns that the model learnt from, if `data` is a table that has them."""
-        columns = getattr(Card.of(self.model), "columns", ())
-        if not columns or isinstance(data, Source) or not sources.is_table(path := locate(data)):
-            return ()
-        return columns if ImageTable(sources.local(path)).has(columns) else ()
-
-    def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
-        source = self.open_data(data, skip_unreadable)
-        return HeldOut(source.test, f"the test set of {data}", lambda: source.train)
-
-    def reporter(self, split: Split) -> Evaluator:
-        """Return the evaluator of `evaluate`, which may keep more than training needs."""
-        return self.evaluator(split)
-
-    def make_predictor(
+    def test_pass(
         self, split: Split, batch_size: int, others: Sequence["Task"] = (), **protocol: Any
-    ) -> Predictor:
+    ) -> TestPass:
         """Wire a pass over a split on TensorFlow. `others` make an ensemble."""
         from keras_cnnfam.data.passes import make_pass
 
@@ -268,8 +191,51 @@ class Task(ABC):
             lambda batch: results_of(self, framed.model(batch["image"], training=False)),
             batch_size,
             self.model.distribute_strategy,
-            keeps_images=self.evaluator_reads_images,
+            keeps_images=True,
         )
+
+    def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
+        """Return the card with what only the task knows, such as a threshold.
+
+        It is called before training, and again with a function that scores the kept model on the
+        validation set.
+        """
+        return card
+
+    def imitation(self, temperature: float) -> "Task | None":
+        """Return the task that judges a student by its teacher. None is squared distance."""
+        return None
+
+    def answers(self, outputs: Any) -> Example:
+        """Return named tensors for `predict` and every export. By default, the outputs."""
+        if isinstance(outputs, dict):
+            return outputs
+        each = keras.tree.flatten(outputs)
+        return {f"outputs_{n}" if len(each) > 1 else "outputs": x for n, x in enumerate(each)}
+
+    def presenter(self) -> Presenter:
+        """Return what puts the answers and results in words."""
+        return Presenter(self)
+
+
+def reading_of(settings: Data, kinds: Sequence[Kind]) -> Reading:
+    """Return how a recipe reads its data."""
+    return Reading(
+        kinds,
+        settings.columns,
+        classes=settings.classes,
+        tfds_train_split=settings.tfds_train_split,
+        skip_unreadable=settings.skip_unreadable,
+    )
+
+
+def is_training(task: Task) -> bool:
+    """Return whether a task is in a run, rather than holding a model that was opened."""
+    return hasattr(task, "data")
+
+
+def is_validation(task: Task, split: Split) -> bool:
+    return is_training(task) and split is task.data.validation
 
 
 def results_of(task: Task, outputs: Any) -> Example:

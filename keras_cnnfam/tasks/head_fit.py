@@ -21,16 +21,28 @@ Batches = Iterable[tuple[np.ndarray, Example]]
 
 
 class HeadFit(ABC):
-    """`add` images, `calibrate`, then `solve`."""
+    """Fits a model's last linear layer in one go. A task's `head_solver` returns a new one.
 
-    # Whether only a clear shortfall on held-out images is a reason not to learn from them too.
-    is_trusted = False
+    It is given images by `add`, and is then calibrated and asked to `solve`.
+
+    Args:
+        model: The model. Its last layer with weights becomes `head`.
+
+    Example:
+        class MeanLevel(cf.tasks.HeadFit):
+            def add(self, batches):
+                self.mean = np.mean([batch["level"].mean() for features, batch in batches])
+
+            def solve(self):
+                return [np.zeros(self.head.kernel.shape), np.array([self.mean])]
+    """
 
     def __init__(self, model: keras.Model) -> None:
         self.head = linear_head(model)
 
     @abstractmethod
-    def add(self, batches: Batches) -> None: ...
+    def add(self, batches: Batches) -> None:
+        """Take pairs of the head's inputs, as images x positions x channels, and their targets."""
 
     def calibration_losses(self, batches: Batches, images: int, smoothing: float) -> np.ndarray:
         """Return the loss of each level of confidence. `images` counts all that calibrate."""
@@ -99,5 +111,5 @@ def linear_head(model: keras.Model) -> keras.Layer:
     kernel_shape = tuple(getattr(head, "kernel", np.empty(0)).shape)
     is_linear = len(kernel_shape) > 1 and kernel_shape[:-2] in ((), (1, 1))
     if not is_linear or not getattr(head, "use_bias", False):
-        raise UsageError(f"{model.name} has no linear head. Set transfer.head_fraction=0.")
+        raise UsageError(f"{model.name} has no linear head. Set transfer.head_first=false.")
     return head

@@ -5,8 +5,9 @@ from typing import Any
 
 import keras
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.formats.card import attach_card
+from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.recipes.schema import Recipe
@@ -31,3 +32,26 @@ def followed_by(model: keras.Model, layer: keras.Layer) -> keras.Model:
     longer = keras.Model(model.inputs[0], layer(model.outputs[0]), name=model.name)
     attach_card(longer, describe(model))
     return longer
+
+
+def loss_weights(model: keras.Model) -> list[float]:
+    """Return the papers' weight for the loss of each of a model's outputs.
+
+    Args:
+        model: One of our classifiers, with auxiliary heads or without.
+
+    Returns:
+        A list for `compile`: 1, then the auxiliary heads' weights.
+
+    Example:
+        model = cf.applications.GoogLeNet(aux_heads=True)
+        model.compile("sgd", ["categorical_crossentropy"] * 3, cf.training.loss_weights(model))
+    """
+    card = Card.of(model)
+    weights = [1.0, *(card.auxiliary_weights if card else ())]
+    if len(weights) != len(model.outputs):
+        raise UsageError(
+            f"{model.name} does not say how to weigh its {len(model.outputs)} outputs. Only models "
+            "from our constructors, or saved with `save`, do."
+        )
+    return weights

@@ -15,8 +15,18 @@ from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.tasks.base import TASKS, Task
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.detection.task import Detection
+from keras_cnnfam.tasks.embedding.student import CopiedVectors
+from keras_cnnfam.tasks.multilabel.student import CopiedTags
+from keras_cnnfam.tasks.presenter import Presenter
 
 TaskLike: TypeAlias = Task | type[Task] | str
+
+# A student's task by what it copies, where its teacher has no task of its own to give it.
+STUDENT_TASKS: dict[str, type[Task]] = {
+    "scores": Classification,
+    "attributes": CopiedTags,
+    "embeddings": CopiedVectors,
+}
 
 _IMPORT_IT = "For a task of your own, import its module first, or give it with --module."
 
@@ -24,7 +34,7 @@ _IMPORT_IT = "For a task of your own, import its module first, or give it with -
 class Unknown(Task):
     """A model whose task is not known here. It answers with its outputs, and cannot be scored."""
 
-    name, bytes_signature = "outputs", None
+    name = "outputs"
 
     def adopt(self, model: keras.Model) -> None:
         self.model, served = model, without_auxiliary_heads(model)
@@ -34,6 +44,11 @@ class Unknown(Task):
         if self._is_squashed and not isinstance(outputs, dict):
             return {"probabilities": keras.tree.flatten(outputs)[0]}
         return super().answers(outputs)
+
+    def presenter(self) -> Presenter:
+        presenter = Presenter(self)
+        presenter.bytes_signature = None
+        return presenter
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise UsageError(
@@ -46,10 +61,10 @@ class Unknown(Task):
 
 def make_task(task: TaskLike) -> Task:
     if isinstance(task, str):
-        if task not in TASKS:
-            unknown = describe_unknown("task", task, sorted(TASKS))
-            raise UsageError(f"{unknown} {_IMPORT_IT}")
-        task = TASKS[task]
+        known = {each.__name__: each for each in TASKS.values()} | TASKS
+        if task not in known:
+            raise UsageError(f"{describe_unknown('task', task, sorted(TASKS))} {_IMPORT_IT}")
+        task = known[task]
     try:
         made = task() if isinstance(task, type) else task
     except TypeError as error:

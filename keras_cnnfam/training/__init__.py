@@ -6,7 +6,7 @@ from keras_cnnfam._support.lazy import lazy_names
 from keras_cnnfam.optimization.muon import Muon
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
-from keras_cnnfam.tasks.classification.task import loss_weights
+from keras_cnnfam.tasks.heads import loss_weights
 from keras_cnnfam.training.callbacks import DropPathSchedule, Progress, StopOnNaN
 from keras_cnnfam.training.from_recipe import make_optimizer
 from keras_cnnfam.training.own_fit.backup import Backup

@@ -13,6 +13,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
 from keras_cnnfam._support.files import Location, matching, remove, replacing
+from keras_cnnfam.formats import migrations
 from keras_cnnfam.formats.records import checked, require_readable_version
 from keras_cnnfam.training.selection import Row
 
@@ -131,11 +132,10 @@ class Checkpoints:
             raise UsageError(f"{path} is from another model or optimiser.")
         for variable, array in zip(self._variables, arrays, strict=True):
             variable.assign(array.astype(variable.dtype))
-        scaling = header.get("loss_scaling") or []
-        for variable, value in zip(self._scaling_variables, scaling, strict=False):
+        for variable, value in zip(self._scaling_variables, header["loss_scaling"], strict=False):
             variable.assign(value)
         state = header["state"]
-        return RunState(state["step"], state["history"], state.get("partial_epoch") or {})
+        return RunState(state["step"], state["history"], state["partial_epoch"])
 
     def _path(self, step: int) -> Location:
         return self._folder / f"step-{step:09d}.npz"
@@ -157,7 +157,9 @@ def _read(path: Location) -> tuple[dict[str, Any], list[np.ndarray]]:
     except Exception as error:  # an altered byte in an archive's records can raise almost any type
         raise DamagedCheckpoint(error) from error
     try:
-        checked(header, "checkpoint", "Its header", FORMAT_VERSION)
+        header = migrations.of_checkpoint(
+            checked(header, "checkpoint", "Its header", FORMAT_VERSION)
+        )
         return header, [archive[str(index)] for index in range(len(header["variables"]))]
     except (KeyError, ValueError) as error:
         raise DamagedCheckpoint(error) from error

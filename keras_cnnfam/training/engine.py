@@ -11,7 +11,7 @@ from keras import ops
 from numpy.typing import ArrayLike
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.split import Example, Predictor, Split
+from keras_cnnfam.data.split import Example, Split, TestPass
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task, measure
@@ -119,5 +119,5 @@ class Engine(ABC):
         """Return the rest of an epoch's batches, as `step` takes them."""
 
     @abstractmethod
-    def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
+    def make_test_pass(self, task: Task, split: Split, batch_size: int) -> TestPass:
         """Return a function that runs the current weights of the task's model over `split`."""

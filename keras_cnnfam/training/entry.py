@@ -1,20 +1,22 @@
 """`train`: from a recipe, and whatever the caller puts in place of its parts, to a run."""
 
+import os
 from contextlib import ExitStack
 from typing import Any
 
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike
-from keras_cnnfam.data.split import Source
-from keras_cnnfam.data.targets.opening import as_data
+from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.split import IN_MEMORY, Opened
 from keras_cnnfam.recipes import RecipeLike, get_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.tasks.opening import open_to_learn
 from keras_cnnfam.tasks.registry import TaskLike, make_task
 from keras_cnnfam.training.given_models import ModelOrBuilder, registered, with_model
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Callbacks, Run, make_engine
+from keras_cnnfam.training.run_data import borrowed_for, resumed_task
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.task_choice import borrowed_for, implied_task
 
 
 def train(
@@ -78,23 +80,32 @@ def train(
         model = cf.load("quick_run")
     """
     recipe = get_recipe(recipe)
-    if not (task := task or recipe.task or ("detection" if recipe.has_boxes else None)):
-        stored = None if out is None else RunFolder(out).stored_record()
-        task = implied_task(
-            recipe.data.source if data is None else data, recipe.data.columns, stored
-        )
-    chosen = make_task(task or "classification")
-    recipe = borrowed_for(recipe, chosen)
-    data = None if data is None else as_data(data, chosen.targets)
-    source = data if isinstance(data, Source) else None
-    if data is not None:
-        recipe = apply_overrides(recipe, {"data.source": str(data)})
-    steps_per_call = 1 if callbacks and steps_per_call is None else steps_per_call
+    if data is None:
+        data = recipe.data.source
+    else:
+        source = os.fspath(data) if isinstance(data, str | os.PathLike) else IN_MEMORY
+        recipe = apply_overrides(recipe, {"data.source": source})
+    if callbacks and steps_per_call is None:
+        steps_per_call = 1
     pacing = (steps_per_call, checkpoint_minutes, worker_timeout)
     options = Options(strategy, tpu, precision, xla, *pacing, tensorboard)
+    stored = None if out is None else RunFolder(out).stored_record()
+
+    task = task or recipe.task or resumed_task(stored, data)
+    if task is None and recipe.trains_a_detector:
+        task = TASK_FOR["boxes"]
+    opened: Opened | DataLike = data
+    engine = None
+    if task is None:
+        engine = make_engine(options)  # Workers cannot join once TensorFlow has read an image.
+        opened, task = open_to_learn(data, None, recipe.data)
+    task = make_task(task)
+    recipe = borrowed_for(recipe, task)
+
     with ExitStack() as stack:
         if model is not None:
             recipe = with_model(recipe, stack.enter_context(registered(model)), model)
         if out is not None:
-            RunFolder(out).check_recipe(recipe)  # before the wait for any workers
-        return Run(make_engine(options), verbose, callbacks).carry_out(recipe, chosen, source, out)
+            RunFolder(out).check_recipe(recipe)  # This comes before any wait for workers.
+        run = Run(engine or make_engine(options), verbose, callbacks)
+        return run.carry_out(recipe, task, opened, out)

@@ -6,11 +6,9 @@ import keras
 from keras.optimizers import schedules
 
 from keras_cnnfam._support.errors import require_int
-from keras_cnnfam.data.split import Source, hold_out
 from keras_cnnfam.optimization.muon import Muon
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop
 from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
-from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.scoring import Score
 from keras_cnnfam.training.callbacks import DropPathSchedule, StopOnNaN
@@ -111,11 +109,3 @@ def _make_schedule(recipe: Recipe, steps_per_epoch: int) -> float | schedules.Le
             peak = {"warmup_target": rate, "warmup_steps": start} if start else {}
             schedule = schedules.CosineDecay(rate, total - start, **peak)
     return WarmUp(schedule, warmup, settings.warmup_lr) if warmup else schedule
-
-
-def fitted_to(recipe: Recipe, source: Source, devices: int = 1) -> Recipe:
-    """Return the recipe with the data's classes, and a full batch that the devices can share."""
-    images, parts = len(hold_out(source, recipe.data.holdout)[0]), devices * recipe.accumulation
-    size = parts * max(1, min(round(recipe.batch_size / parts), images // parts))
-    fitted = {"data.classes": max(2, len(source.class_names)), "batch_size": size}
-    return apply_overrides(recipe, fitted)

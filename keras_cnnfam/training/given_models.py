@@ -12,8 +12,6 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe, mark_origin, with_inputs
 from keras_cnnfam.graph.copying import float32_copy
@@ -72,24 +70,25 @@ def registered(model: ModelOrBuilder) -> Iterator[str]:
 
 
 def with_model(recipe: Recipe, name: str, model: ModelOrBuilder) -> Recipe:
-    """Return the recipe for the model under `name`, at its size and with its own normalisation."""
-    changes: dict[str, Any] = {"model": name}
-    if isinstance(model, keras.Model) and (side := image_shape(model)[0]):
-        width = image_shape(model)[1]
-        changes |= {"data.image_size": side, "data.image_width": (width or 0) * (width != side)}
-    if isinstance(model, keras.Model) and detections_layer(model):
+    """Return the recipe for the model under `name`."""
+    return apply_overrides(replace(recipe, model=name, model_args={}), settings_of(model))
+
+
+def settings_of(model: ModelOrBuilder) -> dict[str, Any]:
+    """Return what a user's model fixes: its size, and its own normalisation."""
+    if not isinstance(model, keras.Model):
+        takes_a_mean = "mean" in inspect.signature(model).parameters
+        return {} if takes_a_mean else {"data.normalization": "model"}
+    settings: dict[str, Any] = {"data.normalization": "model"}
+    height, width, _ = image_shape(model)
+    if detections_layer(model):
         view = FramedModel.of(model).view
-        sides = {"image_size": view.size, "image_width": view.width, "longest_side": view.longest}
-        changes |= {f"data.{key}": side or 0 for key, side in sides.items()}
-    if isinstance(model, keras.Model) or "mean" not in inspect.signature(model).parameters:
-        changes["data.normalization"] = "model"
-    return apply_overrides(replace(recipe, model_args={}), changes)
-
-
-def built_own(name: str, weights: PathLike | None) -> keras.Model:
-    if weights not in ("imagenet", None):
-        raise UsageError("weights is for a model's name. Your own model brings its weights.")
-    return create_model(name, include_top=False)
+        height, width = view.size, view.width
+        settings["data.longest_side"] = view.longest or 0
+    if height:
+        settings["data.image_size"] = height
+        settings["data.image_width"] = 0 if width in (height, None) else width
+    return settings
 
 
 def has_learnt(model: keras.Model) -> bool:

@@ -1,6 +1,7 @@
 """A recipe and a task bound to their data: the splits, their statistics, and a model that fits."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +11,9 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, steps_of, view_for
 from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.data.split import (
-    MOST_CROSS_VALIDATED,
-    WHITE,
-    IndexedSplit,
-    Source,
-    Split,
-    steps_per_epoch,
-    without_groups,
-)
+from keras_cnnfam.data.split import WHITE, IndexedSplit, Split, steps_per_epoch
+from keras_cnnfam.data.splits import manifest
+from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.data.statistics import (
     CONTRAST_EPSILON,
     Sampler,
@@ -30,9 +25,9 @@ from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.outline import outline
 from keras_cnnfam.graph.wiring import image_shape
 from keras_cnnfam.layers.nesting import batch_norms
-from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
+from keras_cnnfam.recipes.schema import GIVEN_MODEL, OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.training import manifest
+from keras_cnnfam.tasks.scoring import Figures
 from keras_cnnfam.zoo.variants import VARIANTS
 
 # What may be left of BN's starting statistics at the end of a run.
@@ -45,48 +40,41 @@ class Job:
         self,
         recipe: Recipe,
         task: Task,
-        source: Source | None,
+        sets: Sets,
         sample: Sampler,
         listed: manifest.Manifest | None = None,
-        heeds_groups: bool = True,
     ) -> None:
-        """Open and check a run's data.
-
-        `source` is the recipe's data, if open. `listed` is what a resumed run began with.
-        """
+        """Start the task on its sets. `listed` has the files that a resumed run began with."""
         self.recipe, self.task, settings = recipe, task, recipe.data
         _require_honoured(recipe, task)
-        source = source or task.load_data(settings)
-        if not isinstance(source, Source):
-            raise UsageError("load_data must return what `cf.data.load` or `from_arrays` gives.")
-        if source.train.has_boxes != task.has_boxes:
-            cause = "no boxes" if task.has_boxes else "boxes. See `cnnfam list detectors`"
-            raise UsageError(f"The task is {task.name}, and {settings.source} has {cause}.")
-        source = source if heeds_groups else without_groups(source)
-        self.is_cross_validated = is_cross_validated(recipe, task, source)
-        if self.is_cross_validated and (whole := source.undivided):
-            source = replace(source, train=whole, test=whole, undivided=None)
-        data = task.arrange(source, recipe)
-        self.changes = manifest.differences(listed, manifest.manifest_of(data)) if listed else {}
+        task.start(recipe, sets)
+        self.changes = {}
+        if listed:
+            self.changes = manifest.differences(listed, manifest.manifest_of(task.data))
         self.goes_on_without = settings.skip_unreadable and [*self.changes] == ["gone or changed"]
         if listed and self.goes_on_without:
-            warnings.warn(
-                f"Going on without {manifest.describe_differences(self.changes)}.", stacklevel=2
-            )
-            splits: Any = manifest.as_listed(data, listed)
-            data = replace(data, **splits)
-        self.validation = data.validation
-        # The user's own validation set is never learnt from.
-        self.held_out = self.validation if source.validation is None else None
+            lost = manifest.describe_differences(self.changes)
+            warnings.warn(f"Going on without {lost}.", stacklevel=2)
+            task.start(recipe, manifest.as_listed(task.data, listed))
+        data = task.data
+        self.validation, self.held_out = data.validation, data.held_out
+        self.is_cross_validated = data.is_cross_validated
         if self.validation is None and (recipe.keep == "best" or recipe.schedule.name == "plateau"):
             raise UsageError(
                 "keep=best and plateau drops need images other than the test set to judge by. "
                 "Set data.holdout above 0, or keep=last and another schedule."
             )
-        task.start(recipe, data)
         self.view = task.view()
         _warn_if_much_is_cut(self.view, data.train)
-        self._fed_size, decoded_for = task.fed_sizes(self.view)
+        self._fed_size, decoded_for = (
+            settings.image_size,
+            max(self.view.resize, self.view.width or 0),
+        )
+        if task.companion:
+            # Both networks see the same crop, cut at the larger of their sizes.
+            height, width, _ = task.companion.shape
+            self._fed_size = max(self._fed_size, height or 0, 0 if self.view.width else width or 0)
+            decoded_for = max(decoded_for, task.companion.resized_side)
         self.train, self.test = data.train.for_resizing_to(decoded_for), data.test
         self.steps_per_epoch = steps_per_epoch(self.train, recipe.batch_size)
         self.total_steps = recipe.total_steps(self.steps_per_epoch)
@@ -140,10 +128,13 @@ class Job:
             cross_validated=self.test.fingerprint() if self.is_cross_validated else None,
             white=None if self.train.white == WHITE else self.train.white,
             familiar=None,
+            threshold=None,
+            thresholds=(),
+            places=(),
             task=task.name,
             outputs=task.outputs,
         )
-        attach_card(model, task.complete_card(card))
+        attach_card(model, task.complete_card(card, None))
         norms = batch_norms(model)
         if self.recipe.transfer.freeze_bn:
             # Such a layer uses its moving statistics in training too, and is saved that way.
@@ -152,6 +143,13 @@ class Job:
         else:
             self._settle_momentum(norms)
         return model
+
+    def complete_card(self, validate: Callable[[], Figures]) -> None:
+        """Let the task settle what the kept model needs from the validation set."""
+        if self.validation is not None:
+            model = self.task.model
+            card: Any = Card.of(model)
+            attach_card(model, self.task.complete_card(card, validate))
 
     def fix_input_size(self) -> None:
         """Replace a model that was trained on growing images by one that takes the last size."""
@@ -169,7 +167,7 @@ class Job:
     def augmentation(self, side: int | None = None) -> list[Step]:
         """Return the steps for each training image. Call it after `build_model`."""
         settings, mean = self.recipe.data, self._pixel_mean()
-        if self.task.has_boxes:
+        if AUGMENTATIONS[settings.augmentation].moves_boxes:
             return steps_of(settings.augmentation, self.view)
         side = side or self._fed_size
         scale = side / settings.image_size
@@ -178,17 +176,21 @@ class Job:
             settings.augmentation, side, width, settings.framing, settings.interpolation
         )
         steps = steps_of(settings.augmentation, view, round(scale * settings.padding), mean)
-        steps += [("rand_augment", settings.rand_augment)] * bool(settings.rand_augment)
-        return steps + [("cutout", round(scale * settings.cutout), mean)] * bool(settings.cutout)
+        if settings.rand_augment:
+            steps.append(("rand_augment", settings.rand_augment))
+        if settings.cutout:
+            steps.append(("cutout", round(scale * settings.cutout), mean))
+        return steps
 
     def ordered_split(self, epoch: int) -> Split | None:
         """Return the epoch's images in the task's own order, if it has one."""
-        if (positions := self.task.order(epoch)) is None:
+        positions = self.task.order(epoch)
+        if positions is None:
             return None
         needed = self.steps_per_epoch * self.recipe.batch_size
         if not isinstance(self.train, IndexedSplit) or len(positions) < needed:
             raise UsageError(f"A task's order needs {needed} positions, in arrays or image files.")
-        return replace(self.train, rows=self.train.rows[np.asarray(positions)[:needed]])
+        return self.train.only(np.asarray(positions)[:needed])
 
     def _pixel_mean(self) -> np.ndarray:
         """Return what the model subtracts, and so what augmentation fills with."""
@@ -214,14 +216,6 @@ class Job:
             )
 
 
-def is_cross_validated(recipe: Recipe, task: Task, source: Source) -> bool:
-    """Return whether a small set with no test set is all learnt from, with none set aside."""
-    is_few = source.undivided is not None and len(source.undivided) <= MOST_CROSS_VALIDATED
-    learns_all = recipe.transfer.head_first and recipe.transfer.refit_head and recipe.data.holdout
-    is_indexed = isinstance(source.undivided, IndexedSplit)
-    return bool(is_few and is_indexed and learns_all and not task.needs_test_set)
-
-
 def _warn_if_much_is_cut(view: View, train: Split) -> None:
     if view.framing != "crop" or view.longest or not (sides := train.some_sides(_SIDES_SAMPLED)):
         return
@@ -236,6 +230,11 @@ def _warn_if_much_is_cut(view: View, train: Split) -> None:
 
 
 def _require_honoured(recipe: Recipe, task: Task) -> None:
+    needs_boxes = task.targets == "boxes"
+    if needs_boxes and not (recipe.trains_a_detector or recipe.model == GIVEN_MODEL):
+        raise UsageError(
+            f"To learn boxes, {recipe.model} needs a detector. See `cnnfam list detectors`."
+        )
     settings, name = recipe.settings(), recipe.data.augmentation
     for key in OPTIONAL_SETTINGS:
         if settings[key] and key not in task.optional_settings:
@@ -245,7 +244,7 @@ def _require_honoured(recipe: Recipe, task: Task) -> None:
         if not task.arguments:
             raise UsageError(f"The task {task.name} has no use for task_args.{key}.")
         raise UsageError(describe_unknown(f"argument of {task.name}", key, task.arguments))
-    fitting = [key for key, each in AUGMENTATIONS.items() if each.moves_boxes == task.has_boxes]
+    fitting = [key for key, each in AUGMENTATIONS.items() if each.moves_boxes == needs_boxes]
     if name not in fitting:
         raise UsageError(
             f"The augmentation {name!r} is not for the task {task.name}. These are: "

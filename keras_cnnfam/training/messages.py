@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam.data.split import IndexedSplit
+from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.training.engine import Engine
@@ -19,24 +20,28 @@ _FRAMED = {"crop": "cropped", "squash": "squashed", "pad": "padded"}
 
 
 def describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
-    model, held_out = job.task.model, 0 if job.validation is None else len(job.validation)
+    model = job.task.model
     workers = f" on {engine.workers} workers" if engine.workers > 1 else ""
     kernels = "XLA" if choices["xla"] else f"oneDNN {choices['onednn']}"
     first_size, card = job.recipe.data.first_size, Card.of(model)
     sides = (*job.view.sides, job.train.channels) if first_size else model.input_shape[1:]
     shape = "x".join(str(side or "any") for side in sides)
-    shape += f", growing from {first_size} pixels" * bool(first_size)
-    tested = "no test set" if job.is_cross_validated else f"{len(job.test):,} test"
+    if first_size:
+        shape += f", growing from {first_size} pixels"
     lines = [
         f"Task: {job.task.name}",
-        f"Model: {model.name}, {job.task.describe_outputs()}, input {shape}",
-        f"Images: {len(job.train):,} training, {held_out:,} validation, {tested}",
+        f"Model: {model.name}, {job.task.presenter().describe_outputs()}, input {shape}",
+        describe_sets(job.task.data),
     ]
     if job.recipe.transfer.head_first:
         lines[1] += f", {_FRAMED[job.view.framing]} to fit"
     if card and card.weights:
         lines.insert(2, f"Weights: {card.weights}; licence: {card.licence or 'not stated'}")
-    if job.task.name == "classification" and isinstance(job.train, IndexedSplit):
+    if (
+        job.task.data.class_names
+        and job.task.targets == job.train.kind == "classes"
+        and isinstance(job.train, IndexedSplit)
+    ):
         counts = sum(x.class_counts() for x in (job.train, job.held_out) if x is not None)
         lines.append(f"Classes: {_describe_counts(job.task.data.class_names, counts)}")
     lines.append(
@@ -45,10 +50,18 @@ def describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
     return "\n".join("".join(x if x.isprintable() else "?" for x in line) for line in lines)
 
 
+def describe_sets(sets: Sets) -> str:
+    tested = "no test set" if sets.is_cross_validated else f"{len(sets.test):,} test"
+    return (
+        f"Images: {len(sets.train):,} training, {len(sets.validation or ()):,} validation, {tested}"
+    )
+
+
 def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: bool) -> str:
     """Say which model a run that began with a solved head has kept, and why."""
     if len(history) == 1:
-        return f"Kept the head alone{', since it makes no mistakes' * is_faultless}."
+        reason = ", since it makes no mistakes" if is_faultless else ""
+        return f"Kept the head alone{reason}."
     if job.recipe.keep == "last" or job.validation is None:
         return f"Kept the last epoch, {kept['epoch']}."
 
@@ -68,7 +81,7 @@ def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) 
     score, images = task.score, metrics.get("test_images", 0)
     is_test = not metrics.get("cross_validated")
     lead = "Test" if is_test else "Cross-validated" if metrics["kept_epoch"] == 1 else "Held-out"
-    lines = [f"{lead} {task.describe_result(metrics)} (epoch {metrics['kept_epoch']})."]
+    lines = [f"{lead} {task.presenter().describe_result(metrics)} (epoch {metrics['kept_epoch']})."]
     if interval := metrics.get("interval"):
         low, high = (score.format(interval[key]) for key in ("low", "high"))
         lines[0] += f" On {images:,} images, the 95% interval of {score.title} is {low} to {high}."

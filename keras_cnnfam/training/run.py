@@ -15,19 +15,24 @@ from tqdm.auto import tqdm
 from keras_cnnfam._support.errors import TrainingDiverged, UsageError
 from keras_cnnfam._support.files import PathLike, replacing
 from keras_cnnfam._support.waiting import ticking
-from keras_cnnfam.data.split import Source
+from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.split import Opened
+from keras_cnnfam.data.splits.manifest import manifest_of
+from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.keras_file import is_whole, save
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
-from keras_cnnfam.training.manifest import manifest_of
 from keras_cnnfam.training.messages import describe_end, describe_start
 from keras_cnnfam.training.options import Options
+from keras_cnnfam.training.run_data import sets_for
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.trainer import Trainer
 
+RunData = Sets | Opened | DataLike | None
 Callbacks = Sequence[keras.callbacks.Callback]
 
 
@@ -55,7 +60,7 @@ class Run:
     """How runs are carried out.
 
     Without `exports`, none ends with a SavedModel. Without `keeps_checkpoints`, a finished run's
-    are deleted.
+    are deleted. `earlier_head` is one that a head-first run may keep rows of.
     """
 
     engine: Engine
@@ -63,44 +68,43 @@ class Run:
     callbacks: Callbacks = ()
     exports: bool = True
     keeps_checkpoints: bool = True
+    earlier_head: EarlierHead | None = None
 
     def carry_out(
-        self, recipe: Recipe, task: Task, source: Source | None, out: PathLike | None
+        self, recipe: Recipe, task: Task, data: RunData, out: PathLike | None
     ) -> dict[str, Any]:
-        """Train, test and save.
-
-        `source` is the recipe's data, where the caller has opened it already.
-        """
+        """Train, test and save. `data` stands for the recipe's, and may be open or divided."""
         engine, folder = self.engine, None if out is None else RunFolder(out)
         engine.check(recipe)
         with engine.explaining_failures(recipe):
             if folder is None:
-                job = Job(recipe, task, source, engine.sample)
-                metrics = self._train(job, self._begun(job, Trainer(job, engine, None, self.say)))
+                job = Job(recipe, task, sets_for(recipe, task, data), engine.sample)
+                metrics = self._train(job, self._begun(job, self.trainer(job, None)))
             else:
                 folder.check_recipe(recipe)
                 with folder:
-                    metrics = self._in_folder(recipe, task, source, folder)
+                    metrics = self._in_folder(recipe, task, data, folder)
         self.say(describe_end(task, metrics, folder if self.exports else None))
         return metrics
 
     def _in_folder(
-        self, recipe: Recipe, task: Task, source: Source | None, folder: RunFolder
+        self, recipe: Recipe, task: Task, data: RunData, folder: RunFolder
     ) -> dict[str, Any]:
         engine = self.engine
         # Early, so that a second process on a live run is refused before it reads data.
         if engine.is_chief and folder.recipe.exists() and not folder.metrics.exists():
             folder.claim()
         stored = folder.stored_record()
-        heeds_groups = stored is None or "has_groups" in stored["data"]  # it goes on as it began
-        job = Job(recipe, task, source, engine.sample, folder.listed_images(), heeds_groups)
+        sets = sets_for(recipe, task, data, stored)
+        job = Job(recipe, task, sets, engine.sample, folder.listed_images())
         data_record = stored["data"] if stored and job.goes_on_without else job.describe_data()
         folder.check_data(data_record, job.changes)
         # Each machine may keep the data in another place.
         shared = replace(recipe, data=replace(recipe.data, source="")).settings()
         self._require_same("recipe or data", [shared, data_record])
         self._require_same("run folder", folder.metrics.exists())
-        if metrics := folder.finished_metrics():
+        metrics = folder.finished_metrics()
+        if metrics:
             if engine.gather(is_whole(folder.model))[0]:
                 self.say("This run is already finished.")
                 return metrics
@@ -108,7 +112,7 @@ class Run:
                 folder.reopen()
             self.say(f"{folder.model} is damaged or missing. Making it again from the checkpoints.")
 
-        trainer = Trainer(job, engine, folder, self.say)
+        trainer = self.trainer(job, folder)
         choices = trainer.choices
         self._require_same(
             "precision or steps a call", [choices["precision"], engine.steps_per_call]
@@ -117,12 +121,7 @@ class Run:
             runtime = {**engine.describe(), "accumulation": recipe.accumulation, **choices}
             setting = {"runtime": runtime, "versions": _versions()}
             folder.begin(recipe, data_record, setting, manifest_of(task.data))
-            if not folder.examples.exists() and (
-                sheet := task.draw_examples(job.train, job.augmentation())
-            ):
-                with replacing(folder.examples) as draft:
-                    draft.write_bytes(sheet)
-                self.say(f"Check the boxes in {folder.examples}")
+            self._draw_examples(job, folder)
         engine.gather(0)
         folder.await_record(engine.options.worker_timeout)
         self._begun(job, trainer).restore()
@@ -152,6 +151,24 @@ class Run:
         engine.gather(0)  # so that any worker can open the result
         return metrics
 
+    def trainer(self, job: Job, folder: RunFolder | None) -> Trainer:
+        if not job.recipe.transfer.head_first:
+            return Trainer(job, self.engine, folder, self.say)
+        from keras_cnnfam.training.head_first.trainer import (
+            HeadFirstTrainer,  # It needs TensorFlow.
+        )
+
+        return HeadFirstTrainer(job, self.engine, folder, self.say, self.earlier_head)
+
+    def _draw_examples(self, job: Job, folder: RunFolder) -> None:
+        if folder.examples.exists():
+            return
+        sheet = job.task.presenter().draw_examples(job.train, job.augmentation())
+        if sheet:
+            with replacing(folder.examples) as draft:
+                draft.write_bytes(sheet)
+            self.say(f"Check the boxes in {folder.examples}")
+
     def _begun(self, job: Job, trainer: Trainer) -> Trainer:
         self.say(describe_start(job, self.engine, trainer.choices))
         trainer.begin(self.verbose)
@@ -160,10 +177,11 @@ class Run:
     def _train(self, job: Job, trainer: Trainer) -> dict[str, Any]:
         if trainer.state.step:
             self.say(f"Resuming from step {trainer.state.step:,} of {job.total_steps:,}.")
+        callbacks = list(self.callbacks)
+        if self.verbose:
+            callbacks.append(Progress(job.recipe.batch_size))
         try:
-            metrics = trainer.run(
-                [*self.callbacks, *[Progress(job.recipe.batch_size)] * self.verbose]
-            )
+            metrics = trainer.run(callbacks)
         except Exception as error:
             if not isinstance(error, UsageError):
                 job.require_unchanged_files()  # the likeliest cause, which TensorFlow may not name

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any, Self
@@ -20,16 +20,14 @@ from keras_cnnfam._support.files import (
     write_json,
 )
 from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.formats import records, unseen_results
+from keras_cnnfam.data.splits import manifest
+from keras_cnnfam.formats import migrations, records, unseen_results
 from keras_cnnfam.formats.keras_file import MODEL_FILE
 from keras_cnnfam.recipes.schema import ARGUMENTS, Recipe, flatten_settings
-from keras_cnnfam.training import manifest
 
 # The data may have moved, and `check_data` compares the images themselves. Accumulation makes up
 # for a change of devices.
-_FREE_TO_CHANGE = {"data.source", "data.skip_unreadable", "accumulation"}
-# What a run did that was recorded before these settings existed.
-_ONCE_IMPLIED = {"synchronized_bn": False, "transfer.stages": None, "transfer.body_lr": None}
+FREE_TO_CHANGE = {"data.source", "data.skip_unreadable", "accumulation"}
 # A network file system may show another machine's new file this late.
 _LONGEST_CACHE_SECONDS = 60
 
@@ -81,14 +79,23 @@ class RunFolder:
             claim.enter_context(locking.claim(self._lock))
             self._claim = claim
 
+    def stored_settings(self) -> dict[str, Any]:
+        """Return the recipe of the run that is here by dotted key, or nothing for a new folder."""
+        stored = self.stored_record()
+        return migrations.of_settings(flatten_settings(stored["recipe"])) if stored else {}
+
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse a folder that holds anything but a run of this recipe."""
-        stored = self.stored_record()
-        if stored is None:
+        before = self.stored_settings()
+        if not before:
             return
-        before = _ONCE_IMPLIED | flatten_settings(stored["recipe"])
         now = json.loads(json.dumps(recipe.settings()))
-        keys = {*before, *(key for key in now if key.startswith(ARGUMENTS))} - _FREE_TO_CHANGE
+        keys = {*before, *(key for key in now if key.startswith(ARGUMENTS))} - FREE_TO_CHANGE
+        self.refuse_changes(before, now, keys)
+
+    def refuse_changes(
+        self, before: Mapping[str, Any], now: Mapping[str, Any], keys: Iterable[str]
+    ) -> None:
         try:
             records.refuse_changes(self.path, before, now, keys)
         except UsageError as error:

@@ -26,23 +26,6 @@ def best_epoch(history: Sequence[Row], score: Score) -> Row | None:
     return max(rows, key=lambda row: merit(row, score), default=None)
 
 
-def last_clear_gain(history: Sequence[Row], score: Score, images: int) -> Row | None:
-    """Choose on a small validation set, where one lucky image must not displace a good head.
-
-    An epoch replaces the best so far if its score, a fraction, is higher by more than a standard
-    error, or if it is no lower and its loss is lower.
-    """
-    best = None
-    for row in history:
-        if best is not None:
-            gain = merit(row, score) - merit(best, score)
-            is_clear = gain > standard_error(merit(best, score), images)
-            if not (is_clear or (gain > -1e-9 and row["val_loss"] < best["val_loss"])):
-                continue
-        best = row
-    return best
-
-
 def most_helpful(history: Sequence[Row], score: Score, images: int) -> Row | None:
     """Choose on a small validation set, whose loss is steadier than its score.
 

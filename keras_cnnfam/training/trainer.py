@@ -3,30 +3,25 @@
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 import keras
 
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.split import Split, TestPass
+from keras_cnnfam.formats.card import View
 from keras_cnnfam.formats.records import versioned
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.tasks.scoring import Figures, Score, as_floats, wilson_interval
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
-from keras_cnnfam.training.engine import Engine, Step
+from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.from_recipe import optimizer_with, recipe_callbacks
 from keras_cnnfam.training.history import TensorBoardLog, draw_curves, write_table
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.replicas import synchronize_batch_norm
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.selection import (
-    Row,
-    best_epoch,
-    has_stalled,
-    last_clear_gain,
-    most_helpful,
-)
+from keras_cnnfam.training.selection import Row, best_epoch, has_stalled
 from keras_cnnfam.training.stopping import StopRequest, stop_as
-from keras_cnnfam.training.transfer import TransferStages
+from keras_cnnfam.training.unfreezing import last_stages, with_absolute_rate
 
 _CALLS_TIMED = 2
 
@@ -34,43 +29,36 @@ _CALLS_TIMED = 2
 class Trainer:
     """Builds the job's model and trains it. Without a folder it writes nothing."""
 
+    # Epochs at the start that a subclass passes without steps.
+    skipped_epochs = 0
+
     def __init__(
         self, job: Job, engine: Engine, folder: RunFolder | None, say: Callable[[str], None]
     ) -> None:
-        self._job, self._engine, self._say, task = job, engine, say, job.task
-        self._resumes, self._written = folder is not None, folder if engine.is_chief else None
-        keras.utils.set_random_seed(job.recipe.seed)
+        self._job, self._engine, self._say = job, engine, say
+        self._resumes = folder is not None
+        self._written = folder if engine.is_chief else None
+        task, recipe = job.task, job.recipe
+        keras.utils.set_random_seed(recipe.seed)
         with engine.scope():
             self._model = model = job.build_model()
-        # Wired now, so that a test which cannot run is refused before training.
-        self._tests = [task.make_further_tests(job.part_size)]
-        self._head_first: Any = None
-        if job.recipe.transfer.head_first:
-            from keras_cnnfam.training.head_first.method import HeadFirst  # on TensorFlow
-
-            self._head_first = HeadFirst(job, engine, self._written, say)
-        else:
-            self._tests.insert(0, self._make_scorer(job.test))
-        self.choices = engine.prepare(task, job.recipe)
+        self._wire_tests()
+        self.choices = engine.prepare(task, recipe)
         set_precision(model, self.choices["precision"])
-        task.use_precision(self.choices["precision"])
+        if task.companion and self.choices["precision"] == "mixed_bfloat16":
+            set_precision(task.companion.model, "mixed_bfloat16")
         # Without a validation set the curves show the test set, and nothing is chosen by it.
         self._prefix = "test_" if job.validation is None else "val_"
         self._validate = self._make_scorer(job.test if job.validation is None else job.validation)
-        self._transfer = stages = TransferStages(job, engine, self._validate)
+
+        self._trained = last_stages(model, recipe.transfer.stages)
+        steps = max(1, job.total_steps - self.skipped_epochs * job.steps_per_epoch)
+        stepped = with_absolute_rate(replace(recipe, epochs=None, steps=steps), self._trained)
         with engine.scope():
-            optimizer = optimizer_with(
-                engine.adamw, stages.body_recipe(), model, job.steps_per_epoch
-            )
-            self._step = engine.make_step(job, optimizer, stages.body_weights)
-            steps = [self._step]
-            if stages.head_weights:
-                self._head_step = engine.make_step(
-                    job, keras.optimizers.Adam(), stages.head_weights
-                )
-                steps.append(self._head_step)
-        variables = [*model.variables, *(v for step in steps for v in step.optimizer.variables)]
-        scaling = [variable for step in steps for variable in step.scaling_variables]
+            optimizer = optimizer_with(engine.adamw, stepped, model, job.steps_per_epoch)
+            self._step = engine.make_step(job, optimizer, self._trained)
+        variables = [*model.variables, *self._step.optimizer.variables]
+        scaling = self._step.scaling_variables
         self._checkpoints = (
             Checkpoints(folder.checkpoints, variables, self._best_of, scaling, engine.is_chief)
             if folder
@@ -80,10 +68,6 @@ class Trainer:
 
     def begin(self, shows_progress: bool) -> None:
         """Do what needs the model's first weights. Call it before `restore`."""
-        if self._head_first:
-            set_precision(self._model, "float32")
-            self._first_row = self._head_first.begin(shows_progress)
-            set_precision(self._model, self.choices["precision"])
 
     def restore(self) -> None:
         self.state = self._checkpoints.restore_newest() or RunState()
@@ -92,8 +76,10 @@ class Trainer:
         """Train to the end, leave the kept epoch's weights in the model, and return its metrics."""
         score = self._job.task.score
         kept, history = self.fit(callbacks), self.state.history
+        self.compute_plainly()
         metrics = self._conclude(kept, history)
-        metrics = {name: value for test in self._tests for name, value in test().items()} | metrics
+        if "test.protocols" in self._job.task.optional_settings:
+            metrics["protocols"] = {name: test() for name, test in self._protocols.items()}
         if score.is_share and score.name in metrics:
             metrics["interval"] = wilson_interval(metrics[score.name], metrics["test_images"])
         metrics |= {
@@ -118,46 +104,44 @@ class Trainer:
         return first - started + a_step * (steps - count)
 
     def _conclude(self, kept: Row, history: Sequence[Row]) -> Figures:
-        """Make the kept epoch's model the final one."""
-        refit = self._transfer.prepare_refit(kept, history)
-        self.compute_plainly()
-        if self._head_first:
-            return self._head_first.finish(kept, history)
-        if self._job.validation is not None:
-            self._job.task.conclude(self._validate)  # before the model learns from those images
-        if refit:
-            refit()
-        return {"test_images": len(self._job.test), "head_refitted": refit is not None}
+        """Make the kept epoch's model the final one, and test it."""
+        self._job.complete_card(self._validate)
+        return self._test() | {"test_images": len(self._job.test), "head_refitted": False}
 
     def compute_plainly(self) -> None:
         """Undo what suited the devices, so that what is saved does not depend on them."""
         set_precision(self._model, "float32")
         synchronize_batch_norm(self._model, False)
 
+    def _wire_tests(self) -> None:
+        """Wire the tests now, so that one which cannot run is refused before training."""
+        job, settings = self._job, self._job.recipe.test
+        self._test = self._make_scorer(job.test)
+        view = None
+        if settings.crop_size:
+            view = View(settings.crop_size, interpolation=job.view.interpolation)
+        options: Figures = {"view": view, "scales": settings.scales, "mirror": settings.mirror}
+        self._protocols = {}
+        for name in settings.protocols:
+            test_pass = job.task.test_pass(job.test, job.part_size, protocol=name, **options)
+            self._protocols[name] = functools.partial(self._score, job.test, test_pass)
+
     def _make_scorer(self, split: Split) -> Callable[[], Figures]:
         """Return a function that scores the model's current weights on `split`."""
-        task, size = self._job.task, self._job.part_size
-        predictor = functools.cache(lambda: self._engine.make_predictor(task, split, size))
-        if not self._job.recipe.transfer.head_first:  # which may never need it
-            predictor()
-        return lambda: as_floats(task.evaluator(split).run(predictor()()))
+        test_pass = self._engine.make_test_pass(self._job.task, split, self._job.part_size)
+        return functools.partial(self._score, split, test_pass)
+
+    def _score(self, split: Split, test_pass: TestPass) -> Figures:
+        return as_floats(self._job.task.evaluator(split).run(test_pass()))
 
     def _best_of(self, history: Sequence[Row]) -> Row | None:
-        job, score = self._job, self._job.task.selection_score()
-        if job.recipe.transfer.head_first and job.validation is not None:
-            return most_helpful(history, score, len(job.validation))
-        if job.recipe.transfer.head_fraction and job.validation is not None:
-            return last_clear_gain(history, score, len(job.validation))
-        return best_epoch(history, score)
+        task = self._job.task
+        return best_epoch(history, task.chosen_by or task.score)
 
     def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
         """Train to the end without testing, and return the kept epoch's row of the history."""
         job, state, written = self._job, self.state, self._written
         epochs = job.recipe.total_epochs(job.steps_per_epoch)
-        if self._head_first and not state.history:
-            state.step = min(job.steps_per_epoch, job.total_steps)
-            state.history.append({"epoch": 1, "step": state.step, **self._first_row})
-            self._checkpoints.save(state)
         self._model.optimizer = self._step.optimizer  # where callbacks look for it
         own_callbacks = recipe_callbacks(job.recipe, job.task.score)
         callbacks = keras.callbacks.CallbackList(
@@ -170,8 +154,6 @@ class Trainer:
             sides=[job.fed_size(epoch) for epoch in range(epochs)],
         )
         if state.step == 0:
-            if self._transfer.head_weights:
-                self._head_step.optimizer.learning_rate = self._transfer.start_head()
             self._checkpoints.save(state)
         self._saved_at, self._saved_step = time.monotonic(), state.step
         has_board = self._engine.options.tensorboard
@@ -196,14 +178,12 @@ class Trainer:
 
         keeps_best = job.recipe.keep == "best"
         best = self._checkpoints.restore_best(state.history) if keeps_best else None
-        self._step.optimizer.finalize_variable_values(self._transfer.body_weights)
+        self._step.optimizer.finalize_variable_values(self._trained)
         return best or state.history[-1]
 
     def _should_stop(self) -> bool:
         history, recipe = self.state.history, self._job.recipe
         patience = recipe.transfer.patience
-        if patience and self._head_first and self._head_first.is_faultless:
-            return True
         # Scores are taken at the full size, so they say little while the images still grow.
         side = recipe.training_size(len(history) - patience, self._job.steps_per_epoch)
         has_grown = side == recipe.data.image_size
@@ -213,11 +193,9 @@ class Trainer:
 
     def _run_epoch(self, epoch: int, callbacks: keras.callbacks.CallbackList) -> None:
         job, state = self._job, self.state
-        step = self._head_step if epoch < self._transfer.head_epochs else self._step
-        self._model.optimizer = step.optimizer
         callbacks.on_epoch_begin(epoch)
         steps = min(job.steps_per_epoch, job.total_steps - epoch * job.steps_per_epoch)
-        self._train(step, epoch, steps, callbacks)
+        self._train(epoch, steps, callbacks)
 
         started, sums = time.perf_counter(), state.partial_epoch
         callbacks.on_test_begin()
@@ -230,28 +208,26 @@ class Trainer:
             "learning_rate": sums["learning_rate"],
             "images_per_second": steps * job.recipe.batch_size / sums["seconds"],
         }
-        if self._transfer.head_epochs:
-            logs["unfrozen"] = int(epoch >= self._transfer.head_epochs)
+        if self.skipped_epochs:
+            logs["unfrozen"] = 1
         callbacks.on_epoch_end(epoch, dict(logs))
         seconds = sums["seconds"] + time.perf_counter() - started
         state.history.append({"epoch": epoch + 1, "step": state.step, **logs, "seconds": seconds})
         state.partial_epoch = {}
 
-    def _train(
-        self, step: Step, epoch: int, steps: int, callbacks: keras.callbacks.CallbackList
-    ) -> None:
+    def _train(self, epoch: int, steps: int, callbacks: keras.callbacks.CallbackList) -> None:
         """Run the epoch's remaining steps."""
         state, per_call = self.state, self._engine.steps_per_call
         done = state.step - epoch * self._job.steps_per_epoch
         if done == steps:
             return
         started, sums = time.perf_counter(), state.partial_epoch
-        feed = self._engine.feed(step, self._job, epoch, done)
+        feed = self._engine.feed(self._step, self._job, epoch, done)
         while done < steps:
             # Counted from the epoch's start, so that a resumed run's calls are an unbroken one's.
             count = min(per_call - done % per_call, steps - done)
             callbacks.on_train_batch_begin(done)
-            for figures in step(feed, count):
+            for figures in self._step(feed, count):
                 sums["learning_rate"] = figures.pop("learning_rate")
                 for name, value in figures.items():
                     sums[name] = sums.get(name, 0.0) + value
@@ -274,7 +250,7 @@ class Trainer:
             self._save()
         if signal:
             self._engine.gather(0)  # so that none leaves before the chief has written
-            advice = " The same command resumes from there." * self._resumes
+            advice = " The same command resumes from there." if self._resumes else ""
             self._say(f"Stopped at step {self.state.step:,}.{advice}")
             stop_as(int(signal))
 

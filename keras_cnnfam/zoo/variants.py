@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown, require_choice, require_int
+from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.zoo.catalogue import read_table
 
 PAPERS = {
@@ -58,25 +59,25 @@ class Variant:
     channels: int = 3
     released_bn_momentum: float | None = None  # where that is too slow to be the default
     builder: Callable[..., Any] | None = None  # the user's, in place of a constructor and counts
-    task: str = "classification"
+    is_detector: bool = False
 
     def describe_error(self) -> str:
         return f"{self.published_error:g}% ({self.protocol})" if self.published_error else ""
 
 
-def _variant(row: Mapping[str, str], task: str = "classification") -> Variant:
+def _variant(row: Mapping[str, str], is_detector: bool = False) -> Variant:
     texts: dict[str, Any] = {
         key: row[key] for key in row.keys() & {"name", "constructor", "protocol"}
     }
     values = {key: json.loads(row[key] or "null") for key in row.keys() - {*texts, "paper"}}
-    return Variant(**values | texts, paper=PAPERS[row["paper"]], task=task)
+    return Variant(**values | texts, paper=PAPERS[row["paper"]], is_detector=is_detector)
 
 
 VARIANTS = {row["name"]: _variant(row) for row in read_table("variants.tsv")}
-DETECTORS = {row["name"]: _variant(row, "detection") for row in read_table("detectors.tsv")}
+DETECTORS = {row["name"]: _variant(row, is_detector=True) for row in read_table("detectors.tsv")}
 
 
-def list_models(task: str = "classification") -> list[str]:
+def list_models(task: str = TASK_FOR["classes"]) -> list[str]:
     """List the names that `create_model` takes.
 
     Args:
@@ -88,8 +89,9 @@ def list_models(task: str = "classification") -> list[str]:
     Example:
         print(cf.list_models("detection"))
     """
-    require_choice("task", task, ("classification", "detection"))
-    return list(DETECTORS if task == "detection" else VARIANTS)
+    models = {TASK_FOR["classes"]: VARIANTS, TASK_FOR["boxes"]: DETECTORS}
+    require_choice("task", task, models)
+    return list(models[task])
 
 
 def register_model(

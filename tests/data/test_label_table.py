@@ -7,7 +7,7 @@ import pytest
 from support import write_images
 
 import keras_cnnfam as cf
-from keras_cnnfam.data.label_table import list_table
+from keras_cnnfam.data.readers.tables.classes import list_table
 
 ROWS = [("im/a, b.png", "crème brûlée"), ("im/é;.png", "007"), ("im/[3]*.png", 'a "b", c')]
 

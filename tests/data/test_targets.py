@@ -11,7 +11,7 @@ from shapes import draw_scenes, write_voc
 from support import write_images
 
 import keras_cnnfam as cf
-from keras_cnnfam.data.image_table import ImageTable
+from keras_cnnfam.data.readers.tables.image_table import ImageTable
 from keras_cnnfam.data.targets import numbers, places, tags
 from keras_cnnfam.data.targets.guessing import task_for
 from keras_cnnfam.data.targets.opening import open_targets

@@ -14,6 +14,7 @@ from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.layers.detection.detector import Detector
 from keras_cnnfam.layers.nesting import batch_norms
+from keras_cnnfam.task_names import TASK_FOR
 
 _LEAST_SIDE = 32
 
@@ -38,7 +39,7 @@ def assemble_detector(
         layer.momentum = options.bn_momentum
     any_size = View(800, longest=1333) if options.pyramid else View(600, longest=1000)
     view = View.whole(*shape[:2]) if shape[0] else any_size
-    attach_card(model, Card(view, tuple(class_names), task="detection", outputs="boxes"))
+    attach_card(model, Card(view, tuple(class_names), task=TASK_FOR["boxes"], outputs="boxes"))
     attach_card(model, describe(model))  # which adds the backbone's origin
     return model
 

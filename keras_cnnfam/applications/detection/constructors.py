@@ -95,7 +95,7 @@ def _create_backbone(
     name: str, weights: Any, shape: Any, options: Options, own: Mapping[str, Any]
 ) -> keras.Model:
     variant = get_variant(name.partition(".")[0])
-    if variant.task != "classification":
+    if variant.is_detector:
         raise UsageError(f"{name} is a detector. A backbone is a name from `cnnfam list`.")
     arguments = {**own, **({"weights": weights} if weights and "." not in name else {})}
     if variant.builder:  # which loads any weights itself

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
 from keras_cnnfam._support.files import PathLike, replacing
-from keras_cnnfam.data.sources import DataLike, reference
-from keras_cnnfam.data.targets.opening import as_data
+from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.experiments.compression import budget as budgets
 from keras_cnnfam.experiments.compression import retraining
 from keras_cnnfam.experiments.compression.images import Images
@@ -32,10 +31,10 @@ from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 from keras_cnnfam.tasks.scoring import Score
-from keras_cnnfam.training.from_recipe import fitted_to
 from keras_cnnfam.training.given_models import fingerprint, plain_copy
 from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
+from keras_cnnfam.training.run_data import fitted_to, sets_for
 from keras_cnnfam.training.run_folder import RunFolder
 
 
@@ -106,18 +105,20 @@ def compress(
         _stored_data(model),
     )
     known = task_of(work.model, task)
-    data = as_data(data, known.targets) if data is not None else stored.get("source")
+    data = stored.get("source") if data is None else data
     skip_unreadable = skip_unreadable or stored.get("skip_unreadable", False)
     if data is None:
         prune_epochs = share_epochs = 0
     shares = _sparsities(sparsity, 0.5 if prune_epochs else 0.0, work.kernels())
     widths = _widths(bits, 5 if prune_epochs or share_epochs else 8, work.kernels())
     images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable)
-    recipe = None
-    if images.source is not None:
-        recipe = retraining.retraining_recipe(work.model, reference(data or ""), stored)
-        recipe = fitted_to(apply_overrides(recipe, overrides or {}), images.source, engine.replicas)
-        require_fit(work.model, recipe.data, images.source.train.channels)
+    recipe = sets = None
+    if images.opened is not None:
+        recipe = retraining.retraining_recipe(known, reference(data or ""), stored)
+        recipe = apply_overrides(recipe, overrides or {})
+        sets = sets_for(recipe, known, images.opened)
+        recipe = fitted_to(recipe, sets, engine.replicas)
+        require_fit(work.model, recipe.data, sets.train.channels)
     if most_bytes is not None:
         planned = budgets.plan(work.kernels(), most_bytes, work.size_with)
         shares, widths = {"*": planned[0]}, {"*": planned[1]}
@@ -136,9 +137,7 @@ def compress(
 
     def retrain(name: str, recipe: Recipe, tied: Collection[str] = ()) -> None:
         before, held = work.kernels(), retraining.HeldWeights(copy.copy(known), work.model, tied)
-        Run(engine, verbose, exports=False).carry_out(
-            recipe, held, images.source, folder.path / name
-        )
+        Run(engine, verbose, exports=False).carry_out(recipe, held, sets, folder.path / name)
         work.model.set_weights(load(folder.path / name).get_weights())
         work.assign(retraining.with_tuned_centroids(before, work.kernels(), tied))
 

@@ -11,9 +11,7 @@ from keras import ops
 from keras_cnnfam.experiments.compression.kernels import Kernels, kernel_variables
 from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes import get_recipe, list_recipes
-from keras_cnnfam.recipes.finetuning import augmentation_for
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Recipe, Schedule, Transfer
 from keras_cnnfam.tasks.base import Task
@@ -24,14 +22,14 @@ PRUNING_RATE, SHARING_RATE = 0.01, 0.001
 _LARGEST_THUMBNAIL = 64
 
 
-def retraining_recipe(model: keras.Model, data: str, stored: Mapping[str, Any]) -> Recipe:
+def retraining_recipe(task: Task, data: str, stored: Mapping[str, Any]) -> Recipe:
     """Return a recipe to retrain by, with the model's own augmentation, smoothing and hold-out."""
-    view, card = FramedModel.of(model).view, Card.of(model)
-    safe = augmentation_for(card.task if card else None)
-    recipe, size = general_recipe("compress", GIVEN_MODEL, data, view.size, safe), view.size
-    if is_detector := detections_layer(model) is not None:
+    view, card = FramedModel.of(task.model).view, Card.of(task.model)
+    size, is_detector = view.size, task.targets == "boxes"
+    recipe = general_recipe("compress", GIVEN_MODEL, data, size, task.augmentation)
+    if is_detector:
         sides: Any = {"image_width": view.width or 0, "longest_side": view.longest or 0}
-        recipe = replace(recipe, data=replace(recipe.data, augmentation="boxes_zoom", **sides))
+        recipe = replace(recipe, data=replace(recipe.data, **sides))
     elif view.width or view.pads:
         shape: Any = {"image_width": view.width or 0, "framing": view.framing}
         recipe = replace(recipe, data=replace(recipe.data, **shape))

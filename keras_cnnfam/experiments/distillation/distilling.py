@@ -1,8 +1,6 @@
 """From a teacher and images to a student's run folder."""
 
-import contextlib
 import copy
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,52 +8,37 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
-from keras_cnnfam._support.files import PathLike, locate
-from keras_cnnfam.data.sources import DataLike, annotated_path, is_table, is_tfds, reference
-from keras_cnnfam.data.split import Example, IndexedSplit, Source, Split
-from keras_cnnfam.data.targets.opening import as_data
-from keras_cnnfam.data.unlabelled import Images, load_images
-from keras_cnnfam.experiments.distillation.objectives import (
-    CopiedTags,
-    CopiedVectors,
-    embedder_of,
-    judge_of,
-)
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.readers.locating import DataLike, reference
+from keras_cnnfam.data.split import Example, IndexedSplit, Split
+from keras_cnnfam.experiments.distillation.images import open_images
 from keras_cnnfam.experiments.distillation.task import Distillation, Lesson
 from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.copying import float32_copy
+from keras_cnnfam.graph.embedder import before_last_kernel, gives_unit_vectors
 from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes import RecipeLike, get_recipe
-from keras_cnnfam.recipes.finetuning import augmentation_for
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
-from keras_cnnfam.tasks import Geolocation, Regression
+from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.classification.task import Classification
-from keras_cnnfam.tasks.embedding.task import Embedding, gives_unit_vectors
 from keras_cnnfam.tasks.framed_model import FramedModel
-from keras_cnnfam.tasks.multilabel.task import MultiLabel
-from keras_cnnfam.tasks.registry import TaskLike, make_task, task_of
-from keras_cnnfam.training.from_recipe import fitted_to
+from keras_cnnfam.tasks.imitation import Distance
+from keras_cnnfam.tasks.registry import STUDENT_TASKS, TaskLike, make_task, task_of
 from keras_cnnfam.training.given_models import fingerprint
 from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
+from keras_cnnfam.training.run_data import fitted_to, sets_for
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.zoo.variants import get_variant
 
-_TASK_OF: dict[str, Any] = {
-    "scores": Classification,
-    "attributes": CopiedTags,
-    "embeddings": CopiedVectors,
-}
-_WITH_LABELS = (MultiLabel, Regression, Embedding, Geolocation)  # if the data has them
-_OBJECTIVE_OF = {MultiLabel.name: "attributes", Embedding.name: "embeddings"}
+_OBJECTIVE_OF = {TASK_FOR["tags"]: "attributes", TASK_FOR["identities"]: "embeddings"}
 
 
 def distill(
@@ -99,10 +82,10 @@ def distill(
     Example:
         metrics = cf.distill("run", "resnet8", "photos", "student", overrides={"epochs": 1})
     """
-    require_choice("objective", objective, _TASK_OF)
+    require_choice("objective", objective, STUDENT_TASKS)
     require_number("temperature", temperature, above=0)
     require_number("label_weight", label_weight, at_least=0, at_most=1)
-    RunFolder(out).stored_record()  # refuses a foreign folder before the images are read
+    stored = RunFolder(out).stored_record()  # It refuses a foreign folder before images are read.
     engine = make_engine(options_of(precision, devices))
     student = student if isinstance(student, str) else open_model(student)
     origin = reference(data)
@@ -118,26 +101,27 @@ def distill(
     with engine.scope():
         reader = _teachers_task(teacher, objective, task, settled.data.image_size)
     usual = _oblong_shape(own or reader.model, overrides or {})
-    if type(reader) not in _TASK_OF.values() and (safe := augmentation_for(reader.name)):
-        usual |= {} if recipe else {"data.augmentation": safe}
+    if reader.augmentation and not recipe and type(reader) not in STUDENT_TASKS.values():
+        usual["data.augmentation"] = reader.augmentation
     settled = _students_recipe(student, origin, recipe, usual | dict(overrides or {}))
     width, learnt = reader.model.outputs[0].shape[-1], copy.copy(reader)
-    judge = judge_of(learnt, temperature)
+    judge = learnt.imitation(temperature) or Distance()
     if own is not None:
         _check_student(own, len(reader.class_names) or width, getattr(reader, "activation", None))
 
-    images = _open_images(reader, settled, data)
-    if label_weight and not images.has_classes:
+    images = open_images(data, reader, settled.data.skip_unreadable)
+    if label_weight and not images.has_labels:
         raise UsageError("label_weight needs images with labels for the teacher's own task.")
-    attributes = images.test_attributes if isinstance(reader, MultiLabel) else None
+    attributes = images.test_attributes if reader.targets == "tags" else None
     if attributes is not None and attributes.shape[1] != width:
         raise UsageError(f"{data} has {attributes.shape[1]} attributes; the teacher has {width}.")
+    sets = sets_for(settled, reader, images.opened, stored)
 
     def truth(split: Split) -> Example | None:
-        if attributes is not None and split is images.source.test:
+        if attributes is not None and split is sets.test:
             assert isinstance(split, IndexedSplit)
             return {"target": attributes[split.rows]}
-        return {} if images.has_classes else None
+        return {} if images.has_labels else None
 
     record = {
         "teacher": fingerprint(teacher),
@@ -146,8 +130,8 @@ def distill(
     }
     lesson = Lesson(reader, judge, label_weight, truth, record)
     wrapped = Distillation(learnt if own is None else GivenModel(learnt, own), lesson, engine)
-    fitted = fitted_to(settled, images.source, engine.replicas)
-    return Run(engine, verbose).carry_out(fitted, wrapped, images.source, out)
+    fitted = fitted_to(settled, sets, engine.replicas)
+    return Run(engine, verbose).carry_out(fitted, wrapped, sets, out)
 
 
 def _oblong_shape(model: keras.Model, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -157,41 +141,6 @@ def _oblong_shape(model: keras.Model, given: Mapping[str, Any]) -> dict[str, Any
         return {}
     shape = {"image_size": card.view.size, "image_width": card.view.width}
     return {f"data.{key}": x for key, x in (shape | {"framing": card.view.framing}).items()}
-
-
-def _open_images(teacher: Task, recipe: Recipe, data: DataLike) -> Images:
-    """Open the images to distil on.
-
-    In the result, `has_classes` says that the teacher's task can use the images' labels.
-    """
-    skips, kind = recipe.data.skip_unreadable, type(teacher)
-    if kind not in (*_TASK_OF.values(), *_WITH_LABELS):
-        data = as_data(data, teacher.targets)
-        source = data if isinstance(data, Source) else teacher.load_data(recipe.data)
-        return Images(teacher.match_data(source, data), has_classes=True)
-    may_have_labels = kind in _WITH_LABELS and (kind is Embedding or not _is_plain_folder(data))
-    if may_have_labels or (kind is CopiedTags and _is_table(data)):
-        try:
-            source = teacher.open_data(as_data(data, teacher.targets), skips)
-            return Images(teacher.match_data(source, data), has_classes=True)
-        except UsageError:
-            if may_have_labels and _is_table(data):
-                raise
-    images = load_images(data := as_data(data, None), skips)
-    if images.has_classes and kind is Classification:
-        # Images of other things serve as well; only their labels are of no use.
-        with contextlib.suppress(UsageError):
-            return replace(images, source=teacher.match_data(images.source, data))
-    return replace(images, has_classes=False)
-
-
-def _is_table(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike) and is_table(locate(data))
-
-
-def _is_plain_folder(data: Any) -> bool:
-    is_folder = isinstance(data, str | os.PathLike) and locate(data).is_dir()
-    return is_folder and not (is_tfds(data) or annotated_path(data))
 
 
 def _students_recipe(
@@ -226,17 +175,21 @@ def _teachers_task(teacher: keras.Model, objective: str, named: TaskLike | None,
         raise UsageError(f"{teacher.name} picks one class. Use the objective 'scores'.")
     if objective == "scores" and last == "sigmoid" and outputs > 1 and named is None:
         raise UsageError(f"{teacher.name} ends in a sigmoid. Use the objective 'attributes'.")
-    if objective != "embeddings" and card.outputs in ("embedding", "features") and named is None:
+    gives_vectors = card.outputs in (TASK_FOR["identities"], "features")
+    if objective != "embeddings" and gives_vectors and named is None:
         raise UsageError(f"{teacher.name} gives {card.outputs}. Use the objective 'embeddings'.")
-    if named is None and objective == "scores" and card.task not in (None, MultiLabel.name):
+    # A teacher that was trained at a task here passes that task on.
+    passes_on_its_task = {
+        "scores": card.task != TASK_FOR["tags"],
+        "attributes": bool(card.thresholds),
+        "embeddings": card.task == TASK_FOR["identities"] and gives_unit_vectors(model),
+    }
+    if named is None and passes_on_its_task[objective]:
         named = card.task
-    if named is None and objective == "attributes" and card.thresholds:
-        named = MultiLabel
-    if named is None and objective == "embeddings" and gives_unit_vectors(model):
-        named = Embedding if card.task == Embedding.name else None
-    model = embedder_of(model) if objective == "embeddings" else model
+    if objective == "embeddings" and last in ("softmax", "sigmoid"):
+        model = before_last_kernel(model)  # A classifier's embedding is what that kernel reads.
     attach_card(model, replace(card, auxiliary_weights=()))
-    return task_of(model, copy.copy(make_task(named or _TASK_OF[objective])))
+    return task_of(model, copy.copy(make_task(named or STUDENT_TASKS[objective])))
 
 
 def _check_student(student: keras.Model, width: int, activation: str | None) -> None:

@@ -10,13 +10,13 @@ import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.split import Example, Source, Split
-from keras_cnnfam.formats.card import View
-from keras_cnnfam.graph.precision import set_precision
+from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.data.splits.training import Sets
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task, results_of
-from keras_cnnfam.tasks.embedding.task import Embedding
 from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.imitation import Distance
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
 from keras_cnnfam.tasks.wrappers import Wrapper
 from keras_cnnfam.training.engine import Engine
@@ -37,52 +37,33 @@ class Lesson:
 
 
 class Distillation(Wrapper):
+    chosen_by = Score("loss", higher_is_better=False)
+
     def __init__(self, task: Task, lesson: Lesson, engine: Engine) -> None:
         super().__init__(task)
         self._lesson, self._engine, self.score = lesson, engine, lesson.judge.score
-        self._teacher = FramedModel.of(lesson.teacher.model)
-        self._answer = "probabilities" if lesson.teacher.class_names else "outputs"
+        self._teacher = self.companion = FramedModel.of(lesson.teacher.model)
+        self._answer = "outputs" if isinstance(lesson.judge, Distance) else "probabilities"
         self._teachers_results = functools.cache(self._run_teacher)
         mixing = {"data.mixup", "data.cutmix", "data.label_smoothing"}
-        unused = {"data.class_weights", "transfer.head_fraction", "transfer.head_first"}
-        own = task.optional_settings - unused
+        own = task.optional_settings - {"data.class_weights", "transfer.head_first"}
         self.optional_settings = own if lesson.label_weight else own | mixing
 
-    @property
-    def allows_xla(self) -> bool:
-        """XLA has no antialiased resize."""
-        return self._teacher.shape[:2] == FramedModel.of(self.model).shape[:2]
-
-    def arrange(self, source: Source, recipe: Recipe) -> Source:
-        if self._lesson.truth(source.train) is None:
-            return Task.arrange(self.task, source, recipe)
-        return self.task.arrange(source, recipe)
-
-    def order(self, epoch: int) -> np.ndarray | None:
-        is_only_for_labels = isinstance(self.task, Embedding) and not self._lesson.label_weight
-        return None if is_only_for_labels else self.task.order(epoch)
-
-    def conclude(self, validate: Callable[[], Figures]) -> None:
-        """Settle the student's thresholds.
-
-        A student of tags gives its teacher's probabilities, and so keeps its thresholds.
-        """
-        if self._lesson.truth(self.data.train) is not None and not self.has_thresholds:
-            self.task.conclude(validate)
-
-    def start(self, recipe: Recipe, data: Source) -> None:
+    def start(self, recipe: Recipe, data: Sets) -> None:
         self._teacher.require_channels(data.train.channels)
         self.task.start(recipe, replace(data, class_names=self._lesson.teacher.class_names))
-        self.task.data = data  # whose own classes the run lists its files by
+        self.task.data = data  # The run lists its files by the data's own classes.
 
-    def fed_sizes(self, view: View) -> tuple[int, int]:
-        """Return the sizes to feed and to decode at.
+    def order(self, epoch: int) -> np.ndarray | None:
+        is_only_for_labels = self.targets == "identities" and not self._lesson.label_weight
+        return None if is_only_for_labels else self.task.order(epoch)
 
-        Both networks see the same crop, cut at the larger of their sizes.
-        """
-        fed, decoded = self.task.fed_sizes(view)
-        sides = (side or 0 for side in self._teacher.shape[: 1 if view.width else 2])
-        return max(fed, *sides), max(decoded, self._teacher.resized_side)
+    def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
+        # A student of tags gives its teacher's probabilities, and so keeps its thresholds.
+        has_labels = self._lesson.truth(self.data.train) is not None
+        return self.task.complete_card(
+            card, validate if has_labels and self.targets != "tags" else None
+        )
 
     def build_model(self, **inputs: Any) -> keras.Model:
         if len((model := self.task.build_model(**inputs)).outputs) > 1:
@@ -90,10 +71,6 @@ class Distillation(Wrapper):
                 "A student cannot have auxiliary heads. Set model_args.aux_heads=false."
             )
         return model
-
-    def use_precision(self, precision: str) -> None:
-        if precision == "mixed_bfloat16":
-            set_precision(self._teacher.model, precision)
 
     def forward(self, batch: Example) -> Any:
         outputs = self._teacher.model(_fitted(batch["image"], self._teacher), training=False)
@@ -115,17 +92,15 @@ class Distillation(Wrapper):
         taught = self._teachers_results(split)
         return _Compared(self.task, self._lesson, split, taught, self._wanted(taught))
 
-    def selection_score(self) -> Score:
-        return Score("loss", higher_is_better=False)
-
     def record(self) -> dict[str, Any]:
         return {"class_names": list(self.class_names), "task": self._lesson.record}
 
-    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
-        further = self.task.make_further_tests(batch_size)
-        return lambda: {"protocols": {}, "val_top1": None, **further()}
+    def presenter(self) -> Any:
+        presenter = self.task.presenter()
+        presenter.describe_result = self._describe_result  # type: ignore[method-assign]
+        return presenter
 
-    def describe_result(self, metrics: Figures) -> str:
+    def _describe_result(self, metrics: Figures) -> str:
         scores = dict.fromkeys(x for x in (self.score, self.task.score) if x.name in metrics)
         return ", ".join(f"{x.title} {x.format(x.read(metrics))}" for x in scores)
 
@@ -135,7 +110,7 @@ class Distillation(Wrapper):
         return ops.concatenate([1 - wanted, wanted], -1) if is_lone else wanted
 
     def _run_teacher(self, split: Split) -> Example:
-        predict = self._engine.make_predictor(self._lesson.teacher, split, _TEACHERS_BATCH)
+        predict = self._engine.make_test_pass(self._lesson.teacher, split, _TEACHERS_BATCH)
         each = [results for _, results in predict()]
         return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *each)
 

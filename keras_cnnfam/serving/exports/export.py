@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_number
 from keras_cnnfam._support.files import NO_ROOM, Location, PathLike, locate, matching, put
-from keras_cnnfam.data.sources import DataLike
+from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.formats import exported
 from keras_cnnfam.formats.card import View, attach_card
 from keras_cnnfam.formats.describing import describe
@@ -107,7 +107,7 @@ def export(
     # TensorFlow cannot load from every path.
     with tf.device("CPU"), tempfile.TemporaryDirectory() as scratch:
         known = task_of(source, task, "any" if int8 else "ours")
-        served = (ServedDetector if known.has_boxes else Served)(known)
+        served = (ServedDetector if known.targets == "boxes" else Served)(known)
         candidate = Path(scratch, "export")
         try:
             if data is None:

@@ -10,11 +10,11 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import ExportFailed, UsageError
 from keras_cnnfam.data.batches import framed_examples
-from keras_cnnfam.data.sources import DataLike
-from keras_cnnfam.data.targets.opening import as_data
+from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.formats.exported import litert_runner
 from keras_cnnfam.serving.exports import litert
 from keras_cnnfam.serving.exports.served import Served
+from keras_cnnfam.tasks.opening import images_to_score, open_for_model
 
 _CALIBRATION_IMAGES = 200
 _BATCH_SIZE = 16
@@ -29,8 +29,8 @@ def write(
         raise UsageError("int8 needs a model of a known size, with a score such as an accuracy.")
     if not (task.class_names or "outputs" in served.source_outputs(served.sample())):
         raise UsageError(f"To be scored in int8, the answers of {task.name} must hold 'outputs'.")
-    test = task.test_set(as_data(data, task.targets), skip_unreadable)
-    training = test.training_images().for_resizing_to(framed.resized_side)
+    test = images_to_score(open_for_model(data, task, skip_unreadable), task)
+    training = test.training.for_resizing_to(framed.resized_side)
 
     def calibration() -> Iterator[np.ndarray]:
         shuffled = training.records(tf.constant([0, 0], tf.int64))
@@ -50,8 +50,7 @@ def write(
         count = -(-len(test.split) // _BATCH_SIZE)
         shown = tqdm(batches, "Testing", count, leave=False, disable=None, delay=1)
         pairs = ((x, served.as_results(answer(x["image"]), x["image"])) for x in shown)
-        results = test.relabelled(lambda: pairs)
-        return score.read(task.evaluator(test.split).run(results))
+        return score.read(task.evaluator(test.split).run(pairs))
 
     before, after = scored(served.source_outputs), scored(in_int8)
     if round(before - after, 9) > max_drop:

@@ -53,7 +53,7 @@ def convert(served: Served, path: Path, calibration: Calibration | None = None) 
 
 
 def _in_int8(converter: Any, served: Served, calibration: Calibration) -> bytes:
-    layer = served.task.float_layer
+    layer = served.task.presenter().float_layer
     in_float = _tensors_from(converter.convert(), layer) if layer else None
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: ([image[None]] for image in calibration())

@@ -22,7 +22,9 @@ _LABELLED = {"probabilities": np.uint8(2), "classes": np.uint8(3)}  # by place, 
 def labels_of(served: Served) -> list[str]:
     """Return a line for each output. A lone output is the probability of the second class."""
     names = served.task.class_names
-    outputs = len(names) if served.task.has_boxes else served.task.model.outputs[0].shape[-1]
+    outputs = (
+        len(names) if served.task.targets == "boxes" else served.task.model.outputs[0].shape[-1]
+    )
     return [" ".join(name.splitlines()) for name in names[-outputs:]] if names else []
 
 

@@ -60,7 +60,7 @@ class Served:
         self.variables = list(self.forward.get_concrete_function().variables)
         card = describe(model)
         self.framed = FramedModel.of(model) if card else None
-        if card and task.has_boxes:
+        if card and task.targets == "boxes":
             card = replace(card, task=task.name, outputs=task.outputs, class_names=task.class_names)
         elif card and task.class_names:
             card = replace(card, task=task.name, outputs="probabilities")
@@ -95,19 +95,25 @@ class Served:
                 lambda x: self.forward(tf.cast(x, tf.float32)), self.spec.shape, tf.uint8
             ),
         }
-        if (framed := self.framed) and framed.shape[2] in (1, 3) and self.task.bytes_signature:
-            functions[self.task.bytes_signature] = bytes_signature(self._from_bytes)
+        if (
+            (framed := self.framed)
+            and framed.shape[2] in (1, 3)
+            and self.task.presenter().bytes_signature
+        ):
+            functions[str(self.task.presenter().bytes_signature)] = bytes_signature(self._from_bytes)
         return functions
 
     def check_saved(self, signatures: Any) -> float:
         """Run a loaded SavedModel, and return its largest difference from the model."""
         images = self.sample()
         found, expected = dict(signatures[DEFAULT](images=images)), self.source_outputs(images)
-        if self.framed and self.task.bytes_signature in signatures:
+        if self.framed and self.task.presenter().bytes_signature in signatures:
             pixels = tf.cast(images, tf.uint8)
-            read = signatures[self.task.bytes_signature](image_bytes=tf.io.encode_png(pixels))
+            read = signatures[self.task.presenter().bytes_signature](
+                image_bytes=tf.io.encode_png(pixels)
+            )
             wanted = self.source_outputs(np.stack([self.framed.frame(image) for image in pixels]))
-            for name, each in self.task.readable(wanted).items():
+            for name, each in self.task.presenter().readable(wanted).items():
                 if each.dtype.is_numeric:
                     found[f"read {name}"], expected[f"read {name}"] = read[name], each
         return self.compare(found, expected)
@@ -132,7 +138,7 @@ class Served:
 
         images = tf.map_fn(frame, image_bytes, fn_output_signature=tf.TensorSpec(framed.shape))
         answers, flags = self._with_flags(images)
-        return self.task.readable(answers) | flags
+        return self.task.presenter().readable(answers) | flags
 
 
 def signature(function: Any, shape: Any, dtype: tf.DType = tf.float32) -> Any:

@@ -53,7 +53,7 @@ class ServedDetector(Served):
         return images.round()
 
     def portable(self, shape: Shape) -> Any:
-        if not self.task.allows_xla:
+        if not all(layer.supports_jit for layer in self.task.model.layers):
             raise UsageError(
                 "Faster R-CNN exports as a SavedModel. For LiteRT or ONNX, train an SSD."
             )
@@ -66,16 +66,18 @@ class ServedDetector(Served):
             UINT8: signature(self._from_pixels, shape, tf.uint8),
         }
         if self.shape[2] in (1, 3):
-            functions[str(self.task.bytes_signature)] = bytes_signature(self._from_bytes)
+            functions[str(self.task.presenter().bytes_signature)] = bytes_signature(
+                self._from_bytes
+            )
         return functions
 
     def check_saved(self, signatures: Any) -> float:
         images = self.sample()
         found, expected = [signatures[DEFAULT](images=images)], self.source_outputs(images)
         is_quick = all(self.shape) or onednn.fewest_images() == 1
-        if self.task.bytes_signature in signatures and is_quick:
+        if self.task.presenter().bytes_signature in signatures and is_quick:
             files = tf.io.encode_png(images.astype(np.uint8))
-            found.append(signatures[self.task.bytes_signature](image_bytes=files))
+            found.append(signatures[self.task.presenter().bytes_signature](image_bytes=files))
         return max(self.compare(each, expected) for each in found)
 
     def compare(self, found: Outputs, expected: Outputs) -> float:

@@ -15,11 +15,10 @@ _IMAGINED_IMAGES = 5
 
 
 class DiscriminantFit(ClassSums):
-    """`is_balanced` ignores how common a class is. Without `shrinks`, means are as measured."""
+    """`is_balanced` ignores how common a class is."""
 
-    def __init__(self, model: keras.Model, classes: int, is_balanced: bool, shrinks: bool) -> None:
+    def __init__(self, model: keras.Model, classes: int, is_balanced: bool) -> None:
         super().__init__(model, classes)
-        self._shrinks = shrinks
         self._is_balanced, self._temperature, self._spread = is_balanced, 1.0, 0.0
 
     def calibration_losses(self, batches: Batches, images: int, smoothing: float) -> np.ndarray:
@@ -50,12 +49,12 @@ class DiscriminantFit(ClassSums):
 
     def _discriminants(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the kernel, the bias, and the log of each class's prior."""
-        (means, covariance), counts = self.means_and_covariance(), np.maximum(self._counts, 0.5)
-        centre = means.mean(axis=0)
-        if self._shrinks:
-            centre = np.average(means, axis=0, weights=self._counts)
-            images = self._counts[:, None] + _IMAGINED_IMAGES
-            means = (self._sums + _IMAGINED_IMAGES * centre) / images
+        _, covariance = self.means_and_covariance()
+        counts = np.maximum(self._counts, 0.5)
+        centre = self._sums.sum(axis=0) / self._counts.sum()
+        means = (self._sums + _IMAGINED_IMAGES * centre) / (
+            self._counts[:, None] + _IMAGINED_IMAGES
+        )
         kernel = np.linalg.solve(covariance, (means - centre).T)
         bias = -0.5 * np.sum((means + centre) * kernel.T, axis=1)
         prior = np.zeros(len(counts)) if self._is_balanced else np.log(counts / counts.mean())

@@ -12,7 +12,7 @@ from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam.data import views
 from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.passes import make_pass
-from keras_cnnfam.data.split import Example, Predictor, Split
+from keras_cnnfam.data.split import Example, Split, TestPass
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.graph.convolutional import dense_to_conv
@@ -33,7 +33,7 @@ def predictor(
     view: View | None = None,
     scales: Sequence[int] = Evaluation.scales,
     mirror: bool = False,
-) -> Predictor:
+) -> TestPass:
     """Return a function that runs the model's current weights over `split`."""
     require_choice("protocol", protocol, PROTOCOLS)
     require_int("batch_size", batch_size)
@@ -63,11 +63,11 @@ def class_orders(tasks: Sequence[Task]) -> list[list[int]]:
     return orders
 
 
-def ensemble(tasks: Sequence[Task], predictors: Sequence[Predictor]) -> Predictor:
+def ensemble(tasks: Sequence[Task], predictors: Sequence[TestPass]) -> TestPass:
     """Average the members' probabilities, in the order of the first one's classes."""
     orders = class_orders(tasks)
 
-    def one_by_one(predict: Predictor, order: list[int]) -> Iterator[tuple[Example, np.ndarray]]:
+    def one_by_one(predict: TestPass, order: list[int]) -> Iterator[tuple[Example, np.ndarray]]:
         for batch, results in predict():
             for row, scores in enumerate(by_class(results)[:, -len(order) :][:, order]):
                 yield {name: column[row, None] for name, column in batch.items()}, scores
@@ -100,7 +100,7 @@ def _resized(model: keras.Model, size: tuple[Any, ...], slides: bool = False) ->
         ) from error
 
 
-def _by_crops(task: Task, framed: FramedModel, split: Split, crops: int, batch: int) -> Predictor:
+def _by_crops(task: Task, framed: FramedModel, split: Split, crops: int, batch: int) -> TestPass:
     view = framed.view
     shape = framed.shape if crops == 1 else (view.size, view.size, framed.shape[2])
     model = _resized(framed.model, shape[:2])

@@ -1,7 +1,6 @@
 """Classification as a task."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,21 +8,26 @@ import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.data.folds import balanced_positions
-from keras_cnnfam.data.held_out import HeldOut, open_held_out
-from keras_cnnfam.data.split import Example, IndexedSplit, Predictor, Source, Split
-from keras_cnnfam.formats.card import Card, View
+from keras_cnnfam.data.dealing import balanced_positions
+from keras_cnnfam.data.split import Example, IndexedSplit, Opened, Split, TestPass
+from keras_cnnfam.data.splits.training import Sets
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import require_a_name_each
 from keras_cnnfam.graph.endings import ending, squashing_of
 from keras_cnnfam.graph.wiring import logits_model, output_layers, without_auxiliary_heads
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
-from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.classification.class_names import in_words, match_classes, with_classes
-from keras_cnnfam.tasks.classification.scores import by_class, score_each
-from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, Means, Score
+from keras_cnnfam.tasks.base import Task, is_training, is_validation
+from keras_cnnfam.tasks.class_names import in_words, with_classes
+from keras_cnnfam.tasks.classification.answers import Classes
+from keras_cnnfam.tasks.classification.scores import score_each
+from keras_cnnfam.tasks.head_fit import HeadFit
+from keras_cnnfam.tasks.heads import loss_weights
+from keras_cnnfam.tasks.imitation import SoftScores
+from keras_cnnfam.tasks.plan import Plan
+from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
 
 
 class Classification(Task):
@@ -44,12 +48,26 @@ class Classification(Task):
     name, activation = "classification", "softmax"
     score = Score("top1", is_fraction=True, column="accuracy", is_share=True)
     optional_settings = frozenset(OPTIONAL_SETTINGS) - {"data.longest_side"}
-    needs_test_set = False
-    bytes_signature = "classify_bytes"
-    evaluator_reads_images = False
+    cross_validates = True
     class_weights: np.ndarray | None = None
 
-    def start(self, recipe: Recipe, data: Source) -> None:
+    def match(self, opened: Opened) -> Opened:
+        return with_classes(opened, self.class_names)
+
+    def plan(self, plan: Plan) -> None:
+        pictures = plan.summary.pictures
+        if self.augmentation:
+            super().plan(plan)
+        elif not plan.is_pretrained and pictures.aspect == 1:
+            plan.choose("data.augmentation", "photos", "Mirrored crops, for a start from scratch.")
+        else:
+            super().plan(plan)
+            if pictures.are_photos:
+                plan.choose("data.augmentation", "close_ups", "Photos bear close-ups and mirrors.")
+            else:
+                plan.choose("data.augmentation", "warps", "Crops or mirrors might change a class.")
+
+    def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)
         self.class_names = in_words(data.class_names)
         self.class_weights = _balancing(data.train) if recipe.data.class_weights else None
@@ -64,7 +82,7 @@ class Classification(Task):
         self.model, self._logits = model, logits_model(model) if is_separate else None
         is_squashed = ending(served) in ("softmax", "sigmoid")
         self.outputs = "probabilities" if is_squashed else "logits"
-        if not hasattr(self, "data"):
+        if not is_training(self):
             numerals = map(str, range(max(2, served.outputs[0].shape[-1])))
             self.class_names = (card and card.class_names) or tuple(numerals)
             require_a_name_each(served, card, model.name)
@@ -112,8 +130,9 @@ class Classification(Task):
         return {"accuracy": ops.equal(ops.argmax(outputs[0], -1), ops.argmax(batch["target"], -1))}
 
     def evaluator(self, split: Split) -> Evaluator:
-        is_validation = hasattr(self, "data") and split is self.data.validation
-        if is_validation and (self.recipe.data.class_weights or self.recipe.data.balanced):
+        if is_validation(self, split) and (
+            self.recipe.data.class_weights or self.recipe.data.balanced
+        ):
             weights = _balancing(split)
             return Means(score_each, lambda batch: weights[batch["label"]])
         return Means(score_each)
@@ -125,70 +144,25 @@ class Classification(Task):
             scores = ops.softmax(scores) if is_one_of_many else ops.sigmoid(scores)
         return {"probabilities": scores}
 
-    def readable(self, answers: Example) -> Example:
-        import tensorflow as tf
-
-        scores = answers["probabilities"]
-        if scores.shape[-1] < len(self.class_names):
-            scores = tf.concat([1 - scores, scores], axis=1)
-        scores, order = tf.math.top_k(scores, scores.shape[-1])
-        return {"labels": tf.gather(tf.constant(self.class_names), order), "scores": scores}
-
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
-        return super().rows({name: each[:, :top] for name, each in answers.items()}, top, threshold)
-
     def record(self) -> dict[str, Any]:
         variation = {} if type(self) is Classification else {"task": {"task": type(self).__name__}}
         return {"class_names": list(self.data.class_names), **variation}
 
-    def head_solver(self) -> Any:
+    def imitation(self, temperature: float) -> Task:
+        return SoftScores(temperature)
+
+    def presenter(self) -> Presenter:
+        return Classes(self)
+
+    def head_solver(self) -> HeadFit:
         from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 
         is_balanced = self.recipe.data.class_weights or self.recipe.data.balanced
-        shrinks = self.recipe.transfer.head_first  # a trained head starts as it did in 0.1.0
-        return DiscriminantFit(self.model, len(self.class_names), is_balanced, shrinks)
+        return DiscriminantFit(self.model, len(self.class_names), is_balanced)
 
-    def doubts(self, batch: Example, results: Example) -> Doubts | None:
-        scores, labels, names = by_class(results), batch["label"], self.class_names
-        is_label = labels[:, None] == np.arange(scores.shape[1])
-        margins = np.where(is_label, 0, scores).max(1) - scores[is_label]
-        return Doubts((1 + margins) / 2, lambda at: (names[labels[at]], names[scores[at].argmax()]))
-
-    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
-        settings, test = self.recipe.test, self.data.test
-        size = settings.crop_size
-        view = View(size, interpolation=self.view().interpolation) if size else None
-        framing: Any = {"view": view, "scales": settings.scales, "mirror": settings.mirror}
-        predictors = {
-            name: self.make_predictor(test, batch_size, protocol=name, **framing)
-            for name in settings.protocols
-        }
-        return lambda: {"protocols": {k: Means(score_each).run(v()) for k, v in predictors.items()}}
-
-    def describe_outputs(self) -> str:
-        return f"{len(self.class_names)} classes"
-
-    def describe_result(self, metrics: Figures) -> str:
-        protocols = metrics.get("protocols") or {}
-        others = (f", {name} {each['top1']:.2%}" for name, each in protocols.items())
-        return super().describe_result(metrics) + "".join(others)
-
-    def match_data(self, source: Source, origin: object) -> Source:
-        return with_classes(source, self.class_names, origin)
-
-    def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
-        match = functools.partial(match_classes, model_classes=self.class_names, data=data)
-        known = getattr(Card.of(self.model), "test_set", None)
-        return open_held_out(data, match, known, skip_unreadable, columns=self.columns_in(data))
-
-    def reporter(self, split: Split) -> Evaluator:
-        from keras_cnnfam.tasks.classification.report import Report
-
-        return Report(self.class_names, split)
-
-    def make_predictor(
+    def test_pass(
         self, split: Split, batch_size: int, others: Sequence[Task] = (), **protocol: Any
-    ) -> Predictor:
+    ) -> TestPass:
         from keras_cnnfam.tasks.classification import protocols
 
         members = [protocols.predictor(x, split, batch_size, **protocol) for x in (self, *others)]
@@ -199,26 +173,3 @@ def _balancing(split: Split) -> np.ndarray:
     """Return weights that give each class the same total, and the average image 1."""
     counts = split.class_counts()
     return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
-
-
-def loss_weights(model: keras.Model) -> list[float]:
-    """Return the papers' weight for the loss of each of a model's outputs.
-
-    Args:
-        model: One of our classifiers, with auxiliary heads or without.
-
-    Returns:
-        A list for `compile`: 1, then the auxiliary heads' weights.
-
-    Example:
-        model = cf.applications.GoogLeNet(aux_heads=True)
-        model.compile("sgd", ["categorical_crossentropy"] * 3, cf.training.loss_weights(model))
-    """
-    card = Card.of(model)
-    weights = [1.0, *(card.auxiliary_weights if card else ())]
-    if len(weights) != len(model.outputs):
-        raise UsageError(
-            f"{model.name} does not say how to weigh its {len(model.outputs)} outputs. Only models "
-            "from our constructors, or saved with `save`, do."
-        )
-    return weights

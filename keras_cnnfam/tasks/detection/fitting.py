@@ -1,6 +1,5 @@
 """Fitting a detector's image size and anchors to the data's boxes, and checking their reach."""
 
-import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -12,13 +11,12 @@ import numpy as np
 
 from keras_cnnfam.data.box_split import CLASS, CROWD
 from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.data.split import Split
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.graph.wiring import replay
 from keras_cnnfam.layers.detection.detector import stages_of
 from keras_cnnfam.tasks.detection.scenes import overlaps
 
-_IMAGES_MEASURED, _BOXES_TRIED = 2000, 600
+_BOXES_TRIED = 600
 _LEAST_SIDE, _MOST_SIDE, _WIDEST = 288, 640, 3.0  # a side here is the root of the area
 _SMALL_OBJECT = 32  # pixels, which a map of stride 8 places well
 _REACHED_IOU, _REACHED_SHARE = 0.5, 0.5
@@ -34,8 +32,8 @@ class Objects:
     most_in_an_image: int
 
     @classmethod
-    def of(cls, split: Split) -> Self:
-        listed = itertools.islice(split.sizes_and_objects(), _IMAGES_MEASURED)
+    def of(cls, listed: Sequence[tuple[np.ndarray, np.ndarray]]) -> Self:
+        """Gather the objects of a `Summary`."""
         each = [(size, rows[rows[:, CROWD] == 0]) for size, rows in listed]
         rows = np.concatenate([rows for _, rows in each])
         sizes = np.concatenate([np.tile(size, (len(rows), 1)) for size, rows in each])

@@ -11,7 +11,7 @@ from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam.data import views
 from keras_cnnfam.data.passes import make_pass
-from keras_cnnfam.data.split import Example, Predictor, Split
+from keras_cnnfam.data.split import Example, Split, TestPass
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.graph.wiring import replay
 from keras_cnnfam.layers.detection.boxes import far_corner, iou
@@ -33,7 +33,7 @@ def predictor(
     protocol: str = "1-crop",
     scales: Sequence[int] = Evaluation.scales,
     mirror: bool = False,
-) -> Predictor:
+) -> TestPass:
     """Wire a pass that gives boxes as fractions, and with `has_loss` each image's loss."""
     require_choice("A detector's protocol", protocol, ("1-crop", *BOX_PROTOCOLS))
     if mirror:

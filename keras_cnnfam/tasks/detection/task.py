@@ -1,6 +1,5 @@
 """Detection as a task."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,25 +8,24 @@ import keras
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.data import sources
-from keras_cnnfam.data.augmentations import Step, make_ops
-from keras_cnnfam.data.held_out import HeldOut, open_held_out
-from keras_cnnfam.data.split import Example, Predictor, Source, Split
-from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.data.split import Example, Opened, Split, TestPass
+from keras_cnnfam.data.splits.training import Sets
+from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.layers.detection.detector import detections_layer, stages_of
-from keras_cnnfam.recipes.schema import Data, Recipe
-from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.classification.class_names import match_classes
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.base import Task, is_training, is_validation
+from keras_cnnfam.tasks.class_names import with_classes
+from keras_cnnfam.tasks.detection.answers import Boxes
 from keras_cnnfam.tasks.detection.scores import USUAL_THRESHOLD, BoxScores
+from keras_cnnfam.tasks.plan import Plan
+from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
+from keras_cnnfam.tasks.summary import Summary
 from keras_cnnfam.zoo.variants import get_variant
 
 MOST_AT_ONCE = 4  # images, since they are large
-
-_EXAMPLES_DRAWN = 9
 
 
 class Detection(Task):
@@ -44,19 +42,23 @@ class Detection(Task):
     name, outputs = "detection", "boxes"
     score = Score("ap", is_fraction=True)
     optional_settings = frozenset({"data.longest_side"})
-    has_boxes, evaluator_reads_images = True, False
-    float_layer = "detections"
+    targets = "boxes"
+    augmentation = "boxes_zoom"
 
     @property
     def threshold(self) -> float:
         """The least score of a detection that is worth showing."""
         return getattr(Card.of(self.model), "threshold", None) or USUAL_THRESHOLD
 
-    def load_data(self, settings: Data) -> Source:
-        options: Any = {"skip_unreadable": settings.skip_unreadable, "boxes": True}
-        return sources.load(settings.source, tfds_train_split=settings.tfds_train_split, **options)
+    def match(self, opened: Opened) -> Opened:
+        return with_classes(opened, self.class_names)
 
-    def start(self, recipe: Recipe, data: Source) -> None:
+    def plan(self, plan: Plan) -> None:
+        from keras_cnnfam.tasks.detection.planning import plan_detector  # It needs TensorFlow.
+
+        plan_detector(plan)
+
+    def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)
         self.class_names = data.class_names
         if recipe.data.normalization != "model" or recipe.data.cutout:
@@ -74,7 +76,8 @@ class Detection(Task):
         from keras_cnnfam.tasks.detection.fitting import Objects, warn_of_unreached
 
         name, names = self.recipe.model, self.class_names
-        if (variant := get_variant(name)).task != "detection" and not variant.builder:
+        variant = get_variant(name)
+        if not (variant.is_detector or variant.builder):
             raise UsageError(f"{name} is not a detector. See `cnnfam list detectors`.")
         classes = len(names) if variant.builder else names
         model = create_model(name, classes=classes, **inputs, **self.recipe.model_args)
@@ -86,7 +89,7 @@ class Detection(Task):
         own = getattr(Card.of(model), "class_names", None) or stages.last.class_names
         if own != names and own != tuple(map(str, range(len(names)))):
             raise UsageError(f"{model.name} must have the data's classes, in order: {list(names)}.")
-        warn_of_unreached(model, self.view(), Objects.of(self.data.train), names)
+        warn_of_unreached(model, self.view(), Objects.of(Summary(self.data).objects), names)
         return model
 
     def adopt(self, model: keras.Model) -> None:
@@ -96,8 +99,7 @@ class Detection(Task):
             raise UsageError(f"{model.name} is not a detector.")
         if last is not None and self._stages is None:
             _require_own_frame(model, last)
-        self.allows_xla = all(layer.supports_jit for layer in model.layers)
-        if not hasattr(self, "data"):
+        if not is_training(self):
             self.class_names = (card and card.class_names) or (last.class_names if last else ())
 
     def forward(self, batch: Example) -> Any:
@@ -109,7 +111,7 @@ class Detection(Task):
         return self._stages.loss_terms(outputs, batch, True)
 
     def evaluator(self, split: Split) -> Evaluator:
-        return BoxScores(self.class_names, hasattr(self, "data") and split is self.data.validation)
+        return BoxScores(self.class_names, is_validation(self, split))
 
     def answers(self, outputs: Any) -> Example:
         classes = ops.cast(outputs["classes"], "int32")
@@ -118,50 +120,21 @@ class Detection(Task):
     def record(self) -> dict[str, Any]:
         return super().record() | {"class_names": list(self.class_names)}
 
-    def conclude(self, validate: Callable[[], Figures]) -> None:
-        card: Any = Card.of(self.model)
-        attach_card(self.model, replace(card, threshold=round(validate()["threshold"], 4)))
+    def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
+        return replace(card, threshold=round(validate()["threshold"], 4)) if validate else card
 
-    def draw_examples(self, split: Split, steps: Sequence[Step]) -> bytes:
-        from keras_cnnfam.data import ops as image_ops
-        from keras_cnnfam.data.label_batches import training_batches
-        from keras_cnnfam.tasks.detection.drawing import sheet_of_examples
+    def presenter(self) -> Presenter:
+        return Boxes(self)
 
-        count, made = min(_EXAMPLES_DRAWN, len(split)), make_ops(steps, image_ops)
-        batches = training_batches(split, made, count, seed=self.recipe.seed, epoch=0)
-        images, targets = next(batches.as_numpy_iterator())
-        return sheet_of_examples({"image": images, **targets}, self.class_names)
-
-    def describe_outputs(self) -> str:
-        return f"{len(self.class_names)} class{'es' * (len(self.class_names) > 1)} of object"
-
-    def describe_result(self, metrics: Figures) -> str:
-        return f"{super().describe_result(metrics)}, AP50 {metrics['ap50']:.2%}"
-
-    def match_data(self, source: Source, origin: object) -> Source:
-        if source.class_names != self.class_names:
-            raise UsageError(f"To be learnt from, {origin} must have all of the model's classes.")
-        return source
-
-    def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
-        match = functools.partial(match_classes, model_classes=self.class_names, data=data)
-        fingerprint = getattr(Card.of(self.model), "test_set", None)
-        return open_held_out(data, match, fingerprint, skip_unreadable, boxes=True)
-
-    def reporter(self, split: Split) -> Evaluator:
-        from keras_cnnfam.tasks.detection.report import Report
-
-        return Report(self.class_names, split, self.threshold)
-
-    def make_predictor(
+    def test_pass(
         self, split: Split, batch_size: int, others: Sequence[Task] = (), **protocol: Any
-    ) -> Predictor:
+    ) -> TestPass:
         from keras_cnnfam.tasks.detection.protocols import predictor
 
         if others:
             raise UsageError("Detectors have no ensembles. Evaluate one at a time.")
         # Only a run's own data is sure to number its classes as the model does.
-        has_loss = hasattr(self, "data")
+        has_loss = is_training(self)
         size = batch_size if has_loss else min(batch_size, MOST_AT_ONCE)
         return predictor(self.model, split, size, has_loss, **protocol)
 

@@ -1,6 +1,5 @@
 """Embeddings as a task."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -15,23 +14,25 @@ from keras_cnnfam._support.errors import (
     require_int,
     require_number,
 )
-from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.held_out import HeldOut, open_held_out
-from keras_cnnfam.data.sources import warn_if_divided
-from keras_cnnfam.data.split import TEST_FRACTION, Example, IndexedSplit, Source, Split
+from keras_cnnfam.data.split import Example, IndexedSplit, Split
+from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.exported import require_layers
-from keras_cnnfam.graph.embedder import before_last_kernel, pooled
+from keras_cnnfam.graph.embedder import before_last_kernel, gives_unit_vectors, pooled
 from keras_cnnfam.graph.endings import ending
-from keras_cnnfam.graph.wiring import output_layers, without_auxiliary_heads
+from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks import heads
-from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.base import Task, is_training
+from keras_cnnfam.tasks.embedding.answers import Vectors
 from keras_cnnfam.tasks.embedding.batches import in_groups, turned_by_identity
 from keras_cnnfam.tasks.embedding.losses import LOSSES
 from keras_cnnfam.tasks.embedding.scores import score_vectors, unit
+from keras_cnnfam.tasks.head_fit import HeadFit
+from keras_cnnfam.tasks.plan import Plan
+from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
 
 # A set's loss is that of so many batches of this size, drawn in a fixed way.
@@ -50,18 +51,25 @@ class Embedding(Task):
 
     name = outputs = "embedding"
     targets = "identities"
+    augmentation = "warps"
     score = Score("recall_at_1", is_fraction=True, is_share=True)
-    optional_settings = frozenset({"transfer.head_fraction", "transfer.head_first"})
+    # Recall among a few held-out identities soon nears 100%.
+    chosen_by = Score("loss", higher_is_better=False)
+    optional_settings = frozenset({"transfer.head_first"})
     arguments: ClassVar = {"loss": "triplet", "margin": 0.2, "width": 128, "group": 4, "far": 1e-3}
     arguments |= {"turns": False}
-    evaluator_reads_images = False
     threshold: float | None = None
 
     def __init__(self) -> None:
         self._settings: dict[str, Any] = dict(self.arguments)
 
-    def arrange(self, source: Source, recipe: Recipe) -> Source:
-        """Check the settings, and hold out whole identities: the model is for unseen ones."""
+    def plan(self, plan: Plan) -> None:
+        super().plan(plan)
+        plan.choose("batch_size", 32, "The loss compares identities within a batch.")
+        plan.choose("transfer.refit_head", False, "Unseen identities must set the threshold.")
+
+    def start(self, recipe: Recipe, data: Sets) -> None:
+        super().start(recipe, data)
         self._settings = settings = self._settings | dict(recipe.task_args)
         require_choice("task_args.loss", settings["loss"], LOSSES)
         require_number("task_args.margin", settings["margin"], at_least=0)
@@ -69,17 +77,11 @@ class Embedding(Task):
         require_int("task_args.group", settings["group"], minimum=2)
         require_number("task_args.far", settings["far"], above=0, below=1)
         require_bool("task_args.turns", settings["turns"])
-        _require_pairs(source.train, recipe.batch_size // recipe.accumulation, settings["group"])
-        if source.undivided is not None:
-            train, test = _by_identity(source.undivided, TEST_FRACTION)
-            source = warn_if_divided(replace(source, train=train, test=test), recipe.data.source)
-        if source.validation is not None or not recipe.data.holdout:
-            return source
-        train, validation = _by_identity(source.train, recipe.data.holdout)
-        return replace(source, train=train, validation=validation)
+        if data.train.kind == "classes":  # A student may learn from images with no labels.
+            _require_pairs(data.train, recipe.batch_size // recipe.accumulation, settings["group"])
 
     def adopt(self, model: keras.Model) -> None:
-        if hasattr(self, "data"):
+        if is_training(self):
             self.model = model
         else:
             self.model = _embedder_of(model)
@@ -111,43 +113,20 @@ class Embedding(Task):
         return {name: LOSSES[name](outputs, batch["label"], self._settings["margin"])}
 
     def evaluator(self, split: Split) -> Evaluator:
-        return Collected("outputs", self._score, "label")
+        return Collected("outputs", self.score_vectors, "label")
 
-    def selection_score(self) -> Score:
-        """Choose epochs by loss, since recall among a few held-out identities soon nears 100%."""
-        return Score("loss", higher_is_better=False)
+    def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
+        return replace(card, threshold=round(validate()["threshold"], 6)) if validate else card
 
-    def conclude(self, validate: Callable[[], Figures]) -> None:
-        card: Any = Card.of(self.model)
-        attach_card(self.model, replace(card, threshold=round(validate()["threshold"], 6)))
+    def presenter(self) -> Presenter:
+        return Vectors(self)
 
-    def head_solver(self) -> Any:
+    def head_solver(self) -> HeadFit:
         from keras_cnnfam.tasks.embedding.head import ProjectionFit
 
         return ProjectionFit(self.model, self.data.train.classes)
 
-    def readable(self, answers: Example) -> Example:
-        return {"embedding": answers["outputs"]}
-
-    def describe_outputs(self) -> str:
-        return f"vectors of {self.model.outputs[0].shape[-1]}"
-
-    def describe_result(self, metrics: Figures) -> str:
-        accepted = f"{metrics['val_at_far']:.2%} of true pairs accepted"
-        return (
-            f"{super().describe_result(metrics)}, {accepted} at {100 * metrics['far']:g}% of false"
-        )
-
-    def test_set(self, data: PathLike | Source, skip_unreadable: bool) -> HeldOut:
-        known, columns = getattr(Card.of(self.model), "test_set", None), self.columns_in(data)
-        return open_held_out(data, None, known, skip_unreadable, False, columns)
-
-    def reporter(self, split: Split) -> Evaluator:
-        from keras_cnnfam.tasks.embedding.report import Report
-
-        return Report(self._score, self.threshold, split)
-
-    def _score(self, labels: np.ndarray, vectors: np.ndarray) -> Figures:
+    def score_vectors(self, labels: np.ndarray, vectors: np.ndarray) -> Figures:
         vectors, random, losses = unit(vectors), np.random.RandomState(0), []
         for _ in range(_BATCHES_SCORED):
             rows = in_groups(labels, self._settings["group"], random)[:_SCORED_AT_ONCE]
@@ -158,10 +137,6 @@ class Embedding(Task):
         return {"loss": float(np.mean(losses))} | score_vectors(
             labels, vectors, self._settings["far"]
         )
-
-
-def gives_unit_vectors(model: keras.Model) -> bool:
-    return isinstance(output_layers(model)[0], keras.layers.UnitNormalization)
 
 
 def _to_unit_length() -> keras.Layer:
@@ -201,15 +176,3 @@ def _require_pairs(train: Split, batch_size: int, group: int) -> None:
             f"A batch of {batch_size} holds only one identity. Raise batch_size, or lower "
             "task_args.group."
         )
-
-
-def _by_identity(split: Split, fraction: float) -> tuple[Split, Split]:
-    if isinstance(split, IndexedSplit) and (parts := split.divide_by_class(fraction)):
-        return parts
-    if split.classes > 1:
-        warnings.warn(
-            "Whole identities cannot be held out of this data, so images are. The scores will "
-            "flatter the model on identities that it has not seen.",
-            stacklevel=3,
-        )
-    return split.divide(fraction)

@@ -9,16 +9,17 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, require_int
-from keras_cnnfam.data.split import Example, IndexedSplit, Source, Split
-from keras_cnnfam.data.targets.listed import Opened
+from keras_cnnfam.data.split import IndexedSplit, Opened, Split
+from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.base import is_training
 from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.geolocation.answers import Places
 from keras_cnnfam.tasks.geolocation.cells import Cells, usual_limits
 from keras_cnnfam.tasks.geolocation.scores import Distances
-from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, Score
-from keras_cnnfam.tasks.with_targets import WithTargets
+from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
 
 PRIVACY = (
     "The model and its exports store the mean position of each cell's photos, which reveals where "
@@ -26,7 +27,7 @@ PRIVACY = (
 )
 
 
-class Geolocation(WithTargets, Classification):
+class Geolocation(Classification):
     """The task of saying where a photo was taken.
 
     It classifies among cells of the Earth that follow the training photos. The answer is the mean
@@ -37,77 +38,63 @@ class Geolocation(WithTargets, Classification):
         cf.train(recipe, None, task=cf.tasks.Geolocation, data="places.csv")
     """
 
-    name, targets, bytes_signature = "geolocation", "places", "predict_bytes"
+    name, targets = "geolocation", "places"
+    augmentation = "crops"  # A mirror would turn signs and traffic around.
     score = Score("mean_within", is_fraction=True)
     optional_settings = Classification.optional_settings - {"test.protocols"}
-    needs_test_set = True  # since the cells follow the training photos
+    cross_validates = False  # The cells follow the training photos.
     arguments: ClassVar = {"most_photos": None, "least_photos": None}
     cells: Cells
-    _is_trained = False
 
-    def arrange(self, source: Source, recipe: Recipe) -> Source:
-        if self._is_trained:  # so it keeps its cells, and the data is matched to them
-            return Task.arrange(self, source, recipe)
-        data = super().arrange(source, recipe)
-        train: Any = data.train
-        places = train.targets["target"][train.rows]
-        self.cells = _partition(places, recipe)
-        if outside := int(np.sum(~(is_inside := self.cells.holding(places) >= 0))):
-            warnings.warn(
-                f"{outside:,} of {len(places):,} training photos are in cells with too few others, "
-                "so are left out. To keep them, lower task_args.least_photos.",
-                stacklevel=2,
-            )
-        warnings.warn(PRIVACY, stacklevel=2)
-        train = self._in_cells(replace(train, rows=train.rows[is_inside]))
-        validation = None if data.validation is None else self._in_cells(data.validation)
-        return Source(tuple(self.cells.tokens), train, self._in_cells(data.test), validation)
+    def match(self, opened: Opened) -> Opened:
+        return opened.changed(self._in_cells, self.class_names)
+
+    def start(self, recipe: Recipe, data: Sets) -> None:
+        is_matched = bool(self.class_names) and data.class_names == self.class_names
+        super().start(recipe, data if is_matched else self._with_new_cells(recipe, data))
+
+    def record(self) -> dict[str, Any]:
+        return {"task": {"task": self.name}, "class_names": list(self.data.class_names)}
 
     def adopt(self, model: keras.Model) -> None:
         super().adopt(model)
-        if not hasattr(self, "data"):
-            if not (places := getattr(Card.of(model), "places", ())):
+        if not is_training(self):
+            places = getattr(Card.of(model), "places", ())
+            if not places:
                 raise UsageError(f"{model.name} has no cells. It was not trained for geolocation.")
-            self.cells, self._is_trained = Cells(self.class_names, np.array(places)), True
+            self.cells = Cells(self.class_names, np.array(places))
 
-    def complete_card(self, card: Card) -> Card:
-        places = tuple(map(tuple, self.cells.places.tolist()))
-        return replace(super().complete_card(card), places=places)
+    def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
+        return replace(card, places=tuple(map(tuple, self.cells.places.tolist())))
+
+    def presenter(self) -> Presenter:
+        return Places(self)
 
     def evaluator(self, split: Split) -> Evaluator:
         return Distances(self.cells.places)
 
-    def readable(self, answers: Example) -> Example:
-        import tensorflow as tf
-
-        scores = answers["probabilities"]
-        lat, lon = tf.unstack(tf.gather(self.cells.places, tf.argmax(scores, 1)), axis=1)
-        return {"lat": lat, "lon": lon, "score": tf.reduce_max(scores, 1)}
-
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
-        return Task.rows(self, answers, top, threshold)
-
-    def doubts(self, batch: Example, results: Example) -> Doubts | None:
-        return None  # most photos cannot be placed, however right their positions are
-
-    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
-        return dict
-
-    def describe_outputs(self) -> str:
-        return f"{len(self.class_names):,} cells"
-
-    def describe_result(self, metrics: Figures) -> str:
-        shares = ", ".join(f"{km} km {share:.1%}" for km, share in metrics["within_km"].items())
-        return f"photos within {shares}"
-
-    def matched(self, opened: Opened, origin: object) -> Opened:
-        splits = {role: self._in_cells(split) for role, split in opened.splits.items()}
-        return Opened(self.class_names, splits)
-
-    def reporter(self, split: Split) -> Evaluator:
-        from keras_cnnfam.tasks.geolocation.report import Report
-
-        return Report(self.cells.places, split)
+    def _with_new_cells(self, recipe: Recipe, data: Sets) -> Sets:
+        """Divide the Earth by the training photos, and label every photo with its cell."""
+        train: Any = data.train
+        places = train.targets["target"][train.rows]
+        self.cells = _partition(places, recipe)
+        is_inside = self.cells.holding(places) >= 0
+        if not is_inside.all():
+            warnings.warn(
+                f"{np.sum(~is_inside):,} of {len(places):,} training photos are in cells with too "
+                "few others, so are left out. To keep them, lower task_args.least_photos.",
+                stacklevel=2,
+            )
+        warnings.warn(PRIVACY, stacklevel=2)
+        validation = data.validation and self._in_cells(data.validation)
+        return replace(
+            data,
+            class_names=tuple(self.cells.tokens),
+            train=self._in_cells(train.only(is_inside)),
+            validation=validation,
+            held_out=data.held_out and validation,
+            test=self._in_cells(data.test),
+        )
 
     def _in_cells(self, split: Split) -> Split:
         assert isinstance(split, IndexedSplit)
@@ -123,7 +110,8 @@ def _partition(places: np.ndarray, recipe: Recipe) -> Cells:
     )
     require_int("task_args.most_photos", most)
     require_int("task_args.least_photos", least)
-    if len((cells := Cells.partition(places, most, least)).tokens) < 2:
+    cells = Cells.partition(places, most, least)
+    if len(cells.tokens) < 2:
         raise UsageError(
             f"{len(places):,} photos make {len(cells.tokens)} cell(s) of {least} to {most} photos, "
             "and two are needed. Lower task_args.most_photos or task_args.least_photos."

@@ -11,8 +11,6 @@ _CHOICES = list(itertools.product(np.geomspace(0.5, 16, 16), np.linspace(-3, 0, 
 
 
 class TagFit(RidgeFit):
-    is_trusted = True  # since mean AP of a few images is noisy, and rare tags need every image
-
     def __init__(self, model: keras.Model) -> None:
         super().__init__(model)
         self._slope, self._shift = 1.0, 0.0

@@ -10,21 +10,24 @@ import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.data.split import Example, IndexedSplit, Source, Split
-from keras_cnnfam.data.targets.listed import Opened
-from keras_cnnfam.data.targets.opening import only
-from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.data.listing import count_and_list, leave_out
+from keras_cnnfam.data.readers.converting import with_columns
+from keras_cnnfam.data.split import Example, IndexedSplit, Opened, Split
+from keras_cnnfam.data.splits.training import Sets
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks import heads
-from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.classification.task import Classification, loss_weights
+from keras_cnnfam.tasks.base import Task, is_training, is_validation
+from keras_cnnfam.tasks.classification.task import Classification
+from keras_cnnfam.tasks.head_fit import HeadFit
+from keras_cnnfam.tasks.heads import loss_weights
+from keras_cnnfam.tasks.multilabel.answers import Tags
 from keras_cnnfam.tasks.multilabel.scores import USUAL_THRESHOLD, best_thresholds, score_tags
-from keras_cnnfam.tasks.scoring import Collected, Doubts, Evaluator, Figures, Score
-from keras_cnnfam.tasks.with_targets import WithTargets
+from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
 
 
-class MultiLabel(WithTargets, Classification):
+class MultiLabel(Classification):
     """The task of giving each image any number of tags, by binary cross-entropy.
 
     In a subclass's `losses`, `batch["target"]` has 1 or 0 for each tag, and `outputs` is a list
@@ -37,28 +40,42 @@ class MultiLabel(WithTargets, Classification):
 
     name, activation, targets = "multilabel", "sigmoid", "tags"
     score = Score("mean_ap", is_fraction=True)
-    optional_settings = frozenset({"data.mixup", "transfer.head_fraction", "transfer.head_first"})
-    has_thresholds = True
+    optional_settings = frozenset({"data.mixup", "transfer.head_first"})
+    augmentation = "whole_flip"  # A crop may cut a tag off.
     thresholds: tuple[float, ...] = ()
 
-    def start(self, recipe: Recipe, data: Source) -> None:
+    def match(self, opened: Opened) -> Opened:
+        names, origin = self.class_names, opened.origin
+        numerals = tuple(map(str, range(len(names))))
+        is_unnamed = numerals in (names, opened.names)
+        if is_unnamed and len(names) == len(opened.names) and set(names) != set(opened.names):
+            message = f"The tags of {origin} are taken to be the model's outputs, in order."
+            warnings.warn(message, stacklevel=2)
+            return replace(opened, names=names)
+        unknown = [name for name in opened.names if name not in names]
+        if len(unknown) == len(opened.names):
+            cause = describe_unknown("tag", unknown[0], names)
+            raise UsageError(f"The model has none of the tags of {origin}. {cause}")
+        leave_out("Not the model's", unknown, "tag(s)")
+        return with_columns(opened, names, fills=True)
+
+    def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)
-        if isinstance(train := data.train, IndexedSplit) and train.has_target:
-            has_images = train.targets["target"][train.rows].any(0)
-            if unseen := [
-                x for x, has in zip(self.class_names, has_images, strict=True) if not has
-            ]:
+        if isinstance(data.train, IndexedSplit) and data.train.kind == self.targets:
+            has_images = data.train.targets["target"][data.train.rows].any(axis=0)
+            unseen = [self.class_names[tag] for tag in np.flatnonzero(~has_images)]
+            if unseen:
                 message = f"No training image has {count_and_list(unseen, 'tag(s)')}."
                 warnings.warn(message, stacklevel=2)
 
+    def record(self) -> dict[str, Any]:
+        return {"task": {"task": self.name}, "class_names": list(self.data.class_names)}
+
     def adopt(self, model: keras.Model) -> None:
         super().adopt(model)
-        if not hasattr(self, "data"):
+        if not is_training(self):
             self.class_names = self.class_names[: model.outputs[0].shape[-1]]
             self.thresholds = getattr(Card.of(model), "thresholds", ())
-
-    def complete_card(self, card: Card) -> Card:
-        return replace(super().complete_card(card), thresholds=self.thresholds)
 
     def prepare_batch(self, batch: Example) -> Example:
         return batch
@@ -91,13 +108,20 @@ class MultiLabel(WithTargets, Classification):
             chosen = dict(zip(self.class_names, best_thresholds(scores, truth > 0.5), strict=True))
             return score_tags(truth, scores) | {"thresholds": chosen}
 
-        is_validation = hasattr(self, "data") and split is self.data.validation
-        return Collected("probabilities", with_thresholds if is_validation else score_tags)
+        return Collected(
+            "probabilities", with_thresholds if is_validation(self, split) else score_tags
+        )
 
-    def conclude(self, validate: Callable[[], Figures]) -> None:
-        card: Any = Card.of(self.model)
-        self.thresholds = tuple(float(f"{x:.6g}") for x in validate()["thresholds"].values())
-        attach_card(self.model, replace(card, thresholds=self.thresholds))
+    def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
+        if validate:
+            self.thresholds = tuple(float(f"{x:.6g}") for x in validate()["thresholds"].values())
+        return replace(card, thresholds=self.thresholds)
+
+    def imitation(self, temperature: float) -> Task:
+        return self
+
+    def presenter(self) -> Presenter:
+        return Tags(self)
 
     def least_scores(self, threshold: float | None = None) -> np.ndarray:
         """Return each tag's threshold, unless one is given for all."""
@@ -105,66 +129,7 @@ class MultiLabel(WithTargets, Classification):
         least = np.asarray(own if threshold is None else threshold, np.float32)
         return np.broadcast_to(least, len(self.class_names))
 
-    def readable(self, answers: Example) -> Example:
-        import tensorflow as tf
-
-        scores, order = tf.math.top_k(answers["probabilities"], len(self.class_names))
-        labels, least = (tf.gather(x, order) for x in (self.class_names, self.least_scores()))
-        return {"labels": labels, "scores": scores, "tagged": scores >= least}
-
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
-        labels, scores = answers["labels"], answers["scores"]
-        if threshold is None and not self.thresholds and self._is_a_student():
-            return super().rows({"labels": labels, "scores": scores}, top, threshold)
-        is_shown = answers["tagged"] if threshold is None else scores >= threshold
-        return [
-            {"labels": [*map(bytes.decode, names[shown])], "scores": each[shown].tolist()}
-            for names, each, shown in zip(labels, scores, is_shown, strict=True)
-        ]
-
-    def head_solver(self) -> Any:
+    def head_solver(self) -> HeadFit:
         from keras_cnnfam.tasks.multilabel.head import TagFit
 
         return TagFit(self.model)
-
-    def doubts(self, batch: Example, results: Example) -> Doubts | None:
-        gaps, names = batch["target"] - results["probabilities"], self.class_names
-
-        def describe(at: int) -> tuple[str, str]:
-            tag = names[worst := np.abs(gaps[at]).argmax()]
-            return (tag, f"no {tag}") if gaps[at, worst] > 0 else (f"no {tag}", tag)
-
-        return Doubts(np.abs(gaps).max(1), describe)
-
-    def make_further_tests(self, batch_size: int) -> Callable[[], Figures]:
-        return dict
-
-    def describe_outputs(self) -> str:
-        return count_and_list(list(self.class_names), "tag(s)")
-
-    def matched(self, opened: Opened, origin: object) -> Opened:
-        names = self.class_names
-        is_unnamed = any(x == tuple(map(str, range(len(names)))) for x in (names, opened.names))
-        if is_unnamed and len(names) == len(opened.names) and set(names) != set(opened.names):
-            message = f"The tags of {origin} are taken to be the model's outputs, in order."
-            warnings.warn(message, stacklevel=2)
-            return opened._replace(names=names)
-        if len(unknown := [x for x in opened.names if x not in names]) == len(opened.names):
-            cause = describe_unknown("tag", unknown[0], names)
-            raise UsageError(f"The model has none of the tags of {origin}. {cause}")
-        if unknown:
-            message = f"Not the model's, so left out: {count_and_list(unknown, 'tag(s)')}."
-            warnings.warn(message, stacklevel=2)
-        return only(opened, names, origin, fills=True)
-
-    def reporter(self, split: Split) -> Evaluator:
-        from keras_cnnfam.tasks.multilabel.report import Report
-
-        return Report(self.class_names, self.least_scores(), split)
-
-    def _is_a_student(self) -> bool:
-        """Return whether it was distilled.
-
-        If its teacher had no thresholds, it answers as a classifier does.
-        """
-        return getattr(Card.of(self.model), "recipe", None) == "distill"

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_cnnfam.data.folds import fold_numbers, joined
-from keras_cnnfam.data.split import MOST_CROSS_VALIDATED, IndexedSplit, Split
+from keras_cnnfam.data.split import IndexedSplit, Split
+from keras_cnnfam.data.splits.training import MOST_CROSS_VALIDATED, folds_of
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.keras_file import save
 from keras_cnnfam.formats.unseen_results import UnseenResults
+from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.feature_reader import FeatureReader, Kept
 from keras_cnnfam.tasks.novelty import measure_familiar
 from keras_cnnfam.tasks.scoring import Figures, bootstrap_interval
@@ -32,22 +33,28 @@ class HeadFirst:
     """`folder` is None where nothing is to be written."""
 
     def __init__(
-        self, job: Job, engine: Engine, folder: RunFolder | None, say: Callable[[str], None]
+        self,
+        job: Job,
+        engine: Engine,
+        folder: RunFolder | None,
+        say: Callable[[str], None],
+        earlier_head: EarlierHead | None,
     ) -> None:
         self._job, self._task, self._engine, self._folder = job, job.task, engine, folder
         self._reader, self._tail, self._say = FeatureReader(job.task.model), Tail(job.task), say
+        self._earlier_head = earlier_head
         self._splits: dict[str, Split] = {"training": job.train, "test": job.test}
         self._splits |= {} if job.validation is None else {"validation": job.validation}
         self._learns_all = job.held_out is not None and job.recipe.transfer.refit_head
         self._own, self._scored = len(job.train), self._splits.get("validation", job.test)
 
     def begin(self, shows_progress: bool) -> Row:
-        """Save the head alone. Leave the one to train from in the model, and return its epoch."""
+        """Solve the head alone and save that model. Return its epoch's row of the history."""
         job, score, started = self._job, self._task.score, time.perf_counter()
         self._shows_progress = shows_progress
         own, unseen = self._read()
         kept = Kept.joined([own, unseen]) if self._learns_all or self._is_by_identity else own
-        self._frozen = Solver(self._task, self._tail, kept, self._folds(kept))
+        self._frozen = Solver(self._task, self._tail, kept, self._folds(kept), self._earlier_head)
         self._alone = self._solved(self._frozen), self._frozen.judged()
         self._settle(self._frozen, *self._alone)
         figures, judged = self._tail.score(self._alone[1], job.test), self._alone[1]
@@ -56,7 +63,7 @@ class HeadFirst:
         if self._folder:
             save(self._task.model, self._folder.model)
         self._say(line + (f" Saved {self._folder.model}" if self._folder else ""))
-        if self._task.earlier_head:
+        if self._earlier_head:
             self._say(_describe_share(self._frozen.earlier_share))
         seconds = time.perf_counter() - started
         self.is_faultless = score.is_share and score.read(figures) == 1
@@ -67,9 +74,12 @@ class HeadFirst:
         self._review(kept, unseen, judged)
         tested = judged if self._test is None else self._judge(self._alone[0], job.test, self._test)
         self._score_alone = score.read(self._tail.score(tested, job.test))
-        start = self._frozen.solve(slice(self._own), job.recipe.data.label_smoothing)
-        self._apply(start)
-        return self._first_row(start, own, unseen, seconds)
+        self._start = self._frozen.solve(slice(self._own), job.recipe.data.label_smoothing)
+        return self._first_row(self._start, own, unseen, seconds)
+
+    def apply_starting_head(self) -> None:
+        """Give the model the head to train from, which has not seen the validation images."""
+        self._apply(self._start)
 
     def finish(self, kept: Row, history: Sequence[Row]) -> Figures:
         """Give the kept epoch's body its final head, and return the test's figures."""
@@ -111,21 +121,12 @@ class HeadFirst:
         return own, unseen
 
     def _folds(self, kept: Kept) -> np.ndarray:
-        """Give each image its fold.
-
-        Groups and near copies stay together, or they would test each other.
-        """
+        """Give each image its fold. Those of fold -1 are never judged."""
         if self._is_by_identity:
             return np.where(np.arange(len(kept)) < self._own, -1, 0)
-        parts = [self._job.train, self._scored][: 1 + self._learns_all]
-        each = [x.kin() if isinstance(x, IndexedSplit) else np.arange(len(x)) for x in parts]
-        kin, labels = (
-            np.concatenate([2 * x + at for at, x in enumerate(each)]),
-            kept.targets["label"],
-        )
+        parts = [self._job.train, self._scored] if self._learns_all else [self._job.train]
         copies = near_copies(kept).tolist() if len(kept) <= MOST_CROSS_VALIDATED else []
-        folds = fold_numbers(labels, joined(kin, copies), _FOLDS)
-        return folds if np.ptp(folds) else fold_numbers(labels, kin, _FOLDS)  # where all are alike
+        return folds_of(parts, kept.targets["label"], copies, _FOLDS)
 
     def _solved(self, solver: Solver) -> Weights:
         return solver.solve(slice(None if self._learns_all else self._own))
@@ -138,9 +139,8 @@ class HeadFirst:
         """
         job, score, (own, unseen) = self._job, self._task.score, self._read()
         both = Kept.joined([own, unseen])
-        solver = Solver(
-            self._task, self._tail, both, np.where(np.arange(len(both)) < len(own), -1, 0)
-        )
+        folds = np.where(np.arange(len(both)) < len(own), -1, 0)
+        solver = Solver(self._task, self._tail, both, folds, self._earlier_head)
         judged = solver.judged()
         if job.validation is not None and job.recipe.transfer.refit_head:
             reached, found = merit(kept, score), self._tail.score(judged, job.validation)
@@ -163,10 +163,9 @@ class HeadFirst:
 
     def _settle(self, solver: Solver, weights: Weights, judged: Judged) -> None:
         """Make the model ready to save: its head, any thresholds, and what is familiar to it."""
-        task, validation = self._task, self._job.validation
+        task = self._task
         self._apply(weights)
-        if validation is not None:
-            task.conclude(lambda: self._tail.score(judged, validation))
+        self._job.complete_card(lambda: self._tail.score(judged, self._scored))
         card: Any = Card.of(task.model)
         divisions = ([*map(np.flatnonzero, each.parts)] for each in {solver, self._frozen})
         familiar = measure_familiar(task.model, solver.kept.pooled, *divisions)
@@ -207,7 +206,7 @@ class HeadFirst:
             (Place(k, x), self._place(y)) for k, found in copies.items() for x, y in found.tolist()
         ]
         places = [*map(self._place, judged.positions.tolist())]
-        doubts = self._task.doubts(judged.targets, self._tail.results(judged))
+        doubts = self._task.presenter().doubts(judged.targets, self._tail.results(judged))
         review = Review(self._splits, places, doubts, pairs)
         self._leaks = len(copies.get("test", ()))
         where = f" See {self._folder.review}" if self._folder else ""

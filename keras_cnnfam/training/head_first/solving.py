@@ -10,6 +10,7 @@ from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.tasks.base import Task, results_of
+from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.feature_reader import Kept
 from keras_cnnfam.tasks.head_fit import Batches, HeadFit, linear_head
 from keras_cnnfam.tasks.scoring import Figures, as_floats
@@ -65,12 +66,15 @@ class Tail:
 class Solver:
     """Heads for any part of `kept`, calibrated on its folds. Fold -1 is never judged."""
 
-    def __init__(self, task: Task, tail: Tail, kept: Kept, folds: np.ndarray) -> None:
+    def __init__(
+        self, task: Task, tail: Tail, kept: Kept, folds: np.ndarray, earlier: EarlierHead | None
+    ) -> None:
+        self._earlier = earlier
         self._task, self._tail, self.kept = task, tail, kept
         self.parts = [folds == fold for fold in np.unique(folds[folds >= 0])]
         self._fits = [self._fit(self._rest(part)) for part in self.parts]
         self._losses, self.earlier_share = self._calibration_losses(0.0), 0.0
-        if task.earlier_head:
+        if earlier:
             losses = [self._loss_with(share) for share in _EARLIER_SHARES]
             self.earlier_share = _EARLIER_SHARES[int(np.argmin(np.round(losses, 3)))]
 
@@ -107,9 +111,9 @@ class Solver:
 
     def _weights(self, fit: HeadFit, losses: np.ndarray) -> Weights:
         fit.calibrate(losses)
-        if not (self.earlier_share and (earlier := self._task.earlier_head)):
+        if not (self.earlier_share and self._earlier):
             return fit.solve()
-        return earlier.blended(fit.solve(), self._task.class_names, self.earlier_share)
+        return self._earlier.blended(fit.solve(), self._task.class_names, self.earlier_share)
 
     def _loss_with(self, share: float) -> float:
         self.earlier_share = share

@@ -11,11 +11,11 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.arrays import ArraySplit
+from keras_cnnfam.data.array_split import ArraySplit
 from keras_cnnfam.data.augmentations import steps_of
-from keras_cnnfam.data.split import Example, Predictor, Split
+from keras_cnnfam.data.readers.locating import TABLE_SUFFIXES
+from keras_cnnfam.data.split import Example, Split, TestPass
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
-from keras_cnnfam.data.text_files import TABLE_SUFFIXES
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task, results_of
@@ -63,7 +63,6 @@ class JaxEngine(Engine):
             f"data.augmentation={data.augmentation}": not all(
                 hasattr(ops, name) for name, *_ in steps_of(data.augmentation, data.image_size)
             ),
-            "transfer.head_fraction": recipe.transfer.head_fraction,
             "transfer.head_first": recipe.transfer.head_first,
             "data.image_width": data.image_width not in (0, data.image_size),
             "data.framing=pad": data.framing == "pad",
@@ -116,10 +115,12 @@ class JaxEngine(Engine):
         store = {"image": self._place(split), **targets}
         return ((job.fed_size(epoch), store, key, rows) for rows in batches[first_step:])
 
-    def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
+    def make_test_pass(self, task: Task, split: Split, batch_size: int) -> TestPass:
         framed, arrays = FramedModel.of(task.model), _arrays(split)
         framed.require_channels(split.channels)
         variables = framed.model.variables
+        # Only a task with its own pass is known not to need them, and they are costly to fetch.
+        reads_images = getattr(task.test_pass, "__func__", None) is Task.test_pass
 
         @jax.jit
         def on_batch(values: list[jax.Array], pixels: jax.Array, rows: jax.Array) -> Any:
@@ -127,7 +128,7 @@ class JaxEngine(Engine):
             images = ops.frame(framed.with_own_channels(images), framed.view)
             with keras.StatelessScope(list(zip(variables, values, strict=True))):
                 results = results_of(task, framed.model(images, training=False))
-            return {"image": images} if task.evaluator_reads_images else {}, results
+            return {"image": images} if reads_images else {}, results
 
         def predict() -> Iterator[tuple[Example, Example]]:
             values, pixels = [variable.value for variable in variables], self._place(arrays)

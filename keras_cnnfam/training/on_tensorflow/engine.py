@@ -15,13 +15,14 @@ from keras_cnnfam._support.errors import WorkerLost
 from keras_cnnfam.data import ops, views
 from keras_cnnfam.data.augmentations import make_ops
 from keras_cnnfam.data.batches import Shard, augmented_batches, framed_examples
-from keras_cnnfam.data.split import Predictor, Split
+from keras_cnnfam.data.split import Split, TestPass
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.cpu_conv import is_slow_in_bfloat16
 from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_tensorflow.adamw import AdamW
@@ -111,7 +112,7 @@ class TensorFlowEngine(Engine):
         # Apple's GPU has no XLA.
         pays = self.device == "GPU" and not is_synchronized and sys.platform != "darwin"
         is_wanted = pays if self.options.xla is None else self.options.xla
-        self._xla = is_wanted and self.device != "TPU" and task.allows_xla
+        self._xla = is_wanted and self.device != "TPU" and _compiles(task)
         return {
             "precision": precision,
             "xla": self._xla or self.device == "TPU",
@@ -150,5 +151,12 @@ class TensorFlowEngine(Engine):
 
         return step.feed(batches)
 
-    def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
-        return task.make_predictor(split, batch_size)
+    def make_test_pass(self, task: Task, split: Split, batch_size: int) -> TestPass:
+        return task.test_pass(split, batch_size)
+
+
+def _compiles(task: Task) -> bool:
+    """Return whether XLA can compile the step. It has no antialiased resize for a companion."""
+    if task.companion and task.companion.shape[:2] != FramedModel.of(task.model).shape[:2]:
+        return False
+    return all(layer.supports_jit for layer in task.model.layers)

@@ -8,8 +8,8 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.recipes.schema import Evaluation, Recipe
-from keras_cnnfam.tasks.classification.task import Classification
-from keras_cnnfam.tasks.registry import task_of
+from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.tasks.registry import make_task, task_of
 from keras_cnnfam.training.from_recipe import recipe_callbacks
 
 
@@ -27,7 +27,7 @@ def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
     Example:
         callbacks = cf.training.make_callbacks(cf.get_recipe("resnet20_cifar10"))
     """
-    return recipe_callbacks(recipe, Classification.score)
+    return recipe_callbacks(recipe, make_task(TASK_FOR["classes"]).score)
 
 
 def evaluate(
@@ -66,4 +66,4 @@ def evaluate(
             f"classes; the data has {split.channels} and {split.classes}."
         )
     options = {"protocol": protocol, "view": view, "scales": scales, "mirror": mirror}
-    return task.evaluator(split).run(task.make_predictor(split, batch_size, (), **options)())
+    return task.evaluator(split).run(task.test_pass(split, batch_size, (), **options)())

@@ -7,7 +7,9 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_cnnfam.tasks.classification.task import Classification, loss_weights
+from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.tasks.heads import loss_weights
+from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
 
 
@@ -45,7 +47,7 @@ class TrainStep(TensorFlowStep):
         xla: bool = False,
     ) -> None:
         loss_weights(model)  # refuses outputs that it cannot weigh
-        task = Classification()
+        task: Any = make_task(TASK_FOR["classes"])
         task.adopt(model)
         task.class_weights = None if class_weights is None else np.asarray(class_weights)
         super().__init__(task, optimizer, accumulation, trained, xla)

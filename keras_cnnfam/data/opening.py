@@ -1,0 +1,236 @@
+"""The one way in: from what the user names as data to its images, their targets and its sets."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import Location
+from keras_cnnfam.data.listing import Listing, keeping_account
+from keras_cnnfam.data.readers import folders, guessing, locating, unlabelled
+from keras_cnnfam.data.readers.annotations.finding import holds_boxes, list_annotated
+from keras_cnnfam.data.readers.arrays import as_arrays, open_arrays, read_arrays
+from keras_cnnfam.data.readers.converting import as_kind, with_columns
+from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.readers.roles import tested_role
+from keras_cnnfam.data.readers.tables import classes, numbers, places, tags
+from keras_cnnfam.data.readers.tables.image_table import ImageTable
+from keras_cnnfam.data.readers.trainable import require_trainable
+from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Source
+from keras_cnnfam.data.splits.training import as_source
+
+# The kinds that data itself can show. Identities look like classes.
+ANY_KIND: tuple[Kind, ...] = ("classes", "boxes", *VECTOR_KINDS)
+
+_FROM_TABLE = {
+    "tags": tags.read_tags,
+    "numbers": numbers.read_numbers,
+    "places": places.read_places,
+}
+_FROM_FOLDERS = {
+    "tags": folders.list_tags,
+    "numbers": folders.list_numbers,
+    "places": lambda root: places.placed_by_exif(folders.list_photos(root).entries),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read some data.
+
+    Attributes:
+        kinds: The kinds of target that the caller can use. The data chooses among several, and
+            where it has none of them, it is read as the first. With "other", it may have no labels.
+        columns: The table's columns, or the other data's names, to read.
+        likely_columns: Columns to read if the data is a table that has them.
+        classes: How many there are, for arrays that do not name them.
+        trains: Whether a new model will learn from it, for which it must be fit.
+        only_tested: Leave out, unchecked, the files that a test would not use.
+    """
+
+    kinds: Sequence[Kind] = ANY_KIND
+    columns: Sequence[str] = ()
+    likely_columns: Sequence[str] = ()
+    classes: int | None = None
+    tfds_train_split: str = "train"
+    skip_unreadable: bool = False
+    trains: bool = True
+    only_tested: bool = False
+
+    @property
+    def guesses(self) -> bool:
+        return len(self.kinds) > 1 and bool(set(self.kinds) & set(VECTOR_KINDS))
+
+    def usable(self, kind: Kind) -> Kind:
+        """Return the kind to read data as that has this one."""
+        return kind if kind in self.kinds else self.kinds[0]
+
+
+def load(
+    source: DataLike,
+    *,
+    classes: int | None = None,
+    tfds_train_split: str = "train",
+    skip_unreadable: bool = False,
+    boxes: bool | None = None,
+    columns: Sequence[str] = (),
+    identities: bool = False,
+) -> Source:
+    """Open a dataset, and check that all of it can be read.
+
+    Args:
+        source: A folder or zip file of class folders, a CSV file of paths and labels, a `.npz`
+            file, a prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for
+            the bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
+            Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict with
+            the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files: their
+            folder, or the annotation file.
+        classes: The number of classes, for a `.npz` file that does not name them. By default the
+            largest training label plus one.
+        tfds_train_split: The TFDS split to train on, such as "train+extra".
+        skip_unreadable: Warn of each image file that cannot be read, rather than stop.
+        boxes: Whether to read boxes or classes, from files that could be either.
+        columns: For a table: the name of the column of classes, in a list.
+        identities: The classes are identities, so the test set may have others than the training
+            set has.
+
+    Returns:
+        A `Source`, with `train`, `test`, `validation` and `class_names`.
+
+    Example:
+        source = cf.data.load("photos")
+        print(source.class_names)
+    """
+    if isinstance(source, Source):
+        return source
+    plain: Kind = "identities" if identities else "classes"
+    kinds: list[Kind] = ["boxes"] if boxes else [plain]
+    if boxes is None:
+        kinds.append("boxes")
+    reading = Reading(
+        kinds,
+        columns,
+        classes=classes,
+        tfds_train_split=tfds_train_split,
+        skip_unreadable=skip_unreadable,
+    )
+    return as_source(open_data(source, reading))
+
+
+def open_data(data: DataLike, reading: Reading) -> Opened:
+    """Open data of any layout. Each folder is listed once, and each file is checked once."""
+    if isinstance(data, Source):
+        kind = guessing.kind_of_split(data.train) if reading.guesses else data.train.kind
+        return _finished(Opened.of(data), reading.usable(kind), reading.columns)
+    with keeping_account() as account:
+        if isinstance(data, str | os.PathLike):
+            opened = _open_named(os.fspath(data), reading)
+        else:
+            opened = _open_arrays(as_arrays(data), "the data", reading)
+    if reading.trains:
+        require_trainable(opened)
+    return replace(opened, left_out=account.left_out)
+
+
+def _open_named(name: str, reading: Reading) -> Opened:
+    if name.lower().startswith(locating.TFDS_PREFIX):
+        return _open_tfds(name, None, reading)
+    path = locating.existing(name)
+    prepared = locating.prepared_tfds(path)
+    if prepared:
+        return _open_tfds(name, prepared, reading)
+    if isinstance(path, Path) and _is_annotated(path, reading):
+        return _open_annotated(name, path, reading)
+    if locating.is_table(path):
+        return _open_table(name, locating.local(path), reading)
+    if path.is_file():
+        return _open_arrays(read_arrays(path), name, reading)
+    return _open_folders(name, locating.local(path), reading)
+
+
+def _open_arrays(arrays: Mapping[str, np.ndarray], origin: str, reading: Reading) -> Opened:
+    opened = unlabelled.open_without_classes(arrays, origin) if "other" in reading.kinds else None
+    if opened:
+        return opened
+    kind = reading.usable(guessing.kind_of_arrays(arrays, origin) if reading.guesses else "classes")
+    opened = open_arrays(arrays, kind, origin, reading.classes)
+    return _finished(replace(opened, origin=origin), kind, reading.columns)
+
+
+def _open_tfds(name: str, folder: "Location | None", reading: Reading) -> Opened:
+    from keras_cnnfam.data.readers import tfds  # It takes seconds to import.
+
+    wanted = reading.kinds[0]
+    if wanted in ("numbers", "places"):
+        raise UsageError(f"TFDS data can give classes, boxes or attributes, but not {wanted}.")
+    options = reading.tfds_train_split, wanted == "tags"
+    if folder is None:
+        opened = tfds.load_by_name(name[len(locating.TFDS_PREFIX) :], *options)
+    else:
+        opened = tfds.load_prepared(folder, *options)
+    return _finished(replace(opened, origin=name), reading.usable(opened.kind), reading.columns)
+
+
+def _is_annotated(path: Path, reading: Reading) -> bool:
+    if tuple(reading.kinds) == ("boxes",):
+        return True
+    can_use_boxes = "boxes" in reading.kinds or reading.kinds[0] in ("tags", "numbers")
+    return can_use_boxes and holds_boxes(path)
+
+
+def _open_annotated(name: str, path: Path, reading: Reading) -> Opened:
+    listed = list_annotated(path).entries
+    if "validation" in reading.tfds_train_split and any(entry.role == "test" for entry in listed):
+        # VOC's papers train on the validation set too.
+        learnt = [entry for entry in listed if entry.role == "train"]
+        learnt += [entry._replace(role="train") for entry in listed if entry.role == "validation"]
+        listed = learnt + [entry for entry in listed if entry.role == "test"]
+    kind = reading.usable("boxes")
+    if kind != "boxes":
+        # Every set has a say in which tags or counts there are.
+        reading = replace(reading, only_tested=False)
+    opened = _open_files(Listing(listed), "boxes", name, path, reading)
+    return _finished(opened, kind, reading.columns)
+
+
+def _open_table(name: str, file: Path, reading: Reading) -> Opened:
+    table = ImageTable(file)
+    columns = reading.columns
+    if not columns and table.has(reading.likely_columns):
+        columns = reading.likely_columns
+    kind = reading.usable(guessing.kind_of_table(table, columns) if reading.guesses else "classes")
+    listing = _FROM_TABLE.get(kind, classes.read_classes)(table, columns)
+    return _finished(_open_files(listing, kind, name, file, reading), kind)
+
+
+def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
+    listing = unlabelled.list_unsorted(root) if "other" in reading.kinds else None
+    if listing:
+        return _open_files(listing, "other", name, root, reading)
+    kind = reading.usable(guessing.kind_of_folder(root) if reading.guesses else "classes")
+    listing = _FROM_FOLDERS.get(kind, folders.list_classes)(root)
+    return _finished(_open_files(listing, kind, name, root, reading), kind, reading.columns)
+
+
+def _open_files(listing: Listing, kind: Kind, name: str, path: Path, reading: Reading) -> Opened:
+    from keras_cnnfam.data.readers.files import open_files  # Arrays must open without TensorFlow.
+
+    if reading.only_tested:
+        role = tested_role({entry.role for entry in listing.entries})
+        listing = listing._replace(entries=[each for each in listing.entries if each.role == role])
+    if kind == "places":
+        listing = places.only_located(listing, name)
+    return replace(open_files(listing, kind, path, reading.skip_unreadable), origin=name)
+
+
+def _finished(opened: Opened, kind: Kind, columns: Sequence[str] = ()) -> Opened:
+    """Give the data the kind that is asked for, and every set the same range of pixels."""
+    opened = as_kind(opened.with_one_white(), kind)
+    if kind not in VECTOR_KINDS:
+        return opened
+    if not opened.names or len(set(opened.names)) < len(opened.names):
+        raise UsageError(f"{opened.origin} needs {kind} with a name each; got {[*opened.names]}.")
+    return with_columns(opened, columns) if columns and kind != "places" else opened

@@ -1,0 +1,81 @@
+"""What an annotation file says, in one form for every format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.listing import normal_name
+
+
+class Box(NamedTuple):
+    name: str
+    corners: tuple[float, ...]  # xmin, ymin, xmax, ymax
+    is_crowd: bool = False
+    is_difficult: bool = False
+    area: float | None = None  # COCO's, which is that of the mask
+
+
+@dataclass
+class Marked:
+    """One image's boxes.
+
+    Attributes:
+        origin: The annotation file.
+        names: What the image may be called, the likeliest first.
+        in_fractions: The corners are fractions of the image's sides, and not pixels.
+        size: The width and height that the file declares, if any.
+        image_id: COCO's, as are `category_ids`.
+    """
+
+    origin: Path
+    names: tuple[str, ...]
+    boxes: list[Box] = field(default_factory=list)
+    in_fractions: bool = False
+    size: tuple[float, float] | None = None
+    role: str | None = None
+    image_id: int | str | None = None
+    category_ids: Mapping[str, Any] | None = None
+    image: Path | None = None
+
+
+def number(value: Any, where: object) -> float:
+    """Read a number, which may be text with a decimal comma."""
+    try:
+        return float(value.replace(",", ".") if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        raise UsageError(f"{where} has {value!r:.40} in place of a number.") from None
+
+
+def is_set(flag: Any) -> bool:
+    return str(flag).strip().lower() in ("1", "1.0", "1,0", "true", "yes")
+
+
+def class_name(value: Any, where: object) -> str:
+    if not isinstance(value, str | int) or not (name := " ".join(str(value).split())):
+        raise UsageError(f"{where} has a box with no class name.")
+    return normal_name(name)
+
+
+def declared_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """Return the image size that an annotation states, or None if it is empty or 0."""
+    try:
+        size = number(width, ""), number(height, "")
+    except UsageError:
+        return None
+    return size if size[0] >= 1 and size[1] >= 1 else None
+
+
+def from_centre(x: float, y: float, width: float, height: float) -> tuple[float, ...]:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def from_corner(x: float, y: float, width: float, height: float) -> tuple[float, ...]:
+    return x, y, x + width, y + height
+
+
+def around(points: Sequence[float]) -> tuple[float, ...]:
+    """Return the box around a polygon of x, y, x, y and so on."""
+    xs, ys = points[::2], points[1::2] or [0.0]
+    return min(xs), min(ys), max(xs), max(ys)

@@ -1,0 +1,1 @@
+"""CSV files, and what their cells say of each image."""

@@ -1,0 +1,68 @@
+"""A table of image paths and their classes."""
+
+import warnings
+from collections.abc import Sequence
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.listing import Listing, normal_name
+from keras_cnnfam.data.readers.tables.image_table import ImageTable
+from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS
+from keras_cnnfam.data.readers.tables.tag_cells import TAG_HEADINGS, as_answer, look_like_tags
+from keras_cnnfam.data.readers.text_files import refuse_two_spellings
+from keras_cnnfam.task_names import TASK_FOR
+
+
+def read_classes(table: ImageTable, names: Sequence[str]) -> Listing:
+    """Read the named column of classes; or else the likeliest one, or a one-hot column each."""
+    columns = table.named(names) or label_columns(table)
+    if not names and len(columns) != 1:
+        columns = table.target_columns()
+    labels = table.cells(columns[0]) if len(columns) == 1 else one_hot_classes(table, columns)
+    if not labels:
+        advice = "Give it one, under the heading 'label'."
+        if not columns:
+            raise UsageError(f"{table.file} has no column of labels. {advice}")
+        raise UsageError(
+            f"{table.file} has several columns that could be the label. {advice} Or name one by "
+            "--columns, or another job by --task."
+        )
+    table.warn_of_unused(columns, names)
+    if len(columns) == 1 and look_like_tags(labels, table.heading(columns[0]) in TAG_HEADINGS):
+        warnings.warn(
+            f"The labels of {table.file} look like tags, and each combination is read as one "
+            f"class. To learn them as tags, give --task {TASK_FOR['tags']}.",
+            stacklevel=2,
+        )
+    listed = table.entries(map(normal_name, labels))
+    places = {}
+    for row, entry in zip(table.rows, listed, strict=True):
+        if not entry.target:
+            raise UsageError(f"{table.where(row)} has no label. Fill or remove it.")
+        table.require_one_line(row, entry.target)
+        places[entry.target] = f"line {row.line}"
+    table.require_no_spill()
+    refuse_two_spellings(table.file, places)
+    return Listing(listed)
+
+
+def label_columns(table: ImageTable) -> list[int]:
+    """Return the one column that holds classes, or else all that could."""
+    for candidates in (
+        [column for column in table.columns if table.heading(column) == "label"],
+        [column for column in table.columns if table.heading(column) in LABEL_HEADINGS],
+        [column for column in table.columns if table.heading(column)],  # not pandas's row numbers
+    ):
+        if len(candidates) == 1:
+            return candidates
+    return table.columns
+
+
+def one_hot_classes(table: ImageTable, columns: Sequence[int]) -> list[str]:
+    """Return each row's class, if every row says yes under exactly one of these headings."""
+    names, found = [*map(table.name, columns)], []
+    for row in table.rows:
+        answers = [as_answer(row.cell(column)) for column in columns]
+        if None in answers or answers.count(True) != 1 or not all(names):
+            return []
+        found.append(names[answers.index(True)])
+    return found

@@ -1,0 +1,183 @@
+"""A CSV file with a row for each image, as a spreadsheet saves it."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam.data.listing import Entry, normal_name
+from keras_cnnfam.data.pillow_decoding import has_image_suffix
+from keras_cnnfam.data.readers.roles import ROLE_OF
+from keras_cnnfam.data.readers.tables.number_cells import holds_numbers, readings
+from keras_cnnfam.data.readers.tables.paths import find_paths
+from keras_cnnfam.data.readers.tables.table import (
+    ROLE_OF_CELL,
+    SPLIT_HEADINGS,
+    Row,
+    Table,
+    parse_rows,
+)
+from keras_cnnfam.data.readers.tables.tag_cells import as_answer, holds_answers
+from keras_cnnfam.data.readers.text_files import as_heading, read_text
+
+_PATH_HEADING = re.compile(r"(image|img|photo|picture|file)?s?(path|name|id|file|filename)?s?")
+_GROUP_HEADING = re.compile(r"(group|patient|video)(id)?")
+_IDENTIFIER = re.compile(r"(?i:id|idx|index|no\.?|row|unnamed\W*\d+|.*[\W_]id)|.*[a-z]I[dD]|#")
+
+
+class ImageTable(Table):
+    """`rows` are of images, and `columns` the filled ones besides path, split and group."""
+
+    def __init__(self, file: Path) -> None:
+        text = read_text(file)
+        self._files, delimiter, self.path_column = find_paths(file, text)
+        rows = list(parse_rows(file, text, delimiter))
+        first = self._first_of_data(rows)
+        above = rows[first - 1].cells if first else []
+        header = above if any(above[1:]) else []  # A title has only a first cell.
+        super().__init__(file, delimiter, header, rows[first:])
+        if self.delimiter == " " and self.path_column == 0:
+            self._mend_spaced_rows()
+        filled = {column for row in self.rows for column, cell in enumerate(row.cells) if cell}
+        others = sorted(filled - {self.path_column})
+        self._split_column = next(filter(self._is_split, others), None)
+        self._asked = (
+            None if self._split_column is None else self._role_asked_by(self._split_column)
+        )
+        self.columns = [column for column in others if column != self._split_column]
+        grouping = list(filter(self._is_group, self.columns))
+        has_others = any(x not in grouping for x in self.target_columns())
+        self._group_column = grouping[0] if grouping and has_others else None
+        self.columns = [column for column in self.columns if column != self._group_column]
+
+    def has(self, names: Sequence[str]) -> bool:
+        return -1 not in map(self._column_named, names)
+
+    def named(self, names: Sequence[str]) -> list[int]:
+        """Return the columns of these names, however they are capitalised or spaced."""
+        if -1 in (found := [*map(self._column_named, names)]):
+            unknown = describe_unknown("column", names[found.index(-1)], filter(None, self.header))
+            raise UsageError(f"{self.file}: {unknown}")
+        return found
+
+    def entries(self, targets: Iterable[Any]) -> list[Entry]:
+        """Return each row's image, set and group, with its target."""
+        return [
+            Entry(self._image(row), target, self._role(row), self._group(row))
+            for row, target in zip(self.rows, targets, strict=True)
+        ]
+
+    def target_columns(self) -> list[int]:
+        """Return the columns that do not only tell rows apart."""
+
+        def is_identifier(column: int) -> bool:
+            name = self.name(column)
+            return bool(_IDENTIFIER.fullmatch(name)) if name else column < len(self.header)
+
+        return [column for column in self.columns if not is_identifier(column)]
+
+    def warn_of_unused(self, used: Collection[int], asked_for: Sequence[str]) -> None:
+        unused = [self.name(x) for x in self.columns if x not in used and self.name(x)]
+        if unused and not asked_for:
+            warnings.warn(
+                f"Columns of {self.file} that are not used: {', '.join(unused)}.", stacklevel=3
+            )
+
+    def require_one_line(self, row: Row, cell: str) -> None:
+        if len(cell.splitlines()) > 1:
+            raise UsageError(
+                f"{self.where(row)} has a line break in a cell. Is a closing quote missing?"
+            )
+
+    def _image(self, row: Row) -> Path:
+        name = row.cell(self.path_column)
+        if not name:
+            raise UsageError(f"{self.where(row)} has no path. Fill or remove it.")
+        self.require_one_line(row, name)
+        return self._files.path(name)
+
+    def _role(self, row: Row) -> str:
+        column = self._split_column
+        if column is None:
+            return "train"
+        if not self._asked:
+            return self.role_in(row, column)
+        is_so = as_answer(row.cell(column)) if row.cell(column) else None
+        if is_so is None:
+            raise UsageError(f"{self.where(row)} must say yes or no under {self.name(column)}.")
+        otherwise = "test" if self._asked == "train" else "train"
+        return self._asked if is_so else otherwise
+
+    def _group(self, row: Row) -> str | None:
+        if self._group_column is None:
+            return None
+        # A photo with a blank cell is a group of its own.
+        return row.cell(self._group_column).casefold() or f"\n{row.cell(self.path_column)}"
+
+    def _column_named(self, name: str) -> int:
+        for wanted, read in ((normal_name(name), self.name), (as_heading(name), self.heading)):
+            if wanted and wanted in (known := [*map(read, range(len(self.header)))]):
+                return known.index(wanted)
+        return -1
+
+    def _mend_spaced_rows(self) -> None:
+        headings, *rows = ([*filter(None, x)] for x in (self.header, *(y.cells for y in self.rows)))
+        if len(lengths := set(map(len, rows))) > 1 and len(headings) <= 2:  # labels have spaces too
+            pairs = zip(self.rows, rows, strict=True)
+            self.rows = [Row(row.line, [cells[0], " ".join(cells[1:])]) for row, cells in pairs]
+        elif headings and lengths == {len(headings) + 1}:
+            self.header = ["", *headings]  # CelebA's paths have no heading
+
+    def _first_of_data(self, rows: Sequence[Row]) -> int:
+        """Return the number of the table's first row of data.
+
+        Rows above the first file that exists may be a title, the header, or lost files.
+        """
+        names = [row.cell(self.path_column) for row in rows]
+        first = next(
+            i for i, x in enumerate(names) if has_image_suffix(Path(x)) or self._files.has(x)
+        )
+        headings = (as_heading(name) for name in names[:first])
+        if headers := [at for at, x in enumerate(headings) if x and _PATH_HEADING.fullmatch(x)]:
+            return headers[-1] + 1
+
+        def fits(column: int, cell: str) -> bool:
+            below = [row.cell(column) for row in rows[first:]]
+            return cell in below or (bool(readings(cell)) and holds_numbers(below))
+
+        while first and names[first - 1] and len(cells := rows[first - 1].cells) > 1:
+            if not all(x and fits(at, x) for at, x in enumerate(cells) if at != self.path_column):
+                break
+            first -= 1
+        return first
+
+    def _is_group(self, column: int) -> bool:
+        """Return whether a column names groups, such as patients.
+
+        A column of yes and no under such a heading is a tag.
+        """
+        is_headed = _GROUP_HEADING.fullmatch(self.heading(column))
+        return bool(is_headed) and not holds_answers(self.cells(column))
+
+    def _is_split(self, column: int) -> bool:
+        """Return whether a column says which set each row is in.
+
+        A slip in one cell must not turn test rows into training rows.
+        """
+        if self.heading(column) in SPLIT_HEADINGS or self._role_asked_by(column):
+            return True
+        roles = [ROLE_OF_CELL.get(as_heading(cell)) for cell in self.cells(column) if cell]
+        has_several = len(set(roles) - {None}) > 1
+        return None not in roles or (has_several and 10 * roles.count(None) <= len(roles))
+
+    def _role_asked_by(self, column: int) -> str | None:
+        """Return the set that a heading such as is_valid asks about.
+
+        Among is_car and is_bus, is_train is a vehicle.
+        """
+        questions = [x for x in map(self.heading, range(len(self.header))) if x.startswith("is")]
+        heading = self.heading(column)
+        is_a_tag = heading == "istrain" and len(questions) > 1
+        return ROLE_OF.get(heading[2:]) if heading in questions and not is_a_tag else None

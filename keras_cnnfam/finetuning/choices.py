@@ -1,0 +1,82 @@
+"""What the user asks of a fine-tuning."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from keras_cnnfam._support import errors
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.recipes.general import general_recipe
+from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data
+from keras_cnnfam.tasks.plan import Plan
+
+_MOST_FOLDS = 100
+
+
+@dataclass(frozen=True)
+class Length:
+    """How long to train, and how often. `minutes` count from when this was made."""
+
+    epochs: int | None
+    minutes: float | None
+    head_only: bool
+    folds: int | None
+    started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        errors.require_bool("head_only", self.head_only)
+        if self.minutes is not None:
+            errors.require_number("minutes", self.minutes, above=0)
+        if self.folds is not None:
+            errors.require_int("folds", self.folds, minimum=2)
+            errors.require_number("folds", self.folds, at_most=_MOST_FOLDS)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """`finetune` describes each field."""
+
+    length: Length
+    image_size: int | None
+    framing: str | None
+    class_weights: bool
+    balanced: bool
+    columns: Sequence[str] | None
+    skip_unreadable: bool
+    seed: int
+    overrides: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        length = self.length
+        has_count = length.epochs is not None or bool(self.overrides.keys() & {"epochs", "steps"})
+        if [has_count, bool(length.minutes), length.head_only].count(True) > 1:
+            raise UsageError("Give only one of epochs, minutes and head_only.")
+
+    @property
+    def has_model_args(self) -> bool:
+        return any(key.startswith("model_args.") for key in self.overrides)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The recipe's values that the user set, by dotted key."""
+        named = {
+            "epochs": 1 if self.length.head_only else self.length.epochs,
+            "seed": self.seed or None,
+            "data.image_size": self.image_size,
+            "data.framing": self.framing,
+            "data.class_weights": self.class_weights or None,
+            "data.balanced": self.balanced or None,
+            "data.skip_unreadable": self.skip_unreadable or None,
+            "data.columns": self.columns or None,
+        }
+        settings = {key: value for key, value in named.items() if value is not None}
+        return settings | {
+            key: x for key, x in self.overrides.items() if key not in ("task", "data.source")
+        }
+
+    @property
+    def data_settings(self) -> Data:
+        """How to read the data. Asking refuses a wrong setting before any image is read."""
+        blank = general_recipe("", GIVEN_MODEL, "", 32)
+        return Plan(blank, {"data.classes": 0} | self.settings, False, False).recipe.data

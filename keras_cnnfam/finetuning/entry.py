@@ -1,0 +1,153 @@
+"""From the user's photos to a finished run."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.readers.locating import DataLike, reference
+from keras_cnnfam.data.split import Opened
+from keras_cnnfam.data.splits.training import Sets, in_folds
+from keras_cnnfam.finetuning.budget import Budget
+from keras_cnnfam.finetuning.choices import Choices, Length
+from keras_cnnfam.finetuning.dry_run import report_plan
+from keras_cnnfam.finetuning.earlier_models import head_to_keep
+from keras_cnnfam.finetuning.folds import add_folds
+from keras_cnnfam.finetuning.planning import draft_plan, make_plan, read_plan
+from keras_cnnfam.finetuning.start import starting_from, task_of_model
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.opening import open_to_learn
+from keras_cnnfam.tasks.registry import TaskLike
+from keras_cnnfam.training.given_models import ModelOrBuilder
+from keras_cnnfam.training.options import options_of
+from keras_cnnfam.training.run import Run, make_engine
+from keras_cnnfam.training.run_data import resumed_task, sets_for
+from keras_cnnfam.training.run_folder import RunFolder
+
+
+def finetune(
+    data: DataLike,
+    out: PathLike,
+    *,
+    task: TaskLike | None = None,
+    model: str | ModelOrBuilder = "resnet18",
+    weights: PathLike | None = "imagenet",
+    epochs: int | None = None,
+    minutes: float | None = None,
+    head_only: bool = False,
+    folds: int | None = None,
+    image_size: int | None = None,
+    framing: str | None = None,
+    class_weights: bool = False,
+    balanced: bool = False,
+    columns: Sequence[str] | None = None,
+    skip_unreadable: bool = False,
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+    precision: str = "auto",
+    verbose: bool = True,
+    dry_run: bool = False,
+    **devices: Any,
+) -> dict[str, Any]:
+    """Teach a pretrained network your own images, and write a run folder.
+
+    It first fits a new last layer on the frozen network's features, and saves that model at once.
+    It then trains the network itself, for as long as that helps on held-out images. A detector gets
+    an image shape and anchors that suit the boxes. Called again, it resumes.
+
+    Args:
+        data: Class folders; a CSV file of paths with classes, tags, numbers or places; images with
+            boxes; or anything else that `data.load` takes.
+        out: The run folder.
+        task: The name of one of `tasks`; or a task of your own, as for `train`. By default the one
+            that the data is for, where only one fits.
+        model: A name from `list_models` or `list_weights`; or your own model or builder, as for
+            `train`. Yours gets a new head if need be, and is trained whole if it is untrained. For
+            boxes: a backbone, "ssd", "faster_rcnn" or another detector's name.
+        weights: "imagenet", a tag, a checkpoint's file or folder; an earlier run or model, whatever
+            its classes; or None to start from scratch.
+        epochs: Train for exactly so many, of which the first fits the last layer. By default they
+            suit the data, and end when they no longer help; from scratch there are 30.
+        minutes: In place of `epochs`: run as many as fit in this time.
+        head_only: Fit only the last layer, and leave the network frozen.
+        folds: Afterwards, repeat the run on so many folds, for a mean score and its spread.
+        image_size: The side of a square input or, for a detector, the longer side. By default the
+            input suits the images' size and shape.
+        framing: How an image is made to fit the input: "crop", "squash" or "pad".
+        class_weights: Weigh the loss so that every class counts alike, however few images it has.
+        balanced: Draw every class equally often instead.
+        columns: The names of the table's columns to learn. By default all that fit the task.
+        skip_unreadable: Warn of each file that cannot be read, rather than stop.
+        seed: Seeds the order and the augmentation. The split is the same for every seed.
+        overrides: Other recipe values by dotted key, as for `get_recipe`.
+        precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
+        verbose: Show progress.
+        dry_run: Print what was read and the plan, and neither train nor write anything.
+        **devices: `strategy`, `tpu`, `xla` and the other device arguments of `train`.
+
+    Returns:
+        What the run's `metrics.json` holds, such as `top1`. A dry run gives the images `read`,
+        those `left_out`, the plan's `settings` and the `reasons` for them.
+
+    Example:
+        metrics = cf.finetune("photos", "my_run", head_only=True)
+        print(metrics["top1"])
+    """
+    length = Length(epochs, minutes, head_only, folds)
+    choices = Choices(
+        length,
+        image_size,
+        framing,
+        class_weights,
+        balanced,
+        columns,
+        skip_unreadable,
+        seed,
+        overrides or {},
+    )
+    folder = RunFolder(out)
+    stored, settings = folder.stored_record(), choices.data_settings
+    data = choices.overrides.get("data.source", data)
+    task = choices.overrides.get("task", task) or task_of_model(model, weights)
+    engine = make_engine(options_of(precision, devices))
+
+    opened, task = open_to_learn(data, task or resumed_task(stored, data), settings)
+    keeps_name = choices.has_model_args or folder.stored_settings().get(
+        "model_args.weights"
+    ) == str(weights)
+    with starting_from(model, weights, task, opened, keeps_name) as start:
+        draft = draft_plan(reference(data), task, start, choices)
+        if stored:
+            recipe = read_plan(folder, draft, choices)
+            sets = sets_for(recipe, task, opened, stored)
+        else:
+            sets = sets_for(draft.recipe, task, opened)
+            recipe = make_plan(draft, sets, task, start, engine.replicas)
+        if dry_run:
+            return report_plan(opened, sets, recipe, bool(minutes and not stored), verbose)
+        head = start.earlier and head_to_keep(start.earlier, task.name, sets, str(weights))
+        run = Run(engine, verbose, keeps_checkpoints=False, earlier_head=head)
+        return _train(run, recipe, task, opened, sets, folder, length)
+
+
+def _train(
+    run: Run,
+    recipe: Recipe,
+    task: Task,
+    opened: Opened,
+    sets: Sets,
+    folder: RunFolder,
+    length: Length,
+) -> dict[str, Any]:
+    """Carry out the plan within any time given, and then repeat it on any folds."""
+    folds = in_folds(opened, length.folds) if length.folds else []
+    if length.minutes:
+        budget = Budget(length.started + 60 * length.minutes, run.engine)
+        run = replace(run, callbacks=[budget])
+        if not folder.stored_record():
+            recipe = budget.fit(recipe, task, sets)
+    unstarted = copy.copy(task)
+    metrics = run.carry_out(recipe, task, sets, folder.path)
+    return add_folds(run, recipe, unstarted, folds, folder) if folds else metrics

@@ -1,0 +1,26 @@
+"""What earlier releases stored of a run, put in today's terms as it is read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def of_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a recipe's settings by dotted key. A head that was trained alone is now solved."""
+    # The first release had none of these, and trained as they say.
+    unrecorded = {"synchronized_bn": False, "transfer.stages": None, "transfer.body_lr": None}
+    current = {**unrecorded, **settings}
+    current.pop("transfer.head_lr", None)
+    head_fraction = current.pop("transfer.head_fraction", 0)
+    if str(head_fraction).strip("0."):  # It is a number, or its text.
+        current["transfer.head_first"] = True
+    return current
+
+
+def of_checkpoint(header: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a checkpoint's header, less the variables of an optimiser for the head alone."""
+    names = header["variables"]
+    optimizer_starts = [at for at, name in enumerate(names) if name.endswith("/iteration")]
+    end = optimizer_starts[1] if len(optimizer_starts) > 1 else len(names)
+    state = {**header["state"], "partial_epoch": header["state"].get("partial_epoch") or {}}
+    scaling = header.get("loss_scaling") or []
+    return {**header, "variables": names[:end], "state": state, "loss_scaling": scaling}

@@ -1,0 +1,58 @@
+"""The answers and results of a model of tags, in words."""
+
+import numpy as np
+
+from keras_cnnfam.data.listing import count_and_list
+from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.scoring import Doubts, Evaluator
+
+
+class Tags(Presenter):
+    has_thresholds = True
+
+    def readable(self, answers: Example) -> Example:
+        import tensorflow as tf
+
+        scores, order = tf.math.top_k(answers["probabilities"], len(self.task.class_names))
+        labels, least = (
+            tf.gather(x, order) for x in (self.task.class_names, self.task.least_scores())
+        )
+        return {"labels": labels, "scores": scores, "tagged": scores >= least}
+
+    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
+        labels, scores = answers["labels"], answers["scores"]
+        if threshold is None and not self.task.thresholds and self._is_a_student():
+            return super().rows(
+                {"labels": labels[:, :top], "scores": scores[:, :top]}, top, threshold
+            )
+        is_shown = answers["tagged"] if threshold is None else scores >= threshold
+        return [
+            {"labels": [*map(bytes.decode, names[shown])], "scores": each[shown].tolist()}
+            for names, each, shown in zip(labels, scores, is_shown, strict=True)
+        ]
+
+    def describe_outputs(self) -> str:
+        return count_and_list(list(self.task.class_names), "tag(s)")
+
+    def report(self, split: Split) -> Evaluator:
+        from keras_cnnfam.tasks.multilabel.report import Report
+
+        return Report(self.task.class_names, self.task.least_scores(), split)
+
+    def doubts(self, batch: Example, results: Example) -> Doubts | None:
+        gaps, names = batch["target"] - results["probabilities"], self.task.class_names
+
+        def describe(at: int) -> tuple[str, str]:
+            tag = names[worst := np.abs(gaps[at]).argmax()]
+            return (tag, f"no {tag}") if gaps[at, worst] > 0 else (f"no {tag}", tag)
+
+        return Doubts(np.abs(gaps).max(1), describe)
+
+    def _is_a_student(self) -> bool:
+        """Return whether it was distilled.
+
+        If its teacher had no thresholds, it answers as a classifier does.
+        """
+        return getattr(Card.of(self.task.model), "recipe", None) == "distill"

@@ -1,0 +1,120 @@
+"""A fine-tuning's recipe while it is being decided, and the choices for a pooled head."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.recipes.overrides import apply_overrides
+from keras_cnnfam.recipes.schema import Recipe
+from keras_cnnfam.tasks.summary import Summary
+
+USERS_REASON = "Your choice."
+SHAPE = ("data.image_size", "data.image_width")
+# These are checked against the image's size, so they wait until that is settled.
+_BOUND_BY_THE_SIZE = ("data.cutout", "data.first_size")
+# On a last map of 2x2, oneDNN without AVX-512 trains several times more slowly.
+_LEAST_SIDE, _LEAST_PRETRAINED_SIDE = 96, 160
+# Trained on crops of the photo, ImageNet models do better on a whole one that is a little larger.
+_LARGER_SIZES = {224: 256}
+
+
+class Plan:
+    """The settings of a fine-tuning, each with its reason. A task's `plan` is given one.
+
+    Attributes:
+        summary: Facts of the training images: how many `images`, and what `pictures` they are.
+        is_pretrained: Whether the network starts from weights that have learnt something.
+        has_shape: Whether the model brings its input's shape with it.
+
+    Example:
+        class Steady(cf.tasks.Regression):
+            def plan(self, plan: cf.tasks.Plan):
+                super().plan(plan)
+                plan.choose("batch_size", 32, "Our measurements are noisy.")
+    """
+
+    summary: Summary
+
+    def __init__(
+        self, base: Recipe, given: Mapping[str, Any], is_pretrained: bool, has_shape: bool
+    ) -> None:
+        self._base, self._given = base, given
+        self._values: dict[str, Any] = {}
+        self._reasons: dict[str, str] = {}
+        self.is_pretrained, self.has_shape = is_pretrained, has_shape
+
+    def choose(self, key: str, value: Any, reason: str) -> None:
+        """Set a recipe's value by its dotted key. What the user gave comes first all the same."""
+        if key == "data.holdout" and hasattr(self, "summary"):
+            raise UsageError("The images are divided before a task plans. Set data.holdout itself.")
+        self._values[key], self._reasons[key] = value, reason
+
+    def choose_all(self, values: Mapping[str, Any], reason: str) -> None:
+        """Set several values for one reason."""
+        for key, value in values.items():
+            self.choose(key, value, reason)
+
+    def replace_given(self, key: str, value: Any) -> None:
+        """Put the value that the user meant in place of one that they set, if they did."""
+        if key in self._given:
+            self._given = {**self._given, key: value}
+
+    def is_given(self, *keys: str) -> bool:
+        """Return whether the user set any of these."""
+        return any(key in self._given for key in keys)
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe as it stands so far."""
+        given = {key: x for key, x in self._given.items() if key not in _BOUND_BY_THE_SIZE}
+        return apply_overrides(apply_overrides(self._base, self._values), given)
+
+    def finish(self) -> Recipe:
+        """Return the recipe, with the reasons as its `open_choices`."""
+        ours = apply_overrides(self._base, self._values)
+        recipe = apply_overrides(ours, self._given)
+        # A value of the user's may clear another, whose reason then no longer holds.
+        before, after = ours.settings(), recipe.settings()
+        reasons = {
+            key: why for key, why in self._reasons.items() if why and before[key] == after[key]
+        }
+        return replace(recipe, open_choices=reasons | dict.fromkeys(self._given, USERS_REASON))
+
+
+def fit_input(plan: Plan) -> None:
+    """Give the input a size and shape that suit the pictures."""
+    if plan.has_shape or plan.is_given(*SHAPE):
+        return
+    most, least = plan.recipe.data.image_size, _LEAST_SIDE
+    if plan.is_pretrained:
+        most, least = _LARGER_SIZES.get(most, most), _LEAST_PRETRAINED_SIDE
+    pictures = plan.summary.pictures
+    plan.choose_all(pictures.shape(most, least), f"The images are {pictures}.")
+
+
+def fit_unfreezing(plan: Plan) -> None:
+    """Choose how much of a pretrained network trains, how fast and for how long.
+
+    The values were chosen by cross-validation.
+    """
+    pictures = plan.summary.pictures
+    plan.choose("transfer.freeze_bn", True, "Small batches would spoil the learnt statistics.")
+    plan.choose("transfer.body_lr", 0.0065, "Checkpoints differ in scale, so the rate is relative.")
+    if not pictures.are_photos:
+        plan.choose("transfer.body_lr", 0.003, "These are not like photos, so a gentler rate.")
+        plan.choose("data.interpolation", "bicubic", "Bilinear enlargement blurs too much.")
+    # Colour thumbnails are near enough to ImageNet to be harmed by training its first stages.
+    if pictures.is_grey or pictures.aspect != 1:
+        shown, least = 2000, 6
+        plan.choose("transfer.stages", None, "All stages train, as ImageNet has no such images.")
+    else:
+        shown, least = 1000, 4
+        plan.choose("transfer.stages", 2, "The first stages already suit such images.")
+
+    passes = min(max(least, round(shown / plan.summary.images)), 3 * least)
+    if plan.recipe.transfer.head_first:
+        reason = f"One for the head, then about {shown:,} images in {least} to {3 * least} passes."
+        plan.choose("epochs", 1 + passes, reason)
+    else:
+        plan.choose("epochs", 2 * passes, "The head starts untrained, so twice the usual passes.")

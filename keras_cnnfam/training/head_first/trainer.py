@@ -1,0 +1,64 @@
+"""A trainer whose first epoch solves the head, and whose last step solves it again."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import keras
+
+from keras_cnnfam.data.split import Split
+from keras_cnnfam.graph.precision import set_precision
+from keras_cnnfam.tasks.earlier_head import EarlierHead
+from keras_cnnfam.tasks.scoring import Figures
+from keras_cnnfam.training.checkpoints import RunState
+from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.head_first.method import HeadFirst
+from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.run_folder import RunFolder
+from keras_cnnfam.training.selection import Row, most_helpful
+from keras_cnnfam.training.trainer import Trainer
+
+
+class HeadFirstTrainer(Trainer):
+    skipped_epochs = 1
+
+    def __init__(
+        self,
+        job: Job,
+        engine: Engine,
+        folder: RunFolder | None,
+        say: Callable[[str], None],
+        earlier_head: EarlierHead | None,
+    ) -> None:
+        super().__init__(job, engine, folder, say)
+        self._method = HeadFirst(job, engine, self._written, say, earlier_head)
+
+    def begin(self, shows_progress: bool) -> None:
+        set_precision(self._model, "float32")
+        self._first_row = self._method.begin(shows_progress)
+        set_precision(self._model, self.choices["precision"])
+
+    def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
+        if not self.state.history:
+            self._method.apply_starting_head()
+            step = min(self._job.steps_per_epoch, self._job.total_steps)
+            self.state = RunState(step, [{"epoch": 1, "step": step, **self._first_row}])
+            self._checkpoints.save(self.state)
+        return super().fit(extra_callbacks)
+
+    def _conclude(self, kept: Row, history: Sequence[Row]) -> Figures:
+        return self._method.finish(kept, history)
+
+    def _make_scorer(self, split: Split) -> Callable[[], Figures]:
+        """Wire the pass only when it is needed, since a head alone is scored on kept features."""
+        scorer = functools.cache(functools.partial(super()._make_scorer, split))
+        return lambda: scorer()()
+
+    def _best_of(self, history: Sequence[Row]) -> Row | None:
+        task, validation = self._job.task, self._job.validation
+        if validation is None:
+            return super()._best_of(history)
+        return most_helpful(history, task.chosen_by or task.score, len(validation))
+
+    def _should_stop(self) -> bool:
+        is_done = self._job.recipe.transfer.patience and self._method.is_faultless
+        return bool(is_done) or super()._should_stop()

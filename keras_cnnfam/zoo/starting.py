@@ -1,0 +1,43 @@
+"""Which network and weights a fine-tuning starts from, given the names that the user typed."""
+
+import os
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.zoo.catalogue import records
+from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
+from keras_cnnfam.zoo.variants import Variant, get_variant
+
+_LIGHT_DETECTORS = {"ssd": "ssd_resnet18_fpn", "faster_rcnn": "faster_rcnn_resnet18_fpn"}
+
+
+def named_start(model: str, weights: PathLike | None) -> tuple[Variant, str | None]:
+    """Return the variant that a name means, and its constructor's `weights`."""
+    name, _, tag = model.partition(".")
+    variant = get_variant(_LIGHT_DETECTORS.get(name.lower(), name))
+    if tag and weights != "imagenet":
+        raise UsageError(f"{model!r} names its weights already; got {weights!r} too.")
+    if weights is None or str(weights).lower() == "none":
+        return variant, None
+    if weights != "imagenet":
+        return variant, os.fspath(weights)
+    if not (variant.builder or variant.is_detector or _has_weights(variant.name)):
+        raise UsageError(
+            f"{variant.name} has no pretrained weights. To train it from scratch, set weights to "
+            "none; or see `cnnfam list weights`."
+        )
+    if tag:
+        return variant, model
+    return variant, "coco" if f"{variant.name}.coco" in DETECTOR_RECORDS else "imagenet"
+
+
+def as_detector(variant: Variant, weights: str | None) -> tuple[str, dict[str, Any]]:
+    """Return a detector's name and arguments. Any other network becomes its backbone."""
+    if variant.is_detector:
+        return variant.name, {"weights": weights}
+    return _LIGHT_DETECTORS["faster_rcnn"], {"weights": weights, "backbone": variant.name}
+
+
+def _has_weights(model: str) -> bool:
+    return any(record.model == model for record in records().values())
