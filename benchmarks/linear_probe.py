@@ -18,7 +18,7 @@ from sklearn import linear_model, metrics, model_selection
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.tables import format_table
-from keras_cnnfam.data.targets.opening import open_targets
+from keras_cnnfam.data.opening import Reading, open_data
 
 TASK = flags.DEFINE_enum("task", "multilabel", ["multilabel", "regression"], "What to learn.")
 COLUMNS = flags.DEFINE_list("columns", [], "Which of the data's targets; by default all.")
@@ -80,8 +80,9 @@ def ours(photos: list[str], names: Any, targets: np.ndarray, is_tested: np.ndarr
 def main(arguments: list[str]) -> None:
     warnings.simplefilter("ignore")
     kind: Any = "tags" if TASK.value == "multilabel" else "numbers"
-    names, by_role = open_targets(arguments[1], kind, COLUMNS.value)
-    splits: Any = by_role.values()
+    opened = open_data(arguments[1], Reading([kind], COLUMNS.value))
+    names = opened.names
+    splits: Any = opened.sets.values()
     photos = [split.describe(at) for split in splits for at in range(len(split))]
     targets = np.concatenate([split.targets["target"][split.rows] for split in splits])
     features = {name: frozen_features(photos, view) for name, view in _VIEWS.items()}

@@ -94,10 +94,10 @@ def train(
     task = task or recipe.task or resumed_task(stored, data)
     if task is None and recipe.trains_a_detector:
         task = TASK_FOR["boxes"]
+    engine = make_engine(options)  # Workers cannot join once TensorFlow has read an image.
+    engine.check(recipe)
     opened: Opened | DataLike = data
-    engine = None
     if task is None:
-        engine = make_engine(options)  # Workers cannot join once TensorFlow has read an image.
         opened, task = open_to_learn(data, None, recipe.data)
     task = make_task(task)
     recipe = borrowed_for(recipe, task)
@@ -105,7 +105,4 @@ def train(
     with ExitStack() as stack:
         if model is not None:
             recipe = with_model(recipe, stack.enter_context(registered(model)), model)
-        if out is not None:
-            RunFolder(out).check_recipe(recipe)  # This comes before any wait for workers.
-        run = Run(engine or make_engine(options), verbose, callbacks)
-        return run.carry_out(recipe, task, opened, out)
+        return Run(engine, verbose, callbacks).carry_out(recipe, task, opened, out)

@@ -22,7 +22,7 @@ from shapes import (
 from support import write_images
 
 import keras_cnnfam as cf
-from keras_cnnfam.data import box_source
+from keras_cnnfam.data.readers import boxes as box_reader
 
 TRAIN, TEST = draw_scenes(7), draw_scenes(2, seed=1)
 SPLITS = {"train": TRAIN, "valid": TEST}
@@ -155,7 +155,7 @@ def test_real_files_of_six_tools_agree():
 
 
 def test_bad_boxes_are_named_counted_and_do_not_cost_their_image(tmp_path, monkeypatch):
-    monkeypatch.setattr(box_source, "MOST_BOXES", 3)
+    monkeypatch.setattr(box_reader, "MOST_BOXES", 3)
     write_voc(tmp_path, TRAIN)
     good, part = (
         ("red", 1, 2, 9, 9),

@@ -8,7 +8,7 @@ from PIL import Image
 from support import contents, paths_of, pixels, write_images
 
 import keras_cnnfam as cf
-from keras_cnnfam.data import archives
+from keras_cnnfam.data.readers import archives
 
 
 def numbered(folder, count):
@@ -136,7 +136,7 @@ def test_link_loops_run_folders_and_an_unlabelled_test_set(tmp_path):
         tmp_path, "train/run/curves.png", "train/run/recipe.json", "train/run/checkpoints/1"
     )
     (tmp_path / "train/a/up").symlink_to(tmp_path / "train")
-    with pytest.warns(UserWarning, match="test has no class folders"):
+    with pytest.warns(UserWarning, match="test set with no class folders"):
         source = cf.data.load(tmp_path)
     assert (source.class_names, len(source.train), len(source.test)) == (("a", "b"), 2, 1)
 

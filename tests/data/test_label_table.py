@@ -7,9 +7,17 @@ import pytest
 from support import write_images
 
 import keras_cnnfam as cf
-from keras_cnnfam.data.readers.tables.classes import list_table
+from keras_cnnfam.data.readers.tables.classes import read_classes
+from keras_cnnfam.data.readers.tables.image_table import ImageTable
 
 ROWS = [("im/a, b.png", "crème brûlée"), ("im/é;.png", "007"), ("im/[3]*.png", 'a "b", c')]
+
+
+def list_table(file):
+    by_role = {}
+    for entry in read_classes(ImageTable(file), ()).entries:
+        by_role.setdefault(entry.role, []).append((entry.path, entry.target))
+    return by_role
 
 
 @pytest.fixture
@@ -98,7 +106,7 @@ def test_other_ways_to_say_the_same(text, table):
 def test_ids_are_found_in_a_folder_beside_the_table(tmp_path):
     write_images(tmp_path, "train/0.jpg", "train/7.png", "train/x9.png", "test/1.png")
     (table := tmp_path / "train.csv").write_text("label,id\n0,7\n1,x9\n1,0")
-    assert [x.path.name for x in list_table(table)["train"]] == ["7.png", "x9.png", "0.jpg"]
+    assert [x.name for x, _ in list_table(table)["train"]] == ["7.png", "x9.png", "0.jpg"]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from support import contents, write_colours
 
 import keras_cnnfam as cf
 from keras_cnnfam.data import rand_augment, views
-from keras_cnnfam.data.decoding import decode_bytes
 from keras_cnnfam.data.dealing import balanced_positions, fold_numbers
+from keras_cnnfam.data.decoding import decode_bytes
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow, upright_sides
 from keras_cnnfam.formats.card import attach_card
 

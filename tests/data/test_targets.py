@@ -11,10 +11,25 @@ from shapes import draw_scenes, write_voc
 from support import write_images
 
 import keras_cnnfam as cf
+from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.readers.guessing import kind_of_table
+from keras_cnnfam.data.readers.tables import numbers, places, tags
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
-from keras_cnnfam.data.targets import numbers, places, tags
-from keras_cnnfam.data.targets.guessing import task_for
-from keras_cnnfam.data.targets.opening import open_targets
+from keras_cnnfam.task_names import TASK_FOR
+
+
+def task_for(data):
+    if str(data).endswith((".csv", ".txt")):
+        return TASK_FOR[kind_of_table(ImageTable(data), ())]
+    return TASK_FOR[open_data(data, Reading()).kind]
+
+
+def open_targets(data, kind):
+    return open_data(data, Reading([kind]))
+
+
+def values_of(listing):
+    return np.array([entry.target for entry in listing.entries])
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +48,9 @@ def table(folder, header, cells, delimiter=","):
 
 def tags_in(file, columns=()):
     listed = tags.read_tags(ImageTable(file), columns)
-    return [{x for x, has in zip(listed.names, row, strict=True) if has} for row in listed.values]
+    return [
+        {x for x, has in zip(listed.names, row, strict=True) if has} for row in values_of(listed)
+    ]
 
 
 def test_tags_read_alike_however_they_are_written(folder, rng):
@@ -82,7 +99,7 @@ def test_one_comma_does_not_join_the_tags_that_spaces_part(folder):
 
 def test_a_typeset_minus_is_read(folder):
     file = table(folder, "a,b", [f"\u2212{n}.25,{n}.5" for n in range(8)])
-    assert numbers.read_numbers(ImageTable(file), ()).values[1].tolist() == [-1.25, 1.5]
+    assert values_of(numbers.read_numbers(ImageTable(file), ()))[1].tolist() == [-1.25, 1.5]
 
 
 def test_celebas_own_list_is_read(tmp_path):
@@ -103,13 +120,16 @@ def test_numbers_read_alike_in_any_locale(folder, rng):
         cells = [symbol.format(f"{value:,.{places}f}".translate(marks)) for value in values]
         file = table(folder, "price", [f'"{cell}"' for cell in cells], rng.choice(list(",;\t")))
         listed = numbers.read_numbers(ImageTable(file), ())
-        np.testing.assert_allclose(listed.values[:, 0], values, err_msg=str(cells))
+        np.testing.assert_allclose(values_of(listed)[:, 0], values, err_msg=str(cells))
 
 
 def test_ids_and_text_are_not_targets(folder):
     file = table(folder, "id,Weight (kg),note,patient_id,age", ["7,1.5,a,3,40", "8,2e1,b,4,50"])
     listed = numbers.read_numbers(ImageTable(file), ())
-    assert (listed.names, listed.values.tolist()) == (["Weight (kg)", "age"], [[1.5, 40], [20, 50]])
+    assert (listed.names, values_of(listed).tolist()) == (
+        ["Weight (kg)", "age"],
+        [[1.5, 40], [20, 50]],
+    )
     assert numbers.read_numbers(ImageTable(file), ["AGE"]).names == ["age"]
 
 
@@ -190,7 +210,7 @@ def test_the_task_of_arrays(rng):
         assert task_for((images, labels)) == task
     located = cf.data.from_arrays({"image": images, "lon": rng.random(6), "lat": np.full(6, 9)})
     assert task_for(located) == "geolocation"
-    assert (open_targets(located, "places").splits["train"].targets["target"][:, 0] == 9).all()
+    assert (open_targets(located, "places").sets["train"].targets["target"][:, 0] == 9).all()
 
 
 @pytest.mark.parametrize(
@@ -214,7 +234,7 @@ def test_positions_come_from_exif_and_photos_without_are_named(tmp_path):
         Image.new("L", (4, 4), 40 * shade).save(tmp_path / f"{name}.jpg", exif=exif)
     assert task_for(tmp_path) == "geolocation"
     with pytest.warns(UserWarning, match="3 photo.*no_fix.jpg.*no_side.jpg.*none.jpg"):
-        found = open_targets(tmp_path, "places").splits["train"].targets["target"]
+        found = open_targets(tmp_path, "places").sets["train"].targets["target"]
     np.testing.assert_allclose(found, [(-12.05, -77.05), (-33.865, 151.20833)], atol=1e-4)
 
 
@@ -224,6 +244,6 @@ def test_boxes_give_tags_and_counts(tmp_path):
         [sum(x[0] == name for x in each) for name in ("blue", "red")] for _, each in scenes.values()
     ]
     for kind, wanted in (("numbers", counts), ("tags", np.minimum(counts, 1))):
-        names, splits = open_targets(tmp_path, kind)
-        assert names == ("blue", "red") and not splits["train"].has_boxes
-        np.testing.assert_array_equal(splits["train"].targets["target"], wanted)
+        opened = open_targets(tmp_path, kind)
+        assert (opened.names, opened.sets["train"].kind) == (("blue", "red"), kind)
+        np.testing.assert_array_equal(opened.sets["train"].targets["target"], wanted)

@@ -11,7 +11,7 @@ from support import ROOT, colour_model, infer, write_colours, write_images
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.data.unlabelled import load_images
+from keras_cnnfam.data.opening import Reading, open_data
 from keras_cnnfam.experiments.distillation.objectives import SoftScores, embedder_of
 from keras_cnnfam.tasks.multilabel.scores import mean_average_precision
 
@@ -165,6 +165,6 @@ def test_folders_with_and_without_classes(folders, has_classes, tmp_path):
     write_images(
         tmp_path, *(f"{folder}/{number}.png" for folder in folders for number in range(10))
     )
-    images = load_images(tmp_path, False)
-    assert images.has_classes == has_classes
-    assert len(images.source.train) + len(images.source.test) == 10 * len(folders)
+    opened = open_data(tmp_path, Reading(("classes", "other")))
+    assert (opened.kind == "classes") == has_classes
+    assert len(opened.sets["train"]) == 10 * len(folders)

@@ -19,7 +19,7 @@ def test_every_recipe_is_named_cited_and_marked_consistently():
             assert recipe.data.holdout > 0
         else:
             assert recipe.data.image_size == (VARIANTS | DETECTORS)[recipe.model].input_size
-            assert recipe.has_boxes == (recipe.model in DETECTORS)
+            assert recipe.trains_a_detector == (recipe.model in DETECTORS)
 
 
 def test_every_variant_with_a_published_result_has_its_papers_recipe():

@@ -246,7 +246,9 @@ print("found")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [x for x in cf.list_recipes() if cf.get_recipe(x).has_boxes])
+@pytest.mark.parametrize(
+    "name", [x for x in cf.list_recipes() if cf.get_recipe(x).trains_a_detector]
+)
 def test_each_papers_recipe_takes_a_step(name, tmp_path):
     """On a backbone of random weights, and without the export, which is tested above."""
     write_voc(tmp_path / "train", draw_scenes(2))
@@ -283,7 +285,6 @@ def test_every_family_is_a_backbone(family):
 
 def test_finetune_fits_the_shape_and_anchors_and_warns_of_misfits(tmp_path):
     from keras_cnnfam.tasks.detection.fitting import Objects, warn_of_unreached
-    from keras_cnnfam.training.detector_finetuning import detector_recipe
 
     scenes = draw_scenes(10, sides=(80, 81))
     wide = {
@@ -291,12 +292,13 @@ def test_finetune_fits_the_shape_and_anchors_and_warns_of_misfits(tmp_path):
         for k, (x, y) in scenes.items()
     }
     source = cf.data.load(write_voc(tmp_path, wide))
-    recipe = detector_recipe("", source, "resnet18", "imagenet", {})
-    assert recipe.data.image_width == pytest.approx(3 * recipe.data.image_size, abs=32)
-    assert 2 < recipe.model_args["anchor_ratios"][1] < 4
+    settings = cf.finetune(source, tmp_path / "run", dry_run=True, verbose=False)["settings"]
+    assert settings["data.image_width"] == pytest.approx(3 * settings["data.image_size"], abs=32)
+    assert 2 < settings["model_args.anchor_ratios"][1] < 4
+    objects = Objects.of(list(source.train.sizes_and_objects()))
     tiny = cf.applications.SSD(**TINY, classes=2, input_shape=(64, 64, 3), anchor_sizes=[3, 4])
     with pytest.warns(UserWarning, match=r"anchors come near few .* blue \(0%\)"):
-        warn_of_unreached(tiny, cf.Card.of(tiny).view, Objects.of(source.train), source.class_names)
+        warn_of_unreached(tiny, cf.Card.of(tiny).view, objects, source.class_names)
 
 
 def test_mistakes_are_one_line(data, tmp_path, capsys):

@@ -12,12 +12,10 @@ from targets import CHANNELS, CITIES, PALETTE, learnt_body, shades, targets_of, 
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.recipes.finetuning import as_pretrained, for_task
-from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.serving import similarity
 from keras_cnnfam.serving.embedding import Embedder
 from keras_cnnfam.tasks.registry import make_task
-from keras_cnnfam.training.task_choice import borrowed_for, implied_task
+from keras_cnnfam.training.run_data import borrowed_for
 
 IMAGES, WHICH = shades(252)
 TARGETS = targets_of(WHICH)
@@ -25,12 +23,13 @@ TARGETS = targets_of(WHICH)
 
 def solved(name, labels=None, model=None, **overrides):
     """Return the task and the metrics of one epoch on the head alone."""
-    recipe = for_task(as_pretrained(general_recipe("test", "resnet8", "", 8)), name)
-    settings = {"epochs": 1, "transfer.stages": None, "data.classes": 0} | overrides
     data = IMAGES, TARGETS[name] if labels is None else labels
     options = {"model": model or learnt_body(), "precision": "float32", "verbose": False}
     task = make_task(name)
-    return task, cf.train(cf.get_recipe(recipe, settings), None, task=task, data=data, **options)
+    plan = cf.finetune(data, "unused", task=task, head_only=True, dry_run=True, **options)
+    settings = plan["settings"] | {"model": "resnet8"} | overrides
+    recipe = cf.get_recipe("quickstart", settings)
+    return task, cf.train(recipe, None, task=task, data=data, **options)
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +89,9 @@ def test_the_test_sets_identities_may_be_new(form, tmp_path):
     assert (figures["identities"], figures["images"]) == (3, 6)
 
 
-def test_a_classifiers_recipe_does_not_mirror_numbers(tables):
+def test_a_classifiers_recipe_does_not_mirror_numbers():
     recipe = cf.get_recipe("quickstart", {"data.mixup": 0.2})
-    borrowed = borrowed_for(recipe, make_task(implied_task(tables["regression"], (), None)))
+    borrowed = borrowed_for(recipe, cf.tasks.Regression())
     assert (borrowed.task, borrowed.data.augmentation) == ("regression", "whole")
     assert (borrowed.data.label_smoothing, borrowed.data.mixup) == (0, 0.2)
 

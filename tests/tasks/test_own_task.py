@@ -178,7 +178,7 @@ def test_named_losses_add_up_and_batches_follow_the_tasks_order(tmp_path):
     ("changes", "settings", "message"),
     [
         ({}, {"data.mixup": 0.2}, "no use for data.mixup"),
-        ({}, {"transfer.head_fraction": 0.5}, "no use for transfer.head_fraction"),
+        ({}, {"transfer.head_first": True}, "no use for transfer.head_first"),
         ({"losses": lambda *_: {"mean": ops.zeros(())}}, {}, "one value an image"),
         ({"losses": lambda *_: ops.zeros(4)}, {}, "dict of named terms"),
         ({"score": cf.tasks.Score("rows")}, {}, "Did you mean 'row'"),

@@ -12,11 +12,9 @@ from support import ROOT, SHARED_DATA, build, calibrate, pixels, write_colours
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.tasks import Classification
 from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 from keras_cnnfam.tasks.feature_reader import FeatureReader
 from keras_cnnfam.training.head_first.method import HeadFirst
-from keras_cnnfam.training.selection import last_clear_gain
 
 LAST_STAGES = {"keep": "last", "transfer.stages": 2}
 NAMES = ("10", "2", "[é] *")
@@ -74,20 +72,6 @@ def test_only_the_last_two_stages_change_at_a_rate_that_suits_them(start, run):
 
 
 @pytest.mark.slow
-def test_a_run_from_before_staged_unfreezing_keeps_its_defaults(start, tmp_path):
-    earlier = {"transfer.stages": None, "transfer.body_lr": None, "transfer.head_fraction": 0.3}
-    metrics = cf.finetune(
-        out=tmp_path,
-        overrides=earlier | {"data.label_smoothing": 0, "data.augmentation": "photos"},
-        **start,
-    )
-    record = json.loads((tmp_path / "recipe.json").read_text())
-    del record["recipe"]["transfer"]["stages"], record["recipe"]["transfer"]["body_lr"]
-    (tmp_path / "recipe.json").write_text(json.dumps(record))
-    assert cf.finetune(out=tmp_path, **start) == metrics
-
-
-@pytest.mark.slow
 def test_harmful_unfreezing_leaves_the_heads_model(start, tmp_path, monkeypatch, capsys):
     settings = {"optimizer.lr": 0.3, "transfer.patience": 2}
     monkeypatch.setattr(
@@ -107,7 +91,7 @@ def test_the_kept_head_is_that_of_all_the_images(start, run):
     kept = model.get_layer("logits").get_weights()[0]
     whole, solved, reader = cf.data.load(start["data"]).undivided, [], FeatureReader(model)
     for split in (whole, whole.divide(0.1)[0]):
-        fit = DiscriminantFit(model, 3, is_balanced=False, shrinks=False)
+        fit = DiscriminantFit(model, 3, is_balanced=False)
         fit.add(reader.read(split))
         solved.append(fit.solve()[0])
     errors = [np.abs(each / each.std() - kept / kept.std()).max() for each in solved]
@@ -165,20 +149,6 @@ def test_a_stopped_run_has_a_usable_head_and_resumes_to_the_same_model(start, ru
     assert changed_layers(cf.load(start["weights"]), cf.load(tmp_path)) == {"logits"}
     cf.finetune(out=tmp_path, overrides=LAST_STAGES, **start)
     assert_same_weights(tmp_path, run, atol=1e-4)
-
-
-def test_the_kept_epoch_is_never_below_an_earlier_best(rng):
-    for _ in range(200):
-        rows = [
-            {"val_accuracy": rng.integers(30, 41) / 40, "val_loss": rng.random()} for _ in range(6)
-        ]
-        kept = [
-            last_clear_gain(rows[:n], Classification.score, 40)["val_accuracy"] for n in range(1, 7)
-        ]
-        assert kept == sorted(kept)
-    head, lucky = {"val_accuracy": 0.9, "val_loss": 0.3}, {"val_accuracy": 0.925, "val_loss": 0.4}
-    assert last_clear_gain([head, lucky], Classification.score, 40) is head
-    assert last_clear_gain([head, lucky], Classification.score, 4000) is lucky
 
 
 def test_class_weights_scale_each_images_gradient():

@@ -10,8 +10,9 @@ from runs import AtEpoch, assert_same_weights, interrupt, outcome, start_trainin
 from support import tiny_recipe
 
 import keras_cnnfam as cf
+from keras_cnnfam.finetuning import budget
 from keras_cnnfam.tasks.classification.task import Classification
-from keras_cnnfam.training import budget, callbacks, finetuning, trainer
+from keras_cnnfam.training import callbacks, run, trainer
 
 GROWING = {"data.first_size": 10, "epochs": 3, "batch_size": 48, "optimizer.name": "muon"}
 GROWING |= {"optimizer.lr": 0.03, "optimizer.weight_decay": 0, "optimizer.nesterov": False}
@@ -65,7 +66,7 @@ def test_a_time_budget_allows_for_larger_images(tmp_path, monkeypatch):
 
     monkeypatch.setattr(trainer.Trainer, "time_an_epoch", time_an_epoch)
     monkeypatch.setattr(budget, "_FORWARD_SHARE", 0)
-    monkeypatch.setattr(finetuning.Run, "carry_out", lambda run, recipe, *_: recipe.epochs)
+    monkeypatch.setattr(run.Run, "carry_out", lambda run, recipe, *_: recipe.epochs)
     data = np.zeros((40, 8, 8, 3), "uint8"), np.arange(40) % 2
     options = {"model": "resnet8", "weights": None, "overrides": {"data.first_size": 40}}
     assert cf.finetune(data, tmp_path, minutes=36, image_size=64, **options, **QUIET) == 10

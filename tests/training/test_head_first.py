@@ -24,8 +24,8 @@ from keras_cnnfam.tasks.classification.two_classes import score_two_classes
 from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.feature_reader import Kept
 from keras_cnnfam.tasks.scoring import wilson_interval
+from keras_cnnfam.tasks.summary import Pictures
 from keras_cnnfam.training.head_first.copies import near_copies
-from keras_cnnfam.training.picture_kinds import Pictures
 from keras_cnnfam.training.selection import has_stalled, most_helpful
 
 
@@ -59,7 +59,7 @@ def test_the_head_does_not_lose_classes_of_few_images(rng):
     )
     labels, tested = np.repeat(range(8), [80, 40, *[4] * 6]), np.arange(800) % 8
     features, unseen = (means[x] + rng.normal(size=(len(x), 200)) for x in (labels, tested))
-    fit = DiscriminantFit(model, 8, is_balanced=False, shrinks=True)
+    fit = DiscriminantFit(model, 8, is_balanced=False)
     fit.add([(features[:, None], {"label": labels})])
     kernel, bias = fit.solve()
     peer = LogisticRegression().fit(features, labels).score(unseen, tested)

@@ -18,6 +18,7 @@ from keras_cnnfam.training.on_tensorflow import strategies
 from keras_cnnfam.training.on_tensorflow.strategies import make_strategy
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
+from keras_cnnfam.training.run_data import sets_for
 
 
 def test_a_batch_must_divide_among_the_devices(mirrored):
@@ -89,7 +90,8 @@ def test_tpu_start_up_and_choices(tpu_calls, small_npz):
     assert " ".join(tpu_calls) == (
         "experimental_connect_to_cluster<pod> initialize_tpu_system<pod> TPUStrategy<pod>"
     )
-    job = Job(recipe, cf.tasks.Classification(), None, engine.sample)
+    task = cf.tasks.Classification()
+    job = Job(recipe, task, sets_for(recipe, task, None), engine.sample)
     with engine.scope():
         model = job.build_model()
         chosen = engine.prepare(job.task, recipe)

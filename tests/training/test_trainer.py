@@ -15,6 +15,7 @@ import keras_cnnfam as cf
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
+from keras_cnnfam.training.run_data import sets_for
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.zoo.catalogue import imagenet_classes
 
@@ -166,7 +167,8 @@ def test_mistakes_are_refused_before_anything_is_written(overrides, message, sma
 
 def test_a_run_too_short_for_its_bn_momentum_is_warned_of(small_npz):
     recipe = tiny_recipe(small_npz, epochs=100, model_args__bn_momentum=0.9997)
-    job = Job(recipe, cf.tasks.Classification(), None, make_engine(Options()).sample)
+    task = cf.tasks.Classification()
+    job = Job(recipe, task, sets_for(recipe, task, None), make_engine(Options()).sample)
     with pytest.warns(UserWarning, match="500 steps are too few"):
         job.build_model()
 
@@ -186,7 +188,7 @@ def one_recipe_of_each_kind():
     kinds = {}
     for recipe in map(cf.get_recipe, cf.list_recipes()):
         settings = {k: v for k, v in recipe.settings().items() if k not in ("model", "data.source")}
-        if not recipe.has_boxes:
+        if not recipe.trains_a_detector:
             kinds.setdefault(repr(settings | {"data.classes": 0}), recipe.name)
     quick = ("squeezenet_imagenet",)
     return [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in kinds.values()]
@@ -253,7 +255,8 @@ def test_runs_without_a_folder_leave_nothing_behind(runs, small_npz, tmp_path, m
 @pytest.mark.parametrize(("steps", "momentum"), [(200, 0.9), (20_000, 0.9997)])
 def test_only_a_long_run_has_the_released_bn_momentum(steps, momentum, small_npz):
     recipe = tiny_recipe(small_npz, model="mobilenet_025", steps=steps, data__image_size=32)
-    job = Job(recipe, cf.tasks.Classification(), None, make_engine(Options()).sample)
+    task = cf.tasks.Classification()
+    job = Job(recipe, task, sets_for(recipe, task, None), make_engine(Options()).sample)
     assert job.build_model().get_layer("stem_bn").momentum == momentum
 
 

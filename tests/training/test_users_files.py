@@ -20,7 +20,7 @@ from keras_cnnfam.data.augmentations import AUGMENTATIONS
 from keras_cnnfam.formats import fields
 from keras_cnnfam.recipes.reading import show
 from keras_cnnfam.training.checkpoints import Checkpoints
-from keras_cnnfam.training.from_recipe import fitted_to
+from keras_cnnfam.training.run_data import fitted_to, sets_for
 from keras_cnnfam.training.run_folder import RunFolder
 
 QUICK = {"precision": "float32", "verbose": False}
@@ -90,7 +90,9 @@ def test_a_users_backbone_is_fine_tuned_as_a_copy_under_a_new_head(tmp_path):
 
 @pytest.mark.parametrize(("devices", "batch"), [(1, 16), (3, 15), (6, 18)])
 def test_our_own_batch_sizes_suit_the_devices(devices, batch, small_npz):
-    assert fitted_to(tiny_recipe(""), cf.data.load(small_npz), devices).batch_size == batch
+    recipe = tiny_recipe(small_npz)
+    sets = sets_for(recipe, cf.tasks.Classification(), None)
+    assert fitted_to(recipe, sets, devices).batch_size == batch
 
 
 @pytest.fixture

@@ -100,7 +100,9 @@ class Served:
             and framed.shape[2] in (1, 3)
             and self.task.presenter().bytes_signature
         ):
-            functions[str(self.task.presenter().bytes_signature)] = bytes_signature(self._from_bytes)
+            functions[str(self.task.presenter().bytes_signature)] = bytes_signature(
+                self._from_bytes
+            )
         return functions
 
     def check_saved(self, signatures: Any) -> float:
