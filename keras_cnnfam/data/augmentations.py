@@ -117,8 +117,9 @@ def register_augmentation(name: str, ops: Iterable[Any], after: str = "none") ->
 
     Args:
         name: One of ours cannot be replaced.
-        ops: Functions `(image, seed) -> image`, like those of `data.ops`, that keep the size. After
-            a detector's augmentation they must move no pixel, since the boxes would stay.
+        ops: Functions `(image, seed) -> image` that keep the size. Masks, boxes and points from
+            `from_arrays` follow those of `data.ops`; with them, your own must move no pixel.
+            After a detector's augmentation no op may move one, since its boxes would stay.
         after: The augmentation that they follow, which also frames the test images.
 
     Example:
@@ -194,14 +195,13 @@ def augmentation(
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg", "googlenet",
             "inception", "senet", or ours for fine-tuning: "photos", "close_ups", "crops", "whole",
-            "whole_flip" and "warps".
+            "whole_flip" and "warps". For a detector: "boxes" (resizing alone), "boxes_flip" (Faster
+            R-CNN's), "ssd", "ssd_crop" (SSD-MobileNet's), or ours: "boxes_zoom", "boxes_overhead".
         size: Side of the images that come out, or a `View` from `view_for`. For boxes, the
             detector's `View`.
         padding: For "pad_crop": pixels added to each side.
         mean: For "pad_crop": the mean that the model subtracts, per channel or per pixel. The model
             then sees what the papers' do: the centred image, padded with zeros.
-            For boxes: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
-            (SSD-MobileNet's), or ours: "boxes_zoom" and "boxes_overhead".
 
     Returns:
         A list of ops, for `training_batches`.

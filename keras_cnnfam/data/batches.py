@@ -10,8 +10,11 @@ import tensorflow as tf
 from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data.mixing import draw_mix, mix
 from keras_cnnfam.data.ops import ExampleOp, Op
+from keras_cnnfam.data.own_ops import require_targets_can_follow
+from keras_cnnfam.data.spatial import follow
 from keras_cnnfam.data.split import Example, Split, steps_per_epoch
-from keras_cnnfam.data.views import FILL
+from keras_cnnfam.data.views import FILL, Framing
+from keras_cnnfam.data.warping import MovingOp
 from keras_cnnfam.data.windows import WindowOp
 
 # An epoch has one stream of random numbers for each op, then these.
@@ -55,6 +58,8 @@ def augmented_batches(
     (index, workers), split = shard, split.for_many_passes()
     if not 0 <= index < workers or batch_size % workers:
         raise UsageError(f"shard {shard} is not one of equal parts of a batch of {batch_size}.")
+    if split.spatial:
+        require_targets_can_follow(split, ops, mixes=bool(mixup or cutmix))
     # An image mixes with the one before it, which for a shard's first is another worker's.
     borrowed = int(workers > 1 and bool(mixup or cutmix))
     own = batch_size // workers
@@ -73,14 +78,18 @@ def augmented_batches(
     def augment(first_stream: tf.Tensor, index: tf.Tensor, record: Any) -> Example:
         seeds = [tf.stack([first_stream + stream, index]) for stream in range(len(ops))]
         example, remaining = _read(split, record, list(zip(ops, seeds, strict=True)))
+        moves = []
         for op, op_seed in remaining:
             if isinstance(op, ExampleOp):
                 example = op.apply(example, op_seed)
+            elif isinstance(op, MovingOp | WindowOp):
+                example["image"], made = without_autograph(op.move)(example["image"], op_seed)
+                moves += made
             else:
                 example["image"] = op(example["image"], op_seed)
         if mixup or cutmix:
             example["mix"] = draw_mix(tf.stack([first_stream + _MIX_STREAM, index]), mixup, cutmix)
-        return example
+        return follow(split, record, example, moves)
 
     @without_autograph
     def finish(batch: Example) -> Example:
@@ -115,12 +124,19 @@ def in_batches(examples: tf.data.Dataset, size: int, is_full: bool = True) -> tf
 def framed_examples(
     split: Split, frame: Callable[[tf.Tensor], Any], records: tf.data.Dataset | None = None
 ) -> tf.data.Dataset:
-    """Return each example with its image framed, unbatched; or some of the split's `records`."""
+    """Return each example with its image framed, unbatched; or some of the split's `records`.
+
+    Spatial targets follow a `Framing`. Any other function gives examples without them.
+    """
 
     @without_autograph
     def read(index: tf.Tensor, record: Any) -> Example:
-        example = split.example(record)
-        return example | {"image": frame(tf.cast(example["image"], tf.float32))}
+        example, _ = _read(split, record, [])
+        if split.spatial and isinstance(frame, Framing):
+            example["image"], moves = frame.move(example["image"])
+            return follow(split, record, example, moves)
+        kept = {name: each for name, each in example.items() if name not in split.spatial}
+        return kept | {"image": frame(example["image"])}
 
     return _map_on_every_core(split.records() if records is None else records, read)
 
@@ -138,7 +154,8 @@ def _read(
 ) -> tuple[Example, list[tuple[Op, tf.Tensor]]]:
     """Return the example and the steps left. A first one that crops is part of reading."""
     op, seed = steps[0] if steps else (None, None)
-    if isinstance(op, WindowOp):
+    # The decoder does not tell which window it read, and spatial targets need to know.
+    if isinstance(op, WindowOp) and not split.spatial:
         example = split.example(record, lambda whole: op.window(whole, seed))
         return example | {"image": op.finish(example["image"])}, steps[1:]
     example = split.example(record)

@@ -47,6 +47,7 @@ def training_batches(
 
     Returns:
         A `tf.data.Dataset` of float32 pixels in 0..255 and one-hot labels, or a detector's targets.
+        For `from_arrays` with masks, boxes or points, the targets are a dict by name.
 
     Example:
         ops = cf.data.augmentation("pad_crop", 28, padding=2)
@@ -58,10 +59,12 @@ def training_batches(
         raise UsageError("This augmentation is a detector's, and the images have no boxes.")
 
     def prepare(batch: Example) -> Example:
-        if split.has_boxes:
-            return _with_box_targets(batch, mixup or cutmix or label_smoothing)
-        targets = tf.one_hot(batch["label"], split.classes)
-        return batch | {"target": targets * (1 - label_smoothing) + label_smoothing / split.classes}
+        if split.has_boxes and ("seed" not in batch or mixup or cutmix or label_smoothing):
+            raise UsageError(
+                "Images with boxes need an augmentation that moves them, such as 'ssd' or "
+                "'boxes_flip', and no mixing or smoothing."
+            )
+        return batch | {"target": _targets(split, batch, label_smoothing)}
 
     place = (seed, epoch, first_epoch, first_step, shard)
     mixed = batches.augmented_batches(split, ops, batch_size, prepare, *place, mixup, cutmix)
@@ -78,31 +81,25 @@ def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.dat
             which is very slow on some processors.
 
     Returns:
-        A `tf.data.Dataset` of float32 pixels in 0..255 and one-hot labels, or a detector's targets.
+        A `tf.data.Dataset` of float32 pixels in 0..255 and targets, as from `training_batches`.
 
     Example:
         test = cf.data.evaluation_batches(cf.data.load("quickstart").test, cf.data.View(28))
     """
     require_int("batch_size", batch_size)
     size = onednn.batch_size_without_lone_image(len(split), batch_size)
-    examples = batches.framed_examples(split, lambda image: views.one_crop(image, view))
+    examples = batches.framed_examples(split, views.Framing(view))
     if split.has_boxes:
         whole = batches.framed_examples(split, lambda image: views.whole(image, view))
         examples = whole.map(lambda x: box_ops.in_pixels().apply(x, tf.zeros(2, tf.int64)))
-
-    @batches.without_autograph
-    def pair(batch: Example) -> tuple[tf.Tensor, Any]:
-        if split.has_boxes:
-            return batch["image"], _with_box_targets(batch)["target"]
-        return batch["image"], tf.one_hot(batch["label"], split.classes)
-
+    pair = batches.without_autograph(lambda batch: (batch["image"], _targets(split, batch)))
     return batches.in_batches(examples, size, False).map(pair).prefetch(batches.BATCHES_AHEAD)
 
 
-def _with_box_targets(batch: Example, blends: float = 0.0) -> Example:
-    if "seed" not in batch or blends:
-        raise UsageError(
-            "Images with boxes need an augmentation that moves them, such as 'ssd' or "
-            "'boxes_flip', and no mixing or smoothing."
-        )
-    return batch | {"target": {key: batch[key] for key in ("boxes", "labels", "crowd", "seed")}}
+def _targets(split: Split, batch: Example, label_smoothing: float = 0.0) -> Any:
+    if split.has_boxes:
+        return {name: batch[name] for name in ("boxes", "labels", "crowd", "seed")}
+    if split.spatial:
+        return {name: batch[name] for name in getattr(split, "targets", None) or split.spatial}
+    one_hot = tf.one_hot(batch["label"], split.classes)
+    return one_hot * (1 - label_smoothing) + label_smoothing / split.classes

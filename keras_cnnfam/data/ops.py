@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from keras_cnnfam.data import views
 from keras_cnnfam.data.rand_augment import rand_augment
-from keras_cnnfam.data.warping import about_centre
+from keras_cnnfam.data.warping import Move, Moved, MovingOp, about_centre, to_window, turn
 from keras_cnnfam.data.windows import WindowOp, resize_window
 from keras_cnnfam.formats.card import View
 
@@ -55,7 +55,7 @@ def center_crop(view: View) -> Op:
         op = cf.data.ops.center_crop(cf.data.View(32))
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
-    return lambda image, seed: views.one_crop(image, view)
+    return MovingOp(lambda image, seed: views.Framing(view).move(image))
 
 
 def squash(size: int) -> Op:
@@ -71,7 +71,7 @@ def squash(size: int) -> Op:
         op = cf.data.ops.squash(32)
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
-    return lambda image, seed: views.resize(image, size, size, "bilinear")
+    return MovingOp(lambda image, seed: (views.resize(image, size, size, "bilinear"), []))
 
 
 def shift(offset: ArrayLike) -> Op:
@@ -102,11 +102,13 @@ def flip() -> Op:
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
 
-    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def op(image: tf.Tensor, seed: tf.Tensor) -> Moved:
         mirrored = tf.random.stateless_uniform((), seed) < 0.5
-        return tf.cond(mirrored, lambda: tf.reverse(image, [1]), lambda: image)
+        left = tf.where(mirrored, [1.0, 0.0], 0.0)
+        move = Move(tf.linalg.diag(1 - 2 * left), left)
+        return tf.cond(mirrored, lambda: tf.reverse(image, [1]), lambda: image), [move]
 
-    return op
+    return MovingOp(op)
 
 
 def random_crop(size: int, width: int | None = None) -> Op:
@@ -123,12 +125,7 @@ def random_crop(size: int, width: int | None = None) -> Op:
         op = cf.data.ops.random_crop(32)
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
-
-    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        room = tf.shape(image)[:2] - (size, width or size) + 1
-        return views.crop(image, _integers_below(room, seed), size, width)
-
-    return op
+    return pad_crop(size, 0, width)
 
 
 def pad_crop(size: int, padding: int = 4, width: int | None = None) -> Op:
@@ -146,8 +143,15 @@ def pad_crop(size: int, padding: int = 4, width: int | None = None) -> Op:
         op = cf.data.ops.pad_crop(48, padding=4)
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
-    border = [[padding, padding], [padding, padding], [0, 0]]
-    return lambda image, seed: random_crop(size, width)(tf.pad(image, border), seed)
+    border, part = [[padding, padding], [padding, padding], [0, 0]], (size, width or size)
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> Moved:
+        padded = tf.pad(image, border) if padding else image
+        corner = _integers_below(tf.shape(padded)[:2] - part + 1, seed)
+        move = to_window(corner - padding, part, tf.shape(image)[:2])
+        return views.crop(padded, corner, size, width), [move]
+
+    return MovingOp(op)
 
 
 def scale_jitter(smallest: int, largest: int) -> Op:
@@ -165,11 +169,11 @@ def scale_jitter(smallest: int, largest: int) -> Op:
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
 
-    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def op(image: tf.Tensor, seed: tf.Tensor) -> Moved:
         side = tf.random.stateless_uniform((), seed, smallest, largest + 1, tf.int32)
-        return views.resize_shorter_side(image, side, "bilinear")
+        return views.resize_shorter_side(image, side, "bilinear"), []
 
-    return op
+    return MovingOp(op)
 
 
 def area_crop(
@@ -354,12 +358,11 @@ def rotate(max_degrees: float = 10) -> Op:
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
 
-    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def op(image: tf.Tensor, seed: tf.Tensor) -> Moved:
         angle = tf.random.stateless_uniform((), seed, -1, 1) * float(np.radians(max_degrees))
-        cos, sin = tf.cos(angle), tf.sin(angle)
-        return about_centre(image, [[cos, -sin], [sin, cos]], [0.0, 0.0], "REFLECT")
+        return about_centre(image, turn(angle), "REFLECT")
 
-    return op
+    return MovingOp(op)
 
 
 def warp(strength: float = 0.2) -> Op:
@@ -376,12 +379,12 @@ def warp(strength: float = 0.2) -> Op:
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
 
-    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    def op(image: tf.Tensor, seed: tf.Tensor) -> Moved:
         draws = tf.random.stateless_uniform((3, 2), seed, -strength, strength)
-        shift = draws[2] / 2 * tf.cast(tf.shape(image)[1::-1], tf.float32)
-        return about_centre(image, tf.eye(2) + draws[:2], shift, "NEAREST")
+        affine = tf.concat([tf.eye(2) + draws[:2], draws[2, :, None] / 2], 1)
+        return about_centre(image, affine, "NEAREST")
 
-    return op
+    return MovingOp(op)
 
 
 def cutout(size: int, fill: ArrayLike = 0.0) -> Op:

@@ -9,8 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam._support import onednn
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.batches import framed_examples, without_autograph
 from keras_cnnfam.data.split import Example, Predictor, Split
+from keras_cnnfam.data.views import Framing
 
 _BLANK_SIDE = 128
 
@@ -30,6 +32,8 @@ def make_pass(
     `frame` makes `crops` inputs of one image, and `batch_size` counts inputs. With `is_ragged` they
     differ in size, so each device takes one at a time.
     """
+    if split.spatial and not isinstance(frame, Framing):
+        raise UsageError(f"{', '.join(split.spatial)} can follow only the model's own 1-crop view.")
     replicas, fewest = strategy.num_replicas_in_sync, math.ceil(onednn.fewest_images() / crops)
     images_per_batch = replicas * max(fewest, min(batch_size // crops, len(split)) // replicas)
     images_per_batch = replicas if is_ragged else images_per_batch

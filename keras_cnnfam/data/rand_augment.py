@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.data.warping import about_centre
+from keras_cnnfam.data.warping import Move, Moved, MovingOp, about_centre, move_about_centre, turn
 
 STRONGEST = 30
 
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
+_STILL = np.eye(2, 3, dtype=np.float32)
 
 
 def rand_augment(
@@ -31,28 +32,26 @@ def rand_augment(
         changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
     """
 
-    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        shape, image = image.shape, tf.clip_by_value(image, 0, 255)
-        for which, sign in map(
-            tf.unstack, tf.unstack(tf.random.stateless_uniform((count, 2), seed))
-        ):
-            level = tf.where(sign < 0.5, -1.0, 1.0) * magnitude / STRONGEST
-            branches = [partial(change, image, level) for change in CHANGES.values()]
-            changed = tf.switch_case(tf.cast(which * len(branches), tf.int32), branches)
+    def op(image: tf.Tensor, seed: tf.Tensor) -> Moved:
+        shape, image, moves = image.shape, tf.clip_by_value(image, 0, 255), []
+        for draws in tf.unstack(tf.random.stateless_uniform((count, 2), seed)):
+            which = tf.cast(draws[0] * len(CHANGES), tf.int32)
+            level = tf.where(draws[1] < 0.5, -1.0, 1.0) * magnitude / STRONGEST
+            moves.append(_move_of(which, image, level))
+            changed = tf.switch_case(which, [partial(x, image, level) for x in CHANGES.values()])
             image = tf.ensure_shape(tf.clip_by_value(changed, 0, 255), shape)
-        return image
+        return image, moves
 
-    return op
-
-
-def _moved(image: tf.Tensor, matrix: Any, shift: Any = (0.0, 0.0)) -> tf.Tensor:
-    pixels = tf.cast(tf.shape(image)[1::-1], tf.float32) * tf.stack(shift)
-    return about_centre(image - 128, tf.convert_to_tensor(matrix), pixels, "CONSTANT") + 128
+    return MovingOp(op)
 
 
-def _turned(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
-    cos, sin = tf.cos(level * np.pi / 6), tf.sin(level * np.pi / 6)
-    return _moved(image, [[cos, -sin], [sin, cos]])
+def _move_of(which: tf.Tensor, image: tf.Tensor, level: tf.Tensor) -> Move:
+    each = [_AFFINE[name](level) if name in _AFFINE else _STILL for name in CHANGES]
+    return move_about_centre(image, tf.gather(tf.stack(each), which), "CONSTANT")
+
+
+def _moved(name: str, image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
+    return about_centre(image - 128, _AFFINE[name](level), "CONSTANT")[0] + 128
 
 
 def _away_from(plain: Callable[[tf.Tensor], Any]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
@@ -91,14 +90,17 @@ def _equalised(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
     return tf.stack([one(channel) for channel in tf.unstack(image, axis=-1)], -1)
 
 
+_AFFINE: dict[str, Callable[[tf.Tensor], Any]] = {
+    "shear_x": lambda level: [[1.0, 0.3 * level, 0.0], [0.0, 1.0, 0.0]],
+    "shear_y": lambda level: [[1.0, 0.0, 0.0], [0.3 * level, 1.0, 0.0]],
+    "move_x": lambda level: [[1.0, 0.0, 0.45 * level], [0.0, 1.0, 0.0]],
+    "move_y": lambda level: [[1.0, 0.0, 0.0], [0.0, 1.0, 0.45 * level]],
+    "rotate": lambda level: turn(level * np.pi / 6),
+}
 # Each takes the image and a level from -1 to 1.
 CHANGES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
     "identity": lambda image, level: image,
-    "shear_x": lambda image, level: _moved(image, [[1.0, 0.3 * level], [0.0, 1.0]]),
-    "shear_y": lambda image, level: _moved(image, [[1.0, 0.0], [0.3 * level, 1.0]]),
-    "move_x": lambda image, level: _moved(image, tf.eye(2), (0.45 * level, 0.0)),
-    "move_y": lambda image, level: _moved(image, tf.eye(2), (0.0, 0.45 * level)),
-    "rotate": _turned,
+    **{name: partial(_moved, name) for name in _AFFINE},
     "brightness": _away_from(tf.zeros_like),
     "colour": _away_from(_grey),
     "contrast": _away_from(lambda image: tf.reduce_mean(_grey(image))),

@@ -3,10 +3,13 @@
 Sizes and offsets are rounded as torchvision rounds them, which most checkpoints were tested with.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import tensorflow as tf
 
+from keras_cnnfam.data.warping import Moved, to_window
 from keras_cnnfam.formats.card import View
 
 Size: TypeAlias = int | tf.Tensor
@@ -14,6 +17,20 @@ Size: TypeAlias = int | tf.Tensor
 FILL = 115.0  # the grey around an image, which is near the mean that every model subtracts
 
 _LEAST_SIDE = 32  # that a backbone takes
+
+
+@dataclass(frozen=True)
+class Framing:
+    """`one_crop` as a function of the image alone, which can say how it moved the pixels."""
+
+    view: View
+    convert: Callable[[tf.Tensor], tf.Tensor] = tf.convert_to_tensor  # such as from grey to RGB
+
+    def __call__(self, image: tf.Tensor) -> tf.Tensor:
+        return one_crop(self.convert(image), self.view)
+
+    def move(self, image: tf.Tensor) -> Moved:
+        return self(image), [to_window(*_window(image, self.view))]
 
 
 def resize(image: tf.Tensor, height: Size, width: Size, interpolation: str) -> tf.Tensor:
@@ -63,7 +80,7 @@ def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
             image = tf.clip_by_value(tf.floor(resize(image, *size, "bicubic") + 0.5), 0, 255)
     else:
         image = resize(image, height, width, view.interpolation)
-    border = (view.size - view.resize + 1) // 2
+    border = _border(view)
     return tf.pad(image, [[border] * 2, [border] * 2, [0, 0]]) if border > 0 else image
 
 
@@ -71,9 +88,7 @@ def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
     if view.pads:
         return _padded(image, view)
     if view.width and view.keep_aspect:
-        sides = tf.shape(image)[:2]
-        part = largest_part(sides, view.width / view.size)
-        (top, left), (height, width) = tf.unstack(_half(sides - part)), tf.unstack(part)
+        (top, left), (height, width), _ = map(tf.unstack, _window(image, view))
         image = image[top : top + height, left : left + width]
     if view.width or view.longest:
         return whole(image, view)
@@ -108,24 +123,40 @@ def googlenet_crops(image: tf.Tensor, view: View) -> tf.Tensor:
     return _with_mirrors(crops)
 
 
+def _window(image: tf.Tensor, view: View) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Return the corner and sides of what `one_crop` shows, and the image's sides at that scale."""
+    own, frame = tf.shape(image)[:2], tf.constant([view.size, view.width or view.size])
+    if view.pads:
+        inner = largest_part(frame, tf.cast(own[1] / own[0], "float32"))
+        return -((frame - inner) // 2), frame, inner
+    if view.width and view.keep_aspect:
+        part = largest_part(own, view.width / view.size)
+        return _half(own - part), part, own
+    if view.width or view.longest:
+        return 0 * own, own, own
+    resized, border = tf.stack(_resized_sides(image, view)), _border(view)
+    return _half(resized + 2 * border - frame) - border, frame, resized
+
+
+def _border(view: View) -> int:
+    return max(0, (view.size - view.resize + 1) // 2)
+
+
 def _padded(image: tf.Tensor, view: View) -> tf.Tensor:
-    sides, own = (view.size, view.width or view.size), tf.shape(image)
-    height, width = tf.unstack(
-        largest_part(tf.constant(sides), tf.cast(own[1] / own[0], "float32"))
-    )
-    inner = resize(image, height, width, view.interpolation) - FILL
+    sides, (_, _, inner_sides) = (view.size, view.width or view.size), _window(image, view)
+    inner = resize(image, inner_sides[0], inner_sides[1], view.interpolation) - FILL
     framed = tf.image.resize_with_crop_or_pad(inner, *sides) + FILL
     return tf.ensure_shape(framed, (*sides, image.shape[-1]))
 
 
 def _resized_centre(image: tf.Tensor, view: View) -> tf.Tensor:
     """Resize and crop at once. Computing only the pixels that are kept halves the work."""
-    sides = tf.stack(_resized_sides(image, view))
+    corner, _, sides = _window(image, view)
     centre = tf.raw_ops.ScaleAndTranslate(
         images=image[None],
         size=(view.size, view.size),
         scale=tf.cast(sides, tf.float32) / tf.cast(tf.shape(image)[:2], tf.float32),
-        translation=-tf.cast(_half(sides - view.size), tf.float32),
+        translation=-tf.cast(corner, tf.float32),
         kernel_type="triangle",
     )
     return tf.ensure_shape(centre[0], (view.size, view.size, image.shape[-1]))

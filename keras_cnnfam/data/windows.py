@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from keras_cnnfam.data.warping import Moved, to_window
+
 ChooseWindow = Callable[[tf.Tensor], tf.Tensor]  # from an image's height and width
 
 
@@ -19,7 +21,12 @@ class WindowOp:
     finish: Callable[[tf.Tensor], tf.Tensor]  # from the window's pixels, of any type, to float32
 
     def __call__(self, image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        return self.finish(cut(image, lambda whole: self.window(whole, seed)))
+        return self.move(image, seed)[0]
+
+    def move(self, image: tf.Tensor, seed: tf.Tensor) -> Moved:
+        whole = tf.shape(image)[:2]
+        window = self.window(whole, seed)
+        return self.finish(cut(image, lambda _: window)), [to_window(window[:2], window[2:], whole)]
 
 
 def cut(image: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor:

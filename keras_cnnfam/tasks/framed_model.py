@@ -73,11 +73,12 @@ class FramedModel:
         is_grey = (images.shape[-1], self.shape[2]) == (1, 3)
         return ops.concatenate([images] * 3, -1) if is_grey else images
 
-    def frame(self, image: Any) -> Any:
-        """Make one image of any size the model's input."""
+    @property
+    def frame(self) -> Callable[[Any], Any]:
+        """The function that makes one image of any size the model's input."""
         from keras_cnnfam.data import views  # which needs TensorFlow
 
-        image, (height, width, _) = self.with_own_channels(image), self.shape
-        if height and width and height != width and self.view.sides != (height, width):
-            return views.resize(image, height, width, self.view.interpolation)
-        return views.one_crop(image, self.view)
+        view, (height, width, _) = self.view, self.shape
+        if height and width and height != width and view.sides != (height, width):
+            view = View.whole(height, width, view.interpolation)
+        return views.Framing(view, self.with_own_channels)

@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.arrays import ArraySplit
-from keras_cnnfam.data.augmentations import steps_of
+from keras_cnnfam.data.augmentations import Step, steps_of
 from keras_cnnfam.data.split import Example, Predictor, Split
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
 from keras_cnnfam.data.text_files import TABLE_SUFFIXES
@@ -104,6 +104,8 @@ class JaxEngine(Engine):
         return {"precision": precision, "xla": True}
 
     def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> JaxStep:
+        steps = [*job.augmentation(job.fed_size(0)), *job.augmentation()]
+        _require_unmoved(_arrays(job.train), steps, job.recipe.data.mixup or job.recipe.data.cutmix)
         return JaxStep(job, optimizer, trained, self._by_image)
 
     def feed(self, step: JaxStep, job: Job, epoch: int, first_step: int) -> Iterator[Draw]:
@@ -119,6 +121,7 @@ class JaxEngine(Engine):
     def make_predictor(self, task: Task, split: Split, batch_size: int) -> Predictor:
         framed, arrays = FramedModel.of(task.model), _arrays(split)
         framed.require_channels(split.channels)
+        _require_unmoved(arrays, [("center_crop", framed.view)])
         variables = framed.model.variables
 
         @jax.jit
@@ -146,6 +149,21 @@ class JaxEngine(Engine):
 
     def _put(self, arrays: Any) -> Any:
         return jax.device_put(arrays, self._everywhere)
+
+
+def _require_unmoved(split: ArraySplit, steps: list[Step], mixing: float = 0.0) -> None:
+    """Refuse steps that would leave spatial targets behind."""
+    masks = [rows for name, rows in split.targets.items() if split.spatial.get(name) == "mask"]
+    sides = {array.shape[1:3] for array in (split.pixels.array, *masks)}
+    for name, *arguments in steps:
+        is_still = name in ("shift", "cutout")
+        if name == "center_crop":
+            is_still = sides == {arguments[0].sides} and arguments[0].crop_fraction == 1
+        if split.spatial and (mixing or not is_still):
+            raise UsageError(
+                f"JAX cannot move {', '.join(split.spatial)} with the pixels. Use the images' own "
+                "size, data.augmentation=none and no mixing, or set KERAS_BACKEND=tensorflow."
+            )
 
 
 def _arrays(split: Split) -> ArraySplit:
