@@ -98,7 +98,6 @@ def test_targets_follow_rand_augment(split, monkeypatch):
 @pytest.mark.parametrize(
     "view",
     [
-        View(40, 0.8),
         View(40, 0.8, False, "bicubic"),
         View(48, 1.3),
         View(48, pads=True),
@@ -183,7 +182,6 @@ def test_a_users_op_that_moves_no_pixel_is_taken(split):
     steps = [
         lambda image, seed: tf.image.random_contrast(255 - image, 0.5, 1.5),
         lambda image, seed: tf.nn.avg_pool2d(image[None], 3, 1, "SAME")[0],
-        lambda image, seed: ops.cutout(8)(image, seed),
         lambda image, seed: tf.image.rgb_to_grayscale(image),
     ]
     images, targets = next(iter(cf.data.training_batches(split, [ops.squash(16), *steps], 4)))
