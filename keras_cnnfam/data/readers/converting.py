@@ -99,7 +99,7 @@ def _with_one_target(split: Split, names: list[str], kind: Kind) -> tuple[Indexe
     else:
         names = sorted(split.targets)
         values = np.column_stack([split.targets[name] for name in names])
-    return replace(split, targets={"target": values}), names
+    return replace(split, targets={"target": values}, spatial={}), names
 
 
 def _checked(array: np.ndarray, kind: Kind, where: str) -> np.ndarray:

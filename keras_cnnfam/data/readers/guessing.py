@@ -38,9 +38,13 @@ def kind_of_split(split: Split) -> Kind:
         return split.kind
     if not isinstance(split, IndexedSplit) or not split.targets:
         return "classes"
+    if any(rows.ndim > 2 for rows in split.targets.values()):
+        raise UsageError(
+            "The data has targets that none of our tasks learns. Give a task for them."
+        )
     if places.place_columns([as_heading(name) for name in split.targets]):
         return "places"
-    values = np.column_stack([rows.reshape(len(rows), -1) for rows in split.targets.values()])
+    values = np.column_stack(list(split.targets.values()))
     return _kind_of_values(values) or _ask("The data", "whole numbers", "numbers")
 
 

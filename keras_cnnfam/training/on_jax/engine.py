@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.array_split import ArraySplit
-from keras_cnnfam.data.augmentations import steps_of
+from keras_cnnfam.data.augmentations import Step, steps_of
 from keras_cnnfam.data.readers.locating import TABLE_SUFFIXES
 from keras_cnnfam.data.split import Example, Split, TestPass
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
@@ -103,6 +103,8 @@ class JaxEngine(Engine):
         return {"precision": precision, "xla": True}
 
     def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> JaxStep:
+        steps = [*job.augmentation(job.fed_size(0)), *job.augmentation()]
+        _require_unmoved(_arrays(job.train), steps, job.recipe.data.mixup or job.recipe.data.cutmix)
         return JaxStep(job, optimizer, trained, self._by_image)
 
     def feed(self, step: JaxStep, job: Job, epoch: int, first_step: int) -> Iterator[Draw]:
@@ -118,6 +120,7 @@ class JaxEngine(Engine):
     def make_test_pass(self, task: Task, split: Split, batch_size: int) -> TestPass:
         framed, arrays = FramedModel.of(task.model), _arrays(split)
         framed.require_channels(split.channels)
+        _require_unmoved(arrays, [("center_crop", framed.view)])
         variables = framed.model.variables
         # Only a task with its own pass is known not to need them, and they are costly to fetch.
         reads_images = getattr(task.test_pass, "__func__", None) is Task.test_pass
@@ -147,6 +150,21 @@ class JaxEngine(Engine):
 
     def _put(self, arrays: Any) -> Any:
         return jax.device_put(arrays, self._everywhere)
+
+
+def _require_unmoved(split: ArraySplit, steps: list[Step], mixing: float = 0.0) -> None:
+    """Refuse steps that would leave spatial targets behind."""
+    masks = [rows for name, rows in split.targets.items() if split.spatial.get(name) == "mask"]
+    sides = {array.shape[1:3] for array in (split.pixels.array, *masks)}
+    for name, *arguments in steps:
+        is_still = name in ("shift", "cutout")
+        if name == "center_crop":
+            is_still = sides == {arguments[0].sides} and arguments[0].crop_fraction == 1
+        if split.spatial and (mixing or not is_still):
+            raise UsageError(
+                f"JAX cannot move {', '.join(split.spatial)} with the pixels. Use the images' own "
+                "size, data.augmentation=none and no mixing, or set KERAS_BACKEND=tensorflow."
+            )
 
 
 def _arrays(split: Split) -> ArraySplit:
