@@ -38,7 +38,7 @@ def tables(tmp_path_factory):
 
 
 def test_numbers_come_in_their_own_units():
-    task, metrics = solved("regression")
+    task, metrics = solved("regression", **{"transfer.refit_head": False})
     (row,) = cf.predict(task.model, IMAGES[5])
     wanted = dict(zip(("value_1", "value_2"), TARGETS["regression"][5], strict=True))
     assert row["values"] == pytest.approx(wanted, rel=0.05)

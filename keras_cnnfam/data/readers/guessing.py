@@ -40,7 +40,7 @@ def kind_of_split(split: Split) -> Kind:
         return "classes"
     if any(rows.ndim > 2 for rows in split.targets.values()):
         raise UsageError(
-            "The data has targets that none of our tasks learns. Give a task for them."
+            "None of our tasks learns such targets. Give a task of your own."
         )
     if places.place_columns([as_heading(name) for name in split.targets]):
         return "places"
