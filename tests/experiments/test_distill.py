@@ -12,7 +12,8 @@ from support import ROOT, colour_model, infer, write_colours, write_images
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data.opening import Reading, open_data
-from keras_cnnfam.experiments.distillation.objectives import SoftScores, embedder_of
+from keras_cnnfam.graph.embedder import before_last_kernel
+from keras_cnnfam.tasks.imitation import SoftScores
 from keras_cnnfam.tasks.multilabel.scores import mean_average_precision
 
 QUICK = {"precision": "float32", "verbose": False}
@@ -39,7 +40,9 @@ def test_mean_average_precision_is_its_definition(rng):
 
 def test_a_classifiers_embedding_is_what_its_head_reads():
     images = np.ones((2, 16, 16, 3), "float32") * [1, 2, 3]
-    np.testing.assert_allclose(infer(embedder_of(colour_model("rgb")), images), [[1, 2, 3]] * 2)
+    np.testing.assert_allclose(
+        infer(before_last_kernel(colour_model("rgb")), images), [[1, 2, 3]] * 2
+    )
 
 
 @pytest.mark.slow

@@ -190,7 +190,7 @@ def test_a_record_with_a_spoiled_field_never_gives_a_traceback(tmp_path):
 
     def metrics(content):
         folder.metrics.write_text(json.dumps(content))
-        cf.tasks.Classification().describe_result(folder.finished_metrics())
+        cf.tasks.Classification().presenter().describe_result(folder.finished_metrics())
 
     def checkpoint(content):
         np.savez(tmp_path / "step-000000001.npz", header=json.dumps(content))

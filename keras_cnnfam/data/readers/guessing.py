@@ -39,9 +39,7 @@ def kind_of_split(split: Split) -> Kind:
     if not isinstance(split, IndexedSplit) or not split.targets:
         return "classes"
     if any(rows.ndim > 2 for rows in split.targets.values()):
-        raise UsageError(
-            "None of our tasks learns such targets. Give a task of your own."
-        )
+        raise UsageError("None of our tasks learns such targets. Give a task of your own.")
     if places.place_columns([as_heading(name) for name in split.targets]):
         return "places"
     values = np.column_stack(list(split.targets.values()))
