@@ -57,7 +57,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
     space = replace(space_named(names[0]), **{k: x for k, x in asked.items() if x is not None})
     check_request(space.strategy, space.trials, values.seed)
     require_int("--finalists", space.finalists, minimum=0)
-    from keras_cnnfam.experiments.search.networks import search_networks  # which needs Optuna
+    from keras_cnnfam.experiments.search.networks import NetworkSearch  # It needs Optuna.
 
     request = Request(
         space,
@@ -69,7 +69,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         devices={flag.name: values[flag.name].value for flag in _DEVICES},
     )
     out, prepare = values.out or f"runs/search_{names[0]}", partial(_prepare, list(values.module))
-    _print_results(search_networks(request, out, values.storage, values.seed, prepare, _say), out)
+    _print_results(NetworkSearch(request, out, prepare, _say).run(values.storage, values.seed), out)
 
 
 def _prepare(modules: list[str]) -> None:

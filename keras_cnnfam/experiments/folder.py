@@ -15,6 +15,10 @@ from keras_cnnfam.formats.records import read_record, refuse_changes, versioned,
 Results = dict[str, Any]
 
 
+def describe(choices: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in choices.items()) or "as it is"
+
+
 class ExperimentFolder:
     def __init__(self, out: PathLike, kind: str) -> None:
         """Check that the folder holds nothing else. Nothing is written before `begin`."""
@@ -44,6 +48,8 @@ class ExperimentFolder:
 
     def finish(self, results: Results, figure: Figure) -> Results:
         """Write the results as CSV, JSON and a plot. `results["rows"]` is the table."""
+        if not self._record.exists():
+            self.begin({})
         columns = list(dict.fromkeys(key for row in results["rows"] for key in row))
         with replacing(self.path / "results.csv") as draft:
             write_csv(draft, columns, (map(row.get, columns) for row in results["rows"]))

@@ -1,11 +1,12 @@
 """What travels with a model besides its layers: its task, test framing, names and origin."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.formats.card_migrations import migrated
 from keras_cnnfam.formats.familiar import Familiar
-from keras_cnnfam.formats.records import checked
+from keras_cnnfam.formats.records import checked, refusing_damage
 
 FORMAT_VERSION = 2
 _ATTRIBUTE = "_cnnfam_card"
@@ -133,24 +134,19 @@ class Card:
 
     @classmethod
     def from_json(cls, content: Any, subject: object = "The model") -> "Card":
-        content = checked(content, "card", f"The card of {subject}", FORMAT_VERSION)
-        known: Any = {each.name: content.get(each.name) for each in fields(cls)}
-        names, view = known["class_names"], known["view"]
-        if content["format_version"] == 1 and known["recipe"] == "distill" and not names:
-            # Version 1 has no task, but only a student of embeddings was left without names.
-            known |= {"task": "embedding", "outputs": "embedding"}
-        known["view"] = View(
-            **{x.name: view[x.name] for x in fields(View) if view.get(x.name) is not None}
-        )
-        known["class_names"] = tuple(names) if names else None
-        known |= {key: tuple(known[key] or ()) for key in ("auxiliary_weights", "columns")}
-        known["thresholds"] = tuple(known["thresholds"] or ())
-        known["places"] = tuple(map(tuple, known["places"] or ()))
-        known["familiar"] = known["familiar"] and Familiar.from_json(known["familiar"], subject)
-        for key in ("thresholds", "places"):
-            if known[key] and len(known[key]) != len(names or ()):
-                raise UsageError(f"The card of {subject} is damaged: its {key} lack their names.")
-        return cls(**known)
+        import msgspec
+
+        subject = f"The card of {subject}"
+        content = checked(migrated(content), "card", subject, FORMAT_VERSION)
+        given = {key: value for key, value in content.items() if value is not None}
+        with refusing_damage(subject):
+            card = msgspec.convert(given, cls)
+            for key in given.keys() & {"thresholds", "places"}:
+                if len(given[key]) not in (0, len(card.class_names or ())):
+                    raise ValueError(f"its {key} lack their names")
+            if card.familiar and not card.familiar.is_readable():
+                raise ValueError("'familiar' cannot be read")
+        return replace(card, class_names=card.class_names or None)
 
 
 def attach_card(model: Any, card: Card | None) -> None:

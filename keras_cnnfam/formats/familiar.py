@@ -6,13 +6,10 @@ those axes, over a limit that few held-out training photos pass.
 
 import base64
 import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
-from keras_cnnfam._support.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -27,15 +24,11 @@ class Familiar:
         values = base64.b64encode(rows.astype("<f2").tobytes()).decode()
         return cls(values, rows.shape[1], limit, checksum(model))
 
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any], subject: object) -> "Familiar":
-        familiar = cls(content["values"], content["width"], content["limit"], content["weights"])
+    def is_readable(self) -> bool:
         try:
-            if len(familiar.rows()) and familiar.limit > 0:
-                return familiar
+            return len(self.rows()) > 0 and self.limit > 0
         except ValueError:
-            pass
-        raise UsageError(f"The card of {subject} is damaged: 'familiar' cannot be read.")
+            return False
 
     def rows(self) -> np.ndarray:
         return np.frombuffer(base64.b64decode(self.values), "<f2").reshape(-1, self.width)

@@ -1,12 +1,12 @@
 """The small JSON files that describe a run or an experiment, and every format's version check."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
-from keras_cnnfam.formats import fields
 
 FORMAT_VERSION = 1
 CURVES_FILE = "curves.png"
@@ -26,12 +26,24 @@ def read_record(path: Location) -> dict[str, Any]:
 
 def checked(content: Any, kind: str, subject: object, newest: int) -> dict[str, Any]:
     """Return a stored record, once its version and the fields of its `kind` are as they must be."""
-    if problem := fields.problem(content, {"format_version": int}):
-        raise UsageError(f"{subject} is damaged, or not from keras_cnnfam: {problem}.")
+    # Importing msgspec here keeps it out of `cnnfam --help`.
+    from keras_cnnfam.formats import fields
+
+    with refusing_damage(subject, "is damaged, or not from keras_cnnfam"):
+        fields.check(content, "version")
     require_readable_version(str(subject), content["format_version"], newest)
-    if problem := fields.problem(content, fields.OF_RECORD[kind]):
-        raise UsageError(f"{subject} is damaged: {problem}.")
+    with refusing_damage(subject):
+        fields.check(content, kind)
     return content
+
+
+@contextmanager
+def refusing_damage(subject: object, verdict: str = "is damaged") -> Iterator[None]:
+    """Turn what a check of stored fields raises into one line that names the file."""
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(f"{subject} {verdict}: {error}.") from error
 
 
 def require_readable_version(subject: str, version: int, newest: int) -> None:

@@ -20,7 +20,7 @@ from runs import outcome, wait_until
 from support import ROOT
 
 import keras_cnnfam as cf
-from keras_cnnfam.experiments.search import claims
+from keras_cnnfam._support import locking
 from keras_cnnfam.experiments.search.choices import Choices
 from keras_cnnfam.experiments.search.controller import Controller, Policy, Settings
 from keras_cnnfam.experiments.search.strategies import STRATEGIES
@@ -29,8 +29,8 @@ SPACE = {name: [0, 1, 2, 3] for name in "abcdefgh"}
 WORKER = """
 import os, sys, time
 import keras_cnnfam as cf
-from keras_cnnfam.experiments.search import claims
-claims._BEAT_SECONDS = 0.5
+from keras_cnnfam._support import locking
+locking._RENEWAL_SECONDS = 0.5
 out, log, storage, hangs = sys.argv[1:]
 
 def objective(choices):
@@ -213,7 +213,7 @@ def test_workers_share_a_journal(tmp_path):
 def test_a_live_worker_on_another_machine_keeps_its_trial_and_a_dead_one_loses_it(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(claims, "_BEAT_SECONDS", 0.1)
+    monkeypatch.setattr(locking, "_RENEWAL_SECONDS", 0.1)
     calls, url = [], f"sqlite:///{tmp_path}/trials.db"
 
     def search(machine, objective):

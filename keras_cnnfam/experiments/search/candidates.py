@@ -19,7 +19,7 @@ from keras_cnnfam.training.detector_finetuning import detector_recipe
 from keras_cnnfam.training.from_recipe import fitted_to
 from keras_cnnfam.training.picture_kinds import Pictures
 from keras_cnnfam.training.task_choice import borrowed_for, implied_task, open_for_task
-from keras_cnnfam.zoo.variants import get_variant
+from keras_cnnfam.zoo.variants import DETECTORS, get_variant
 
 Settings = Mapping[str, Any]
 
@@ -44,7 +44,8 @@ class Candidates:
         reading = {key: x for key, x in request.fixed.items() if key.startswith("data.")}
         asked = replace(apply_overrides(given or _BLANK, reading).data, classes=0)
         task = request.task or request.fixed.get("task") or (given and given.task)
-        task = task or ("detection" if given and given.has_boxes else None)
+        if not task and given and given.model in DETECTORS:
+            task = DETECTORS[given.model].task
         task = task or implied_task(data, asked.columns, None)
         self.source, self.task = open_for_task(data, task, asked)
         self._data, self._pictures = reference(data), Pictures.of(self.source.train)
@@ -100,7 +101,7 @@ class Candidates:
         model = settings.get("model", self._model)
         arguments = {key[1:]: x for key, x in settings.items() if key.startswith(".")}
         settings = {key: x for key, x in settings.items() if key[0] != "." and key != "model"}
-        if self.source.train.has_boxes and get_variant(model).task != "detection":
+        if self.source.train.has_boxes and get_variant(model).name not in DETECTORS:
             settings |= {"model_args.backbone": model} if self._given else {}
             arguments = {"backbone_args": arguments} if arguments else {}
         settings |= {f"model_args.{key}": value for key, value in arguments.items()}
@@ -122,7 +123,7 @@ class Candidates:
 
     def _borrowed(self, given: Recipe, model: str) -> Recipe:
         recipe = replace(borrowed_for(given, make_task(self.task)), test=Evaluation())
-        if model == given.model or (given.has_boxes and get_variant(model).task != "detection"):
+        if model == given.model or (given.has_boxes and get_variant(model).name not in DETECTORS):
             return recipe
         return replace(recipe, model=model, model_args=general_recipe("", model, "", 1).model_args)
 

@@ -9,10 +9,10 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UnknownArgumentError, UsageError
+from keras_cnnfam.experiments.runner import Fault
 from keras_cnnfam.experiments.search.candidates import Candidates
-from keras_cnnfam.experiments.search.problems import Fault, Vetted, digest
+from keras_cnnfam.experiments.search.problems import Bars, Vetted, digest
 from keras_cnnfam.experiments.search.spaces import Request
-from keras_cnnfam.experiments.search.trials import Bars
 from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.formats.familiar import checksum
 from keras_cnnfam.graph.outline import outline
@@ -65,7 +65,7 @@ class Children:
         except UnknownArgumentError as error:
             raise Fault(UsageError(str(error))) from None
         except Exception:
-            return Vetted(digest(chosen), {})
+            return Vetted(digest(chosen))
         if budget and costs[budget.measure] > budget.limit:
             return None
         training = {k: x for k, x in recipe.settings().items() if not k.startswith("model")}
@@ -85,13 +85,13 @@ class Children:
         curve = [merit(row, self._score) for row in trainer.state.history]
         return {"status": stopper.status, "score": score, "curve": curve}
 
-    def retrain(self, chosen: Chosen, out: Path) -> dict[str, float]:
+    def retrain(self, chosen: Chosen, out: Path) -> tuple[float, float]:
         """Run the full recipe into a run folder. Return its reward, and its score on the test."""
         run, score = Run(self._engine, True, exports=False, keeps_checkpoints=False), self._score
         task, source = make_task(self._candidates.task), self._candidates.source
         metrics = run.carry_out(self.recipe(chosen), task, source, out)
         kept = {f"val_{score.history_name}": metrics[f"val_{score.name}"]}
-        return {"reward": merit(kept, score), "test": score.read(metrics)}
+        return merit(kept, score), score.read(metrics)
 
     def recipe(self, chosen: Chosen) -> Recipe:
         return replace(

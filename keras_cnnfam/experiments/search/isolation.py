@@ -16,7 +16,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from keras_cnnfam.experiments.search.problems import Fault
+from keras_cnnfam.experiments.runner import Fault
 
 _CALLS_IN_A_LIFE = 30
 _SECONDS_TO_STOP = 30

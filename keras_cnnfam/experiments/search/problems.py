@@ -1,72 +1,68 @@
-"""What a worker needs of the thing that it searches."""
+"""What a search needs of the thing that it searches, and how it judges trials."""
 
 import hashlib
 import json
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.experiments.search.choices import Picks
-from keras_cnnfam.experiments.search.trials import Bars, Trial
+from keras_cnnfam.experiments.runner import Trial
 
-Objective = Callable[[dict[str, Any]], Any]
+# The least score that lets a trial go on, by the number of scores that it has given so far.
+Bars = Mapping[int, float]
+
+_CHECKED_AFTER = (1 / 3, 2 / 3)  # of a whole trial
+_FEWEST_RIVALS = 5
 
 
 class Vetted(NamedTuple):
-    """A candidate that may be tried. Those with one `key` are equal. `facts` are stored with it."""
+    """A candidate that may be tried. `facts` are stored with it.
 
-    key: str
-    facts: dict[str, Any]
+    Those with the same `key` are equal. One without a key equals no other.
+    """
 
-
-class Fault(Exception):
-    """Holds an error that any trial would meet, and that so ends the search."""
-
-
-class Problem(ABC):
-    most_refused = math.inf  # candidates in a row, before the search gives up
-    most_deaths = math.inf  # of workers on one trial, before the trial is blamed
-
-    def vet(self, choices: dict[str, Any], picks: Picks) -> Vetted | None:
-        """Return None to rule a candidate out untried."""
-        return Vetted(digest(picks), {})
-
-    @abstractmethod
-    def attempt(self, trial: Trial, bars: Bars) -> Trial:
-        """Return the trial with its status and score. An exception is recorded as its failure."""
+    key: str | None = None
+    facts: Mapping[str, Any] = {}
 
 
-class UsersObjective(Problem):
-    most_deaths = 3  # as it runs in the worker's own process
+@dataclass(frozen=True)
+class Problem:
+    """What to try.
 
-    def __init__(self, objective: Objective, allows: Objective | None) -> None:
-        if not callable(objective) or not (allows is None or callable(allows)):
-            raise UsageError("objective and allows must be functions of a dictionary of choices.")
-        self._objective, self._allows = objective, allows
+    Attributes:
+        attempt: Returns the fields of the trial's outcome, such as its status and score.
+        vet: Takes a candidate's choices, and returns None to rule it out untried.
+        tell: Is given each trial that this worker ends.
+        most_refused: The candidates in a row that are ruled out before the search gives up.
+        most_deaths: The workers that die on one trial before the trial is blamed.
+    """
 
-    def vet(self, choices: dict[str, Any], picks: Picks) -> Vetted | None:
-        return super().vet(choices, picks) if not self._allows or self._allows(choices) else None
-
-    def attempt(self, trial: Trial, bars: Bars) -> Trial:
-        given, curve = self._objective(dict(trial.choices)), []
-        for value in given if isinstance(given, Iterator) else [given]:
-            curve.append(score := _as_score(value))
-            if score < bars.get(len(curve), -math.inf):
-                return replace(trial, status="stopped", score=score, curve=curve)
-        return replace(
-            trial, status="done", score=_as_score(curve[-1] if curve else None), curve=curve
-        )
+    attempt: Callable[[Trial, Bars], dict[str, Any]]
+    vet: Callable[[dict[str, Any]], Vetted | None] = lambda choices: Vetted()
+    tell: Callable[[Trial], None] = lambda trial: None
+    most_refused: float = math.inf
+    most_deaths: float = math.inf
 
 
-def _as_score(value: Any) -> float:
-    if not hasattr(value, "__float__"):
-        raise Fault(UsageError(f"The objective must return or yield a number; got {value!r:.60}."))
-    if not math.isfinite(score := float(value)):
-        raise ArithmeticError(f"The objective gave {score}.")
-    return score
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """Return those that are done, best first. Of a tie, the earlier leads."""
+    return sorted((each for each in trials if each.status == "done"), key=lambda x: -x.reward)
+
+
+def stopping_bars(trials: Sequence[Trial]) -> Bars:
+    """Return the scores below which a trial stops early.
+
+    A third and two thirds of the way, a trial must equal the median of those that got there.
+    """
+    lengths = [len(each.curve) for each in trials if each.status == "done"]
+    length, bars = statistics.median_low(lengths or [0]), {}
+    for step in {math.ceil(share * length) for share in _CHECKED_AFTER} - {length}:
+        rivals = [each.curve[step - 1] for each in trials if len(each.curve) >= step]
+        if len(rivals) >= _FEWEST_RIVALS:
+            bars[step] = statistics.median(rivals)
+    return bars
 
 
 def digest(value: Any) -> str:

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from keras_cnnfam._support.files import replacing, write_json
-from keras_cnnfam.experiments.folder import ExperimentFolder, Results
+from keras_cnnfam.experiments.folder import ExperimentFolder, Results, describe
 from keras_cnnfam.experiments.quantities import AXES, Budget
+from keras_cnnfam.experiments.runner import Trial
 from keras_cnnfam.experiments.search.cell_drawing import draw_cells
-from keras_cnnfam.experiments.search.trials import Trial
 from keras_cnnfam.experiments.sweeps.frontier import pareto_front
 from keras_cnnfam.recipes.reading import show
 from keras_cnnfam.recipes.schema import Recipe
@@ -32,17 +32,18 @@ class Report:
         self._held_out = f"val_{score['name']}"
 
     def describe(self, trial: Trial) -> str:
-        said = ", ".join(f"{name}={value}" for name, value in trial.choices.items())
-        lead = f"Trial {trial.number}" + f" ({said})" * (len(trial.choices) <= _MOST_CHOICES_SAID)
+        lead = f"Trial {trial.number}"
+        if len(trial.choices) <= _MOST_CHOICES_SAID:
+            lead += f" ({describe(trial.choices)})"
         if trial.score is None:
             return f"{lead} failed: {trial.error}"
-        shown = ("{:.2%}" if self._score["is_fraction"] else "{:.4g}").format(
-            self._sign * trial.score
-        )
-        parts = [f"held-out {self._score['title']} {shown}"]
-        parts += [f"stopped after epoch {len(trial.curve)}"] * (trial.status == "stopped")
-        parts += [f"{trial.facts['macs'] / 1e6:,.1f}M multiply-adds"] if trial.facts else []
-        return f"{lead}: {', '.join(parts)}, {trial.seconds:.0f} s"
+        style = ".2%" if self._score["is_fraction"] else ".4g"
+        line = f"{lead}: held-out {self._score['title']} {self._signed(trial):{style}}"
+        if trial.status == "stopped":
+            line += f", stopped after epoch {len(trial.curve)}"
+        if trial.facts:
+            line += f", {trial.facts['macs'] / 1e6:,.1f}M multiply-adds"
+        return f"{line}, {trial.seconds:.0f} s"
 
     def write(
         self,
@@ -75,10 +76,7 @@ class Report:
         return row | {**trial.facts, **spent, **trial.choices, "error": trial.error}
 
     def _final_row(self, child: Trial, final: Trial) -> dict[str, Any]:
-        row: dict[str, Any] = {
-            "trial": child.number,
-            f"child_{self._held_out}": self._signed(child),
-        }
+        row: Results = {"trial": child.number, f"child_{self._held_out}": self._signed(child)}
         row |= {self._held_out: self._signed(final), self._score["name"]: final.facts.get("test")}
         row |= {**child.facts, "run": final.facts.get("run")}
         return row | ({"error": final.error} if final.error else {})

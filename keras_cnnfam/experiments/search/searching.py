@@ -1,18 +1,25 @@
 """`search`: the best of a space of choices, by any objective."""
 
 import importlib.util
+import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from keras_cnnfam._support import errors
+from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.experiments.folder import ExperimentFolder
+from keras_cnnfam.experiments.runner import Fault, Trial
 from keras_cnnfam.experiments.search.choices import Choices
-from keras_cnnfam.experiments.search.problems import Objective, UsersObjective, digest
+from keras_cnnfam.experiments.search.problems import Bars, Problem, Vetted, digest, ranked
 from keras_cnnfam.experiments.search.strategies import DEFAULT_STRATEGY, STRATEGIES
-from keras_cnnfam.experiments.search.trials import Trial, ranked
+
+Objective = Callable[[dict[str, Any]], Any]
+
+# The objective runs in the worker's own process, so it may be what kills the worker.
+_MOST_DEATHS = 3
 
 
 @dataclass(frozen=True)
@@ -75,21 +82,26 @@ def search(
     check_request(strategy, trials, seed)
     from keras_cnnfam.experiments.search.worker import Plan, work
 
-    choices, problem = Choices(space), UsersObjective(objective, allows)
+    choices = Choices(space)
+    if not callable(objective) or not (allows is None or callable(allows)):
+        raise UsageError("objective and allows must be functions of a dictionary of choices.")
     if storage is not None and out is None:
-        raise errors.UsageError("storage needs out too, whose name tells one search from another.")
+        raise UsageError("storage needs out too, whose name tells one search from another.")
     folder = None if out is None else ExperimentFolder(out, "search")
     name = begin(folder, choices, storage, {"strategy": strategy, "seed": seed})
 
+    def vet(chosen: dict[str, Any]) -> Vetted | None:
+        return Vetted() if allows is None or allows(chosen) else None
+
     def tell(trial: Trial) -> None:
         if verbose:
-            print(
-                f"Trial {trial.number}, {trial.choices}: {trial.error or trial.score}", flush=True
-            )
+            outcome = trial.error or trial.score
+            print(f"Trial {trial.number}, {trial.choices}: {outcome}", flush=True)
 
     plan = Plan(choices, strategy, trials, seed, name, folder.path if folder else None, storage)
-    ended = work(plan, problem, tell)
-    if failed := [trial.error for trial in ended if trial.error]:
+    ended = work(plan, Problem(partial(_attempt, objective), vet, tell, most_deaths=_MOST_DEATHS))
+    failed = [trial.error for trial in ended if trial.status == "failed"]
+    if failed:
         message = f"{len(failed)} of {len(ended)} trials failed, the first with {failed[0]}"
         warnings.warn(message, stacklevel=2)
     best = ranked(ended)[0]
@@ -97,11 +109,11 @@ def search(
 
 
 def check_request(strategy: str, trials: int, seed: int) -> None:
-    errors.require_choice("strategy", strategy, STRATEGIES)
-    errors.require_int("trials", trials)
-    errors.require_int("seed", seed, minimum=0)
+    require_choice("strategy", strategy, STRATEGIES)
+    require_int("trials", trials)
+    require_int("seed", seed, minimum=0)
     if importlib.util.find_spec("optuna") is None:
-        raise errors.UsageError("A search needs Optuna: pip install 'keras-cnnfam[search]'")
+        raise UsageError("A search needs Optuna: pip install 'keras-cnnfam[search]'")
 
 
 def begin(
@@ -113,3 +125,21 @@ def begin(
     if folder:
         folder.begin(settings)
     return f"{folder.path.name}-{digest(settings)}" if folder and url else "search"
+
+
+def _attempt(objective: Objective, trial: Trial, bars: Bars) -> dict[str, Any]:
+    given, curve = objective(dict(trial.choices)), []
+    for value in given if isinstance(given, Iterator) else [given]:
+        curve.append(_as_score(value))
+        if curve[-1] < bars.get(len(curve), -math.inf):
+            return {"status": "stopped", "score": curve[-1], "curve": curve}
+    return {"status": "done", "score": _as_score(curve[-1] if curve else None), "curve": curve}
+
+
+def _as_score(value: Any) -> float:
+    if not hasattr(value, "__float__"):
+        message = f"The objective must return or yield a number; got {value!r:.60}."
+        raise Fault(UsageError(message))
+    if not math.isfinite(value):
+        raise ArithmeticError(f"The objective gave {float(value)}.")
+    return float(value)

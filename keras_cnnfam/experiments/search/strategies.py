@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from keras_cnnfam.experiments.runner import Trial
 from keras_cnnfam.experiments.search.choices import Choices, Picks
 from keras_cnnfam.experiments.search.controller import Controller, Settings
-from keras_cnnfam.experiments.search.trials import Trial
 
 _MUTANTS, _CONTROLLER_DRAWS, _TPE_DRAWS = 16, 64, 2
 

@@ -10,7 +10,7 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.sources import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.studies.depth import AS_THE_PAPERS
-from keras_cnnfam.experiments.sweeps.points import Points, require_share
+from keras_cnnfam.experiments.sweeps.points import Points
 from keras_cnnfam.experiments.sweeps.space import Builder, Space
 from keras_cnnfam.recipes import RecipeLike
 from keras_cnnfam.training.options import options_of
@@ -74,7 +74,6 @@ def ablations(
         cf.studies.ablations("orderings", "quickstart", "orders", depth=8, overrides=brief)
     """
     require_choice("kind", kind, _MODELS)
-    require_share(share)
     require_int("depth", depth, minimum=8)
     if model is None and (depth - 2) % 6:
         raise UsageError(f"depth must be of the form 6n+2, as 20 or 110; got {depth}.")
@@ -86,7 +85,6 @@ def ablations(
         space = Space(model, {"variant": list(_MODELS[kind])}, recipe, shared)
     folder = ExperimentFolder(out, f"study {kind}")
     points = Points(space, folder, data, seeds, options_of(precision, devices), verbose)
-    points.begin()
     rows: list[dict[str, Any]] = []
     for name, done in zip(_MODELS[kind], points.complete(share), strict=True):
         published = get_variant(_MODELS[kind][name]).published_error
@@ -100,12 +98,10 @@ def ablations(
         )
 
     figure = Figure(figsize=(7, 3.6), layout="constrained")
-    axes, names = figure.subplots(), [row["variant"] for row in rows]
-    bars = axes.barh(
-        names, [100 * (row["test_error"] or 0) for row in rows], color="lightsteelblue"
-    )
-    errors = [row["test_error"] for row in rows]
-    labels = [r["status"] if e is None else f"{e:.1%}" for r, e in zip(rows, errors, strict=True)]
+    axes = figure.subplots()
+    percentages = [100 * (row["test_error"] or 0) for row in rows]
+    bars = axes.barh(list(_MODELS[kind]), percentages, color="lightsteelblue")
+    labels = [x["status"] if x["test_error"] is None else f"{x['test_error']:.1%}" for x in rows]
     axes.bar_label(bars, labels)
     axes.invert_yaxis()
     axes.set(title=f"{kind} at depth {depth}", xlabel="test error, %")

@@ -77,7 +77,6 @@ def degradation(
     space = Space(model, {}, recipe, AS_THE_PAPERS | dict(overrides or {}), grid)
     folder = ExperimentFolder(out, "study degradation")
     points = Points(space, folder, data, 1, options_of(precision, devices), verbose)
-    points.begin()
     assert points.source is not None
     source, rows, curves = points.source, [], []
     for point, done in zip(space.points, points.complete(), strict=True):

@@ -60,7 +60,6 @@ def excitations(
         rows.append({"gate": name, "position": position, **_by_class(each, labels, means[name])})
     classes = [source.class_names[label] for label in present]
     listed = {name: np.round(each, 4).tolist() for name, each in means.items()}
-    folder.begin({})
     results = {"rows": rows, "classes": classes, "means": listed}
     return folder.finish(results, _plot(rows, means, classes))
 

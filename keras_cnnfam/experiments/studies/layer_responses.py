@@ -56,10 +56,8 @@ def responses(
         if len(set(names)) < max(1, len(names)):
             raise UsageError(f"Give one or more models with different names; got {names}.")
         models = dict(zip(names, models, strict=True))
-    folder, split = (
-        ExperimentFolder(out, "study responses"),
-        load_images(as_data(data), skip_unreadable),
-    )
+    folder = ExperimentFolder(out, "study responses")
+    split = load_images(as_data(data), skip_unreadable)
     figure = Figure(figsize=(8, 5), layout="constrained")
     (ordered, ranked), rows = figure.subplots(2, sharey=True), []
     for name, model in models.items():
@@ -75,7 +73,6 @@ def responses(
     ordered.legend(ordered.lines, [name.replace("$", r"\$") for name in models])
     ordered.set(xlabel="layer, in order", ylabel="standard deviation")
     ranked.set(xlabel="layer, by size", ylabel="standard deviation")
-    folder.begin({})
     return folder.finish({"rows": rows}, figure)
 
 

@@ -43,7 +43,6 @@ def feature_reuse(model: ModelLike, out: PathLike) -> Results:
         axes.set(xlabel="target layer", ylabel="source layer")
         axes.locator_params(integer=True)
         figure.colorbar(image, shrink=0.7)
-    folder.begin({})
     return folder.finish({"rows": rows}, figure)
 
 

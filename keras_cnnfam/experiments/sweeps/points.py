@@ -1,9 +1,11 @@
-"""Working through a sweep's points. Each has a folder, which any machine may fill."""
+"""A sweep's points as trials. Each is recorded in its own folder, which any machine may fill."""
 
 import hashlib
 import json
 import re
 import statistics
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ from keras_cnnfam import data as sources
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import remove, write_json
 from keras_cnnfam.data.sources import DataLike, as_data, reference
-from keras_cnnfam.experiments.folder import ExperimentFolder
+from keras_cnnfam.experiments.folder import ExperimentFolder, describe
+from keras_cnnfam.experiments.runner import Fault, Runner, Trial
 from keras_cnnfam.experiments.sweeps.grids import Point
 from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.experiments.sweeps.space import Space
@@ -28,7 +31,7 @@ Row = dict[str, Any]
 _LONGEST_NAME = 60
 
 
-class Points:
+class Points(Runner):
     def __init__(
         self,
         space: Space,
@@ -41,7 +44,10 @@ class Points:
         require_int("seeds", seeds)
         self._space, self._folder, self._verbose = space, folder, verbose
         self._engine = make_engine(options)
+        # The machines of one cluster train each point together, so none may lock the others out.
+        super().__init__(folder.path if self._engine.workers == 1 else None)
         self._seeds = range(0 if data is None else seeds)
+        self._waiting: list[Trial] = []
         self._data, self.source = "", None
         if data is not None:
             skips = str(space.shared.get("data.skip_unreadable")).lower() == "true"
@@ -49,38 +55,17 @@ class Points:
             self._data = reference(data)
             self.source = sources.load(data, skip_unreadable=skips, boxes=False)
 
-    def begin(self) -> None:
-        images = None if self.source is None else self.source.train.fingerprint()[:16]
-        shared = {key: str(value) for key, value in self._space.shared.items()}
-        self._folder.begin(
-            {
-                "sweep": self._space.name,
-                "data": images,
-                "recipe": self._space.recipe_record,
-                **shared,
-            }
-        )
-        records = map(read_record, self._folder.path.glob("points/*/seed-0/recipe.json"))
-        if not all(record["recipe"]["data"]["holdout"] for record in records):
-            self._space.holdout = 0.0  # as it began, so that its points stay comparable
-
     def complete(self, share: tuple[int, int] = (1, 1)) -> list[Row]:
         """Do what is left of one share of the points. Give a row for every point, done or not."""
+        _require_share(share)
+        self._begin()
         index, count = share
-        for point in self._space.points[index - 1 :: count]:
-            if self._row(point)["status"] == "done":
-                continue
-            if self._verbose:
-                print(f"== {describe(point)}", flush=True)
-            failure = self.folder_of(point) / "error.json"
-            remove(failure)
-            try:
-                self._carry_out(point)
-            except OSError:
-                raise  # a full disk would fail the rest too
-            except Exception as error:
-                cause = " ".join(str(error).split())[:500] or type(error).__name__
-                write_json(failure, versioned({"error": cause}))
+        self._waiting = [
+            Trial(number, point, key=self.folder_of(point).name)
+            for number, point in list(enumerate(self._space.points))[index - 1 :: count]
+            if self._row(point)["status"] != "done"
+        ]
+        self._work()
         return [self._row(point) for point in self._space.points]
 
     def folder_of(self, point: Point) -> Path:
@@ -88,8 +73,45 @@ class Points:
         name = re.sub(r"[^\w.=-]+", "_", describe(dict(sorted(point.items()))), flags=re.ASCII)
         return self._folder.path / "points" / f"{name[:_LONGEST_NAME]}-{digest}"
 
-    def _carry_out(self, point: Point) -> None:
+    def _begin(self) -> None:
+        space = self._space
+        images = None if self.source is None else self.source.train.fingerprint()[:16]
+        settings = {"sweep": space.name, "data": images, "recipe": space.recipe_record}
+        self._folder.begin(settings | {key: str(value) for key, value in space.shared.items()})
+        # A sweep that began without held-out images goes on so, to keep its points comparable.
+        records = map(read_record, self._folder.path.glob("points/*/seed-0/recipe.json"))
+        if not all(record["recipe"]["data"]["holdout"] for record in records):
+            space.holdout = 0.0
+
+    def _has_work(self) -> bool:
+        return bool(self._waiting)
+
+    def _claim_next(self, held: ExitStack) -> Trial | None:
+        for trial in self._waiting:
+            if self._lock(trial.key, held):
+                self._waiting.remove(trial)
+                return trial
+        return None
+
+    def _attempt(self, trial: Trial) -> Trial:
+        try:
+            # Another worker may have done it while this one waited.
+            if self._row(trial.choices)["status"] != "done":
+                self._measure_and_train(trial.choices)
+        except OSError as error:
+            raise Fault(error) from None  # All points read the same data, and write to one disk.
+        return replace(trial, status="done")
+
+    def _record(self, trial: Trial) -> None:
+        if trial.error is not None:
+            failure = versioned({"error": trial.error})
+            write_json(self.folder_of(trial.choices) / "error.json", failure)
+
+    def _measure_and_train(self, point: Point) -> None:
         space, folder = self._space, self.folder_of(point)
+        if self._verbose:
+            print(f"== {describe(point)}", flush=True)
+        remove(folder / "error.json")
         if not (folder / "cost.json").exists():
             cost = measure(space.build(point, self.source))
             write_json(folder / "cost.json", versioned({"point": point, "cost": cost}))
@@ -108,7 +130,8 @@ class Points:
         results = [RunFolder(folder / f"seed-{seed}").finished_metrics() for seed in self._seeds]
         if is_measured and all(results):
             for key in ("val_top1", "top1"):
-                if scores := [x[key] for x in results if x and x[key] is not None]:
+                scores = [each[key] for each in results if each and each[key] is not None]
+                if scores:
                     spread = statistics.stdev(scores) if len(scores) > 1 else None
                     row |= {key: statistics.fmean(scores), f"{key}_std": spread}
             return row | {"status": "done"}
@@ -117,11 +140,7 @@ class Points:
         return row | {"status": "waiting"}
 
 
-def describe(point: Point) -> str:
-    return ", ".join(f"{key}={value}" for key, value in point.items()) or "as it is"
-
-
-def require_share(share: tuple[int, int]) -> None:
+def _require_share(share: tuple[int, int]) -> None:
     for number in share:
         require_int("Each number of share", number)
     if len(share) != 2 or share[0] > share[1]:

@@ -17,10 +17,11 @@ from keras_cnnfam.recipes import RecipeLike, get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
-from keras_cnnfam.tasks import Classification, Task
+from keras_cnnfam.tasks import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.training.from_recipe import fitted_to
-from keras_cnnfam.zoo.variants import VARIANTS, get_variant
+from keras_cnnfam.zoo.variants import VARIANTS, Variant, get_variant
 
 Builder = Callable[..., keras.Model]
 
@@ -96,9 +97,11 @@ class Space:
         return recipe if source is None else fitted_to(recipe, source, devices)
 
     def task(self, point: Point) -> Task:
+        """Return the task of the zoo's plain networks, on which all points are compared."""
+        task = make_task(Variant.task)
         if self._builder is None:
-            return Classification()
-        return GivenModel(Classification(), self._builder(**self._divide(point)[0]))
+            return task
+        return GivenModel(task, self._builder(**self._divide(point)[0]))
 
     def _divide(self, point: Point) -> tuple[Point, Point]:
         """Divide a point into the constructor's arguments and the recipe's settings."""

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import require_choice
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.sources import DataLike
-from keras_cnnfam.experiments.folder import ExperimentFolder, Results
+from keras_cnnfam.experiments.folder import ExperimentFolder, Results, describe
 from keras_cnnfam.experiments.quantities import AXES, MEASURES, Budget, parse_budget
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
-from keras_cnnfam.experiments.sweeps.points import Points, Row, describe, require_share
+from keras_cnnfam.experiments.sweeps.points import Points, Row
 from keras_cnnfam.experiments.sweeps.space import Builder, Space
 from keras_cnnfam.recipes import RecipeLike
 from keras_cnnfam.training.options import options_of
@@ -67,16 +67,12 @@ def sweep(
         results = cf.sweep("resnet20", "depths", grid={"depth": [8, 14]})
         print([row["macs"] for row in results["rows"]])
     """
-    require_share(share)
     limit = None if budget is None else parse_budget(budget)
-    space, folder = (
-        Space(target, grid or {}, recipe, overrides or {}),
-        ExperimentFolder(out, "sweep"),
-    )
+    space = Space(target, grid or {}, recipe, overrides or {})
+    folder = ExperimentFolder(out, "sweep")
     cost = cost or (limit.measure if limit else space.cost)
     require_choice("cost", cost, MEASURES)
     points = Points(space, folder, data, seeds, options_of(precision, devices), verbose)
-    points.begin()
     rows = points.complete(share)
 
     keys = list(dict.fromkeys(key for point in space.points for key in point))
