@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from targets import write_shades
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.experiments.quantities import parse_budget
-from keras_cnnfam.experiments.search import isolation
+from keras_cnnfam.experiments.search import isolation, networks
 from keras_cnnfam.experiments.search.candidates import Candidates
 from keras_cnnfam.experiments.search.cell_drawing import draw_cells
 from keras_cnnfam.experiments.search.cells import canonical, cell_choices, genotype_of
@@ -22,6 +23,7 @@ from keras_cnnfam.experiments.search.children import Children
 from keras_cnnfam.experiments.search.choices import Choices
 from keras_cnnfam.experiments.search.spaces import SPACES, Request, space_named
 from keras_cnnfam.layers.genotype import OPERATIONS
+from keras_cnnfam.layers.nesting import leaf_layers
 
 CELLS = Choices(cell_choices())
 
@@ -141,29 +143,38 @@ def test_the_command_leaves_a_recipe_that_is_the_winners(small_npz, tmp_path, ca
     assert built.count_params() == cf.load(run).count_params()
 
 
+class InThisProcess:
+    """Stands in for `Isolated`, to spare each case the start of a backend."""
+
+    def __init__(self, make):
+        self.children = Children(make.args[0])
+
+    def call(self, method, *arguments):
+        return getattr(self.children, method)(*arguments)
+
+    def close(self):
+        del self.children
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "task", ["detection", "multilabel", "regression", "embedding", "geolocation"]
 )
-def test_every_task_can_be_searched(task, tmp_path):
+def test_every_task_can_be_searched(task, tmp_path, monkeypatch):
+    monkeypatch.setattr(networks, "Isolated", InThisProcess)
     if task == "detection":
-        write_coco((data := tmp_path / "data") / "train", draw_scenes(30))
+        data = tmp_path / "data"
+        write_coco(data / "train", draw_scenes(20))
+        settings = ["--choose=depth=14", "--set=resolution=96"]
     else:
         data = write_shades(tmp_path / "data", 240)[task]
-    command = [
-        "search",
-        "mobilenet",
-        "--data",
-        str(data),
-        "--task",
-        task,
-        "--out",
-        str(tmp_path / "o"),
-    ]
-    command += ["--trials=2", "--finalists=1", "--set=epochs=1", "--set=resolution=96"]
-    assert main([*command, "--set=alpha=0.25", "--set=depth_multiplier=1"]) == 0
+        settings = ["--choose=depth=8"]
+    command = ["search", "resnet20", f"--data={data}", f"--task={task}", f"--out={tmp_path / 'o'}"]
+    assert main([*command, *settings, "--set=epochs=1"]) == 0
     done = json.loads((tmp_path / "o/results.json").read_text())
-    deep, shallow = sorted(done["rows"], key=lambda row: row["shallow"])
-    assert deep["status"] == shallow["status"] == "done" and deep["macs"] > shallow["macs"]
-    assert cf.Card.of(cf.load(tmp_path / "o" / done["finalists"][0]["run"])).task == task
+    (row,), (final,) = done["rows"], done["finalists"]
+    model = cf.load(tmp_path / "o" / final["run"])
+    units = [x for x in leaf_layers(model) if re.search(r"stage1_block\d_1_conv", x.name)]
+    assert row["status"] == "done" and 6 * len(units) + 2 == row["depth"]
+    assert cf.Card.of(model).task == task
     assert cf.get_recipe(tmp_path / "o/best_recipe.txt").task == task

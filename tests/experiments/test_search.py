@@ -205,6 +205,22 @@ def share_a_search(tmp_path, outs, storage=""):
     assert len(set(pids)) == 3
 
 
+def test_a_trial_that_keeps_killing_its_worker_is_blamed(tmp_path):
+    def search(objective):
+        return cf.search({"a": [1]}, objective, strategy="random", out=tmp_path)
+
+    def copy_as_a_kill_leaves_it(choices):
+        shutil.copy(tmp_path / "trials.journal", tmp_path / "left")
+        raise KeyboardInterrupt
+
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            search(copy_as_a_kill_leaves_it)
+        (tmp_path / "left").replace(tmp_path / "trials.journal")
+    with pytest.raises(cf.ExperimentFailed, match="died 3 times"):
+        search(hill)
+
+
 def test_workers_share_a_journal(tmp_path):
     share_a_search(tmp_path, [tmp_path / "found"] * 3)
 

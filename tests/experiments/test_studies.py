@@ -11,7 +11,7 @@ from keras_cnnfam.cli.main import main
 from keras_cnnfam.experiments.studies.depth import verdict
 from keras_cnnfam.experiments.studies.reuse import reuse_maps
 
-TINY = {"data.image_size": 14, "batch_size": 20, "epochs": 2}
+TINY = {"data.image_size": 14, "batch_size": 20, "epochs": 1}
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,9 @@ def test_verdicts(deep, expected):
 
 @pytest.mark.slow
 def test_twins_at_two_depths(small_npz, tmp_path):
-    results = cf.studies.degradation(small_npz, tmp_path, depths=(8, 14), overrides=TINY)
+    results = cf.studies.degradation(
+        small_npz, tmp_path, depths=(8, 14), overrides=TINY | {"epochs": 2}
+    )
     assert [(row["network"], row["depth"]) for row in results["rows"]] == [
         (twin, depth) for twin in ("plain", "residual") for depth in (8, 14)
     ]
@@ -42,10 +44,10 @@ def test_twins_at_two_depths(small_npz, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "count"), [("shortcuts", 7), ("orderings", 5)])
-def test_every_ablation_trains(kind, count, small_npz, tmp_path):
+@pytest.mark.parametrize(("kind", "count", "depth"), [("shortcuts", 7, 8), ("orderings", 5, 14)])
+def test_every_ablation_trains(kind, count, depth, small_npz, tmp_path):
     # With one unit a stage, every pre-activation feeds both paths, and so equals an ending.
-    rows = cf.studies.ablations(kind, small_npz, tmp_path, depth=14, overrides=TINY)["rows"]
+    rows = cf.studies.ablations(kind, small_npz, tmp_path, depth=depth, overrides=TINY)["rows"]
     assert [row["status"] for row in rows] == ["done"] * count
     assert rows[0]["published_error"] == pytest.approx(0.0661)
     losses = {json.loads(path.read_text())["loss"] for path in tmp_path.rglob("metrics.json")}

@@ -1,4 +1,6 @@
 import csv
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -11,13 +13,13 @@ from keras_cnnfam.cli.flags import parse_lists
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
 from keras_cnnfam.experiments.sweeps.grids import PRESETS
+from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.experiments.sweeps.space import Space
 
 # Millions of multiply-adds, or parameters, from the papers' tables and released models.
 TABLES = {
     "squeezenet_squeeze_ratio": ("params", [1_248_424, 1_967_080, 3_404_392, 4_841_704, 6_279_016]),
     "squeezenet_bypass": ("params", [1_248_424, 1_248_424, 1_589_672]),
-    "mobilenet_thin_shallow": ("macs", [325.4, 307.3]),
     "mobilenet_width_resolution": (
         "macs",
         [
@@ -28,20 +30,28 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[] if "thin" in n else pytest.mark.slow) for n in TABLES]
-)
-def test_presets_give_the_papers_tables(name, tmp_path):
-    (measure, expected), rows = TABLES[name], cf.sweep(name, tmp_path)["rows"]
-    found = [row[measure] if measure == "params" else round(row[measure] / 1e6, 1) for row in rows]
-    assert found == expected
+def costs_of(preset, name):
+    space = Space(preset, {}, None, {})
+    return [measure(space.build(point, None), times=False)[name] for point in space.points]
+
+
+def test_a_preset_is_counted_and_timed(tmp_path):
+    rows = cf.sweep("mobilenet_thin_shallow", tmp_path)["rows"]
+    assert [round(row["macs"] / 1e6, 1) for row in rows] == [325.4, 307.3]
     assert all(row["milliseconds"] > 0.1 for row in rows)
 
 
 @pytest.mark.slow
-def test_resnexts_cardinalities_cost_about_the_same(tmp_path):
-    macs = [row["macs"] for row in cf.sweep("resnext_cardinality", tmp_path)["rows"]]
-    assert macs == pytest.approx([4.2e9] * 5, rel=0.05)
+@pytest.mark.parametrize("preset", TABLES)
+def test_presets_give_the_papers_tables(preset):
+    name, expected = TABLES[preset]
+    found = costs_of(preset, name)
+    assert [each if name == "params" else round(each / 1e6, 1) for each in found] == expected
+
+
+@pytest.mark.slow
+def test_resnexts_cardinalities_cost_about_the_same():
+    assert costs_of("resnext_cardinality", "macs") == pytest.approx([4.2e9] * 5, rel=0.05)
 
 
 def test_every_preset_names_real_arguments_and_is_in_the_help():
@@ -103,6 +113,29 @@ def test_shares_failures_and_a_growing_grid_on_a_users_model(small_npz, tmp_path
         assert next(csv.DictReader(file))["width"] == "'=1"
     with pytest.raises(cf.UsageError, match="epochs was '4', is '5'"):
         cf.sweep(build, tmp_path, grid=grid, **options | {"overrides": {"epochs": 5}})
+
+
+def test_workers_in_one_folder_divide_the_points_and_a_failure_is_tried_again(tmp_path):
+    built, both_are_busy = [], threading.Barrier(2, timeout=60)
+
+    def build(width):
+        built.append(width)
+        both_are_busy.wait()
+        return keras.Sequential([keras.Input((2, 2, 1)), keras.layers.Conv2D(width, 1)])
+
+    def sweep(target, widths):
+        return cf.sweep(target, tmp_path, grid={"width": widths}, verbose=False)["rows"]
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(sweep, [build] * 2, [[1, 2]] * 2)
+    assert sorted(built) == [1, 2] and first == second
+    assert [row["params"] for row in first] == [2, 4]
+
+    both_are_busy.abort()
+    assert sweep(build, [1, 3])[1]["error"] == "BrokenBarrierError:"
+    both_are_busy = threading.Barrier(1)
+    assert [row["status"] for row in sweep(build, [1, 3])] == ["done", "done"]
+    assert built[2:] == [3, 3]
 
 
 def test_the_command_says_what_fits(tmp_path, capsys):

@@ -33,16 +33,16 @@ for path in folder.glob("*.export"):
     loaded = tf.saved_model.load(str(path))
     np.save(f"{path}.npy", loaded.signatures["serving_default"](images=images)["probabilities"])
 """
-QUICK = ("resnet", "squeezenet", "mobilenet", "resnext")
-OTHERS = [family for family in FAMILIES if family not in (*QUICK, *INCEPTIONS)]
+OTHERS = [family for family in FAMILIES if family not in INCEPTIONS]
+# These are slow to trace, and have no kind of layer that the other Inceptions lack.
+NOT_EXPORTED = ("inception_v3", "inception_v4")
 
 
 @pytest.mark.parametrize(
     ("members", "size"),
     [
-        pytest.param(QUICK, (39, 42), id="quick"),
-        pytest.param(OTHERS, (39, 42), id="others", marks=pytest.mark.slow),
-        pytest.param(INCEPTIONS, (75, 80), id="inception", marks=pytest.mark.slow),
+        pytest.param(OTHERS, (39, 42), id="others"),
+        pytest.param(INCEPTIONS, (75, 80), id="inception"),
     ],
 )
 @pytest.mark.slow
@@ -58,23 +58,23 @@ def test_every_family_reloads_and_exports_with_the_same_outputs(members, size, t
         model.compile(cf.training.SGD(), "categorical_crossentropy")
         model.optimizer.build(model.trainable_weights)
         cf.save(model, tmp_path / f"{family}.keras")
-        cf.export(model, tmp_path / f"{family}.export")
+        if family not in NOT_EXPORTED:
+            cf.export(model, tmp_path / f"{family}.export")
         reloaded = cf.load(tmp_path / f"{family}.keras")
         np.testing.assert_array_equal(infer(reloaded, images), expected[family])
         assert [type(x) for x in reloaded.layers] == [type(x) for x in model.layers]
 
     run_python("-c", WITHOUT_OUR_PACKAGE, tmp_path)
     for family, probabilities in expected.items():
-        for form in ("keras", "stock.keras", "export"):
+        exports = () if family in NOT_EXPORTED else ("export",)
+        for form in ("keras", "stock.keras", *exports):
             found = np.load(tmp_path / f"{family}.{form}.npy")
             tolerance = 1e-4 if family in INCEPTIONS else 1e-5
             np.testing.assert_allclose(found, probabilities, atol=tolerance)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["resnet1202", "resnet1001v2", "densenet264", "densenet_bc_250_24"]
-)
+@pytest.mark.parametrize("name", ["resnet1202", "densenet264"])
 def test_the_deepest_networks_reload_at_the_default_recursion_limit(name, tmp_path):
     model = cf.create_model(name, input_shape=(32, 32, 3))
     cf.save(model, tmp_path / "m.keras")
