@@ -5,7 +5,8 @@ from typing import Any
 
 def migrated(card: Any) -> Any:
     """Return a card's JSON in the newest version. Anything else is left for the check to refuse."""
-    if not isinstance(card, dict) or card.get("format_version") != 1:
+    version = card.get("format_version") if isinstance(card, dict) else None
+    if type(version) is not int or version != 1:
         return card
     # Version 1 has no task, but only a student of embeddings was left without class names.
     if card.get("recipe") == "distill" and not card.get("class_names"):
