@@ -20,7 +20,7 @@ from runs import outcome, wait_until
 from support import ROOT
 
 import keras_cnnfam as cf
-from keras_cnnfam.experiments.search import claims
+from keras_cnnfam._support import locking
 from keras_cnnfam.experiments.search.choices import Choices
 from keras_cnnfam.experiments.search.controller import Controller, Policy, Settings
 from keras_cnnfam.experiments.search.strategies import STRATEGIES
@@ -29,8 +29,8 @@ SPACE = {name: [0, 1, 2, 3] for name in "abcdefgh"}
 WORKER = """
 import os, sys, time
 import keras_cnnfam as cf
-from keras_cnnfam.experiments.search import claims
-claims._BEAT_SECONDS = 0.5
+from keras_cnnfam._support import locking
+locking._RENEWAL_SECONDS = 0.5
 out, log, storage, hangs = sys.argv[1:]
 
 def objective(choices):
@@ -205,6 +205,22 @@ def share_a_search(tmp_path, outs, storage=""):
     assert len(set(pids)) == 3
 
 
+def test_a_trial_that_keeps_killing_its_worker_is_blamed(tmp_path):
+    def search(objective):
+        return cf.search({"a": [1]}, objective, strategy="random", out=tmp_path)
+
+    def copy_as_a_kill_leaves_it(choices):
+        shutil.copy(tmp_path / "trials.journal", tmp_path / "left")
+        raise KeyboardInterrupt
+
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            search(copy_as_a_kill_leaves_it)
+        (tmp_path / "left").replace(tmp_path / "trials.journal")
+    with pytest.raises(cf.ExperimentFailed, match="died 3 times"):
+        search(hill)
+
+
 def test_workers_share_a_journal(tmp_path):
     share_a_search(tmp_path, [tmp_path / "found"] * 3)
 
@@ -213,7 +229,7 @@ def test_workers_share_a_journal(tmp_path):
 def test_a_live_worker_on_another_machine_keeps_its_trial_and_a_dead_one_loses_it(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(claims, "_BEAT_SECONDS", 0.1)
+    monkeypatch.setattr(locking, "_RENEWAL_SECONDS", 0.1)
     calls, url = [], f"sqlite:///{tmp_path}/trials.db"
 
     def search(machine, objective):
