@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike, locate, replacing, write_json
 from keras_cnnfam._support.tables import write_csv
+from keras_cnnfam.formats import migrations
 from keras_cnnfam.formats.records import read_record, refuse_changes, versioned, wrong_folder
 
 Results = dict[str, Any]
@@ -37,7 +38,7 @@ class ExperimentFolder:
         """Record what all its runs share, or refuse if that has changed."""
         now = json.loads(json.dumps(settings))
         if self._record.exists():
-            before = read_record(self._record)["settings"]
+            before = migrations.of_experiment(read_record(self._record)["settings"])
             refuse_changes(self.path, before, now, {*before, *now})
         else:
             write_json(self._record, versioned({"kind": self._kind, "settings": now}))

@@ -8,7 +8,7 @@ from typing import Any
 from keras_cnnfam._support import errors
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.recipes.general import general_recipe
-from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data
+from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data, Recipe
 from keras_cnnfam.tasks.plan import Plan
 
 _MOST_FOLDS = 100
@@ -31,6 +31,13 @@ class Length:
         if self.folds is not None:
             errors.require_int("folds", self.folds, minimum=2)
             errors.require_number("folds", self.folds, at_most=_MOST_FOLDS)
+
+    def require_possible(self, recipe: Recipe) -> None:
+        if self.head_only and not recipe.transfer.head_first:
+            raise UsageError(
+                "head_only needs a pretrained network, and a task with a `head_solver`, which "
+                "boxes do not have."
+            )
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ def report_plan(
     counts = ", ".join(f"{count:,} in {role}" for role, count in read.items())
     lines = [f"Read {sum(read.values()):,} images from {opened.origin}: {counts}"]
     if opened.names:
-        lines.append(f"Targets: {count_and_list(list(opened.names), opened.kind)}")
+        noun = {"boxes": "classes of box", "places": "coordinates"}.get(opened.kind, opened.kind)
+        lines.append(f"Targets: {count_and_list(list(opened.names), noun)}")
     for cause, items in opened.left_out.items():
         lines.append(f"Left out: {cause}, {count_and_list(items, 'in all')}")
     if not opened.left_out:

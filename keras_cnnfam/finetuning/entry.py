@@ -118,9 +118,10 @@ def finetune(
         "model_args.weights"
     ) == str(weights)
     with starting_from(model, weights, task, opened, keeps_name) as start:
-        draft = draft_plan(reference(data), task, start, choices)
+        draft = draft_plan(reference(data), task, start, choices.settings)
+        length.require_possible(draft.recipe)
         if stored:
-            recipe = read_plan(folder, draft, choices)
+            recipe = read_plan(folder, draft, choices.settings)
             sets = sets_for(recipe, task, opened, stored)
         else:
             sets = sets_for(draft.recipe, task, opened)

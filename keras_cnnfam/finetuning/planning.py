@@ -1,11 +1,11 @@
 """From a summary of the data, the task and the user's choices to a recipe with its reasons."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.splits.training import Sets
-from keras_cnnfam.finetuning.choices import Choices
 from keras_cnnfam.finetuning.start import Start
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
@@ -33,22 +33,17 @@ _USUAL = {
 _READ_FROM_THE_PLAN = {"epochs", "steps", "batch_size", *SHAPE}
 
 
-def draft_plan(source: str, task: Task, start: Start, choices: Choices) -> Plan:
+def draft_plan(source: str, task: Task, start: Start, given: Mapping[str, Any]) -> Plan:
     """Return what can be planned without the images, which includes how to divide them."""
     base = general_recipe("finetune", start.model, source, get_variant(start.model).input_size)
     base = replace(base, model_args=start.model_args, task=task.name)
-    plan = Plan(base, choices.settings, start.is_pretrained, "data.image_size" in start.fixed)
+    plan = Plan(base, given, start.is_pretrained, "data.image_size" in start.fixed)
     usual = base.settings()
     for key, reason in _USUAL.items():
         plan.choose(key, usual[key], reason)
     if start.is_pretrained and "transfer.head_first" in task.optional_settings:
         plan.choose("transfer.head_first", True, "The head is solved on the frozen features.")
         plan.choose("transfer.refit_head", True, "In the end it learns the held-out images too.")
-    if choices.length.head_only and not plan.recipe.transfer.head_first:
-        raise UsageError(
-            "head_only needs a pretrained network, and a task with a `head_solver`, which boxes "
-            "do not have."
-        )
     return plan
 
 
@@ -73,9 +68,9 @@ def make_plan(plan: Plan, sets: Sets, task: Task, start: Start, devices: int) ->
     return plan.finish()
 
 
-def read_plan(folder: RunFolder, draft: Plan, choices: Choices) -> Recipe:
+def read_plan(folder: RunFolder, draft: Plan, given: Mapping[str, Any]) -> Recipe:
     """Return the plan of the run in `folder`, unless the user now asks for another."""
-    given, drafted = choices.settings, draft.recipe
+    drafted = draft.recipe
     planned = read_recipe(folder.recipe, model=drafted.model)
     stored = folder.stored_settings()
     asked = apply_overrides(planned, given).settings()

@@ -1,4 +1,4 @@
-"""What earlier releases stored of a run, put in today's terms as it is read."""
+"""What earlier releases stored of runs and experiments, put in today's terms as it is read."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,18 @@ def of_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     head_fraction = current.pop("transfer.head_fraction", 0)
     if str(head_fraction).strip("0."):  # It is a number, or its text.
         current["transfer.head_first"] = True
+    return current
+
+
+def of_experiment(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what an experiment's runs share. A sweep may hold a recipe, and a search holds two."""
+    current = dict(settings)
+    if isinstance(current.get("recipe"), dict):
+        current["recipe"] = of_settings(current["recipe"])
+    for prefix in ("", "child "):
+        current.pop(f"{prefix}transfer.head_lr", None)
+        if current.pop(f"{prefix}transfer.head_fraction", 0):
+            current[f"{prefix}transfer.head_first"] = True
     return current
 
 

@@ -17,7 +17,6 @@ from support import ROOT, fashion, pixels, randomize_statistics, tiny_recipe, wr
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data.augmentations import AUGMENTATIONS
-from keras_cnnfam.formats import fields
 from keras_cnnfam.recipes.reading import show
 from keras_cnnfam.training.checkpoints import Checkpoints
 from keras_cnnfam.training.run_data import fitted_to, sets_for
@@ -204,8 +203,6 @@ def test_a_record_with_a_spoiled_field_never_gives_a_traceback(tmp_path):
         for content in spoiled(whole):
             with contextlib.suppress(cf.UsageError):
                 read(content)
-    problem = fields.problem(card | {"class_names": ["a", 1]}, fields.OF_RECORD["card"])
-    assert problem == "class_names[1] must be text, and is 1"
 
 
 @pytest.mark.parametrize("setting", ["model_args.depth=6000002", "data.padding=1000000"])

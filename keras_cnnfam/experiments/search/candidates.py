@@ -6,19 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice
-from keras_cnnfam.data.sources import reference
+from keras_cnnfam.data.readers.locating import reference
+from keras_cnnfam.data.split import IN_MEMORY
+from keras_cnnfam.data.splits.training import as_source, with_test_set
 from keras_cnnfam.experiments.search.cells import cell_choices, genotype_of
 from keras_cnnfam.experiments.search.spaces import Request
+from keras_cnnfam.finetuning.planning import draft_plan, make_plan
+from keras_cnnfam.finetuning.start import Start
 from keras_cnnfam.recipes import get_recipe
-from keras_cnnfam.recipes.finetuning import augmentation_for, for_task
 from keras_cnnfam.recipes.general import THUMBNAIL_SIDE, general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides, parse_model_argument
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
+from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.tasks.opening import open_to_learn
 from keras_cnnfam.tasks.registry import make_task
-from keras_cnnfam.training.detector_finetuning import detector_recipe
-from keras_cnnfam.training.from_recipe import fitted_to
-from keras_cnnfam.training.picture_kinds import Pictures
-from keras_cnnfam.training.task_choice import borrowed_for, implied_task, open_for_task
+from keras_cnnfam.tasks.summary import Pictures
+from keras_cnnfam.training.run_data import borrowed_for, fitted_to, sets_for
+from keras_cnnfam.zoo.starting import as_detector
 from keras_cnnfam.zoo.variants import DETECTORS, get_variant
 
 Settings = Mapping[str, Any]
@@ -44,13 +48,17 @@ class Candidates:
         reading = {key: x for key, x in request.fixed.items() if key.startswith("data.")}
         asked = replace(apply_overrides(given or _BLANK, reading).data, classes=0)
         task = request.task or request.fixed.get("task") or (given and given.task)
-        if not task and given and given.model in DETECTORS:
-            task = DETECTORS[given.model].task
-        task = task or implied_task(data, asked.columns, None)
-        self.source, self.task = open_for_task(data, task, asked)
-        self._data, self._pictures = reference(data), Pictures.of(self.source.train)
+        if not task and given and given.trains_a_detector:
+            task = TASK_FOR["boxes"]
+        found, chosen = open_to_learn(data, task or None, asked)
+        self.opened, self.task = with_test_set(found), chosen.name
+        self._has_detectors = chosen.targets == "boxes"
+        # A search knows its data by these images, which are divided alike for every task.
+        train = as_source(replace(found, kind="classes", origin=IN_MEMORY)).train
+        self.fingerprint = train.fingerprint()[:16]
+        self._data, self._pictures = reference(data), Pictures.of(train)
         side = given.data.image_size if given else self._pictures.side
-        self._model = space.models[side > THUMBNAIL_SIDE or self.source.train.has_boxes]
+        self._model = space.models[side > THUMBNAIL_SIDE or self._has_detectors]
         self._fixed = _keyed(space.fixed) | _keyed(request.fixed)
         if given and (space.varies == "recipe" or _family(given.model) == _family(self._model)):
             self._model, self._fixed = given.model, _keyed(request.fixed)
@@ -101,29 +109,40 @@ class Candidates:
         model = settings.get("model", self._model)
         arguments = {key[1:]: x for key, x in settings.items() if key.startswith(".")}
         settings = {key: x for key, x in settings.items() if key[0] != "." and key != "model"}
-        if self.source.train.has_boxes and get_variant(model).name not in DETECTORS:
+        if self._has_detectors and get_variant(model).name not in DETECTORS:
             settings |= {"model_args.backbone": model} if self._given else {}
             arguments = {"backbone_args": arguments} if arguments else {}
         settings |= {f"model_args.{key}": value for key, value in arguments.items()}
         if self._given:
             recipe = self._borrowed(self._given, model)
-        elif self.source.train.has_boxes:
-            recipe = detector_recipe(self._data, self.source, model, None, settings)
+        elif self._has_detectors:
+            recipe = self._planned(model, settings)
             settings = {}
         else:
             recipe = self._usual(model)
             if "data.image_size" in settings:
                 settings = {"data.image_width": 0} | settings
         recipe = apply_overrides(recipe, {**settings, "data.source": self._data})
-        if self.source.validation is None and not recipe.data.holdout:
+        if "validation" not in self.opened.sets and not recipe.data.holdout:
             recipe = apply_overrides(recipe, {"data.holdout": _HOLDOUT})
-        with warnings.catch_warnings(action="ignore"):  # which training gives again
-            arranged = make_task(self.task).arrange(self.source, recipe)
-        return replace(fitted_to(recipe, arranged, devices), name="search")
+        task = make_task(self.task)
+        with warnings.catch_warnings(action="ignore"):  # Training gives them again.
+            task.start(recipe, sets_for(recipe, task, self.opened))
+        return replace(fitted_to(recipe, task.data, devices), name="search")
+
+    def _planned(self, model: str, settings: Settings) -> Recipe:
+        """Return the recipe by which `finetune` would train this detector from scratch."""
+        task = make_task(self.task)
+        start = Start(*as_detector(get_variant(model), None), is_pretrained=False)
+        draft = draft_plan(self._data, task, start, settings)
+        recipe = make_plan(draft, sets_for(draft.recipe, task, self.opened), task, start, 1)
+        return replace(recipe, task=None, open_choices={})
 
     def _borrowed(self, given: Recipe, model: str) -> Recipe:
         recipe = replace(borrowed_for(given, make_task(self.task)), test=Evaluation())
-        if model == given.model or (given.has_boxes and get_variant(model).name not in DETECTORS):
+        if model == given.model or (
+            given.trains_a_detector and get_variant(model).name not in DETECTORS
+        ):
             return recipe
         return replace(recipe, model=model, model_args=general_recipe("", model, "", 1).model_args)
 
@@ -137,7 +156,10 @@ class Candidates:
         is_tiny = pictures.side <= THUMBNAIL_SIDE and pictures.aspect == 1
         recipe = general_recipe("", model, "", size, "pad_crop" if is_tiny else augmentation)
         recipe = apply_overrides(recipe, {**shape, "batch_size": 32})
-        return for_task(recipe, self.task) if augmentation_for(self.task) else recipe
+        safe = make_task(self.task).augmentation
+        return apply_overrides(
+            recipe, {"task": self.task, "data.augmentation": safe} if safe else {}
+        )
 
     def _worked_out_choices(self) -> dict[str, Any]:
         if (varies := self._request.space.varies) in (None, "cells"):

@@ -22,8 +22,8 @@ from keras_cnnfam.tasks.scoring import Score
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
+from keras_cnnfam.training.run_data import sets_for
 from keras_cnnfam.training.selection import merit
-from keras_cnnfam.training.trainer import Trainer
 
 Chosen = Mapping[str, Any]
 
@@ -52,7 +52,7 @@ class Children:
             "task": candidates.task,
             "images": (len(job.train), len(job.validation or ())),
             "settings": {key: x for key, x in shared.items() if not key.endswith("data.source")}
-            | {"task": candidates.task, "data": candidates.source.train.fingerprint()[:16]},
+            | {"task": candidates.task, "data": candidates.fingerprint},
         }
 
     def vet(self, chosen: Chosen) -> Vetted | None:
@@ -77,7 +77,7 @@ class Children:
         recipe = self._candidates.child(chosen, self._engine.replicas)
         stopper = _StopIfWeak(self._score, bars)
         with self._engine.explaining_failures(recipe):
-            trainer = Trainer(self._job(recipe), self._engine, None, lambda line: None)
+            trainer = Run(self._engine, verbose=False).trainer(self._job(recipe), None)
             trainer.begin(False)
             kept = trainer.fit([stopper])
         if not math.isfinite(score := merit(kept, self._score)):
@@ -88,8 +88,8 @@ class Children:
     def retrain(self, chosen: Chosen, out: Path) -> tuple[float, float]:
         """Run the full recipe into a run folder. Return its reward, and its score on the test."""
         run, score = Run(self._engine, True, exports=False, keeps_checkpoints=False), self._score
-        task, source = make_task(self._candidates.task), self._candidates.source
-        metrics = run.carry_out(self.recipe(chosen), task, source, out)
+        task = make_task(self._candidates.task)
+        metrics = run.carry_out(self.recipe(chosen), task, self._candidates.opened, out)
         kept = {f"val_{score.history_name}": metrics[f"val_{score.name}"]}
         return merit(kept, score), score.read(metrics)
 
@@ -99,8 +99,10 @@ class Children:
         )
 
     def _job(self, recipe: Recipe) -> Job:
-        candidates = self._candidates
-        return Job(recipe, make_task(candidates.task), candidates.source, self._engine.sample)
+        task = make_task(self._candidates.task)
+        return Job(
+            recipe, task, sets_for(recipe, task, self._candidates.opened), self._engine.sample
+        )
 
 
 class _StopIfWeak(keras.callbacks.Callback):

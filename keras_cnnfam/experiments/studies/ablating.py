@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike
+from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.studies.depth import AS_THE_PAPERS
 from keras_cnnfam.experiments.sweeps.points import Points

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.label_batches import evaluation_batches
-from keras_cnnfam.data.sources import DataLike
+from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.sweeps.grids import product

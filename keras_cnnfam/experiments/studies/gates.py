@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data import sources
+from keras_cnnfam.data import opening
+from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.studies.watching import watch
 from keras_cnnfam.formats.loading import ModelLike, open_model
@@ -20,7 +21,7 @@ _CLASSES_DRAWN, _CHANNELS_DRAWN, _GATES_DRAWN = 5, 50, 3
 
 def excitations(
     model: ModelLike,
-    data: sources.DataLike,
+    data: DataLike,
     out: PathLike,
     *,
     images: int = 1000,
@@ -49,7 +50,7 @@ def excitations(
     folder, framed = ExperimentFolder(out, "study excitations"), FramedModel.of(open_model(model))
     if not (gates := _gates(traced := trace(framed.model, is_deep=True))):
         raise UsageError(f"{framed.model.name} has no squeeze-and-excitation gates.")
-    source = sources.load(sources.as_data(data), skip_unreadable=skip_unreadable, boxes=False)
+    source = opening.load(data, skip_unreadable=skip_unreadable, boxes=False)
     labels, values = watch(framed, traced, [*gates], _as_rows, source.test, images)
     present, labels = np.unique(labels, return_inverse=True)
     if not 1 < len(present) < len(labels):

@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
-from keras_cnnfam.data.sources import DataLike, as_data
+from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.split import Split
-from keras_cnnfam.data.unlabelled import load_images
+from keras_cnnfam.data.splits.training import as_source
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.studies.watching import watch
 from keras_cnnfam.formats.loading import ModelLike, open_model
@@ -57,11 +58,12 @@ def responses(
             raise UsageError(f"Give one or more models with different names; got {names}.")
         models = dict(zip(names, models, strict=True))
     folder = ExperimentFolder(out, "study responses")
-    split = load_images(as_data(data), skip_unreadable)
+    reading = Reading(("classes", "boxes", "other"), skip_unreadable=skip_unreadable)
+    split = as_source(open_data(data, reading)).test
     figure = Figure(figsize=(8, 5), layout="constrained")
     (ordered, ranked), rows = figure.subplots(2, sharey=True), []
     for name, model in models.items():
-        spreads = _measure(FramedModel.of(open_model(model)), split.source.test, images)
+        spreads = _measure(FramedModel.of(open_model(model)), split, images)
         values = np.array([spread for _, spread in spreads])
         ranks = np.argsort(np.argsort(-values, kind="stable")) + 1
         for position, ((layer, spread), rank) in enumerate(zip(spreads, ranks, strict=True), 1):

@@ -11,10 +11,10 @@ from typing import Any
 
 import keras
 
-from keras_cnnfam import data as sources
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import remove, write_json
-from keras_cnnfam.data.sources import DataLike, as_data, reference
+from keras_cnnfam.data.opening import load
+from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.experiments.folder import ExperimentFolder, describe
 from keras_cnnfam.experiments.runner import Fault, Runner, Trial
 from keras_cnnfam.experiments.sweeps.grids import Point
@@ -51,9 +51,8 @@ class Points(Runner):
         self._data, self.source = "", None
         if data is not None:
             skips = str(space.shared.get("data.skip_unreadable")).lower() == "true"
-            data = as_data(data)
             self._data = reference(data)
-            self.source = sources.load(data, skip_unreadable=skips, boxes=False)
+            self.source = load(data, skip_unreadable=skips, boxes=False)
 
     def complete(self, share: tuple[int, int] = (1, 1)) -> list[Row]:
         """Do what is left of one share of the points. Give a row for every point, done or not."""

@@ -17,11 +17,12 @@ from keras_cnnfam.recipes import RecipeLike, get_recipe, list_recipes
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Evaluation, Recipe
+from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import make_task
-from keras_cnnfam.training.from_recipe import fitted_to
-from keras_cnnfam.zoo.variants import VARIANTS, Variant, get_variant
+from keras_cnnfam.training.run_data import fitted_to, sets_for
+from keras_cnnfam.zoo.variants import VARIANTS, get_variant
 
 Builder = Callable[..., keras.Model]
 
@@ -94,11 +95,13 @@ class Space:
             recipe = replace(chosen, model=model, model_args=own, test=Evaluation())
         settings = {"data.holdout": recipe.data.holdout or self.holdout} | settings
         recipe = apply_overrides(recipe, {**settings, "data.source": data})
-        return recipe if source is None else fitted_to(recipe, source, devices)
+        if source is None:
+            return recipe
+        return fitted_to(recipe, sets_for(recipe, make_task(TASK_FOR["classes"]), source), devices)
 
     def task(self, point: Point) -> Task:
         """Return the task of the zoo's plain networks, on which all points are compared."""
-        task = make_task(Variant.task)
+        task = make_task(TASK_FOR["classes"])
         if self._builder is None:
             return task
         return GivenModel(task, self._builder(**self._divide(point)[0]))

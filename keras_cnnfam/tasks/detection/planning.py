@@ -65,7 +65,7 @@ def _choose_limits(plan: Plan, objects: Objects) -> None:
     reason = f"An image has up to {objects.most_in_an_image} objects."
     plan.choose("model_args.max_detections", max(100, most), reason)
     if get_variant(plan.recipe.model).constructor == "FasterRCNN":
-        plan.choose("model_args.score_floor", 0.01, "A new head gives low scores at first.")
+        plan.choose("model_args.score_floor", 0.01, "Faint detections still add to AP.")
         if most > 150:
             plan.choose("model_args.proposals", 2 * most, reason)
             plan.choose("model_args.training_proposals", 4 * most, reason)
