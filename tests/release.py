@@ -1,4 +1,4 @@
-"""What a release promised: its public surface, and short seeded runs of each kind.
+"""What a release promised: its public surface, and short runs of each kind.
 
 `python tests/release.py FOLDER`, with that release importable, records both. The tests hold the
 present code to the record. Only public names are used here, so that any release can run it.
@@ -15,17 +15,30 @@ import shutil
 import sys
 from pathlib import Path
 
-import keras
 import numpy as np
+from support import ROOT, unfilled_weights
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 
+RELEASES = ("0.1.0", "0.2.0")
 PUBLIC = ("", ".applications", ".layers", ".data", ".data.ops", ".studies", ".training")
 QUIET = {"precision": "float32", "verbose": False}
 TINY = {"model_args.depth": 10, "model_args.growth_rate": 2, "data.image_size": 14}
 TINY |= {"batch_size": 16, "epochs": 3}
 MODEL = "densenet_bc_40_12"
+
+
+def surface_of(version):
+    return json.loads((ROOT / "tests/stored" / version / "surface.json").read_text())
+
+
+def released_layers():
+    """By variant, the digest of its layers in the release that recorded it."""
+    layers = {}
+    for version in RELEASES:
+        layers |= surface_of(version)["layers"]
+    return layers
 
 
 def arguments_of(function):
@@ -67,13 +80,10 @@ def digest(value):
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def layers_of(name):
-    """A digest of a variant's layers: their names, kinds and weights' shapes, in order."""
-    with keras.StatelessScope():  # which leaves the weights unfilled
-        layers = cf.create_model(name).layers[1:]
-        return digest(
-            [(x.name, type(x).__name__, [tuple(w.shape) for w in x.weights]) for x in layers]
-        )
+def layers_of(model):
+    """A digest of a model's layers: their names, kinds and weights' shapes, in order."""
+    layers = model.layers[1:]
+    return digest([(x.name, type(x).__name__, [tuple(w.shape) for w in x.weights]) for x in layers])
 
 
 def recipe_run(stored, out):
@@ -87,8 +97,6 @@ def finetune_run(stored, out):
     # The weights' path is part of the recipe, so it must not depend on the checkout's place.
     with contextlib.chdir(stored):
         options = {"model": MODEL, "weights": "teacher.keras", "overrides": TINY | {"keep": "last"}}
-        if not (out / "recipe.json").exists():  # a run that has begun needs no telling
-            options["overrides"] |= {"transfer.head_fraction": 0.1}
         return cf.finetune(stored / "data.npz", out, **options, **QUIET)
 
 
@@ -129,14 +137,17 @@ RUNS = {
 }
 
 
-def record(stored):
+def record_surface(stored, modules=PUBLIC, models=None):
+    """`models` are those whose layers to record. By default all are."""
+    with unfilled_weights():
+        layers = {name: layers_of(cf.create_model(name)) for name in models or cf.list_models()}
     surface = {
-        "names": public_names(),
+        "names": public_names(modules),
         "flags": flags(),
         "weights": cf.list_weights(),
         "recipes": {name: digest(cf.get_recipe(name).settings()) for name in cf.list_recipes()},
         "recipe_keys": sorted(k for k in cf.get_recipe("quickstart").settings()),
-        "layers": {name: layers_of(name) for name in cf.list_models()},
+        "layers": layers,
     }
     lines = (
         f'"{part}": ' + json.dumps(content).replace(']], ".', ']],\n".')
@@ -144,6 +155,9 @@ def record(stored):
     )
     (stored / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
+
+def record(stored):
+    record_surface(stored)
     whole = cf.data.load("quickstart").train
     labels = whole.labels[:400]
     rows = np.flatnonzero(labels < 3)[:90]

@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from keras.src.backend.common import global_state
 from PIL import Image
 
 import keras_cnnfam as cf
@@ -61,6 +63,17 @@ def small_side(family):
 def build(family, **arguments):
     name, defaults = FAMILIES[family]
     return cf.create_model(name, **(defaults | arguments))
+
+
+@contextlib.contextmanager
+def unfilled_weights():
+    """Models built here have weights with shapes but no values, so large ones are cheap."""
+    try:
+        with keras.StatelessScope(initialize_variables=False):
+            yield
+    finally:
+        # Keras would otherwise fill them all at the end of its next scope.
+        global_state.set_global_attribute("uninitialized_variables", [])
 
 
 def fashion(count):

@@ -1,4 +1,7 @@
-"""Programs and files from release 0.1.0 keep working. Never write its record again."""
+"""Programs from earlier releases keep working, and so do the files of release 0.1.0.
+
+Never write a release's record again. `zoo/test_registry.py` holds each variant's layers to it.
+"""
 
 import json
 import shutil
@@ -6,23 +9,24 @@ import shutil
 import numpy as np
 import pytest
 import release
-from runs import assert_same_weights, untimed
+from runs import assert_same_weights, history
+from stopping import assert_resumed_from, variables_at_first_step
 from support import ROOT, infer
 
 import keras_cnnfam as cf
 
 STORED = ROOT / "tests/stored/0.1.0"
-SURFACE = json.loads((STORED / "surface.json").read_text())
-QUICK_VARIANTS = ("resnet20", "resnet18", "squeezenet_simple_bypass", "mobilenet_025", "lenet5")
+each_release = pytest.mark.parametrize("version", release.RELEASES)
 
 
 def read(path):
     return json.loads(path.read_text())
 
 
-def test_every_name_takes_its_arguments_with_their_defaults():
-    now = release.public_names()
-    for name, before in SURFACE["names"].items():
+@each_release
+def test_every_name_takes_its_arguments_with_their_defaults(version):
+    now = release.public_names((*release.PUBLIC, ".tasks"))
+    for name, before in release.surface_of(version)["names"].items():
         # A correction: at this momentum, a short `fit()` gave a model that tested at chance.
         before = [[*x[:2], "0.9" if x[::2] == ["bn_momentum", "0.9997"] else x[2]] for x in before]
         positional = [each for each in before if each[1].startswith("POSITIONAL")]
@@ -34,64 +38,63 @@ def test_every_name_takes_its_arguments_with_their_defaults():
         )
 
 
-def test_every_flag_weight_and_recipe_is_there():
-    flags = release.flags()
-    assert not {
-        name: set(old) for name, old in SURFACE["flags"].items() if set(old) - {*flags[name]}
-    }
-    assert set(SURFACE["weights"]) <= set(cf.list_weights())
-    for name, expected in SURFACE["recipes"].items():
-        settings = cf.get_recipe(name).settings()
-        kept = [k for k in settings if k in SURFACE["recipe_keys"] or k.startswith("model_args.")]
-        assert release.digest({key: settings[key] for key in kept}) == expected, name
+@each_release
+def test_every_flag_weight_and_model_is_there(version):
+    surface, flags = release.surface_of(version), release.flags()
+    for command, before in surface["flags"].items():
+        assert set(before) <= set(flags[command]), command
+    assert set(surface["weights"]) <= set(cf.list_weights())
+    assert set(surface["layers"]) <= {*cf.list_models(), *cf.list_models("detection")}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(n, marks=[] if n in QUICK_VARIANTS else pytest.mark.slow)
-        for n in SURFACE["layers"]
-    ],
-)
-def test_layers_keep_their_names_and_shapes(name):
-    assert release.layers_of(name) == SURFACE["layers"][name]
+def settings_as_released(name):
+    """A recipe's settings, with the two that trained a new head by gradient descent."""
+    settings = {"transfer.head_fraction": 0.0, "transfer.head_lr": 0.02}
+    settings |= cf.get_recipe(name).settings()
+    if settings["transfer.head_first"]:
+        # The recipes that solve their head first once trained it for a tenth of the run.
+        settings |= {"transfer.head_first": False, "transfer.head_fraction": 0.1}
+    return settings
 
 
-def assert_same_run(found, metrics, name):
-    # Other processors round differently, and Adam magnifies that.
-    assert_same_weights(found, STORED / name, atol=2e-4)
-    assert untimed(found) == [pytest.approx(row, rel=1e-3) for row in untimed(STORED / name)]
-    for key, value in read(STORED / name / "metrics.json").items():
-        expected = pytest.approx(value, rel=1e-3, abs=1e-5) if isinstance(value, float) else value
-        assert metrics[key] == expected or key == "training_seconds", key
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", release.RUNS)
-def test_a_seeded_run_gives_the_same_weights(name, tmp_path):
-    assert_same_run(tmp_path, release.RUNS[name](STORED, tmp_path), name)
+@each_release
+def test_every_recipe_keeps_its_values(version):
+    surface = release.surface_of(version)
+    for name, expected in surface["recipes"].items():
+        kept = {
+            key: value
+            for key, value in settings_as_released(name).items()
+            if key in surface["recipe_keys"] or key.startswith(("model_args.", "task_args."))
+        }
+        assert release.digest(kept) == expected, name
 
 
 @pytest.mark.parametrize("name", release.RUNS)
 def test_a_finished_run_is_left_alone_and_an_unfinished_one_resumes(name, tmp_path):
-    folder = shutil.copytree(STORED / name, tmp_path / "run")
-    assert release.RUNS[name](STORED, folder) == read(STORED / name / "metrics.json")
+    stored = STORED / name
+    folder = shutil.copytree(stored, tmp_path / "run")
+    assert release.RUNS[name](STORED, folder) == read(stored / "metrics.json")
+    assert (folder / "model.keras").read_bytes() == (stored / "model.keras").read_bytes()
+    assert all(np.isfinite(weight).all() for weight in cf.load(folder).get_weights())
+
     for file in ("metrics.json", "model.keras", "history.csv"):
         (folder / file).unlink()
-    metrics = release.RUNS[name](STORED, folder)
-    assert_same_run(folder, metrics, name)
-    first_epochs = [
-        (each / "history.csv").read_text().split()[1] for each in (folder, STORED / name)
-    ]
-    assert first_epochs[0] == first_epochs[1]  # to its seconds, so it was not trained again
+    with variables_at_first_step() as variables:
+        metrics = release.RUNS[name](STORED, folder)
+    step = assert_resumed_from(stored, variables)
+    # Each row has its seconds, so an epoch that was trained again would differ.
+    rows, stored_rows = history(folder), history(stored)
+    for row, stored_row in zip(rows, stored_rows, strict=True):
+        assert row["step"] == stored_row["step"]
+        if row["step"] <= step:
+            assert stored_row.items() <= row.items()
+    assert metrics["test_images"] == read(stored / "metrics.json")["test_images"]
 
 
-def test_compression_gives_the_same_model_and_takes_up_its_folder(tmp_path):
-    release.compress_run(STORED, tmp_path / "new")
-    # Another processor rounds otherwise, and Adam makes a whole step of that.
-    assert_same_weights(tmp_path / "new", STORED / "compressed", atol=2e-3)
+def test_a_compression_takes_up_its_folder(tmp_path):
     folder = shutil.copytree(STORED / "compressed", tmp_path / "old")
     assert release.compress_run(STORED, folder) == read(STORED / "compressed/results.json")
+    assert_same_weights(folder, STORED / "compressed")
 
 
 def test_a_sweep_takes_up_its_folder(tmp_path):

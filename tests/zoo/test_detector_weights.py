@@ -4,22 +4,29 @@ import re
 
 import numpy as np
 import pytest
+import release
 from PIL import Image
 from shapes import DETECTION, needs_real_data
+from support import unfilled_weights
 
 import keras_cnnfam as cf
 from keras_cnnfam.zoo.variants import DETECTORS
 
 MOBILENET = DETECTION / "ssd_mobilenet_v1"
 FOUR_SIZES = {"anchor_sizes": [64, 128, 256, 512]}
+RELEASED_LAYERS = release.released_layers()
 
 
 @pytest.mark.parametrize(
     "name",
     [pytest.param(x, marks=() if "mobilenet" in x else pytest.mark.slow) for x in DETECTORS],
 )
-def test_counts_equal_the_table(name):
-    variant, cost = DETECTORS[name], cf.cost(cf.create_model(name))
+def test_a_detector_has_its_published_counts_and_its_released_layers(name):
+    with unfilled_weights():
+        variant, model = DETECTORS[name], cf.create_model(name)
+        cost = cf.cost(model)
+    if name in RELEASED_LAYERS:
+        assert release.layers_of(model) == RELEASED_LAYERS[name]
     assert (cost.params, cost.non_trainable_params) == (variant.params, variant.statistics)
     assert cost.macs / 1e6 == pytest.approx(variant.mmacs, abs=0.05)
 
@@ -48,7 +55,8 @@ def test_counts_equal_the_table(name):
     ],
 )
 def test_table_13_of_the_mobilenet_paper(name, arguments, billions, millions):
-    cost = cf.cost(cf.create_model(name, classes=90, **arguments))
+    with unfilled_weights():
+        cost = cf.cost(cf.create_model(name, classes=90, **arguments))
     assert (cost.macs / 1e9, cost.params / 1e6) == pytest.approx((billions, millions), abs=0.09)
 
 

@@ -1,11 +1,14 @@
 """One suite over the registry: a variant is tested by being registered."""
 
 import pytest
+import release
+from support import unfilled_weights
 
 import keras_cnnfam as cf
 from keras_cnnfam.zoo.variants import VARIANTS
 
 DEEPEST = ("resnet1202", "resnet1001v2", "densenet264")
+RELEASED_LAYERS = release.released_layers()
 
 
 def marks(variant):
@@ -15,9 +18,18 @@ def marks(variant):
     return () if is_cheapest and variant.statistics < 6e4 else pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def without_values():
+    """These tests count and name the weights, and read none."""
+    with unfilled_weights():
+        yield
+
+
 @pytest.mark.parametrize("name", [pytest.param(n, marks=marks(v)) for n, v in VARIANTS.items()])
-def test_counts_equal_the_published_tables(name):
+def test_a_variant_has_its_published_counts_and_its_released_layers(name):
     variant, model = VARIANTS[name], cf.create_model(name)
+    if name in RELEASED_LAYERS:
+        assert release.layers_of(model) == RELEASED_LAYERS[name]
     cost = cf.cost(model)
     assert (cost.params, cost.non_trainable_params) == (variant.params, variant.statistics)
     assert cost.macs / 1e6 == pytest.approx(variant.mmacs, abs=0.05)
