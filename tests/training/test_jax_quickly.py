@@ -1,0 +1,27 @@
+"""One tiny run on the JAX backend. `test_jax.py` has the thorough ones, which are slow."""
+
+import json
+
+import numpy as np
+import pytest
+from runs import CNNFAM, NO_TENSORFLOW, history, outcome, start_training
+from support import infer
+
+import keras_cnnfam as cf
+
+
+def test_a_run_on_jax_learns_and_tensorflow_agrees_with_its_score(small_npz, tmp_path):
+    settings = {"model": "densenet_bc_40_12", "model_args.depth": 10, "model_args.growth_rate": 4}
+    on_jax = {"env": {"KERAS_BACKEND": "jax"}, "program": NO_TENSORFLOW + CNNFAM}
+    outcome(start_training(small_npz, tmp_path, settings | {"epochs": 4}, **on_jax))
+    assert "jax" in json.loads((tmp_path / "recipe.json").read_text())["versions"]
+    losses = [row["loss"] for row in history(tmp_path)]
+    assert len(losses) == 4
+    assert losses[-1] < losses[0]
+
+    with np.load(small_npz) as arrays:
+        images, labels = arrays["x_test"].astype("float32"), arrays["y_test"]
+    probabilities = infer(cf.load(tmp_path), images)
+    loss = -np.log(probabilities[np.arange(len(labels)), labels]).mean()
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["loss"] == pytest.approx(loss, rel=1e-3)
