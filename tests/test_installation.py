@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 import venv
+import zipfile
 
 import pytest
 from support import ROOT, run_python
@@ -39,7 +40,7 @@ print(model.fit(augmented.map(mix), verbose=0).history["loss"][0])
 def install(folder, *requirements):
     venv.create(folder, with_pip=True)
     python = folder / ("Scripts" if sys.platform == "win32" else "bin") / "python"
-    run_python("-m", "pip", "install", "--quiet", *requirements, python=python)
+    run_python("-m", "pip", "install", "--quiet", "--no-compile", *requirements, python=python)
     return python
 
 
@@ -50,19 +51,25 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_quick_start_runs_from_an_install(origin, wheel, tmp_path):
-    python = install(tmp_path / "env", wheel if origin == "wheel" else f"git+{ROOT.as_uri()}")
-    run_python("train", "quickstart", python=python.with_name("cnnfam"), cwd=tmp_path)
-    assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
-    assert list((tmp_path / "env").rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
-    (licences,) = (tmp_path / "env").rglob("keras_cnnfam-*.dist-info/licenses")
-    assert {"LICENSE", "NOTICE"} <= {each.name for each in licences.iterdir()}
-
-
 @pytest.fixture(scope="module")
 def programs(wheel, tmp_path_factory):
     return install(tmp_path_factory.mktemp("env"), wheel).parent
+
+
+def test_the_quick_start_runs_from_an_install(programs, tmp_path):
+    run_python("train", "quickstart", python=programs / "cnnfam", cwd=tmp_path)
+    assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
+    assert list(programs.parent.rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
+    (licences,) = programs.parent.rglob("keras_cnnfam-*.dist-info/licenses")
+    assert {"LICENSE", "NOTICE"} <= {each.name for each in licences.iterdir()}
+
+
+def test_an_install_from_git_has_the_same_files(wheel, tmp_path):
+    """A file that was never committed is in a wheel of the checkout, but not in this one."""
+    run_python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{ROOT.as_uri()}")
+    (from_git,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as expected, zipfile.ZipFile(from_git) as found:
+        assert sorted(found.namelist()) == sorted(expected.namelist())
 
 
 @pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda x: x.stem)

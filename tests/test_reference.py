@@ -81,8 +81,14 @@ def users_files(tmp_path_factory):
     return folder
 
 
+def repeats_another(name):
+    """One line writes every constructor's example, and `zoo/test_registry.py` builds them all."""
+    is_generated = read(NAMES[name]).example.strip() == f"model = {name}(classes=5)"
+    return is_generated and name != "cf.applications.ResNet18"
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in NAMES if is_heavy(name)])
+@pytest.mark.parametrize("name", [x for x in NAMES if is_heavy(x) and not repeats_another(x)])
 def test_a_heavy_example_runs(name, users_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "files"))
     run_example(name)

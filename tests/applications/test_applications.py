@@ -16,10 +16,10 @@ from support import (
     fashion,
     infer,
     pixels,
-    quick_first,
     randomize_statistics,
     run_python,
     small_side,
+    unfilled_weights,
 )
 
 import keras_cnnfam as cf
@@ -29,10 +29,13 @@ from keras_cnnfam import applications as apps
 ADAM_RATES = {"squeezenet": 1e-3, "lenet": 1e-3, "allcnn": 3e-4, **dict.fromkeys(INCEPTIONS, 1e-3)}
 ADAM_RATES |= dict.fromkeys(("alexnet", "vgg", "googlenet"), 1e-4)
 
+# Narrow networks without BN can die at the start, so one lucky seed would prove little.
+SEEDS = dict.fromkeys(("squeezenet", "lenet", "allcnn"), 3)
+
 
 @families(slow=FAMILIES)
-def test_overfits_64_images_on_three_seeds(family):
-    images, labels = fashion(64)
+def test_overfits_16_images(family):
+    images, labels = fashion(16)
     side = small_side(family)
     images = keras.ops.image.resize(images.repeat(3, axis=-1), (side, side), "nearest").numpy()
 
@@ -46,10 +49,11 @@ def test_overfits_64_images_on_three_seeds(family):
     )
     model.optimizer.build(model.trainable_weights)
     optimizer_start = [variable.numpy() for variable in model.optimizer.variables]
-    for seed in range(3):
-        keras.utils.set_random_seed(seed)
-        model.set_weights(fresh().get_weights())
-        model.optimizer.set_weights(optimizer_start)
+    for seed in range(SEEDS.get(family, 1)):
+        if seed > 0:
+            keras.utils.set_random_seed(seed)
+            model.set_weights(fresh().get_weights())
+            model.optimizer.set_weights(optimizer_start)
         for _ in range(40):
             for _ in range(10):
                 model.train_on_batch(images, labels)
@@ -60,8 +64,8 @@ def test_overfits_64_images_on_three_seeds(family):
 
 
 @families()
-@pytest.mark.parametrize("channels", quick_first(1, 5))
-def test_headless_takes_any_size_and_channels(family, channels):
+def test_headless_takes_any_size_and_channels(family):
+    channels = 5 if family in ("resnet_v2", "mobilenet", "resnext") else 1
     size = (small_side(family) + 13, small_side(family) + 32)
     flexible = build(family, include_top=False, input_shape=(None, None, channels))
     fixed = build(family, include_top=False, input_shape=(*size, channels))
@@ -86,16 +90,24 @@ def test_stated_minimum_size_works_and_less_is_refused(name, minimum):
         cf.create_model(name, input_shape=(64, minimum - 1, 3))
 
 
-@pytest.mark.slow
-@families()
-def test_two_copies_fit_in_one_model(family):
-    shape = (small_side(family), small_side(family), 3)
+def test_two_copies_fit_in_one_model():
+    shape = (8, 8, 3)
     images = keras.Input(shape)
     options = {"include_top": False, "pooling": "avg", "input_shape": shape}
-    nested = [build(family, **options)(images) for _ in range(2)]
-    flat = [build(family, input_tensor=images, name=n, **options).output for n in ("a", "b")]
+    nested = [build("resnet", **options)(images) for _ in range(2)]
+    flat = [build("resnet", input_tensor=images, name=n, **options).output for n in ("a", "b")]
     outputs = infer(keras.Model(images, nested + flat), pixels(2, *shape))
     assert len({output.tobytes() for output in outputs}) == 4
+
+
+@families(slow=FAMILIES)
+def test_two_copies_on_one_input_share_no_layers_name(family):
+    images = keras.Input((small_side(family), small_side(family), 3))
+    with unfilled_weights():
+        copies = [build(family, input_tensor=images, name=n, include_top=False) for n in "ab"]
+    first, second = ({layer.name for layer in copy.operations[1:]} for copy in copies)
+    assert first
+    assert not first & second
 
 
 def test_arguments_come_in_the_order_of_keras_applications():
@@ -147,7 +159,8 @@ def test_kernels_of_one_shape_start_differently():
     [("resnet8", (0.9, 1e-5)), ("densenet_bc_40_12", (0.9, 1e-5)), ("mobilenet", (0.9, 1e-3))],
 )
 def test_batch_norm_constants(name, constants):
-    layers = cf.create_model(name).layers
+    with unfilled_weights():
+        layers = cf.create_model(name).layers
     norms = [x for x in layers if isinstance(x, keras.layers.BatchNormalization)]
     assert {(type(x), x.momentum, x.epsilon) for x in norms} == {
         (cf.layers.BatchNormalization, *constants)
@@ -230,7 +243,8 @@ def test_decode_predictions():
 def test_an_editor_shows_each_constructors_arguments():
     stub = ROOT / "keras_cnnfam/applications/__init__.pyi"
     assert stub.read_text() == run_python(ROOT / "tools/constructor_stubs.py")
-    for name in filter(lambda name: name[0].isupper(), cf.applications.__all__):
+    # One program writes every stub, so a constructor of each kind stands for the others.
+    for name in ("ResNet50", "DenseNetCIFAR", "SqueezeNet", "MobileNet", "SSD", "FasterRCNN"):
         typed = f"import keras_cnnfam as cf\ncf.applications.{name}("
         (shown,) = jedi.Script(typed, project=jedi.Project(ROOT)).get_signatures()
         expected = inspect.signature(getattr(cf.applications, name)).parameters

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import build, infer, pixels
+from support import build, infer, pixels, unfilled_weights
 
 import keras_cnnfam as cf
 
@@ -22,7 +22,8 @@ def with_a_head():
     ],
 )
 def test_heads_have_their_papers_places_and_weights(name, weights, tapped):
-    model = cf.create_model(name, aux_heads=True)
+    with unfilled_weights():
+        model = cf.create_model(name, aux_heads=True)
     assert cf.training.loss_weights(model) == weights
     pools = [model.get_layer(f"aux{number}_pool") for number in range(1, len(weights))]
     assert [pool.input.shape[1:] for pool in pools] == tapped

@@ -24,10 +24,7 @@ def fit(model):
     model.fit(pixels(8, 8, 8, 3), np.arange(8), 4, shuffle=False, verbose=0)
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [{"dropout": 0.2}, pytest.param({"bottleneck": False, "depth": 10}, marks=pytest.mark.slow)],
-)
+@pytest.mark.parametrize("arguments", [{"dropout": 0.2}, {"bottleneck": False, "depth": 10}])
 @pytest.mark.slow
 def test_training_gives_the_same_weights_and_statistics(arguments):
     ordinary, efficient = twins(**arguments)

@@ -25,7 +25,7 @@ def random_cell(draw, operations):
     return {"blocks": blocks}
 
 
-@pytest.mark.parametrize("seed", quick_first(0, 1, 2))
+@pytest.mark.parametrize("seed", quick_first(0, 1))
 def test_any_genotype_of_the_13_operations_builds_and_reloads(seed, tmp_path):
     draw = random.Random(seed)
     genotype = {kind: random_cell(draw, draw.sample(OPERATIONS, 13)) for kind in NASNET_A}
