@@ -4,15 +4,15 @@ import ast
 
 from support import ROOT
 
-import keras_cnnfam as cf
 from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.tasks.base import TASKS
 
 PACKAGE = ROOT / "keras_cnnfam"
 REGISTRY = ("task_names.py", "tasks/__init__.py", "tasks/registry.py")
 # The papers' recipes name their tasks, and so do the files that earlier releases stored.
 EXEMPT = (*REGISTRY, "recipes/mobilenet_tasks.py", "formats/card_migrations.py")
 NAMES = set(TASK_FOR.values())
-CLASSES = {cf.tasks.registry.make_task(name).__class__.__name__ for name in NAMES}
+CLASSES = {TASKS[name].__name__ for name in NAMES}
 
 
 def mentions(source):

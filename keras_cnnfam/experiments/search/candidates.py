@@ -23,7 +23,7 @@ from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.tasks.summary import Pictures
 from keras_cnnfam.training.run_data import borrowed_for, fitted_to, sets_for
 from keras_cnnfam.zoo.starting import as_detector
-from keras_cnnfam.zoo.variants import DETECTORS, get_variant
+from keras_cnnfam.zoo.variants import get_variant
 
 Settings = Mapping[str, Any]
 
@@ -109,7 +109,7 @@ class Candidates:
         model = settings.get("model", self._model)
         arguments = {key[1:]: x for key, x in settings.items() if key.startswith(".")}
         settings = {key: x for key, x in settings.items() if key[0] != "." and key != "model"}
-        if self._has_detectors and get_variant(model).name not in DETECTORS:
+        if self._has_detectors and not get_variant(model).is_detector:
             settings |= {"model_args.backbone": model} if self._given else {}
             arguments = {"backbone_args": arguments} if arguments else {}
         settings |= {f"model_args.{key}": value for key, value in arguments.items()}
@@ -140,9 +140,7 @@ class Candidates:
 
     def _borrowed(self, given: Recipe, model: str) -> Recipe:
         recipe = replace(borrowed_for(given, make_task(self.task)), test=Evaluation())
-        if model == given.model or (
-            given.trains_a_detector and get_variant(model).name not in DETECTORS
-        ):
+        if model == given.model or (given.trains_a_detector and not get_variant(model).is_detector):
             return recipe
         return replace(recipe, model=model, model_args=general_recipe("", model, "", 1).model_args)
 
