@@ -21,7 +21,7 @@ def mentions(source):
         if isinstance(node, ast.ImportFrom):
             for alias in node.names:
                 parts = f"{node.module}.{alias.name}".split(".")
-                if parts[1:2] == ["tasks"] and parts[2] in NAMES | CLASSES:
+                if parts[1:2] == ["tasks"] and {*parts[2:3]} & (NAMES | CLASSES):
                     yield node.lineno
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             if node.value in NAMES or any(f"--task {name}" in node.value for name in NAMES):

@@ -32,10 +32,14 @@ def sets_for(
         return data
     if not isinstance(data, Opened):
         data, _ = open_to_learn(recipe.data.source if data is None else data, task, recipe.data)
-    if stored and not stored["data"].get("has_groups"):
-        data = without_groups(data)
-    learns_all = recipe.transfer.head_first and recipe.transfer.refit_head
-    return for_training(data, recipe.data.holdout, learns_all and task.cross_validates)
+    learns_all = recipe.transfer.head_first and recipe.transfer.refit_head and task.cross_validates
+    if stored:
+        # A run goes on with its images divided as they were.
+        begun = stored["data"]
+        learns_all = learns_all and begun["test"]["images"] > begun["train"]["images"]
+        if not begun.get("has_groups"):
+            data = without_groups(data)
+    return for_training(data, recipe.data.holdout, learns_all)
 
 
 def fitting_settings(recipe: Recipe, sets: Sets, devices: int) -> dict[str, int]:

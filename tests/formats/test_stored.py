@@ -37,8 +37,7 @@ def test_a_compressed_model_gives_its_outputs(tmp_path):
 
 def test_a_run_resumes_within_an_epoch_from_a_second_version_checkpoint(tmp_path, capsys):
     run = shutil.copytree(V2 / "run", tmp_path / "run")
-    settings = flatten_settings(json.loads((run / "recipe.json").read_text())["recipe"])
-    cf.train(cf.get_recipe("quickstart", settings), run, data=V1 / "data.npz", precision="float32")
+    cf.train(run, run, data=V1 / "data.npz", precision="float32")
     assert "Resuming from step 4 of 6" in capsys.readouterr().out
     assert untimed(run) == [pytest.approx(row, rel=1e-3) for row in untimed(V2)]
 
