@@ -3,6 +3,7 @@
 Usage: python applications/own_task.py [RUN_FOLDER]
 Stop it at any time, and the same command resumes. It uses every GPU, and KERAS_BACKEND=jax works.
 Afterwards: cnnfam evaluate runs/hand --module applications/own_task.py
+From pretrained weights: cnnfam finetune drawn --module applications/own_task.py --task HandAngle
 """
 
 import sys

@@ -22,8 +22,12 @@ _LARGER_SIZES = {224: 256}
 class Plan:
     """The settings of a fine-tuning, each with its reason. A task's `plan` is given one.
 
-    Attributes:
-        summary: Facts of the training images: how many `images`, and what `pictures` they are.
+    Its `summary` has facts of the training images: how many `images`, and what `pictures` they
+    are. Its `recipe` has the settings so far.
+
+    Args:
+        base: The recipe to start from.
+        given: The user's own settings, by dotted key.
         is_pretrained: Whether the network starts from weights that have learnt something.
         has_shape: Whether the model brings its input's shape with it.
 

@@ -24,8 +24,11 @@ PACKAGES = {
 _METHODS = {
     "cf.Card": "of",
     "cf.tasks.Evaluator": "add result",
+    "cf.tasks.HeadFit": "add solve",
+    "cf.tasks.Plan": "choose choose_all is_given replace_given",
     "cf.tasks.Task": "head losses load_data metrics answers evaluator build_model order "
-    "prepare_batch forward adjust_gradients",
+    "prepare_batch forward adjust_gradients plan head_solver start record view test_pass "
+    "complete_card adopt match imitation presenter",
     "cf.training.Backup": "restore",
     "cf.training.TrainStep": "feed __call__",
 }
