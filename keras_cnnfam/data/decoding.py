@@ -1,7 +1,7 @@
 """Encoded images to RGB pixels as a viewer shows them, for training, testing and serving alike."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import tensorflow as tf
 
@@ -69,7 +69,22 @@ def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -
 
     A large JPEG comes out at a half, quarter or eighth, if that leaves `least_side` pixels.
     """
+    return _decoder(least_side)(contents, tf.cast(orientation, tf.int32))
 
+
+@lru_cache(maxsize=16)
+def _decoder(least_side: int) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """Trace the decoder once. It takes a second, which every pass and epoch would pay again."""
+    signature = tf.TensorSpec((), tf.string), tf.TensorSpec((), tf.int32)
+
+    def decode(contents: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+        return _decode_any_format(contents, orientation, least_side)
+
+    with tf.init_scope(), tf.device("CPU"):
+        return tf.function(decode, autograph=False).get_concrete_function(*signature)
+
+
+def _decode_any_format(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
     def decode(channels: int) -> tf.Tensor:
         image = tf.io.decode_image(contents, channels, expand_animations=False)
         image = shrunk_if_huge(tf.ensure_shape(image, (None, None, None)), least_side)
