@@ -51,8 +51,7 @@ def has_amx() -> bool:
 @functools.cache
 def warn_if_missed() -> None:
     """Say, once, that TensorFlow has left oneDNN off. It is too late to turn it on."""
-    is_newer = cpu_flags() & {"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_bf16"}
-    if setting() == "default" and "avx2" in cpu_flags() and not is_newer:
+    if _is_off_by_default():
         warnings.warn(
             f"Training on this processor is up to twice as fast with {VARIABLE}=1, set before "
             "TensorFlow is imported. We leave that to you, since it makes a batch of exactly one "
@@ -63,7 +62,8 @@ def warn_if_missed() -> None:
 
 def fewest_images() -> int:
     """Return the size of the smallest batch that runs at full speed."""
-    return 2 if _is_x86() and setting() != "off" and not _may_use("avx512f") else 1
+    is_off = setting() == "off" or _is_off_by_default()
+    return 2 if _is_x86() and not is_off and not _may_use("avx512f") else 1
 
 
 def run_padded(function: Callable[[Any], Any], images: Any) -> Any:
@@ -90,6 +90,12 @@ def check_training_batch(images: int) -> None:
             "On this processor oneDNN is hundreds of times slower on one image at a time. "
             f"Set {VARIABLE}=0, or a larger batch_size."
         )
+
+
+def _is_off_by_default() -> bool:
+    """Return whether TensorFlow, left to decide, keeps oneDNN off on this processor."""
+    is_newer = cpu_flags() & {"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_bf16"}
+    return setting() == "default" and "avx2" in cpu_flags() and not is_newer
 
 
 def _is_x86() -> bool:
