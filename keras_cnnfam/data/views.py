@@ -59,8 +59,9 @@ def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
     if view.interpolation == "bicubic":
         # It overshoots at edges. Pillow, which checkpoints were tested with, stores bytes after
         # each direction; doing so only at the end would be up to ten levels off.
-        for size in ((tf.shape(image)[0], width), (height, width)):
-            image = tf.clip_by_value(tf.floor(resize(image, *size, "bicubic") + 0.5), 0, 255)
+        for side in (width, height):
+            image = _resize_first_axis(tf.transpose(image, (1, 0, 2)), side)
+            image = tf.clip_by_value(tf.floor(image + 0.5), 0, 255)
     else:
         image = resize(image, height, width, view.interpolation)
     border = (view.size - view.resize + 1) // 2
@@ -129,6 +130,13 @@ def _resized_centre(image: tf.Tensor, view: View) -> tf.Tensor:
         kernel_type="triangle",
     )
     return tf.ensure_shape(centre[0], (view.size, view.size, image.shape[-1]))
+
+
+def _resize_first_axis(image: tf.Tensor, side: Size) -> tf.Tensor:
+    """Resize bicubically. Each row passes for one pixel, which TensorFlow runs much faster."""
+    length, across, _ = tf.unstack(tf.shape(image))
+    rows = tf.image.resize(tf.reshape(image, (length, 1, -1)), (side, 1), "bicubic", antialias=True)
+    return tf.reshape(rows, (side, image.shape[1] or across, image.shape[2]))
 
 
 def _resized_sides(image: tf.Tensor, view: View) -> tuple[Size, Size]:
