@@ -40,12 +40,13 @@ if TYPE_CHECKING:
     from keras_cnnfam.serving.exports.export import export
     from keras_cnnfam.serving.gradcam import explain
     from keras_cnnfam.serving.prediction import predict
+    from keras_cnnfam.serving.predictor import Predictor
     from keras_cnnfam.training.entry import train
 
 __version__ = "0.2.0"
 
 __all__ = ["applications", "data", "layers", "recipes", "studies", "tasks", "training"]
-__all__ += ["Card", "Recipe", "cost", "deepen", "dense_to_conv", "features"]
+__all__ += ["Card", "Predictor", "Recipe", "cost", "deepen", "dense_to_conv", "features"]
 __all__ += ["ExperimentFailed", "ExportFailed", "TrainingDiverged", "UsageError", "WorkerLost"]
 __all__ += ["create_model", "import_weights", "list_models", "list_weights", "register_model"]
 __all__ += ["compress", "distill", "finetune", "get_recipe", "list_recipes", "sweep", "train"]
@@ -70,6 +71,7 @@ _HOMES = {
     "create_model": "applications.by_name",
     "load": "formats.loading",
     "predict": "serving.prediction",
+    "Predictor": "serving.predictor",
     "save": "formats.keras_file",
     "train": "training.entry",
 }

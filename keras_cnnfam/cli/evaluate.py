@@ -9,11 +9,9 @@ Several classifiers make an ensemble, which averages their probabilities.
 
 import json
 
-import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import locate
 from keras_cnnfam.cli import flags, model_argument
-from keras_cnnfam.cli.figures import describe
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
@@ -49,16 +47,14 @@ def run(arguments: list[str], values: flags.Values) -> None:
     is_one_run = len(arguments) == 1 and saved and (locate(saved[0]) / "recipe.json").is_file()
     out = locate(values.out or locate(saved[0] if is_one_run else ".") / "evaluation")
     start_tensorflow()
+    from keras_cnnfam.serving.evaluation import REPORT, task_and_figures
+
     data, skips = model_argument.data_for(arguments[0], values)
-    figures = cf.evaluate(
-        [n if n in saved else model_argument.open_trained(n, values.weights) for n in arguments],
-        data,
-        out=out,
-        protocol=values.protocol,
-        scales=list(map(int, values.scales)),
-        mirror=values.mirror,
-        skip_unreadable=skips,
-        task=values.task,
-    )
-    lines = [*describe(figures), printable(f"Report: {out / 'report.html'}")]
-    print(json.dumps(figures) if values.json else "\n".join(lines))
+    models = [model_argument.path_or_model(name, values.weights) for name in arguments]
+    options = flags.picked(values, "protocol mirror") | {"scales": list(map(int, values.scales))}
+    task, figures = task_and_figures(models, data, out, options, skips, values.task)
+    if values.json:
+        print(json.dumps(figures))
+    else:
+        print(*task.presenter().describe_figures(figures), sep="\n")
+        print(printable(f"Report: {out / REPORT}"))

@@ -16,7 +16,7 @@ from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, shrunk_if_huge
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow, open_image
 
 Result = TypeVar("Result")
-Transform = Callable[[tf.Tensor], tf.Tensor]
+Transform = Callable[[tf.Tensor], Any]
 
 _TENSORFLOW_FORMATS = ("JPEG", "MPO", "PNG")
 # Each may hold a whole decoded photo.
@@ -71,6 +71,9 @@ def read_each(
             # A new one, since the traceback holds the file's contents.
             return Unreadable(str(error))
 
+    if isinstance(paths, list) and len(paths) == 1:  # Starting a thread would only add delay.
+        yield attempt(paths[0])
+        return
     paths = iter(paths)
     with ThreadPoolExecutor(_THREADS) as pool:
         while chunk := list(itertools.islice(paths, _QUEUED)):
@@ -85,8 +88,11 @@ class _Reader:
             image, orientation = decode(contents)
             return transform(image), orientation
 
-        self._from_bytes = _traced(from_bytes, _BYTES)
-        self._from_pixels = _traced(lambda x: transform(shrunk_if_huge(x, least_side)), _PIXELS)
+        def from_pixels(image: tf.Tensor) -> tf.Tensor:
+            return transform(shrunk_if_huge(image, least_side))
+
+        self._from_bytes = traced_on_cpu(from_bytes, _BYTES)
+        self._from_pixels = traced_on_cpu(from_pixels, _PIXELS)
 
     def read(self, path: Path) -> tuple[tf.Tensor, int]:
         """Return the transformed image, and its orientation or `BY_PILLOW`."""
@@ -113,10 +119,10 @@ def _decoder(least_side: int) -> Any:
         orientation = headers.read_orientation(contents)
         return decode_bytes(contents, orientation, least_side), orientation
 
-    return _traced(decode, _BYTES)
+    return traced_on_cpu(decode, _BYTES)
 
 
-def _traced(function: Callable[[tf.Tensor], Any], spec: tf.TensorSpec) -> Any:
+def traced_on_cpu(function: Callable[[tf.Tensor], Any], spec: tf.TensorSpec) -> Any:
     with tf.device("CPU"):
         return tf.function(function, autograph=False).get_concrete_function(spec)
 

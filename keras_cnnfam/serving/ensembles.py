@@ -1,81 +1,89 @@
 """Several classifiers as one, which gives the mean of their probabilities."""
 
+import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import keras
-import tensorflow as tf
+import numpy as np
 from keras import ops
 
-from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.split import Example, TestPass
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.exported import require_layers
-from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.endings import MEAN_PROBABILITIES
-from keras_cnnfam.graph.folding import fold
-from keras_cnnfam.graph.tracing import trace
 from keras_cnnfam.graph.wiring import functional_view
-from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
-from keras_cnnfam.tasks import Classification
+from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.classification.protocols import class_orders
 from keras_cnnfam.tasks.framed_model import FramedModel
-from keras_cnnfam.tasks.registry import TaskLike, task_of
-
-Models = ModelLike | Sequence[ModelLike]
-
-
-def open_models(models: Models) -> list[keras.Model]:
-    if not (given := list(models) if isinstance(models, list | tuple) else [models]):
-        raise UsageError("Give at least one model.")
-    return list(map(open_model, given))
 
 
 class Ensemble:
-    def __init__(self, models: Sequence[keras.Model], task: TaskLike | None) -> None:
-        self.tasks: list[Task] = [task_of(model, task, "linear") for model in models]
-        for each in self.tasks:
-            if each.name != Classification.name:  # not isinstance, which a locator would pass
-                raise UsageError(
-                    f"An ensemble is of classifiers, and {each.model.name} is not one."
-                )
-        self._orders, self.members = class_orders(self.tasks), list(map(FramedModel.of, models))
+    """Tasks with the same classes. The mean is in the order of the first one's."""
+
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        for task in tasks:
+            if not task.presenter().can_average:
+                raise UsageError(f"The task {task.name} has no ensembles. Give one model.")
+        self._tasks = tasks
+        self._orders = [_class_order(task, tasks[0]) for task in tasks]
         self._average = keras.layers.Average(name=MEAN_PROBABILITIES, dtype="float32")
 
-    def answerer(self) -> Callable[[list[Any]], dict[str, Any]]:
-        """Return a function to readable answers. Each image comes framed for every member."""
-        runs = [fold(trace(each.model), is_tensorflow_on_cpu()).run for each in self.members]
+    @classmethod
+    def of_classifiers(cls, tasks: Sequence[Task]) -> Self:
+        """Return one to answer with. Other tasks need more than a mean, such as thresholds."""
+        for task in tasks:
+            if task.name != TASK_FOR["classes"]:
+                raise UsageError(
+                    f"An ensemble is of classifiers, and {task.model.name} is not one."
+                )
+        return cls(tasks)
 
-        @tf.function(autograph=False, reduce_retracing=True)
-        def forward(batches: list[tf.Tensor]) -> dict[str, Any]:
-            outputs = [run(batch) for run, batch in zip(runs, batches, strict=True)]
-            return self.tasks[0].presenter().readable({"probabilities": self._mean(outputs)})
+    def mean(self, probabilities: Sequence[Any]) -> Any:
+        """Return the mean of each member's probabilities, which may be arrays or any tensors."""
+        votes = []
+        for order, scores in zip(self._orders, probabilities, strict=True):
+            if scores.shape[1] < len(order):  # A lone output is the second of two classes.
+                scores = ops.concatenate([1 - scores, scores], 1)
+            votes.append(scores if order == sorted(order) else ops.take(scores, order, axis=1))
+        return self._average(votes)
 
-        def answer(images: list[Any]) -> dict[str, Any]:
-            batches = [tf.stack(each) for each in zip(*images, strict=True)]
-            return {name: x.numpy() for name, x in onednn.run_padded(forward, batches).items()}
+    def mean_of_outputs(self, outputs: Sequence[Any]) -> Any:
+        pairs = zip(self._tasks, outputs, strict=True)
+        return self.mean([task.answers(each)["probabilities"] for task, each in pairs])
 
-        return answer
+    def mean_of_passes(self, passes: Sequence[TestPass]) -> Iterator[tuple[Example, Example]]:
+        """Yield the first member's batches, with the mean. The others' may be of other sizes."""
+        first, *others = (test_pass() for test_pass in passes)
+        streams = [
+            itertools.chain.from_iterable(results["probabilities"] for _, results in batches)
+            for batches in others
+        ]
+        for batch, results in first:
+            own = results["probabilities"]
+            theirs = [np.stack(list(itertools.islice(rows, len(own)))) for rows in streams]
+            yield batch, {"probabilities": np.asarray(self.mean([own, *theirs]))}
 
     def as_one_model(self) -> keras.Model:
         """Return the ensemble as one Keras model.
 
         It takes images as the largest member does, and resizes those for the others.
         """
-        lead = max(self.members, key=lambda member: member.resized_side)
-        if len({(member.view, member.shape, member.white) for member in self.members}) > 1:
+        members = [FramedModel.of(task.model) for task in self._tasks]
+        lead = max(members, key=lambda member: member.resized_side)
+        if len({(member.view, member.shape, member.white) for member in members}) > 1:
             warnings.warn(
                 f"The models frame images differently. All get {lead.model.name}'s framing, "
                 "resized for each, so evaluate the export itself.",
                 stacklevel=3,
             )
-        channels = max(member.shape[2] or 3 for member in self.members)
+        channels = max(member.shape[2] or 3 for member in members)
         images, outputs = keras.Input((*lead.shape[:2], channels)), []
-        for number, member in enumerate(self.members, 1):
+        for number, member in enumerate(members, 1):
             require_layers(member.model)
             member.require_channels(channels)
             own, network = member.with_own_channels(images), functional_view(member.model)
@@ -83,23 +91,27 @@ class Ensemble:
                 own = keras.layers.Resizing(*member.shape[:2], dtype="float32")(own)
             network.name = f"member{number}"  # as two may have one name
             outputs.append(network(own))
-        model = keras.Model(images, self._mean(outputs), name="ensemble")
-        cards: Any = [describe(task.model) for task in self.tasks]
+        model = keras.Model(images, self.mean_of_outputs(outputs), name="ensemble")
+        cards: Any = [describe(task.model) for task in self._tasks]
         origins: Any = {
             key: "; ".join(dict.fromkeys(filter(None, (getattr(x, key) for x in cards)))) or None
             for key in ("weights", "licence")
         }
-        card = Card(
-            lead.view, self.tasks[0].class_names, task=Classification.name, white=lead.white
-        )
+        first = self._tasks[0]
+        card = Card(lead.view, first.class_names, task=first.name, white=lead.white)
         tested = next(filter(None, (each.test_set for each in cards)), None)
         attach_card(model, replace(card, outputs="probabilities", test_set=tested, **origins))
         return model
 
-    def _mean(self, outputs: Sequence[Any]) -> Any:
-        votes = []
-        for task, order, each in zip(self.tasks, self._orders, outputs, strict=True):
-            scores = task.answers(each)["probabilities"]
-            scores = ops.concatenate([1 - scores, scores], 1) if scores.shape[1] == 1 else scores
-            votes.append(scores if order == sorted(order) else ops.take(scores, order, axis=1))
-        return self._average(votes)
+
+def _class_order(task: Task, first: Task) -> list[int]:
+    """Return where a member has each of the first one's classes."""
+    names = task.class_names
+    if sorted(names) != sorted(first.class_names):
+        raise UsageError(
+            f"An ensemble needs the same classes, and {task.model.name}'s differ from "
+            f"{first.model.name}'s."
+        )
+    if names == first.class_names:  # Then by place, since ImageNet has two cranes.
+        return list(range(len(names)))
+    return [names.index(name) for name in first.class_names]

@@ -15,18 +15,20 @@ from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam._support.files import Location, PathLike, locate, put, reaching, write_json
 from keras_cnnfam.data.opening import Reading, open_data
 from keras_cnnfam.data.readers.locating import DataLike
-from keras_cnnfam.data.split import Example, Kind, Opened
+from keras_cnnfam.data.split import Example, Kind, Opened, Split, TestPass
 from keras_cnnfam.formats import unseen_results
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.formats.records import CURVES_FILE, read_record, wrong_folder
 from keras_cnnfam.formats.unseen_results import UnseenResults
 from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import without_auxiliary_heads
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
+from keras_cnnfam.serving.ensembles import Ensemble
+from keras_cnnfam.serving.opening import Models, open_models
+from keras_cnnfam.serving.predictor import Predictor
 from keras_cnnfam.task_names import TASK_FOR
-from keras_cnnfam.tasks.base import results_of
+from keras_cnnfam.tasks.base import Task, results_of
 from keras_cnnfam.tasks.opening import images_to_score, open_for_model
 from keras_cnnfam.tasks.pages import render
 from keras_cnnfam.tasks.registry import TaskLike, task_of
@@ -38,7 +40,7 @@ _OUR_PAGE = re.compile(rb"Content-Security-Policy.*<title>Evaluation of ", re.DO
 
 
 def evaluate(
-    models: ModelLike | Sequence[ModelLike],
+    models: Models,
     data: DataLike,
     *,
     out: PathLike | None = None,
@@ -52,8 +54,8 @@ def evaluate(
     """Score a model on labelled images, and optionally write a report.
 
     Args:
-        models: A model, or the path of any that this package writes. Several classifiers with the
-            same classes are scored by their mean probabilities.
+        models: A model, the path of any that this package writes, or a pretrained name. Several
+            classifiers with the same classes are scored by their mean probabilities.
         data: Anything that `data.load` takes. Its test or validation set is used. Of data without
             one, all is used, or only what was set aside if the model was trained from it.
         out: A folder for `report.html`, the figures and the CSV files.
@@ -76,12 +78,26 @@ def evaluate(
         figures = cf.evaluate("run", "photos", out="report")
         print(figures["top1"])
     """
+    options = {"protocol": protocol, "scales": scales, "mirror": mirror}
+    _, figures = task_and_figures(models, data, out, options, skip_unreadable, task, batch_size)
+    return figures
+
+
+def task_and_figures(
+    models: Models,
+    data: DataLike,
+    out: PathLike | None,
+    options: dict[str, Any],
+    skip_unreadable: bool,
+    task: TaskLike | None,
+    batch_size: int = 32,
+) -> tuple[Task, dict[str, Any]]:
+    """Do what `evaluate` does, and also return the task that it scored for."""
+    protocol = options["protocol"]
     require_choice("protocol", protocol, PROTOCOLS + BOX_PROTOCOLS)
     given = list(models) if isinstance(models, list | tuple) else [models]
-    if not given:
-        raise UsageError("evaluate needs at least one model.")
     paths = [locate(each) for each in given if isinstance(each, str | os.PathLike)]
-    members = list(map(open_model, given))
+    members = open_models(given)
     opened = None if task else _open_for_any_task(members[0], data, skip_unreadable)
     if opened and opened.kind in ("tags", "numbers"):
         task = TASK_FOR[opened.kind]
@@ -95,9 +111,10 @@ def evaluate(
     report = first.presenter().report(test.split)
     files = (_FIGURES, *report.files, REPORT)
     folder = None if out is None else _check_folder(locate(out), files)
-    options = {"protocol": protocol, "scales": scales, "mirror": mirror}
     if test.outputs is None:
-        batches = first.test_pass(test.split, batch_size, others, **options)()
+        ensemble = Ensemble([first, *others]) if others else None
+        passes = [_test_pass(each, test.split, batch_size, options) for each in (first, *others)]
+        batches = ensemble.mean_of_passes(passes) if ensemble else passes[0]()
     else:
         split: Any = test.split
         targets = {name: column[split.rows] for name, column in split.columns.items()}
@@ -114,7 +131,7 @@ def evaluate(
         **report.run(_watched(batches, len(test.split))),
     }
     if folder is None:
-        return figures
+        return first, figures
 
     with tempfile.TemporaryDirectory() as scratch:
         draft, plots = Path(scratch), (path / CURVES_FILE for path in paths)
@@ -125,7 +142,15 @@ def evaluate(
         write_json(draft / _FIGURES, {"format_version": FORMAT_VERSION, **figures})
         for name in files:
             put(draft / name, folder / name)
-    return figures
+    return first, figures
+
+
+def _test_pass(task: Task, split: Split, batch_size: int, options: dict[str, Any]) -> TestPass:
+    """Wire the plain test through a predictor, and leave any other to the task."""
+    is_users_own = not task.test_pass.__module__.startswith("keras_cnnfam.")
+    if is_users_own or options["protocol"] != "1-crop" or options["mirror"]:
+        return task.test_pass(split, batch_size, **options)
+    return Predictor(task.model, task=task, batch_size=batch_size)._test_pass(split)
 
 
 def _unseen_results(run: Location) -> UnseenResults | None:

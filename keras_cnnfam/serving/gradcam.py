@@ -16,12 +16,10 @@ from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.given_images import list_images
 from keras_cnnfam.data.inspection import Unreadable
 from keras_cnnfam.formats.exported import require_layers
-from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.endings import squashing_of
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.graph.tracing import Step, Trace, Value, trace
-from keras_cnnfam.serving.prediction import framed_reader
-from keras_cnnfam.tasks.classification.scores import by_class
+from keras_cnnfam.serving.opening import OneModel, open_trained
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import task_of
 
@@ -38,7 +36,7 @@ class Explanation:
     overlay: Image.Image
 
 
-def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explanation:
+def explain(model: OneModel, image: Any, *, label: str | None = None) -> Explanation:
     """Show which parts of an image led to its label, by Grad-CAM at the last feature map.
 
     Args:
@@ -53,11 +51,12 @@ def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explan
     Example:
         cf.explain("run", "cat.jpg").overlay.save("why.png")
     """
-    require_layers(model := open_model(model))
+    model = open_trained(model)
+    require_layers(model)
     task, framed = task_of(model, logits="linear"), FramedModel.of(model)
-    if task.targets == "boxes":
+    if task.presenter().locates:
         raise UsageError(
-            f"Grad-CAM is for classifiers. To see {model.name}'s boxes: predict --draw."
+            f"Grad-CAM is for classifiers. To see {model.name}'s {task.outputs}: predict --draw."
         )
     if not (names := task.class_names):
         given = task.outputs or "outputs that are not classes"
@@ -67,14 +66,16 @@ def explain(model: ModelLike, image: Any, *, label: str | None = None) -> Explan
     if len(listed := list_images(image, framed.shape[2] or 3)) != 1:
         raise UsageError(f"explain takes one image; got {len(listed)}.")
     try:
-        pixels = framed_reader(framed, listed)(listed[0])
+        pixels, _ = framed.reader()(listed[0])
     except Unreadable as error:
         name = listed[0] if isinstance(listed[0], Path) else "the image"
         raise UsageError(f"Cannot read {name}: {error}.") from error
 
     images = pixels[None]
     outputs = onednn.run_padded(lambda x: framed.model(x, training=False), images)
-    (scores,) = by_class(task.answers(outputs))
+    (scores,) = np.asarray(task.answers(outputs)["probabilities"])
+    if len(scores) == 1:
+        scores = np.concatenate([1 - scores, scores])
     first = len(scores) - len(names)  # 1 for a lone tag, which comes after its own absence
     chosen = int(scores[first:].argmax()) if label is None else names.index(str(label))
     logits = _up_to_logits(trace(framed.model, is_deep=True))

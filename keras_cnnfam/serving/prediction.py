@@ -1,31 +1,26 @@
 """A model's answers for images."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+import weakref
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
-import tensorflow as tf
-from tqdm.auto import tqdm
+import keras
 
-from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import UsageError, require_int, require_number
-from keras_cnnfam.data.decoding import decoded_side
-from keras_cnnfam.data.given_images import list_images
-from keras_cnnfam.data.inspection import Unreadable, read_each
-from keras_cnnfam.graph.folding import fold
-from keras_cnnfam.graph.tracing import trace
-from keras_cnnfam.layers.casting import in_float32
-from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
-from keras_cnnfam.serving import detecting
-from keras_cnnfam.serving.ensembles import Ensemble, Models, open_models
-from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.detection.task import MOST_AT_ONCE, Detection
-from keras_cnnfam.tasks.framed_model import FramedModel
-from keras_cnnfam.tasks.novelty import NOVELTY, UNFAMILIAR, with_novelty
-from keras_cnnfam.tasks.registry import TaskLike, task_of
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.layers.nesting import all_layers
+from keras_cnnfam.serving.opening import Models
+from keras_cnnfam.serving.predictor import Predictor
+from keras_cnnfam.tasks.base import TASKS
+from keras_cnnfam.tasks.presenter import Row
+from keras_cnnfam.tasks.registry import TaskLike
 
-Row = dict[str, Any]
+# The last model that `predict` was given holds its own predictor, so that the two are freed
+# together. No other model keeps one, since a predictor has its own copies of the weights.
+_ATTRIBUTE = "_cnnfam_predictor"
+_holders = weakref.WeakSet[keras.Model]()
 
 
 def predict(
@@ -40,16 +35,20 @@ def predict(
 ) -> Iterator[Row]:
     """Run a model on images, each resized and cropped as the model's card says.
 
+    To answer again and again, as for a camera, a `Predictor` is faster.
+
     Args:
-        model: Any Keras model with one image input, or the path of anything that we write; or
-            several classifiers with the same classes, whose probabilities are averaged.
+        model: Any Keras model with one image input, the path of anything that we write, or a
+            pretrained name; or several classifiers with the same classes, whose probabilities are
+            averaged.
         images: A file, a folder, encoded bytes, a Pillow image, or an array of one image or a batch
-            with pixels in 0..255; or several of those. Folders are searched to any depth.
+            with pixels in 0..255; or several of those. Folders are searched to any depth. A
+            generator's images are answered as they come.
         top: For a classifier: how many labels to give.
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
         task: The task to read the outputs as, in place of the one that the model's card names.
-        threshold: The least score of a detection or tag. By default the model's own, or else 0.5.
+        threshold: The least score of a box or tag. By default the model's own, or else 0.5.
 
     Yields:
         A dict for each image, with a file's "path" or else the image's "index", and the task's
@@ -65,85 +64,39 @@ def predict(
         for row in cf.predict("run", "cat.jpg", top=1):
             print(row["path"], row["labels"], row["scores"])
     """
-    require_int("top", top)
-    require_int("batch_size", batch_size)
-    first, *others = open_models(model)
-    ensemble = Ensemble([first, *others], task) if others else None
-    known = ensemble.tasks[0] if ensemble else task_of(first, task, logits="linear")
-    framed = FramedModel.of(known.model)
-    listed = list_images(images, framed.shape[2] or 3)
-    if isinstance(known, Detection):
-        reader, answer = detecting.reader_and_answerer(known, framed, listed, threshold)
-        batch_size = min(batch_size, MOST_AT_ONCE)
-    elif threshold is not None and not known.presenter().has_thresholds:
-        raise UsageError(f"threshold is for a detector or tags; the model's task is {known.name}.")
-    else:
-        if threshold is not None:
-            require_number("threshold", threshold, at_least=0, at_most=1)
-        if ensemble:
-            reader, in_arrays = _reader_for_all(ensemble.members, listed), ensemble.answerer()
-        else:
-            reader, in_arrays = framed_reader(framed, listed), array_answerer(known, framed)
-
-        def answer(pixels: list[Any], /) -> list[Row]:
-            arrays = in_arrays(pixels)
-            flags = {
-                key: arrays.pop(key).tolist() for key in (NOVELTY, UNFAMILIAR) if key in arrays
-            }
-            rows = enumerate(known.presenter().rows(arrays, top, threshold))
-            return [row | {key: each[at] for key, each in flags.items()} for at, row in rows]
-
-    def as_row(index: int, found: Row | Unreadable) -> Row:
-        place = (
-            {"path": str(image)} if isinstance(image := listed[index], Path) else {"index": index}
-        )
-        return place | ({"error": str(found)} if isinstance(found, Unreadable) else found)
-
-    return itertools.starmap(
-        as_row, enumerate(answered(listed, reader, answer, batch_size, progress))
-    )
+    options: Any = {"top": top, "threshold": threshold, "task": task, "batch_size": batch_size}
+    # A task that is an object may be given another model at any time.
+    if isinstance(model, keras.Model) and isinstance(task, str | type | None):
+        return _kept_predictor(model, options).map(images, progress=progress)
+    return Predictor(model, **options).map(images, progress=progress)
 
 
-def framed_reader(framed: FramedModel, images: list[Any]) -> Callable[[Any], tf.Tensor]:
-    return framed.reader(images, framed.frame, decoded_side(framed.resized_side))
+@dataclass
+class _Kept:
+    predictor: Predictor
+    made_from: list[Any]
 
 
-def _reader_for_all(members: list[FramedModel], images: list[Any]) -> Callable[[Any], Any]:
-    readers = [framed_reader(member, images) for member in members]
-    return lambda image: [read(image) for read in readers]
+def _kept_predictor(model: keras.Model, options: dict[str, Any]) -> Predictor:
+    """Return the last call's predictor if nothing that it was made from has changed."""
+    state = [repr(options), *_state_of(model)]
+    kept = vars(model).get(_ATTRIBUTE)
+    if kept is None or kept.made_from != state:
+        while _holders:
+            vars(_holders.pop()).pop(_ATTRIBUTE, None)
+        kept = _Kept(Predictor(model, **options), state)
+        vars(model)[_ATTRIBUTE] = kept
+        _holders.add(model)
+    return kept.predictor
 
 
-def array_answerer(task: Task, framed: FramedModel) -> Callable[[list[tf.Tensor]], Row]:
-    """Return a function from framed images to the task's readable answers, as arrays."""
-    traced = trace(framed.model)
-    run = with_novelty(task.model, traced, fold(traced, for_cpu=is_tensorflow_on_cpu()))
-
-    @tf.function(input_signature=[tf.TensorSpec((None, *framed.shape))], autograph=False)
-    def forward(images: tf.Tensor) -> Row:
-        outputs, flags = run(images)
-        return task.presenter().readable(task.answers(in_float32(outputs))) | flags
-
-    def answer(images: list[tf.Tensor]) -> Row:
-        return {k: x.numpy() for k, x in onednn.run_padded(forward, tf.stack(images)).items()}
-
-    return answer
-
-
-def answered(
-    images: list[Any],
-    read: Callable[[Any], Any],
-    answer: Callable[[list[Any]], Iterable[Any]],
-    batch_size: int,
-    progress: bool,
-) -> Iterator[Any]:
-    """Yield each image's answer, or else `Unreadable`."""
-
-    def answers() -> Iterator[Any]:
-        results = read_each(read, images)
-        while batch := list(itertools.islice(results, batch_size)):
-            pixels = [image for image in batch if not isinstance(image, Unreadable)]
-            found = iter(answer(pixels) if pixels else ())
-            yield from (x if isinstance(x, Unreadable) else next(found) for x in batch)
-
-    hidden = None if progress else True
-    return iter(tqdm(answers(), total=len(images), unit=" images", leave=False, disable=hidden))
+def _state_of(model: keras.Model) -> list[Any]:
+    """Return what a model's answers depend on: its weights, layers, card and task."""
+    state = [Card.of(model), getattr(model, "loss", None), *TASKS.values()]
+    state += [zlib.crc32(weight.numpy().tobytes()) for weight in model.weights]
+    for layer in all_layers(model):
+        state += [id(layer), layer.dtype_policy.name]
+        for name, value in vars(layer).items():
+            if isinstance(value, int | float | str | FunctionType) and not name.startswith("_"):
+                state.append((name, value))
+    return state

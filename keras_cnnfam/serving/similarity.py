@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.inspection import Unreadable
+from keras_cnnfam.data.given_images import list_images
 from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.serving.embedding import Embedder
 from keras_cnnfam.zoo.fetching import cache_folder
@@ -33,29 +33,27 @@ create table if not exists vectors (
 
 def similar(embedder: Embedder, queries: Any, folder: Path, top: int) -> Iterator[dict[str, Any]]:
     """Yield each query's "path" with its "matches", best first; or with an "error"."""
-    asked = embedder.listed(queries)
+    rows = embedder.map(queries)
     photos, vectors = vectors_of(embedder, folder)
-    for query, vector in zip(asked, embedder.vectors(asked), strict=True):
-        if isinstance(vector, Unreadable):
-            yield {"path": str(query), "error": str(vector)}
+    for row in rows:
+        if "error" in row:
+            yield row
             continue
-        cosines = np.clip(vectors @ vector, -1, 1)
-        best = np.argsort(-cosines, kind="stable")[: top + 1]
-        others = [at for at in best.tolist() if not photos[at].samefile(query)][:top]
-        matches = [
-            {"path": str(photos[at]), "score": round(float(cosines[at]), 4)} for at in others
-        ]
-        if (least := embedder.threshold) is not None:
-            matches = [
-                x | {"same": bool(cosines[at] > least)}
-                for x, at in zip(matches, others, strict=True)
-            ]
-        yield {"path": str(query), "matches": matches}
+        cosines = np.clip(vectors @ row["embedding"], -1, 1)
+        best = np.argsort(-cosines, kind="stable")[: top + 1].tolist()
+        matches = []
+        for at in [at for at in best if not photos[at].samefile(row["path"])][:top]:
+            match = {"path": str(photos[at]), "score": round(float(cosines[at]), 4)}
+            if embedder.least_cosine is not None:
+                match["same"] = bool(cosines[at] > embedder.least_cosine)
+            matches.append(match)
+        yield {"path": row["path"], "matches": matches}
 
 
 def vectors_of(embedder: Embedder, folder: Path) -> tuple[list[Path], np.ndarray]:
     """Return a folder's readable photos and their vectors. Only new and changed ones are run."""
-    photos, key = embedder.listed(folder), hashlib.sha256(os.fsencode(folder.resolve()))
+    photos = list_images(folder, embedder.channels)
+    key = hashlib.sha256(os.fsencode(folder.resolve()))
     file = cache_folder() / "similar" / f"{key.hexdigest()[:32]}.sqlite"
     file.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -87,9 +85,9 @@ def _brought_up_to_date(
         database.executemany("delete from vectors where model = ? and name = ?", gone)
     # One that could not be read is tried again, since the cause may have passed.
     missing = [at for at, key in enumerate(keys) if not known.get(key)]
-    found, unsaved = embedder.vectors([photos[at] for at in missing], progress=True), []
-    for at, vector in zip(missing, found, strict=True):
-        known[keys[at]] = b"" if isinstance(vector, Unreadable) else vector.astype("<f2").tobytes()
+    found, unsaved = embedder.map([photos[at] for at in missing], progress=True), []
+    for at, row in zip(missing, found, strict=True):
+        known[keys[at]] = b"" if "error" in row else row["embedding"].astype("<f2").tobytes()
         unsaved.append((model, *keys[at], known[keys[at]]))
         if len(unsaved) == _SAVED_EVERY or at == missing[-1]:
             with database:
@@ -101,8 +99,8 @@ def _brought_up_to_date(
 def _model_id(database: sqlite3.Connection, embedder: Embedder) -> int:
     """Know a model by its vectors for two patterns, whatever its file is called or holds."""
     patterns = np.random.RandomState(0).randint(0, 256, (2, 6, 9, 3), np.uint8).repeat(40, 1)
-    vectors: Any = embedder.vectors(embedder.listed(patterns.repeat(40, 2)))
-    own = np.concatenate([*vectors]).astype("<f4")
+    rows = embedder.map(patterns.repeat(40, 2))
+    own = np.concatenate([row["embedding"] for row in rows]).astype("<f4")
     with database:
         known = database.execute("select id, pattern from models order by used desc").fetchall()
         alike = (x for x, seen in known if len(seen) == own.nbytes and _is_same(own, seen))

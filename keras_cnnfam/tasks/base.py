@@ -176,14 +176,12 @@ class Task(ABC):
         """Return a new evaluator for a split. By default it averages `losses` and `metrics`."""
         return Means(lambda batch, out: measure(self, self.prepare_batch(batch), out["outputs"]))
 
-    def test_pass(
-        self, split: Split, batch_size: int, others: Sequence["Task"] = (), **protocol: Any
-    ) -> TestPass:
-        """Wire a pass over a split on TensorFlow. `others` make an ensemble."""
+    def test_pass(self, split: Split, batch_size: int, **protocol: Any) -> TestPass:
+        """Wire a pass of the model's current weights over a split, on TensorFlow."""
         from keras_cnnfam.data.passes import make_pass
 
-        if others or protocol.get("protocol", "1-crop") != "1-crop":
-            raise UsageError(f"The task {self.name} has no ensembles, and only 1-crop.")
+        if protocol.get("protocol", "1-crop") != "1-crop":
+            raise UsageError(f"The task {self.name} has only 1-crop.")
         framed = FramedModel.of(self.model)
         return make_pass(
             framed.prepared(split),

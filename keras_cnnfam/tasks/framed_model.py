@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
@@ -58,13 +57,18 @@ class FramedModel:
             split = replace(split, white=self.white)
         return split.for_resizing_to(self.resized_side)
 
-    def reader(self, images: list[Any], transform: Any, least_side: int) -> Callable[[Any], Any]:
-        """Return a function from one of `images` to `transform` of it. Files are read as RGB."""
-        from keras_cnnfam.data.given_images import any_image_reader  # which needs TensorFlow
+    def reader(self, at_full_size: bool = False) -> Callable[[Any], Any]:
+        """Return a function from an image to its framed pixels, and its height and width.
 
-        if has_files := not all(isinstance(image, np.ndarray) for image in images):
-            self.require_channels(3)
-        return any_image_reader(transform, least_side, has_files, self.white)
+        Those are the photo's own only `at_full_size`, since a large file is decoded smaller.
+        """
+        from keras_cnnfam.data import decoding, given_images  # which need TensorFlow
+
+        def frame(image: Any) -> tuple[Any, Any]:
+            return self.frame(image), ops.stack(ops.shape(image)[:2])
+
+        side = decoding.FULL_SIZE if at_full_size else decoding.decoded_side(self.resized_side)
+        return given_images.any_image_reader(frame, side, self.white)
 
     def with_own_channels(self, images: Any) -> Any:
         images = ops.cast(images, "float32")
@@ -77,7 +81,10 @@ class FramedModel:
         """Make one image of any size the model's input."""
         from keras_cnnfam.data import views  # which needs TensorFlow
 
-        image, (height, width, _) = self.with_own_channels(image), self.shape
+        height, width, channels = self.shape
+        # An image of unknown size is sure to be resized, which reads bytes faster than floats.
+        if image.shape[-1] != channels or image.shape[0] is not None:
+            image = self.with_own_channels(image)
         if height and width and height != width and self.view.sides != (height, width):
             return views.resize(image, height, width, self.view.interpolation)
         return views.one_crop(image, self.view)

@@ -1,10 +1,11 @@
 """The images of a report, as the contents of files."""
 
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -25,20 +26,24 @@ class Case(NamedTuple):
 
 
 def cases(split: Split, positions: Sequence[int], captions: Sequence[Sequence[str]]) -> list[Case]:
-    pictures = thumbnails(split, set(positions))
-    pairs = zip(positions, captions, strict=True)
-    return [Case(Path(split.describe(at)), pictures[at], lines) for at, lines in pairs]
-
-
-def thumbnails(split: Split, positions: Collection[int]) -> dict[int, bytes]:
-    """Return a JPEG of the example at each position."""
-    found = {}
-    for position, pixels in images_at(split.for_resizing_to(_THUMBNAIL_SIDE), positions).items():
-        image = Image.fromarray(pixels[..., :3] if split.channels >= 3 else pixels[..., 0])
+    images, found = images_at(split.for_resizing_to(_THUMBNAIL_SIDE), set(positions)), []
+    for at, lines in zip(positions, captions, strict=True):
+        image = as_picture(images[at])
         image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-        image.save(contents := io.BytesIO(), "JPEG", quality=88)
-        found[position] = contents.getvalue()
+        found.append(Case(Path(split.describe(at)), as_jpeg(image), lines))
     return found
+
+
+def as_picture(pixels: np.ndarray) -> Image.Image:
+    """Return pixels of any number of channels as a picture in colour or grey."""
+    pixels = np.clip(pixels, 0, 255).astype(np.uint8)
+    return Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0])
+
+
+def as_jpeg(image: Image.Image) -> bytes:
+    contents = io.BytesIO()
+    image.save(contents, "JPEG", quality=88)
+    return contents.getvalue()
 
 
 def new_figure(height: float = 3.4) -> Figure:
@@ -46,5 +51,6 @@ def new_figure(height: float = 3.4) -> Figure:
 
 
 def as_png(figure: Figure) -> bytes:
-    figure.savefig(contents := io.BytesIO(), format="png", dpi=110)
+    contents = io.BytesIO()
+    figure.savefig(contents, format="png", dpi=110)
     return contents.getvalue()

@@ -1,17 +1,34 @@
 """How a task's answers and results are put before people."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.tables import describe_score
 from keras_cnnfam.data.augmentations import Step
 from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.tasks.figures import describe_images
 from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from keras_cnnfam.tasks.served import Served
+
+# One image's answers as plain values, such as a line of `predict --json`.
+Row = dict[str, Any]
+
+PHOTO_SIZE = "photo_size"
+MOST_PRINTED = 6  # numbers or boxes, on one line
 
 
 class Presenter:
     """Puts a task's answers and results in words. A task's `presenter` returns one.
+
+    An image's answers pass through `readable` and `rows`, and then `line`, `cells` or `draw`. The
+    defaults serve any task, so define only what you want to change.
 
     Args:
         task: The task, which holds its model.
@@ -19,26 +36,39 @@ class Presenter:
     Attributes:
         bytes_signature: The name of a SavedModel's signature for encoded images, if it has one.
         has_thresholds: Whether `predict` takes a `threshold`.
+        can_average: Whether `evaluate` may average several models' "probabilities".
+        locates: Whether the answers are positions in the photo. `rows` is then also given each
+            upright photo's height and width, as "photo_size".
+        most_at_once: A limit on the images in a batch, where they are large.
         float_layer: The name of a last layer for which int8 is too coarse.
 
     Example:
         class InDegrees(cf.tasks.Presenter):
-            def describe_result(self, metrics):
-                return f"{metrics['degrees_off']:.1f} degrees off"
+            def line(self, row):
+                return f"turned by {row['outputs'][0]:.1f} degrees"
+
+        print(InDegrees(task=None).line({"outputs": [12.5]}))
     """
 
     bytes_signature: str | None = "predict_bytes"
     has_thresholds = False
+    can_average = False
+    locates = False
+    most_at_once: int | None = None
     float_layer: str | None = None
 
     def __init__(self, task: Any) -> None:
         self.task = task
 
+    def in_fractions(self, answers: Example, images: Any) -> Example:
+        """Return the answers with any positions as fractions of the images that the model saw."""
+        return answers
+
     def readable(self, answers: Example) -> Example:
         """Return the answers as `predict` prints them. On TensorFlow, so that they can be text."""
         return answers
 
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
+    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
         """Return what `predict` gives for each image, from `readable` answers as arrays."""
 
         def plain(values: np.ndarray) -> list[Any]:
@@ -47,6 +77,29 @@ class Presenter:
 
         rows = zip(*map(plain, answers.values()), strict=True)
         return [dict(zip(answers, row, strict=True)) for row in rows]
+
+    def line(self, row: Row) -> str:
+        """Return what `cnnfam predict` prints of a row, after the image's path."""
+        parts = []
+        for name, values in row.items():
+            flat = np.ravel(values).tolist()
+            words = [x if isinstance(x, str) else f"{x:.4g}" for x in flat[:MOST_PRINTED]]
+            if len(flat) > MOST_PRINTED:
+                words.append(f"... (--json gives all {len(flat):,})")
+            parts.append(" ".join([name, *words]))
+        return ", ".join(parts)
+
+    def cells(self, row: Row) -> list[Row]:
+        """Return an image's lines in the table of `--csv`. By default, a cell for each number."""
+        cells = {}
+        for name in sorted(row):
+            for number, value in enumerate(np.ravel(row[name]).tolist(), 1):
+                cells[f"{name}_{number}"] = value
+        return [cells]
+
+    def draw(self, row: Row, photo: np.ndarray) -> "Image.Image":
+        """Return the upright photo with a row drawn on it, for `--draw`."""
+        raise UsageError("--draw is for a detector. For a classifier, see `cnnfam explain`.")
 
     def describe_outputs(self) -> str:
         """Say what the model gives, as a run starts."""
@@ -57,6 +110,15 @@ class Presenter:
         """Say how well the model did, as a run ends."""
         score = self.task.score
         return f"{score.title} {score.format(score.read(metrics))}"
+
+    def describe_figures(self, figures: Figures) -> list[str]:
+        """Return the lines that `cnnfam evaluate` prints."""
+        scores = [
+            f"{describe_score(name)} {value:.4g}"
+            for name, value in figures.items()
+            if isinstance(value, float)
+        ]
+        return [describe_images(figures), ", ".join(scores).capitalize()]
 
     def report(self, split: Split) -> Evaluator:
         """Return the evaluator of `evaluate`, which may keep more than training needs."""
@@ -69,3 +131,25 @@ class Presenter:
     def draw_examples(self, split: Split, steps: Sequence[Step]) -> bytes | None:
         """Return a JPEG of augmented examples, where seeing them can catch a mistake."""
         return None
+
+    def served(self) -> "Served":
+        """Return what exports are made from, and checked against."""
+        from keras_cnnfam.tasks.served import Served
+
+        return Served(self.task)
+
+
+class Labels(Presenter):
+    """For rows of "labels" and their "scores", which come from probabilities."""
+
+    can_average = True
+
+    def line(self, row: Row) -> str:
+        pairs = zip(row["labels"], row["scores"], strict=True)
+        return ", ".join(f"{label} {score:.1%}" for label, score in pairs) or "no tags"
+
+    def cells(self, row: Row) -> list[Row]:
+        cells: Row = {"label_1": None, "score_1": None}  # for an image with no tag
+        for rank, (label, score) in enumerate(zip(row["labels"], row["scores"], strict=True), 1):
+            cells |= {f"label_{rank}": label, f"score_{rank}": round(score, 6)}
+        return [cells]

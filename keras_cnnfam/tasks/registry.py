@@ -85,6 +85,8 @@ def task_of(
     `logits` says which other models are taken for one: those with our own head; also those with a
     cross-entropy loss or several linear outputs; or, for a caller that has classes, any.
     """
+    if isinstance(given, Task) and getattr(given, "model", None) is model:
+        return given
     card = Card.of(model := with_inputs(model))
     image_shape(model)  # refuses several inputs
     name = given or (card and card.task) or _by_last_layers(model, card, logits)

@@ -15,7 +15,6 @@ import keras_cnnfam as cf
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
-from keras_cnnfam.serving.prediction import framed_reader
 from keras_cnnfam.tasks.framed_model import FramedModel
 
 NAMES = ("a", "é", "<b>")
@@ -100,7 +99,7 @@ def test_predict_gives_the_scores_of_a_model_with_the_users_own_layers(policy, p
     head = [keras.layers.Dense(3, dtype=policy), Halved(dtype=policy), keras.layers.Softmax()]
     model = keras.Sequential([keras.Input((24, 24, 3)), body, *head])
     (row,) = cf.predict(model, photos / "a/1.png")
-    image = framed_reader(FramedModel.of(model), [photos])(photos / "a/1.png")
+    image, _ = FramedModel.of(model).reader()(photos / "a/1.png")
     expected = np.sort(infer(model, image[None])[0])[::-1]
     np.testing.assert_allclose(row["scores"], expected, atol=1e-5 if policy == "float32" else 1e-2)
 

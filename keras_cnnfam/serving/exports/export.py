@@ -17,11 +17,10 @@ from keras_cnnfam.formats import exported
 from keras_cnnfam.formats.card import View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.wiring import functional_view
-from keras_cnnfam.serving.ensembles import Ensemble, Models, open_models
+from keras_cnnfam.serving.ensembles import Ensemble
 from keras_cnnfam.serving.exports import int8 as int8_litert
 from keras_cnnfam.serving.exports import litert, onnx_file, saved_model
-from keras_cnnfam.serving.exports.served import Served
-from keras_cnnfam.serving.exports.served_detector import ServedDetector
+from keras_cnnfam.serving.opening import Models, open_models
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
 _WRITERS = {"saved_model": saved_model.write, "litert": litert.write, "onnx": onnx_file.write}
@@ -94,8 +93,10 @@ def export(
     path = path.resolve() if isinstance(path, Path) else path
     path = _next_version(path) if versioned else path
     _check_destination(path, format)
-    first, *others = open_models(model)
-    source = Ensemble([first, *others], task).as_one_model() if others else first
+    source, *others = open_models(model)
+    if others:
+        members = [task_of(each, task, "linear") for each in (source, *others)]
+        source = Ensemble.of_classifiers(members).as_one_model()
     exported.require_layers(source)
     if class_names is not None or view is not None:
         card = describe(source, class_names, view)
@@ -106,8 +107,7 @@ def export(
     # On the CPU, since accelerators round float32 coarsely. Checked in a scratch folder, since
     # TensorFlow cannot load from every path.
     with tf.device("CPU"), tempfile.TemporaryDirectory() as scratch:
-        known = task_of(source, task, "any" if int8 else "ours")
-        served = (ServedDetector if known.targets == "boxes" else Served)(known)
+        served = task_of(source, task, "any" if int8 else "ours").presenter().served()
         candidate = Path(scratch, "export")
         try:
             if data is None:

@@ -13,8 +13,8 @@ from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.formats.exported import litert_runner
 from keras_cnnfam.serving.exports import litert
-from keras_cnnfam.serving.exports.served import Served
 from keras_cnnfam.tasks.opening import images_to_score, open_for_model
+from keras_cnnfam.tasks.served import Served
 
 _CALIBRATION_IMAGES = 200
 _BATCH_SIZE = 16
@@ -45,11 +45,13 @@ def write(
     in_int8, _ = litert_runner(path)
     examples = framed_examples(test.split.for_resizing_to(framed.resized_side), framed.frame)
 
+    in_fractions = task.presenter().in_fractions
+
     def scored(answer: Callable[[np.ndarray], Any]) -> float:
         batches = examples.batch(_BATCH_SIZE).as_numpy_iterator()
         count = -(-len(test.split) // _BATCH_SIZE)
         shown = tqdm(batches, "Testing", count, leave=False, disable=None, delay=1)
-        pairs = ((x, served.as_results(answer(x["image"]), x["image"])) for x in shown)
+        pairs = ((x, in_fractions(answer(x["image"]), x["image"])) for x in shown)
         return score.read(task.evaluator(test.split).run(pairs))
 
     before, after = scored(served.source_outputs), scored(in_int8)

@@ -14,9 +14,9 @@ from ai_edge_litert.interpreter import Interpreter
 
 from keras_cnnfam._support.errors import ExportFailed
 from keras_cnnfam.formats.exported import CARD_FILE, litert_runner
-from keras_cnnfam.serving.exports.litert_metadata import LABELS_FILE, labels_of, with_metadata
+from keras_cnnfam.serving.exports.litert_metadata import LABELS_FILE, with_metadata
 from keras_cnnfam.serving.exports.saved_model import save_signatures
-from keras_cnnfam.serving.exports.served import DEFAULT, Served
+from keras_cnnfam.tasks.served import DEFAULT, Served
 
 Calibration = Callable[[], Iterator[np.ndarray]]
 
@@ -48,8 +48,9 @@ def convert(served: Served, path: Path, calibration: Calibration | None = None) 
     # The runtime ignores what follows the model, and a zip file is read from its end.
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(CARD_FILE, served.card_json)
-        if labels := labels_of(served):
-            archive.writestr(LABELS_FILE, "".join(f"{label}\n" for label in labels))
+        lines = [" ".join(name.splitlines()) + "\n" for name in served.output_names()]
+        if lines:
+            archive.writestr(LABELS_FILE, "".join(lines))
 
 
 def _in_int8(converter: Any, served: Served, calibration: Calibration) -> bytes:

@@ -9,7 +9,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from keras_cnnfam.serving.exports.served import Served
+from keras_cnnfam.tasks.served import Served
 
 LABELS_FILE = "labels.txt"
 
@@ -17,15 +17,6 @@ _FEATURE, _IMAGE = np.uint8(1), np.uint8(2)  # kinds of content
 _COLOUR_SPACES = {3: np.uint8(1), 1: np.uint8(2)}
 _NORMALIZATION = np.uint8(1)
 _LABELLED = {"probabilities": np.uint8(2), "classes": np.uint8(3)}  # by place, and by value
-
-
-def labels_of(served: Served) -> list[str]:
-    """Return a line for each output. A lone output is the probability of the second class."""
-    names = served.task.class_names
-    outputs = (
-        len(names) if served.task.targets == "boxes" else served.task.model.outputs[0].shape[-1]
-    )
-    return [" ".join(name.splitlines()) for name in names[-outputs:]] if names else []
 
 
 def with_metadata(contents: bytes, served: Served) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from keras_cnnfam._support.errors import ExportFailed, UsageError
 from keras_cnnfam.formats.exported import needs_onnx, onnx_runner
-from keras_cnnfam.serving.exports.served import Served
+from keras_cnnfam.tasks.served import Served
 
 _OPSET = 17
 

@@ -10,7 +10,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from keras_cnnfam._support.files import Location, local_copy, matching
 from keras_cnnfam.formats.exported import CARD_FILE, EXTRA_FOLDER, GRAPH_FILE
-from keras_cnnfam.serving.exports.served import Served
+from keras_cnnfam.tasks.served import Served
 
 _OURS = (GRAPH_FILE, "fingerprint.pb", "variables/variables.*", f"{EXTRA_FOLDER}/{CARD_FILE}")
 

@@ -4,11 +4,12 @@ import numpy as np
 
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks.classification.scores import by_class
-from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.figures import SHARES, describe_images, table_of_shares
+from keras_cnnfam.tasks.presenter import Labels, Row
 from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures
 
 
-class Classes(Presenter):
+class Classes(Labels):
     bytes_signature: str | None = "classify_bytes"
 
     def readable(self, answers: Example) -> Example:
@@ -20,7 +21,7 @@ class Classes(Presenter):
         scores, order = tf.math.top_k(scores, scores.shape[-1])
         return {"labels": tf.gather(tf.constant(self.task.class_names), order), "scores": scores}
 
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
+    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
         return super().rows({name: each[:, :top] for name, each in answers.items()}, top, threshold)
 
     def describe_outputs(self) -> str:
@@ -30,6 +31,16 @@ class Classes(Presenter):
         protocols = metrics.get("protocols") or {}
         others = (f", {name} {each['top1']:.2%}" for name, each in protocols.items())
         return super().describe_result(metrics) + "".join(others)
+
+    def describe_figures(self, figures: Figures) -> list[str]:
+        area = figures.get("roc_auc")
+        second = f"top-5 {figures['top5']:.2%}" if area is None else f"area under ROC {area:.3f}"
+        return [
+            table_of_shares(figures["classes"], "class", "images", SHARES, "f1"),
+            describe_images(figures),
+            f"Top-1 {figures['top1']:.2%}, {second}, "
+            f"calibration error {figures['calibration_error']:.2%}",
+        ]
 
     def report(self, split: Split) -> Evaluator:
         from keras_cnnfam.tasks.classification.report import Report

@@ -1,4 +1,4 @@
-"""Class probabilities under the papers' test protocols, and for ensembles."""
+"""Class probabilities under the papers' test protocols."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,7 +19,6 @@ from keras_cnnfam.graph.convolutional import dense_to_conv
 from keras_cnnfam.graph.wiring import has_fixed_preprocessing, image_shape, replay
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.classification.scores import by_class
 from keras_cnnfam.tasks.framed_model import FramedModel
 
 Batches = Iterator[tuple[Example, Example]]
@@ -46,38 +45,6 @@ def predictor(
         require_int("Each of scales", scale)
     _resized(framed.model, (min(scales),) * 2, slides=True)
     return lambda: _densely(task, framed, split.for_resizing_to(max(scales)), scales, mirror)
-
-
-def class_orders(tasks: Sequence[Task]) -> list[list[int]]:
-    """Return where each member of an ensemble has each of the first one's classes."""
-    first, orders = tasks[0], []
-    for task in tasks:
-        names = task.class_names
-        if sorted(names) != sorted(first.class_names):
-            raise UsageError(
-                f"An ensemble needs the same classes, and {task.model.name}'s differ from "
-                f"{first.model.name}'s."
-            )
-        is_same = names == first.class_names  # then by place, since ImageNet has two cranes
-        orders.append(list(range(len(names)) if is_same else map(names.index, first.class_names)))
-    return orders
-
-
-def ensemble(tasks: Sequence[Task], predictors: Sequence[TestPass]) -> TestPass:
-    """Average the members' probabilities, in the order of the first one's classes."""
-    orders = class_orders(tasks)
-
-    def one_by_one(predict: TestPass, order: list[int]) -> Iterator[tuple[Example, np.ndarray]]:
-        for batch, results in predict():
-            for row, scores in enumerate(by_class(results)[:, -len(order) :][:, order]):
-                yield {name: column[row, None] for name, column in batch.items()}, scores
-
-    def predict() -> Batches:
-        for votes in zip(*map(one_by_one, predictors, orders), strict=True):
-            targets, each = zip(*votes, strict=True)
-            yield targets[0], {"probabilities": np.mean(each, axis=0, keepdims=True)}
-
-    return predict
 
 
 def _resized(model: keras.Model, size: tuple[Any, ...], slides: bool = False) -> keras.Model:

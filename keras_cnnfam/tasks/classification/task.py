@@ -1,6 +1,5 @@
 """Classification as a task."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -160,13 +159,10 @@ class Classification(Task):
         is_balanced = self.recipe.data.class_weights or self.recipe.data.balanced
         return DiscriminantFit(self.model, len(self.class_names), is_balanced)
 
-    def test_pass(
-        self, split: Split, batch_size: int, others: Sequence[Task] = (), **protocol: Any
-    ) -> TestPass:
-        from keras_cnnfam.tasks.classification import protocols
+    def test_pass(self, split: Split, batch_size: int, **protocol: Any) -> TestPass:
+        from keras_cnnfam.tasks.classification.protocols import predictor
 
-        members = [protocols.predictor(x, split, batch_size, **protocol) for x in (self, *others)]
-        return protocols.ensemble([self, *others], members) if others else members[0]
+        return predictor(self, split, batch_size, **protocol)
 
 
 def _balancing(split: Split) -> np.ndarray:

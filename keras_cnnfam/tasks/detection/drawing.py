@@ -1,7 +1,6 @@
 """Boxes drawn on photos."""
 
 import functools
-import io
 import itertools
 import math
 from collections.abc import Sequence
@@ -10,6 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import colormaps, font_manager
 from PIL import Image, ImageDraw, ImageFont
+
+from keras_cnnfam.tasks.pictures import as_jpeg, as_picture
+
+IGNORED = (128, 128, 128)
 
 # The eighth is grey, which marks what is ignored.
 _COLOURS: Any = itertools.cycle(colormaps["tab10"](n, bytes=True)[:3] for n in range(10) if n != 7)
@@ -30,8 +33,7 @@ def colour_of(name: str) -> tuple[int, ...]:
 
 def draw(pixels: Any, outlines: Sequence[Outline], longest: int | None = None) -> Image.Image:
     """Return the picture with its outlines, the first on top. `longest` resizes it."""
-    pixels = np.clip(np.asarray(pixels), 0, 255).astype(np.uint8)
-    image = Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0])
+    image = as_picture(np.asarray(pixels))
     scale = longest / max(image.size) if longest else 1.0
     image = image.convert("RGB").resize([max(1, round(side * scale)) for side in image.size])
     unit, pen = max(1, round(max(image.size) / 400)), ImageDraw.Draw(image)
@@ -50,21 +52,13 @@ def draw(pixels: Any, outlines: Sequence[Outline], longest: int | None = None) -
 def sheet_of_examples(batch: Any, class_names: Sequence[str]) -> bytes:
     """Return a JPEG of training examples with their boxes. Those that are not learnt are grey."""
     pictures = []
-    for pixels, *objects in zip(
-        *(batch[key] for key in ("image", "boxes", "labels", "crowd")), strict=True
-    ):
-        outlines = [
-            Outline(
-                box,
-                *(
-                    ("ignored", (128,) * 3)
-                    if is_crowd
-                    else (class_names[label], colour_of(class_names[label]))
-                ),
-            )
-            for box, label, is_crowd in zip(*objects, strict=True)
-            if label >= 0 and (box[2:] > box[:2]).all()
-        ]
+    for at, pixels in enumerate(batch["image"]):
+        outlines = []
+        objects = (batch[key][at] for key in ("boxes", "labels", "crowd"))
+        for box, label, is_crowd in zip(*objects, strict=True):
+            if label >= 0 and (box[2:] > box[:2]).all():
+                name = "ignored" if is_crowd else class_names[label]
+                outlines.append(Outline(box, name, IGNORED if is_crowd else colour_of(name)))
         pictures.append(draw(pixels, outlines, _SHEET_SIDE))
     width, height = (side + 4 for side in pictures[0].size)
     rows = math.ceil(len(pictures) / _SHEET_COLUMNS)
@@ -73,8 +67,3 @@ def sheet_of_examples(batch: Any, class_names: Sequence[str]) -> bytes:
         row, column = divmod(number, _SHEET_COLUMNS)
         sheet.paste(picture, (column * width + 2, row * height + 2))
     return as_jpeg(sheet)
-
-
-def as_jpeg(image: Image.Image) -> bytes:
-    image.save(contents := io.BytesIO(), "JPEG", quality=88)
-    return contents.getvalue()

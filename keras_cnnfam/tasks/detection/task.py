@@ -1,6 +1,6 @@
 """Detection as a task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +24,6 @@ from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
 from keras_cnnfam.tasks.summary import Summary
 from keras_cnnfam.zoo.variants import get_variant
-
-MOST_AT_ONCE = 4  # images, since they are large
 
 
 class Detection(Task):
@@ -126,16 +124,12 @@ class Detection(Task):
     def presenter(self) -> Presenter:
         return Boxes(self)
 
-    def test_pass(
-        self, split: Split, batch_size: int, others: Sequence[Task] = (), **protocol: Any
-    ) -> TestPass:
+    def test_pass(self, split: Split, batch_size: int, **protocol: Any) -> TestPass:
         from keras_cnnfam.tasks.detection.protocols import predictor
 
-        if others:
-            raise UsageError("Detectors have no ensembles. Evaluate one at a time.")
         # Only a run's own data is sure to number its classes as the model does.
         has_loss = is_training(self)
-        size = batch_size if has_loss else min(batch_size, MOST_AT_ONCE)
+        size = batch_size if has_loss else min(batch_size, Boxes.most_at_once)
         return predictor(self.model, split, size, has_loss, **protocol)
 
 

@@ -5,11 +5,12 @@ import numpy as np
 from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.tasks.presenter import Presenter
-from keras_cnnfam.tasks.scoring import Doubts, Evaluator
+from keras_cnnfam.tasks.figures import SHARES, describe_images, percent, table_of_shares
+from keras_cnnfam.tasks.presenter import Labels, Row
+from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures
 
 
-class Tags(Presenter):
+class Tags(Labels):
     has_thresholds = True
 
     def readable(self, answers: Example) -> Example:
@@ -21,12 +22,12 @@ class Tags(Presenter):
         )
         return {"labels": labels, "scores": scores, "tagged": scores >= least}
 
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
+    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
         labels, scores = answers["labels"], answers["scores"]
-        if threshold is None and not self.task.thresholds and self._is_a_student():
-            return super().rows(
-                {"labels": labels[:, :top], "scores": scores[:, :top]}, top, threshold
-            )
+        is_student = getattr(Card.of(self.task.model), "recipe", None) == "distill"
+        if threshold is None and is_student and not self.task.thresholds:
+            # Its teacher had no thresholds, so it answers as a classifier does.
+            return super().rows({"labels": labels[:, :top], "scores": scores[:, :top]}, top, None)
         is_shown = answers["tagged"] if threshold is None else scores >= threshold
         return [
             {"labels": [*map(bytes.decode, names[shown])], "scores": each[shown].tolist()}
@@ -35,6 +36,14 @@ class Tags(Presenter):
 
     def describe_outputs(self) -> str:
         return count_and_list(list(self.task.class_names), "tag(s)")
+
+    def describe_figures(self, figures: Figures) -> list[str]:
+        return [
+            table_of_shares(figures["labels"], "label", "images", {"ap": "AP", **SHARES}, "ap"),
+            describe_images(figures),
+            f"Mean AP {figures['mean_ap']:.2%}. At the model's thresholds: "
+            f"precision {percent(figures['precision'])}, recall {percent(figures['recall'])}",
+        ]
 
     def report(self, split: Split) -> Evaluator:
         from keras_cnnfam.tasks.multilabel.report import Report
@@ -45,14 +54,8 @@ class Tags(Presenter):
         gaps, names = batch["target"] - results["probabilities"], self.task.class_names
 
         def describe(at: int) -> tuple[str, str]:
-            tag = names[worst := np.abs(gaps[at]).argmax()]
+            worst = np.abs(gaps[at]).argmax()
+            tag = names[worst]
             return (tag, f"no {tag}") if gaps[at, worst] > 0 else (f"no {tag}", tag)
 
         return Doubts(np.abs(gaps).max(1), describe)
-
-    def _is_a_student(self) -> bool:
-        """Return whether it was distilled.
-
-        If its teacher had no thresholds, it answers as a classifier does.
-        """
-        return getattr(Card.of(self.task.model), "recipe", None) == "distill"

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from keras_cnnfam._support.tables import printable
 from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.data.split import Example, Split
-from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.figures import describe_images, table
+from keras_cnnfam.tasks.presenter import Presenter, Row
 from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures
 
 UNITS_LAYER = "to_units"
@@ -19,9 +21,20 @@ class Numbers(Presenter):
         values = answers["outputs"]
         return {"values": values, "columns": tf.broadcast_to(self.task.columns, tf.shape(values))}
 
-    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Example]:
+    def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
         each = answers["values"].tolist()
         return [{"values": dict(zip(self.task.columns, row, strict=True))} for row in each]
+
+    def line(self, row: Row) -> str:
+        parts = []
+        for name, value in row["values"].items():
+            digits = max(4, len(f"{abs(value):.0f}"))  # enough to avoid a power of ten
+            parts.append(f"{name} {value:.{digits}g}")
+        return ", ".join(parts)
+
+    def cells(self, row: Row) -> list[Row]:
+        renamed = {"path": "path_", "error": "error_"}  # The table has columns of those names.
+        return [{renamed.get(name, name): value for name, value in row["values"].items()}]
 
     def describe_outputs(self) -> str:
         return count_and_list(list(self.task.columns), "number(s)")
@@ -29,6 +42,11 @@ class Numbers(Presenter):
     def describe_result(self, metrics: Figures) -> str:
         errors = ", ".join(f"{name} {error:.4g}" for name, error in metrics["mae"].items())
         return f"MAE: {errors}; R² {metrics['mean_r2']:.3f}"
+
+    def describe_figures(self, figures: Figures) -> list[str]:
+        keys = {"mae": "MAE", "rmse": "RMSE", "r2": "R²", "constant_mae": "MAE of the median"}
+        rows = [[printable(x), *(f"{figures[key][x]:.4g}" for key in keys)] for x in figures["mae"]]
+        return [table(["Column", *keys.values()], rows), describe_images(figures)]
 
     def report(self, split: Split) -> Evaluator:
         from keras_cnnfam.tasks.regression.report import Report
@@ -41,7 +59,8 @@ class Numbers(Presenter):
         squares /= np.maximum(squares.mean(0), 1e-30)
 
         def describe(at: int) -> tuple[str, str]:
-            name = self.task.columns[worst := squares[at].argmax()]
+            worst = squares[at].argmax()
+            name = self.task.columns[worst]
             return f"{name} {wanted[at, worst]:.4g}", f"{name} {found[at, worst]:.4g}"
 
         return Doubts(1 - 0.5 ** (squares.max(1) / 4), describe)  # a half at twice the RMSE

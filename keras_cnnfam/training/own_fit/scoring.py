@@ -66,4 +66,4 @@ def evaluate(
             f"classes; the data has {split.channels} and {split.classes}."
         )
     options = {"protocol": protocol, "view": view, "scales": scales, "mirror": mirror}
-    return task.evaluator(split).run(task.test_pass(split, batch_size, (), **options)())
+    return task.evaluator(split).run(task.test_pass(split, batch_size, **options)())

@@ -1,6 +1,7 @@
 """What a detector's exports hold, and how they are checked: by matching detections."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,11 @@ from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import ExportFailed, UsageError
 from keras_cnnfam.data import views
 from keras_cnnfam.data.decoding import FULL_SIZE, decode_request
+from keras_cnnfam.formats.card import Card
 from keras_cnnfam.graph.wiring import Shape
 from keras_cnnfam.layers.detection.boxes import far_corner
-from keras_cnnfam.serving.exports.served import (
-    DEFAULT,
-    LARGEST_DIFFERENCE,
-    UINT8,
-    Outputs,
-    Served,
-    bytes_signature,
-    require_small,
-    signature,
-)
 from keras_cnnfam.tasks.detection.protocols import in_fractions
+from keras_cnnfam.tasks.served import DEFAULT, LARGEST_DIFFERENCE, Outputs, Served, require_small
 
 _SHAPES_DRAWN = 12
 # Rounding may reorder scores that lie closer, and so change which box survives.
@@ -35,6 +28,7 @@ class ServedDetector(Served):
     """A SavedModel resizes for itself. LiteRT and ONNX take one image, at the model's size."""
 
     batch = 1
+    resizes = True
 
     def sample(self) -> np.ndarray:
         """Return clouds with shapes on them, for a detector to mistake for objects."""
@@ -59,25 +53,16 @@ class ServedDetector(Served):
             )
         return super().portable(shape)
 
-    def signatures(self) -> dict[str, Any]:
-        shape = (None, None, None, self.shape[2])
-        functions = {
-            DEFAULT: signature(self._from_pixels, shape),
-            UINT8: signature(self._from_pixels, shape, tf.uint8),
-        }
-        if self.shape[2] in (1, 3):
-            functions[str(self.task.presenter().bytes_signature)] = bytes_signature(
-                self._from_bytes
-            )
-        return functions
+    def output_names(self) -> tuple[str, ...]:
+        return self.task.class_names
 
     def check_saved(self, signatures: Any) -> float:
         images = self.sample()
         found, expected = [signatures[DEFAULT](images=images)], self.source_outputs(images)
         is_quick = all(self.shape) or onednn.fewest_images() == 1
-        if self.task.presenter().bytes_signature in signatures and is_quick:
+        if self.presenter.bytes_signature in signatures and is_quick:
             files = tf.io.encode_png(images.astype(np.uint8))
-            found.append(signatures[self.task.presenter().bytes_signature](image_bytes=files))
+            found.append(signatures[self.presenter.bytes_signature](image_bytes=files))
         return max(self.compare(each, expected) for each in found)
 
     def compare(self, found: Outputs, expected: Outputs) -> float:
@@ -107,37 +92,34 @@ class ServedDetector(Served):
             )
         return max(matched, default=0.0)
 
-    def as_results(self, answers: Outputs, images: np.ndarray) -> Outputs:
-        return in_fractions(answers, images)
+    def _with_task(self, card: Card) -> Card:
+        task = self.task
+        return replace(card, task=task.name, outputs=task.outputs, class_names=task.class_names)
 
     def _from_pixels(self, images: tf.Tensor) -> Outputs:
-        framed: Any = self.framed
-        resized = views.whole(tf.cast(images, tf.float32), framed.view)
-        return self._named(in_fractions(self.forward(resized), resized), far_corner(images))
+        return self._named(views.whole(images, self.framed.view), far_corner(images))
 
     def _from_bytes(self, image_bytes: tf.Tensor) -> Outputs:
-        framed: Any = self.framed
-
         def read(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             image = decode_request(contents, FULL_SIZE)
-            return framed.frame(image), far_corner(image[None])[None]
+            return self.framed.frame(image), far_corner(image[None])[None]
 
         def alone(contents: tf.Tensor) -> Outputs:
             image, corner = read(contents)
-            found = in_fractions(self.forward(image[None]), image[None])
-            return {name: each[0] for name, each in self._named(found, corner).items()}
+            return {name: each[0] for name, each in self._named(image[None], corner).items()}
 
-        if not all(framed.shape):
+        if not all(self.framed.shape):
             kinds = tf.function(alone, autograph=False).get_concrete_function(
                 tf.TensorSpec((), tf.string)
             )
             return tf.map_fn(alone, image_bytes, fn_output_signature=kinds.output_dtypes)
-        specs = tf.TensorSpec(framed.shape), tf.TensorSpec((1, 4))
+        specs = tf.TensorSpec(self.framed.shape), tf.TensorSpec((1, 4))
         images, corners = tf.map_fn(read, image_bytes, fn_output_signature=specs)
-        return self._named(in_fractions(self.forward(images), images), corners)
+        return self._named(images, corners)
 
-    def _named(self, found: Outputs, corners: tf.Tensor) -> Outputs:
+    def _named(self, framed: tf.Tensor, corners: tf.Tensor) -> Outputs:
         """Return boxes in the photos' own pixels, with the classes' names and a count."""
+        found = in_fractions(self.forward(framed), framed)
         return found | {
             "boxes": found["boxes"] * corners,
             "labels": tf.gather(tf.constant(["", *self.task.class_names]), found["classes"] + 1),
