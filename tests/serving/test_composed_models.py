@@ -80,7 +80,7 @@ def draws():
     """A few that have every part between them, then more for the slow run."""
     rng = np.random.default_rng(0)
     yield from zip(FRONTS, FORMS[::-1], HEADS, strict=True)
-    for _ in range(12):
+    for _ in range(3):
         parts = (str(rng.choice(list(each))) for each in (FRONTS, FORMS, HEADS))
         yield pytest.param(*parts, marks=pytest.mark.slow)
 

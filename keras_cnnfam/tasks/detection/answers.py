@@ -41,7 +41,7 @@ class Boxes(Presenter):
 
     def line(self, row: Row) -> str:
         if len(row["boxes"]) > MOST_PRINTED:
-            counts = Counter(row["labels"]).most_common()
+            counts = Counter[str](row["labels"]).most_common()
             return ", ".join(f"{count} {label}" for label, count in counts)
         parts = [f"{label} {score:.1%} at {[*map(round, box)]}" for label, score, box in _each(row)]
         return ", ".join(parts) or "nothing found"
