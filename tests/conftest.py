@@ -39,6 +39,13 @@ def collected(request):
         gc.collect()
 
 
+@pytest.fixture(scope="module")
+def without_exports():
+    """For tests that never open a run's SavedModel, which takes a third of a tiny run's time."""
+    with mock.patch("keras_cnnfam.training.run.Run._export"):
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -16,6 +16,8 @@ from keras_cnnfam.zoo.variants import VARIANTS
 from manual.api import PACKAGES
 from manual.docstrings import public_names, read
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 NAMES = {
     name: subject
     for package in (*PACKAGES.values(), "cf.recipes")

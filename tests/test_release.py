@@ -15,6 +15,8 @@ from support import ROOT, infer
 
 import keras_cnnfam as cf
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 STORED = ROOT / "tests/stored/0.1.0"
 each_release = pytest.mark.parametrize("version", release.RELEASES)
 

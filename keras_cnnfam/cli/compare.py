@@ -9,9 +9,8 @@ from typing import Any
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import locate
-from keras_cnnfam._support.tables import describe_score, format_table
+from keras_cnnfam._support.tables import describe_score, format_table, printable
 from keras_cnnfam.cli import flags
-from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.formats.records import read_record
 from keras_cnnfam.recipes.schema import flatten_settings
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, model_argument, results
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.recipes.overrides import parse_model_argument
 
 FLAGS = (

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, model_argument, pictures
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.cli.terminal import printable
 
 FLAGS = (
     flags.text("label CLASS", "The class to explain. Default: the predicted one."),

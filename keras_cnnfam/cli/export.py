@@ -11,10 +11,9 @@ from pathlib import Path
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_choice
-from keras_cnnfam._support.tables import describe_score
+from keras_cnnfam._support.tables import describe_score, printable
 from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import silenced_native_output, start_tensorflow
-from keras_cnnfam.cli.terminal import printable
 
 _FORMATS = {"": "saved_model", ".tflite": "litert", ".onnx": "onnx"}
 

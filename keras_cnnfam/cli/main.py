@@ -11,9 +11,9 @@ from absl import flags
 
 from keras_cnnfam import __version__
 from keras_cnnfam._support.errors import FAILURES, UsageError, describe_unknown
+from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli.commands import COMMANDS, flags_of, help_of, overview
 from keras_cnnfam.cli.startup import import_users_module, start_backend, start_tensorflow
-from keras_cnnfam.cli.terminal import printable
 
 _ALSO_ON_JAX = [COMMANDS[name] for name in ("list", "summary", "train", "distill")]
 _HELP_FLAGS = ("-h", "--help")

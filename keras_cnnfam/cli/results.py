@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_cnnfam._support.tables import format_table
-from keras_cnnfam.cli.terminal import printable
+from keras_cnnfam._support.tables import format_table, printable
 
 _FORMATS = {
     **dict.fromkeys(("top1", "top5", "top1_std", "val_top1", "val_top1_std", "sparsity"), "{:.2%}"),

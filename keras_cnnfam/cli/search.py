@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, results
 from keras_cnnfam.cli.startup import import_users_module, start_tensorflow
-from keras_cnnfam.cli.terminal import printable
 from keras_cnnfam.experiments.quantities import parse_budget
 
 # A worker uses every GPU that it sees. Here, --strategy is the search's.

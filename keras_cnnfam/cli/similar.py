@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.cli.terminal import printable
 
 FLAGS = (
     flags.text("among FOLDER", "The folder to search. A second search of it is much faster."),

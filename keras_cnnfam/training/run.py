@@ -140,11 +140,7 @@ class Run:
         if engine.is_chief:
             save(task.model, folder.model)
             if self.exports and keras.config.backend() == "tensorflow":
-                from keras_cnnfam.serving.exports.export import export
-
-                self.say(f"Saved {folder.model}. Exporting it, and checking the export ...")
-                with ticking("Exporting", self.verbose):
-                    export(task.model, folder.saved_model, task=task)
+                self._export(task, folder)
             folder.finish(metrics)
             if not self.keeps_checkpoints:
                 folder.drop_checkpoints()
@@ -159,6 +155,13 @@ class Run:
         )
 
         return HeadFirstTrainer(job, self.engine, folder, self.say, self.earlier_head)
+
+    def _export(self, task: Task, folder: RunFolder) -> None:
+        from keras_cnnfam.serving.exports.export import export  # It needs TensorFlow.
+
+        self.say(f"Saved {folder.model}. Exporting it, and checking the export ...")
+        with ticking("Exporting", self.verbose):
+            export(task.model, folder.saved_model, task=task)
 
     def _draw_examples(self, job: Job, folder: RunFolder) -> None:
         if folder.examples.exists():

@@ -8,6 +8,8 @@ import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.zoo.variants import VARIANTS
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 MODULE = """
 import keras, keras_cnnfam as cf
 

@@ -16,6 +16,8 @@ from keras_cnnfam.data.augmentations import AUGMENTATIONS, make_ops, steps_of
 from keras_cnnfam.data.passes import make_pass
 from keras_cnnfam.training.on_jax.engine import _require_unmoved
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 GROUND, PAINT, HALFWAY = 120, 250, 185
 COLOUR_OPS = ("pca_color", "color_jitter", "brightness_saturation", "hue_contrast", "pixel_jitter")
 

@@ -10,6 +10,8 @@ from support import tiny_recipe
 
 import keras_cnnfam as cf
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 
 class CnnfamShades(tfds.core.GeneratorBasedBuilder):
     """Flat images whose shade is their number. Like ImageNet, it hides its test labels."""

@@ -16,6 +16,8 @@ import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data.readers import files
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 QUIET = {"precision": "float32", "verbose": False}
 
 

@@ -12,6 +12,8 @@ import keras_cnnfam as cf
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes.schema import flatten_settings
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 V1, V2 = ROOT / "tests/stored/v1", ROOT / "tests/stored/v2"
 
 

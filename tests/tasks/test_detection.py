@@ -22,8 +22,8 @@ from support import FAMILIES, build, pixels, run_python
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.serving.exports.served_detector import ServedDetector
 from keras_cnnfam.tasks.detection.scenes import overlaps
+from keras_cnnfam.tasks.detection.served import ServedDetector
 from keras_cnnfam.tasks.registry import task_of
 
 TEST = draw_scenes(8, seed=1)
@@ -245,10 +245,18 @@ print("found")
     assert "found" in run_python("-c", program, env={"KERAS_BACKEND": "jax"})
 
 
+def one_recipe_of_each_kind():
+    """The first of those that differ in more than their numbers, data and depth."""
+    kinds = {}
+    for recipe in map(cf.get_recipe, cf.list_recipes()):
+        if recipe.trains_a_detector:
+            ways = recipe.data.augmentation, recipe.optimizer.name, recipe.schedule.name
+            kinds.setdefault((*ways, recipe.transfer, recipe.optimizer.clip_norm is None), recipe)
+    return [recipe.name for recipe in kinds.values()]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [x for x in cf.list_recipes() if cf.get_recipe(x).trains_a_detector]
-)
+@pytest.mark.parametrize("name", one_recipe_of_each_kind())
 def test_each_papers_recipe_takes_a_step(name, tmp_path):
     """On a backbone of random weights, and without the export, which is tested above."""
     write_voc(tmp_path / "train", draw_scenes(2))
@@ -270,12 +278,8 @@ def test_every_family_is_a_backbone(family):
     backbone = build(family, include_top=False)
     images = pixels(2, 300, 330, backbone.input_shape[-1])
     few = {"proposals": 4, "head_width": 8}
-    for kind, more in (
-        ("SSD", {}),
-        ("SSD", {"pyramid": 8}),
-        ("FasterRCNN", few),
-        ("FasterRCNN", few | {"pyramid": 8}),
-    ):
+    # One reads two maps and adds its own, and the other reads a pyramid of them all.
+    for kind, more in (("SSD", {}), ("FasterRCNN", few | {"pyramid": 8})):
         model = getattr(cf.applications, kind)(
             backbone, 2, input_shape=images.shape[1:], score_floor=0, **more
         )

@@ -17,6 +17,8 @@ from keras_cnnfam.serving.embedding import Embedder
 from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.training.run_data import borrowed_for
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 IMAGES, WHICH = shades(252)
 TARGETS = targets_of(WHICH)
 
@@ -170,8 +172,8 @@ def test_similar_embeds_only_what_has_changed(tmp_path, monkeypatch, capsys):
 
     def embedded():
         embedder, files = Embedder(model), []
-        run = embedder.vectors
-        embedder.vectors = lambda x, **options: files.extend(x * bool(options)) or run(x)
+        run = embedder.map
+        embedder.map = lambda x, **options: files.extend(x * bool(options)) or run(x)
         kept, vectors = similarity.vectors_of(embedder, photos)
         np.testing.assert_allclose(vectors, cf.embed(model, kept), atol=1e-3)
         return sorted(file.relative_to(photos).as_posix() for file in files)

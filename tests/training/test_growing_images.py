@@ -14,6 +14,8 @@ from keras_cnnfam.finetuning import budget
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.training import callbacks, run, trainer
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 GROWING = {"data.first_size": 10, "epochs": 3, "batch_size": 48, "optimizer.name": "muon"}
 GROWING |= {"optimizer.lr": 0.03, "optimizer.weight_decay": 0, "optimizer.nesterov": False}
 QUIET = {"precision": "float32", "verbose": False}

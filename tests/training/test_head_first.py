@@ -28,6 +28,8 @@ from keras_cnnfam.tasks.summary import Pictures
 from keras_cnnfam.training.head_first.copies import near_copies
 from keras_cnnfam.training.selection import has_stalled, most_helpful
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 
 def rows_of(*figures):
     keys = ("epoch", "val_accuracy", "val_loss")

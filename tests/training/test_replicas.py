@@ -14,6 +14,8 @@ from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 from keras_cnnfam.training import SGD, TrainStep
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 LOSS = keras.losses.CategoricalCrossentropy(from_logits=True)
 
 

@@ -28,6 +28,8 @@ import keras_cnnfam as cf
 from keras_cnnfam._support import locking
 from keras_cnnfam.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 # Every kind of state: dropout, augmentation, momentum, averages, plateau drops and a best epoch.
 STATEFUL = {
     "model": "densenet_bc_40_12",

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import FAMILIES, ROOT, build, families, pixels, small_side, tiny_recipe
+from support import ROOT, build, pixels, small_side, tiny_recipe
 
 import keras_cnnfam as cf
 from keras_cnnfam._support import onednn
@@ -19,6 +19,8 @@ from keras_cnnfam.training.on_tensorflow.strategies import make_strategy
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
 from keras_cnnfam.training.run_data import sets_for
+
+pytestmark = pytest.mark.usefixtures("without_exports")
 
 
 def test_a_batch_must_divide_among_the_devices(mirrored):
@@ -118,7 +120,7 @@ def test_an_absent_tpu_is_a_clear_error(tpu_calls, monkeypatch):
 
 
 @pytest.mark.slow
-@families(slow=set(FAMILIES) - {"resnet"})
+@pytest.mark.parametrize("family", ["resnext", "densenet", "mobilenet", "alexnet", "nasnet"])
 def test_the_step_compiles_under_xla_in_bfloat16(family):
     side = small_side(family)
     model = build(family, input_shape=(side, side, 3), classes=2)

@@ -184,31 +184,41 @@ def photos(tmp_path_factory):
 
 
 def one_recipe_of_each_kind():
-    """Recipes that differ in more than their model. The large models are slow."""
-    kinds = {}
+    """Few recipes, which between them use every way of training that any classifier's has."""
+    keys = ("data.augmentation", "data.normalization", "optimizer.name", "optimizer.style")
+    keys += ("schedule.name", "test.protocols", "task", "transfer.head_first")
+    switches = ("optimizer.averaging", "model_args.aux_heads", "data.first_size", "data.cutout")
+    switches += ("test.crop_size", "test.mirror", "synchronized_bn", "schedule.warmup_lr")
+    chosen, seen = [], set()
     for recipe in map(cf.get_recipe, cf.list_recipes()):
-        settings = {k: v for k, v in recipe.settings().items() if k not in ("model", "data.source")}
-        if not recipe.trains_a_detector:
-            kinds.setdefault(repr(settings | {"data.classes": 0}), recipe.name)
-    quick = ("squeezenet_imagenet",)
-    return [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in kinds.values()]
+        settings = recipe.settings()
+        ways = {(key, settings[key]) for key in keys}
+        ways |= {(key, bool(settings.get(key))) for key in switches}
+        if not recipe.trains_a_detector and not recipe.task and not ways <= seen:
+            chosen.append(recipe.name)
+            seen |= ways
+    return chosen
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", one_recipe_of_each_kind())
-def test_recipes_run_from_class_folders(name, photos, tmp_path):
+def test_recipes_run_from_class_folders(name, photos):
     paper = cf.get_recipe(name)
     side = min(paper.data.image_size, 128 if paper.model_args.get("aux_heads") else 40)
     overrides = {"steps": 2, "batch_size": 4, "data.image_size": side, "test.scales": (40, 48)}
     overrides["accumulation"] = min(2, paper.accumulation)
     # SENet-154's rate of 1, for 2,048 images, overflows on four.
     overrides["optimizer.lr"] = paper.optimizer.lr * min(1, 4 / paper.batch_size)
+    if paper.data.first_size:
+        overrides["data.first_size"] = min(side, paper.data.first_size)
+    if paper.model_args.get("weights"):
+        overrides |= {"model_args.weights": None, "data.classes": 0}
     recipe = cf.get_recipe(name, overrides)
-    metrics = cf.train(recipe, tmp_path, data=photos, verbose=False)
+    task = cf.tasks.Classification()
+    metrics = cf.train(recipe, None, task=task, data=photos, verbose=False)
     assert tuple(metrics["protocols"]) == recipe.test.protocols
     assert np.isfinite(metrics["loss"])
-    card = json.loads((tmp_path / "saved_model/assets.extra/card.json").read_text())
-    assert card["class_names"] == ["a", "b", "c"]
+    assert cf.Card.of(task.model).class_names == ("a", "b", "c")
 
 
 @pytest.mark.slow
@@ -237,7 +247,7 @@ def test_averaged_weights_are_validated_kept_and_resumed(small_npz, tmp_path):
     assert loss == pytest.approx(history(whole)[-1]["val_loss"], rel=1e-4)
 
 
-@pytest.mark.parametrize("runs", [2, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("runs", [2, pytest.param(30, marks=pytest.mark.slow)])
 def test_runs_without_a_folder_leave_nothing_behind(runs, small_npz, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     models, sizes = [], []

@@ -22,6 +22,8 @@ from keras_cnnfam.training.checkpoints import Checkpoints
 from keras_cnnfam.training.run_data import fitted_to, sets_for
 from keras_cnnfam.training.run_folder import RunFolder
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
 QUICK = {"precision": "float32", "verbose": False}
 STORED = ROOT / "tests/stored/0.1.0"
 
