@@ -58,12 +58,14 @@ def explain(model: OneModel, image: Any, *, label: str | None = None) -> Explana
         raise UsageError(
             f"Grad-CAM is for classifiers. To see {model.name}'s {task.outputs}: predict --draw."
         )
-    if not (names := task.class_names):
+    names = task.class_names
+    if not names:
         given = task.outputs or "outputs that are not classes"
         raise UsageError(f"Grad-CAM explains a class, and {model.name} has none: it gives {given}.")
     if label is not None and str(label) not in names:
         raise UsageError(describe_unknown("label", label, names))
-    if len(listed := list_images(image, framed.shape[2] or 3)) != 1:
+    listed = list_images(image, framed.shape[2] or 3)
+    if len(listed) != 1:
         raise UsageError(f"explain takes one image; got {len(listed)}.")
     try:
         pixels, _ = framed.reader()(listed[0])

@@ -61,7 +61,8 @@ def vectors_of(embedder: Embedder, folder: Path) -> tuple[list[Path], np.ndarray
             stored = _brought_up_to_date(database, embedder, folder, photos)
     except sqlite3.DatabaseError as error:
         raise UsageError(f"Cannot use {file}: {error}. It is a cache, so delete it.") from error
-    if lost := [str(photo) for photo, vector in zip(photos, stored, strict=True) if not vector]:
+    lost = [str(photo) for photo, vector in zip(photos, stored, strict=True) if not vector]
+    if lost:
         warnings.warn(f"Cannot read, so left out: {count_and_list(lost)}.", stacklevel=2)
     if len(lost) == len(photos):
         raise UsageError(f"{folder} has no readable images.")
@@ -73,7 +74,8 @@ def _brought_up_to_date(
     database: sqlite3.Connection, embedder: Embedder, folder: Path, photos: list[Path]
 ) -> list[bytes]:
     """Return each photo's vector, which is empty for one that cannot be read."""
-    if (version := database.execute("pragma user_version").fetchone()[0]) > FORMAT_VERSION:
+    version = database.execute("pragma user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
         raise sqlite3.DatabaseError(f"its format is version {version}, from a later release")
     database.executescript(f"{_TABLES} pragma user_version = {FORMAT_VERSION};")
     model, depth = _model_id(database, embedder), len(folder.parts)

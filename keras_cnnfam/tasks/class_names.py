@@ -31,7 +31,8 @@ def _match_classes(names: Sequence[str], model_classes: Sequence[str], data: obj
         number_of |= {wnid: number for number, (wnid, _) in enumerate(imagenet_classes())}
     if not any(name.isdecimal() for name in model_classes):
         number_of |= {numeral: int(numeral) for numeral in numerals}
-    if not (unknown := [name for name in names if name not in number_of]):
+    unknown = [name for name in names if name not in number_of]
+    if not unknown:
         return np.array([number_of[name] for name in names])
     if list(model_classes) == numerals and len(names) == len(numerals):
         warnings.warn(

@@ -79,7 +79,8 @@ class FeatureReader:
         random = np.random.RandomState(0)
         with tqdm(total=len(split), unit=" images", leave=False, disable=hidden) as bar:
             for part in self._parts(split):
-                if (positions := part.features.shape[1]) > 1:
+                positions = part.features.shape[1]
+                if positions > 1:
                     spot = part.features[:, random.randint(positions)]
                     part = replace(part, features=np.stack([spot, 2 * part.pooled - spot], 1))
                 parts.append(part)

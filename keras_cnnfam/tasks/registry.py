@@ -87,7 +87,8 @@ def task_of(
     """
     if isinstance(given, Task) and getattr(given, "model", None) is model:
         return given
-    card = Card.of(model := with_inputs(model))
+    model = with_inputs(model)
+    card = Card.of(model)
     image_shape(model)  # refuses several inputs
     name = given or (card and card.task) or _by_last_layers(model, card, logits)
     if given is None and isinstance(name, str) and name not in TASKS:

@@ -44,7 +44,8 @@ class CheckpointsInMemory:
         self._best: list[np.ndarray] = []
 
     def save(self, state: RunState) -> None:
-        if (best := self._best_of(state.history)) and best["step"] == state.step:
+        best = self._best_of(state.history)
+        if best and best["step"] == state.step:
             self._best = [variable.numpy() for variable in self._variables]
 
     def restore_newest(self) -> None:
@@ -147,7 +148,8 @@ class Checkpoints:
 def _read(path: Location) -> tuple[dict[str, Any], list[np.ndarray]]:
     contents = path.read_bytes()
     try:
-        if entry := zipfile.ZipFile(io.BytesIO(contents)).testzip():
+        entry = zipfile.ZipFile(io.BytesIO(contents)).testzip()
+        if entry:
             raise zipfile.BadZipFile(f"{entry} fails its checksum")
         archive = np.load(io.BytesIO(contents), allow_pickle=False)
         header = json.loads(archive["header"].item())

@@ -60,7 +60,8 @@ class Engine(ABC):
 
     def check(self, recipe: Recipe) -> None:
         """Refuse a recipe that cannot run here."""
-        if recipe.batch_size % (parts := recipe.accumulation * self.replicas):
+        parts = recipe.accumulation * self.replicas
+        if recipe.batch_size % parts:
             nearest = parts * max(1, round(recipe.batch_size / parts))
             raise UsageError(
                 f"batch_size {recipe.batch_size} does not divide among {self.replicas} devices "

@@ -62,7 +62,8 @@ def registered(model: ModelOrBuilder) -> Iterator[str]:
         name, build, options = f"from-{getattr(model, '__name__', 'builder')}", model, {}
     else:
         raise UsageError(f"model must be a name, a keras.Model or a function; got {model!r:.60}.")
-    register_model(name := re.sub(r"[^\w-]", "", name).lower(), build, **options)
+    name = re.sub(r"[^\w-]", "", name).lower()
+    register_model(name, build, **options)
     try:
         yield name
     finally:

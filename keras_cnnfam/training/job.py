@@ -103,7 +103,8 @@ class Job:
         }
 
     def require_unchanged_files(self) -> None:
-        if changed := list(map(str, manifest.changed_files(self.task.data))):
+        changed = list(map(str, manifest.changed_files(self.task.data)))
+        if changed:
             raise UsageError(
                 f"Gone or changed during the run: {count_and_list(changed)}. {manifest.ADVICE}"
             )
@@ -115,7 +116,8 @@ class Job:
         if self._whitening:
             whitened = _whiten(keras.Input(shape), *self._whitening)
             inputs = {"input_tensor": whitened, "include_preprocessing": False}
-        task.adopt(model := task.build_model(**inputs))
+        model = task.build_model(**inputs)
+        task.adopt(model)
         if grows and any(image_shape(model)[:2]):
             raise UsageError(f"{model.name} takes one size of image. Set data.first_size=0.")
         card = replace(
@@ -221,7 +223,8 @@ def _warn_if_much_is_cut(view: View, train: Split) -> None:
         return
     aspect = (view.width or view.size) / view.size
     ratios = np.array([width / height / aspect for height, width in sides])
-    if (cut := 1 - float(np.median(np.minimum(ratios, 1 / ratios)))) > _MOST_CUT:
+    cut = 1 - float(np.median(np.minimum(ratios, 1 / ratios)))
+    if cut > _MOST_CUT:
         warnings.warn(
             f"Cropping to the model's shape cuts {cut:.0%} off a typical image. To keep all of it, "
             "set data.framing to squash or pad, or give the model its shape by data.image_width.",

@@ -66,7 +66,8 @@ def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: b
         return f"Kept the last epoch, {kept['epoch']}."
 
     def describe(row: Row) -> str:
-        value = (score := job.task.score).format(row[f"val_{score.history_name}"])
+        score = job.task.score
+        value = score.format(row[f"val_{score.history_name}"])
         return f"{score.title} {value} and loss {row['val_loss']:.3g}"
 
     own = f"{describe(kept)} on the {len(job.validation):,} validation images"
@@ -82,12 +83,14 @@ def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) 
     is_test = not metrics.get("cross_validated")
     lead = "Test" if is_test else "Cross-validated" if metrics["kept_epoch"] == 1 else "Held-out"
     lines = [f"{lead} {task.presenter().describe_result(metrics)} (epoch {metrics['kept_epoch']})."]
-    if interval := metrics.get("interval"):
+    interval = metrics.get("interval")
+    if interval:
         low, high = (score.format(interval[key]) for key in ("low", "high"))
         lines[0] += f" On {images:,} images, the 95% interval of {score.title} is {low} to {high}."
     if lead == "Held-out":
         lines.append("Those images also chose the epoch. For a surer figure, add --folds 5.")
-    if copies := metrics.get("near_copies"):
+    copies = metrics.get("near_copies")
+    if copies:
         lines.append(
             f"That flatters the model: {copies:,} of them are near copies of training images."
         )

@@ -43,6 +43,7 @@ class Options:
 def options_of(precision: str, devices: Mapping[str, Any]) -> Options:
     """Check and return `train`'s device arguments, for a function that takes `**devices`."""
     known = [each.name for each in fields(Options)]
-    if unknown := devices.keys() - set(known):
+    unknown = devices.keys() - set(known)
+    if unknown:
         raise errors.UnknownArgumentError(errors.describe_unknown("argument", min(unknown), known))
     return Options(precision=precision, **devices)

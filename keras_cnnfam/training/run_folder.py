@@ -109,7 +109,8 @@ class RunFolder:
 
     def check_data(self, data: Mapping[str, Any], changes: Mapping[str, list[str]]) -> None:
         """Refuse a folder that holds a run on other data. `changes` are those of its files."""
-        if (stored := self.stored_record()) is None or (before := stored["data"]) == data:
+        stored = self.stored_record()
+        if stored is None or (before := stored["data"]) == data:
             return
         tasks = before.get("task") or {}, data.get("task", {})
         records.refuse_changes(self.path, *tasks, {*tasks[0], *tasks[1]})
@@ -191,7 +192,8 @@ class RunFolder:
 
 
 def _describe_difference(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
-    if names := {*(before.get("class_names") or ())} ^ {*now.get("class_names", ())}:
+    names = {*(before.get("class_names") or ())} ^ {*now.get("class_names", ())}
+    if names:
         return f"only one has {count_and_list(sorted(names), 'class(es)')}"
     for role in manifest.ROLES:
         old, new = (each.get(role) or {"images": 0} for each in (before, now))

@@ -23,6 +23,7 @@ PACKAGES = {
 }
 _METHODS = {
     "cf.Card": "of",
+    "cf.Predictor": "__call__ map",
     "cf.tasks.Evaluator": "add result",
     "cf.tasks.HeadFit": "add solve",
     "cf.tasks.Plan": "choose choose_all is_given replace_given",

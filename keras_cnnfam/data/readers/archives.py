@@ -20,12 +20,14 @@ def unpacked(file: Path) -> Path:
 
     status, key = file.stat(), hashlib.sha256(os.fsencode(file.resolve())).hexdigest()
     home = cache_folder() / "unpacked" / key[:16]
-    if not (folder := home / f"{status.st_size}-{status.st_mtime_ns}" / file.stem).exists():
+    folder = home / f"{status.st_size}-{status.st_mtime_ns}" / file.stem
+    if not folder.exists():
         home.mkdir(parents=True, exist_ok=True)
         for earlier in set(home.glob("[0-9]*")) - {folder.parent}:
             shutil.rmtree(earlier)
         with tempfile.TemporaryDirectory(dir=home) as scratch:
-            _extract(file, draft := Path(scratch, "contents"))
+            draft = Path(scratch, "contents")
+            _extract(file, draft)
             folder.parent.mkdir(exist_ok=True)
             if not folder.exists():  # or else another worker has been quicker
                 draft.rename(folder)

@@ -114,7 +114,8 @@ def find_keys(keys: list[str], path: object) -> dict[str, dict[str, str]]:
         match = re.fullmatch(f"({roles})?[ _-]?({contents})[ _-]?({roles})?", key.lower())
         if match:
             pair = found.setdefault(ROLE_OF[match[1] or match[3] or "train"], {})
-            if (other := pair.setdefault(_CONTENTS[match[2]], key)) != key:
+            other = pair.setdefault(_CONTENTS[match[2]], key)
+            if other != key:
                 raise UsageError(f"{path} has both {other} and {key}. Keep one.")
     return found
 
@@ -203,7 +204,8 @@ def _class_names(
 def _to_indices(labels: np.ndarray, class_names: list[str], where: str) -> np.ndarray:
     if labels.dtype.kind == "U":
         index_of = {name: index for index, name in enumerate(class_names)}
-        if unknown := set(labels.tolist()) - index_of.keys():
+        unknown = set(labels.tolist()) - index_of.keys()
+        if unknown:
             raise UsageError(f"{where} has the label {min(unknown)!r}, which is not a class.")
         return np.array([index_of[label] for label in labels], np.int64)
     outside = np.flatnonzero((labels < 0) | (labels >= len(class_names)))

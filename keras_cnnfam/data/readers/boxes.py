@@ -128,7 +128,8 @@ def _labelled_frame(
 
 
 def _report(faults: _Faults, boxes: int, origin: Path) -> None:
-    if 2 * len(skipped := faults.get(_SKIPPED, [])) > boxes > 0 and len(skipped) > 2:
+    skipped = faults.get(_SKIPPED, [])
+    if 2 * len(skipped) > boxes > 0 and len(skipped) > 2:
         raise UsageError(
             f"Most of the boxes of {origin} have no area inside their image, such as {skipped[0]}. "
             "Are their numbers in another order, or in other units?"

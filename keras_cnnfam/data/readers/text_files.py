@@ -37,7 +37,8 @@ def as_text(contents: bytes, file: Location) -> str:
 
 
 def require_at_most(file: Path, most_bytes: int) -> None:
-    if (size := file.stat().st_size) > most_bytes:
+    size = file.stat().st_size
+    if size > most_bytes:
         raise UsageError(
             f"{file} has {size / 2**20:,.0f} MiB, past the limit of {most_bytes / 2**20:,.0f}."
         )
@@ -56,7 +57,8 @@ def refuse_two_spellings(origin: Path, places: Mapping[str, str]) -> None:
         with contextlib.suppress(ValueError):
             # Only whole numbers: "1.1" and "1.10" are different sections.
             key = str(int(key.removesuffix(".00").removesuffix(".0").removesuffix(",0")))
-        if (other := first_spellings.setdefault(key, label)) != label:
+        other = first_spellings.setdefault(key, label)
+        if other != label:
             raise UsageError(
                 f"{origin} has the labels {other!r} ({places[other]}) and {label!r} ({place}). "
                 "Spell them alike, or give them clearly different names."

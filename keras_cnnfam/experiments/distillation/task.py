@@ -66,7 +66,8 @@ class Distillation(Wrapper):
         )
 
     def build_model(self, **inputs: Any) -> keras.Model:
-        if len((model := self.task.build_model(**inputs)).outputs) > 1:
+        model = self.task.build_model(**inputs)
+        if len(model.outputs) > 1:
             raise UsageError(
                 "A student cannot have auxiliary heads. Set model_args.aux_heads=false."
             )

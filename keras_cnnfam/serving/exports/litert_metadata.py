@@ -28,7 +28,8 @@ def with_metadata(contents: bytes, served: Served) -> bytes:
         {0: name_of[x], 3: {0: _FEATURE, 1: {}}} for x in graph.outputs
     ]
     for output in outputs if served.task.class_names else ():
-        if kind := _LABELLED.get(output[0].decode()):
+        kind = _LABELLED.get(output[0].decode())
+        if kind:
             output[6] = [{0: LABELS_FILE, 2: kind}]
     images = {
         0: "images",

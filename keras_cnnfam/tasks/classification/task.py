@@ -89,7 +89,8 @@ class Classification(Task):
     def order(self, epoch: int) -> np.ndarray | None:
         if not self.recipe.data.balanced:
             return None
-        if not isinstance(train := self.data.train, IndexedSplit):
+        train = self.data.train
+        if not isinstance(train, IndexedSplit):
             raise UsageError("Balanced sampling needs arrays or image files. Use class weights.")
         random = np.random.RandomState([self.recipe.seed, epoch])
         return balanced_positions(train.labels[train.rows], random)

@@ -33,7 +33,8 @@ def score_two_classes(is_positive: np.ndarray, scores: np.ndarray) -> Figures:
 
 
 def roc_plot(is_positive: np.ndarray, scores: np.ndarray) -> bytes:
-    axes = (figure := pictures.new_figure(4)).subplots()
+    figure = pictures.new_figure(4)
+    axes = figure.subplots()
     axes.plot((0, 1), (0, 1), "--", color="grey")
     axes.plot(*roc_curve(is_positive, scores), linewidth=2)
     axes.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")

@@ -71,9 +71,11 @@ def warn_of_unreached(
     model: keras.Model, view: View, objects: Objects, names: Sequence[str]
 ) -> None:
     """Warn of classes whose boxes no anchor comes near, and of more objects than are kept."""
-    if (stages := stages_of(model)) is None or not len(objects.boxes):
+    stages = stages_of(model)
+    if stages is None or not len(objects.boxes):
         return
-    if objects.most_in_an_image > (kept := stages.last.selection.max_detections):
+    kept = stages.last.selection.max_detections
+    if objects.most_in_an_image > kept:
         warnings.warn(
             f"An image has {objects.most_in_an_image} objects, and the model gives at most {kept}. "
             "Raise model_args.max_detections.",
@@ -93,9 +95,8 @@ def warn_of_unreached(
 
     reached = np.array(list(map(is_reached, objects.boxes[rows])))
     shares = {names[label]: reached[labels == label].mean() for label in np.unique(labels)}
-    if poor := [
-        f"{name} ({share:.0%})" for name, share in shares.items() if share < _REACHED_SHARE
-    ]:
+    poor = [f"{name} ({share:.0%})" for name, share in shares.items() if share < _REACHED_SHARE]
+    if poor:
         warnings.warn(
             f"The anchors come near few of the boxes in {count_and_list(poor, 'class(es)')}. Use "
             "larger images, a detector with a pyramid, or other model_args.anchor_sizes.",

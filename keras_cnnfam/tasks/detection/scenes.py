@@ -41,7 +41,8 @@ class Scene:
         is_same = self.classes[:, None] == self.labels
         ious = np.where(is_same & ~self.is_crowd, shared / (own + true - shared), 0)
         for row in np.flatnonzero(ious.max(1, initial=0) >= _LEAST_IOU):
-            if self.is_difficult[best := ious[row].argmax()]:
+            best = ious[row].argmax()
+            if self.is_difficult[best]:
                 verdicts[row] = IGNORED
             elif best not in taken:
                 verdicts[row] = HIT

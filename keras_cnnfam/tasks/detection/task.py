@@ -79,7 +79,8 @@ class Detection(Task):
             raise UsageError(f"{name} is not a detector. See `cnnfam list detectors`.")
         classes = len(names) if variant.builder else names
         model = create_model(name, classes=classes, **inputs, **self.recipe.model_args)
-        if (stages := stages_of(model)) is None:
+        stages = stages_of(model)
+        if stages is None:
             raise UsageError(
                 f"{model.name} must be an SSD or FasterRCNN itself. Put layers of your own in "
                 "its backbone."

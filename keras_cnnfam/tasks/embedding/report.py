@@ -45,7 +45,8 @@ class Report(Collected):
 
     def write_details(self, folder: Path) -> dict[str, Any]:
         (labels, vectors), describe = self.arrays(), self._split.describe
-        rank, nearest, cosines = neighbours(labels, vectors := unit(vectors))
+        vectors = unit(vectors)
+        rank, nearest, cosines = neighbours(labels, vectors)
         is_right = labels[nearest] == labels
         rows = (
             (describe(at), describe(other), round(float(cosines[at]), 6), int(is_right[at]))
@@ -67,7 +68,8 @@ class Report(Collected):
         counts = np.zeros((2, len(_EDGES) - 1))
         for cosines, is_same in blocks(labels, vectors):
             counts += [np.histogram(cosines[kind], _EDGES)[0] for kind in (is_same, ~is_same)]
-        axes = (figure := pictures.new_figure()).subplots()
+        figure = pictures.new_figure()
+        axes = figure.subplots()
         for each, name in zip(counts, ("one identity", "two identities"), strict=True):
             axes.stairs(each / each.sum(), _EDGES, fill=True, alpha=0.6, label=name)
         if self._threshold is not None:

@@ -21,7 +21,8 @@ class Neighbours(NamedTuple):
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors := vectors.astype(np.float32), axis=-1, keepdims=True)
+    vectors = vectors.astype(np.float32)
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.maximum(lengths, 1e-12)
 
 
@@ -65,7 +66,8 @@ def accept_rates(labels: np.ndarray, vectors: np.ndarray, threshold: float) -> t
     accepted, pairs = np.zeros(2), np.array([-len(labels), 0])
     for cosines, is_same in blocks(labels, vectors):
         # A pair's two cosines may differ in their last bit.
-        own = np.count_nonzero((is_accepted := cosines > threshold + 1e-6) & is_same)
+        is_accepted = cosines > threshold + 1e-6
+        own = np.count_nonzero(is_accepted & is_same)
         accepted += own, np.count_nonzero(is_accepted) - own
         pairs += np.count_nonzero(is_same), np.count_nonzero(~is_same)
     own_share, others_share = (accepted / np.maximum(pairs, 1)).tolist()

@@ -89,7 +89,8 @@ class Embedding(Task):
             self._settings["width"] = self.model.outputs[0].shape[-1]
 
     def order(self, epoch: int) -> np.ndarray | None:
-        if not isinstance(train := self.data.train, IndexedSplit):
+        train = self.data.train
+        if not isinstance(train, IndexedSplit):
             return None
         random, parts = np.random.RandomState([self.recipe.seed, epoch]), self.recipe.accumulation
         return in_groups(train.labels[train.rows], self._settings["group"], random, parts)
@@ -155,7 +156,8 @@ def _embedder_of(model: keras.Model) -> keras.Model:
     """
     if detections_layer(model) or len((served := without_auxiliary_heads(model)).outputs) > 1:
         raise UsageError(f"{model.name} gives no single vector for an image. Use a classifier.")
-    if _is_for_another_task(served, card := describe(model)):
+    card = describe(model)
+    if _is_for_another_task(served, card):
         require_layers(served)
         body = before_last_kernel(served)
     elif (body := pooled(served)) is served:

@@ -23,7 +23,8 @@ class Cells:
     @classmethod
     def partition(cls, places: np.ndarray, most: int, least: int) -> Self:
         """Split every cell of over `most` places in four, then drop those of under `least`."""
-        order = np.argsort(leaves := _leaves(places))
+        leaves = _leaves(places)
+        order = np.argsort(leaves)
         leaves, vectors, tokens, means = leaves[order], as_vectors(places)[order], [], []
         pending = [(face << _FACE_BITS, 1 << _FACE_BITS) for face in reversed(range(_FACES))]
         while pending:
@@ -40,7 +41,8 @@ class Cells:
         """Return the number of each place's cell, or -1 where there is none."""
         ids = [s2cell.token_to_cell_id(token) for token in self.tokens]
         firsts, ends = np.array([(x - (x & -x), x + (x & -x)) for x in ids], np.uint64).T
-        found = np.searchsorted(firsts, leaves := _leaves(places), "right") - 1
+        leaves = _leaves(places)
+        found = np.searchsorted(firsts, leaves, "right") - 1
         return np.where((found >= 0) & (leaves < ends[found]), found, -1)
 
     def nearest(self, places: np.ndarray) -> np.ndarray:

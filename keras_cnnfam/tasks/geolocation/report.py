@@ -51,7 +51,8 @@ class Report(Distances):
 
 
 def _plot(places: np.ndarray, answers: np.ndarray, errors: np.ndarray, least: np.ndarray) -> bytes:
-    shares, chart = (figure := pictures.new_figure(4)).subplots(1, 2, width_ratios=(2, 3))
+    figure = pictures.new_figure(4)
+    shares, chart = figure.subplots(1, 2, width_ratios=(2, 3))
     for each, name, style in ((errors, "the model", "-"), (least, "always the right cell", "--")):
         within = np.searchsorted(np.sort(each), _LIMITS_KM, "right") / len(each)
         shares.semilogx(_LIMITS_KM, within, style, label=name)

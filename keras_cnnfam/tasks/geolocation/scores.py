@@ -27,6 +27,7 @@ class Distances(Means):
 
     def result(self) -> Figures:
         places, answers, *_ = self.arrays()
-        within = shares_within(errors := kilometres(places, answers))
+        errors = kilometres(places, answers)
+        within = shares_within(errors)
         mean, median = float(np.mean([*within.values()])), float(np.median(errors))
         return super().result() | {"within_km": within, "mean_within": mean, "median_km": median}

@@ -51,7 +51,8 @@ class Report(Collected):
 
     def _plot(self, wanted: np.ndarray, found: np.ndarray) -> bytes:
         names = self._columns[:_MOST_PLOTS]
-        figure = pictures.new_figure(3.6 * (down := math.ceil(len(names) / _PLOTS_ACROSS)))
+        down = math.ceil(len(names) / _PLOTS_ACROSS)
+        figure = pictures.new_figure(3.6 * down)
         for at, name in enumerate(names):
             axes = figure.add_subplot(down, _PLOTS_ACROSS, at + 1)
             ends = np.percentile([wanted[:, at], found[:, at]], (0, 100))

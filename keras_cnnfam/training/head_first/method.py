@@ -227,7 +227,8 @@ class HeadFirst:
     def _store(self, judged: Judged, whole: IndexedSplit) -> UnseenResults:
         parts: Any = self._job.train, self._job.held_out
         rows = np.concatenate([part.rows for part in parts])[judged.positions]
-        order = np.argsort(positions := np.searchsorted(whole.rows, rows))
+        positions = np.searchsorted(whole.rows, rows)
+        order = np.argsort(positions)
         return UnseenResults(positions[order], judged.outputs[order], whole.fingerprint())
 
 

@@ -30,7 +30,8 @@ class Review:
 
     def write(self, folder: RunFolder) -> None:
         doubtful = None
-        if doubts := self.doubts:
+        doubts = self.doubts
+        if doubts:
             ranked = np.argsort(-doubts.amounts, kind="stable").tolist()
             rows = (
                 (self.name(self.places[x]), *doubts.describe(x), round(float(doubts.amounts[x]), 4))

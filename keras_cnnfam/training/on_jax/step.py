@@ -70,7 +70,8 @@ class JaxStep:
             return (others, jax.tree.map(jnp.add, sums, gradients)), figures
 
         totals = others, [jnp.zeros_like(weight) for weight in weights]
-        if (parts := job.recipe.accumulation) == 1:
+        parts = job.recipe.accumulation
+        if parts == 1:
             (others, gradients), figures = add_part(totals, batch)
         else:
             # Every nth image, as on TensorFlow.

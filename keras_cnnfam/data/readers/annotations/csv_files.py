@@ -69,7 +69,8 @@ def read_tables(files: Sequence[Path]) -> list[Marked]:
 def _find_layout(table: Path, text: str) -> _Layout | None:
     for delimiter in DELIMITERS:
         for row in itertools.islice(parse_rows(table, text, delimiter), _ROWS_SEARCHED):
-            if layout := _from_header(row, delimiter) or _from_first_row(row, delimiter):
+            layout = _from_header(row, delimiter) or _from_first_row(row, delimiter)
+            if layout:
                 return layout
             if any(map(_names_an_image, row.cells)):
                 break

@@ -85,7 +85,8 @@ def list_annotated(path: Path) -> Listing:
 
 
 def _format_of(file: Path) -> str | None:
-    if (suffix := file.suffix.lower()) not in _SIGNS or not file.is_file():
+    suffix = file.suffix.lower()
+    if suffix not in _SIGNS or not file.is_file():
         return None
     with file.open("rb") as stream:
         # Every sign is ASCII, which is what is left of any encoding without its other bytes.
@@ -114,7 +115,8 @@ def _choose_format(path: Path, by_format: dict[str | None, list[Path]], needed: 
             f"{path} {found[0] + ', which we do not read' if found else 'has no boxes'}. Export "
             f"it as one of: {', '.join(_READ)}."
         )
-    if others := [f"{form} ({by_format[form][0].name})" for form in readable[1:]]:
+    others = [f"{form} ({by_format[form][0].name})" for form in readable[1:]]
+    if others:
         warnings.warn(
             f"Reading the {readable[0]} of {path}. To use its {' or '.join(others)}, name that.",
             stacklevel=2,

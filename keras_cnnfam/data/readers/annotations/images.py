@@ -47,7 +47,8 @@ class ImageIndex:
             if has_image_suffix(direct) and os.path.isfile(direct):  # noqa: PTH113 (Path's may raise)
                 return direct
             stem = written.stem if has_image_suffix(direct) else written.name
-            if found := self._by_stem.get(_folded(stem)):
+            found = self._by_stem.get(_folded(stem))
+            if found:
                 return self._nearest(found, written, marked.origin)
         return None
 

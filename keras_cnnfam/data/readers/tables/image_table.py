@@ -57,7 +57,8 @@ class ImageTable(Table):
 
     def named(self, names: Sequence[str]) -> list[int]:
         """Return the columns of these names, however they are capitalised or spaced."""
-        if -1 in (found := [*map(self._column_named, names)]):
+        found = [*map(self._column_named, names)]
+        if -1 in found:
             unknown = describe_unknown("column", names[found.index(-1)], filter(None, self.header))
             raise UsageError(f"{self.file}: {unknown}")
         return found
@@ -124,7 +125,8 @@ class ImageTable(Table):
 
     def _mend_spaced_rows(self) -> None:
         headings, *rows = ([*filter(None, x)] for x in (self.header, *(y.cells for y in self.rows)))
-        if len(lengths := set(map(len, rows))) > 1 and len(headings) <= 2:  # labels have spaces too
+        lengths = set(map(len, rows))
+        if len(lengths) > 1 and len(headings) <= 2:  # labels have spaces too
             pairs = zip(self.rows, rows, strict=True)
             self.rows = [Row(row.line, [cells[0], " ".join(cells[1:])]) for row, cells in pairs]
         elif headings and lengths == {len(headings) + 1}:
@@ -140,7 +142,8 @@ class ImageTable(Table):
             i for i, x in enumerate(names) if has_image_suffix(Path(x)) or self._files.has(x)
         )
         headings = (as_heading(name) for name in names[:first])
-        if headers := [at for at, x in enumerate(headings) if x and _PATH_HEADING.fullmatch(x)]:
+        headers = [at for at, x in enumerate(headings) if x and _PATH_HEADING.fullmatch(x)]
+        if headers:
             return headers[-1] + 1
 
         def fits(column: int, cell: str) -> bool:

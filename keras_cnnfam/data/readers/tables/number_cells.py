@@ -38,7 +38,7 @@ def as_number(cell: str, marks: Collection[str], delimiter: str = ",") -> float:
     """
     each = readings(cell)
     if not each or not all(abs(value) < _LARGEST for value in each.values()):
-        raise ValueError(f"is not a number{f' under {_LARGEST:g}' * bool(each)}")
+        raise ValueError(f"is not a number under {_LARGEST:g}" if each else "is not a number")
     if len(set(each.values())) == 1:
         return each.popitem()[1]
     if len(marks) == 1:

@@ -34,7 +34,7 @@ def split_cells(cells: Sequence[str], at_spaces: bool = True) -> list[list[str]]
         return [[x for tag in each.split(",") if (x := tag.strip(" '\""))] for each in inside]
     separator = next((x for x in _SEPARATORS if any(x in cell for cell in cells)), None)
     if separator is None:
-        return [cell.split() if at_spaces else [cell] * bool(cell) for cell in cells]
+        return [cell.split() if at_spaces or not cell else [cell] for cell in cells]
     unmarked = [cell for cell in cells if not set(cell) & {*_SEPARATORS, "["}]
     if at_spaces and look_like_tags(unmarked, False):  # so the separator is only a slip
         return [re.sub(f"[{_SEPARATORS}]", " ", cell).split() for cell in cells]

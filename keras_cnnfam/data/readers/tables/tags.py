@@ -30,7 +30,8 @@ def tag_columns(table: ImageTable) -> list[int]:
     """Return the columns that a heading marks as tags, such as tags or label_1 and label_2."""
     for headings in (TAG_HEADINGS, LABEL_HEADINGS):
         stems = {x: table.heading(x).rstrip("0123456789") for x in table.columns}
-        if found := [column for column, stem in stems.items() if stem in headings]:
+        found = [column for column, stem in stems.items() if stem in headings]
+        if found:
             return found
     return []
 
