@@ -7,9 +7,11 @@ from typing import Any
 
 from keras_cnnfam._support import errors
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data, Recipe
 from keras_cnnfam.tasks.plan import Plan
+from keras_cnnfam.training.given_models import ModelOrBuilder
 
 _MOST_FOLDS = 100
 
@@ -41,16 +43,25 @@ class Length:
 
 
 @dataclass(frozen=True)
-class Choices:
-    """`finetune` describes each field."""
+class Images:
+    """How to read the images, and feed them to the network."""
 
-    length: Length
-    image_size: int | None
+    size: int | None
     framing: str | None
     class_weights: bool
     balanced: bool
     columns: Sequence[str] | None
     skip_unreadable: bool
+
+
+@dataclass(frozen=True)
+class Choices:
+    """`finetune` describes each field."""
+
+    model: str | ModelOrBuilder
+    weights: PathLike | None
+    length: Length
+    images: Images
     seed: int
     overrides: Mapping[str, Any]
 
@@ -61,21 +72,17 @@ class Choices:
             raise UsageError("Give only one of epochs, minutes and head_only.")
 
     @property
-    def has_model_args(self) -> bool:
-        return any(key.startswith("model_args.") for key in self.overrides)
-
-    @property
     def settings(self) -> dict[str, Any]:
         """The recipe's values that the user set, by dotted key."""
         named = {
             "epochs": 1 if self.length.head_only else self.length.epochs,
             "seed": self.seed or None,
-            "data.image_size": self.image_size,
-            "data.framing": self.framing,
-            "data.class_weights": self.class_weights or None,
-            "data.balanced": self.balanced or None,
-            "data.skip_unreadable": self.skip_unreadable or None,
-            "data.columns": self.columns or None,
+            "data.image_size": self.images.size,
+            "data.framing": self.images.framing,
+            "data.class_weights": self.images.class_weights or None,
+            "data.balanced": self.images.balanced or None,
+            "data.skip_unreadable": self.images.skip_unreadable or None,
+            "data.columns": self.images.columns or None,
         }
         settings = {key: value for key, value in named.items() if value is not None}
         return settings | {

@@ -10,7 +10,7 @@ from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.data.split import Opened
 from keras_cnnfam.data.splits.training import Sets, in_folds
 from keras_cnnfam.finetuning.budget import Budget
-from keras_cnnfam.finetuning.choices import Choices, Length
+from keras_cnnfam.finetuning.choices import Choices, Images, Length
 from keras_cnnfam.finetuning.dry_run import report_plan
 from keras_cnnfam.finetuning.earlier_models import head_to_keep
 from keras_cnnfam.finetuning.folds import add_folds
@@ -96,28 +96,16 @@ def finetune(
         print(metrics["top1"])
     """
     length = Length(epochs, minutes, head_only, folds)
-    choices = Choices(
-        length,
-        image_size,
-        framing,
-        class_weights,
-        balanced,
-        columns,
-        skip_unreadable,
-        seed,
-        overrides or {},
-    )
-    folder = RunFolder(out)
-    stored, settings = folder.stored_record(), choices.data_settings
+    images = Images(image_size, framing, class_weights, balanced, columns, skip_unreadable)
+    choices = Choices(model, weights, length, images, seed, overrides or {})
     data = choices.overrides.get("data.source", data)
     task = choices.overrides.get("task", task) or task_of_model(model, weights)
+    folder = RunFolder(out)
+    stored, reading = folder.stored_record(), choices.data_settings
     engine = make_engine(options_of(precision, devices))
 
-    opened, task = open_to_learn(data, task or resumed_task(stored, data), settings)
-    keeps_name = choices.has_model_args or folder.stored_settings().get(
-        "model_args.weights"
-    ) == str(weights)
-    with starting_from(model, weights, task, opened, keeps_name) as start:
+    opened, task = open_to_learn(data, task or resumed_task(stored, data), reading)
+    with starting_from(choices, task, opened, folder.stored_settings()) as start:
         draft = draft_plan(reference(data), task, start, choices.settings)
         length.require_possible(draft.recipe)
         if stored:

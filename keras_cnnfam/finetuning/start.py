@@ -12,6 +12,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.split import Opened
+from keras_cnnfam.finetuning.choices import Choices
 from keras_cnnfam.finetuning.earlier_models import builder_from, earlier_model
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.layers.detection.detector import detections_layer
@@ -51,17 +52,16 @@ def task_of_model(model: str | ModelOrBuilder, weights: PathLike | None) -> str 
 
 @contextmanager
 def starting_from(
-    model: str | ModelOrBuilder,
-    weights: PathLike | None,
-    task: Task,
-    opened: Opened,
-    keeps_name: bool,
+    choices: Choices, task: Task, opened: Opened, resumed: Mapping[str, Any]
 ) -> Iterator[Start]:
     """Yield the start, under a name that lasts while this is entered.
 
-    With `keeps_name`, `weights` are only weights for the named model, even if they are a run.
+    `resumed` has the settings of a run that has begun.
     """
-    earlier = None
+    model, weights, earlier = choices.model, choices.weights, None
+    # Arguments for the named model mean that `weights` are only weights, even if they are a run.
+    has_arguments = any(key.startswith("model_args.") for key in choices.overrides)
+    keeps_name = has_arguments or resumed.get("model_args.weights") == str(weights)
     if isinstance(model, str) and not keeps_name:
         earlier = earlier_model(weights, len(opened.names))
     if earlier:
