@@ -40,12 +40,12 @@ def embed(
         if "error" in row:
             name = row.get("path") or f"image {row['index']}"
             raise UsageError(f"Cannot read {name}: {row['error']}.")
-        vectors.append(row["embedding"])
+        vectors.append(row["vector"])
     return np.array(vectors, np.float32).reshape(-1, embedder.width)
 
 
 class Embedder(Predictor):
-    """A predictor whose rows have an "embedding", as an array of length 1."""
+    """A predictor whose rows have a "vector", as an array of length 1."""
 
     def __init__(self, model: OneModel, batch_size: int = 32) -> None:
         super().__init__(model, task=TASK_FOR["identities"], batch_size=batch_size)
@@ -54,8 +54,8 @@ class Embedder(Predictor):
 
     def _run(self, framed: list[Any], is_alone: bool) -> list[Row]:
         rows = super()._run(framed, is_alone)
-        vectors = np.array([row["embedding"] for row in rows], np.float32)
+        vectors = np.array([row[self.task.outputs] for row in rows], np.float32)
         if not np.isfinite(vectors).all():
             raise UsageError("The model gives NaN or infinite outputs. Is it trained?")
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return [{"embedding": vector} for vector in vectors]
+        return [{"vector": vector} for vector in vectors]

@@ -39,7 +39,7 @@ def similar(embedder: Embedder, queries: Any, folder: Path, top: int) -> Iterato
         if "error" in row:
             yield row
             continue
-        cosines = np.clip(vectors @ row["embedding"], -1, 1)
+        cosines = np.clip(vectors @ row["vector"], -1, 1)
         best = np.argsort(-cosines, kind="stable")[: top + 1].tolist()
         matches = []
         for at in [at for at in best if not photos[at].samefile(row["path"])][:top]:
@@ -89,7 +89,7 @@ def _brought_up_to_date(
     missing = [at for at, key in enumerate(keys) if not known.get(key)]
     found, unsaved = embedder.map([photos[at] for at in missing], progress=True), []
     for at, row in zip(missing, found, strict=True):
-        known[keys[at]] = b"" if "error" in row else row["embedding"].astype("<f2").tobytes()
+        known[keys[at]] = b"" if "error" in row else row["vector"].astype("<f2").tobytes()
         unsaved.append((model, *keys[at], known[keys[at]]))
         if len(unsaved) == _SAVED_EVERY or at == missing[-1]:
             with database:
@@ -102,7 +102,7 @@ def _model_id(database: sqlite3.Connection, embedder: Embedder) -> int:
     """Know a model by its vectors for two patterns, whatever its file is called or holds."""
     patterns = np.random.RandomState(0).randint(0, 256, (2, 6, 9, 3), np.uint8).repeat(40, 1)
     rows = embedder.map(patterns.repeat(40, 2))
-    own = np.concatenate([row["embedding"] for row in rows]).astype("<f4")
+    own = np.concatenate([row["vector"] for row in rows]).astype("<f4")
     with database:
         known = database.execute("select id, pattern from models order by used desc").fetchall()
         alike = (x for x, seen in known if len(seen) == own.nbytes and _is_same(own, seen))

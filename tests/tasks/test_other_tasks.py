@@ -173,7 +173,7 @@ def test_similar_embeds_only_what_has_changed(tmp_path, monkeypatch, capsys):
     def embedded():
         embedder, files = Embedder(model), []
         run = embedder.map
-        embedder.map = lambda x, **options: files.extend(x * bool(options)) or run(x)
+        embedder.map = lambda x, **options: files.extend(x if options else ()) or run(x)
         kept, vectors = similarity.vectors_of(embedder, photos)
         np.testing.assert_allclose(vectors, cf.embed(model, kept), atol=1e-3)
         return sorted(file.relative_to(photos).as_posix() for file in files)
