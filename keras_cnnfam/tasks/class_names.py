@@ -18,7 +18,8 @@ def in_words(names: Sequence[str]) -> tuple[str, ...]:
 
 def with_classes(opened: Opened, model_classes: Sequence[str]) -> Opened:
     """Return the same images, labelled with a model's numbers for their classes."""
-    if not opened.names:
+    # Images may have no box, as where a benchmark keeps its answers back.
+    if not opened.names and opened.kind != "boxes":
         raise UsageError(f"{opened.origin} has no classes.")
     labels = _match_classes(opened.names, model_classes, opened.origin)
     return opened.changed(lambda split: split.relabelled(labels, len(model_classes)), model_classes)
@@ -33,7 +34,7 @@ def _match_classes(names: Sequence[str], model_classes: Sequence[str], data: obj
         number_of |= {numeral: int(numeral) for numeral in numerals}
     unknown = [name for name in names if name not in number_of]
     if not unknown:
-        return np.array([number_of[name] for name in names])
+        return np.array([number_of[name] for name in names], np.int64)
     if list(model_classes) == numerals and len(names) == len(numerals):
         warnings.warn(
             f"The model has no class names, so its outputs are taken to be those of {data} in "
