@@ -30,7 +30,7 @@ def format_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric:
 
 
 def describe_score(key: str) -> str:
-    words = re.sub(r"^top(?=\d)", "top-", key).replace("_at_1", "@1").split("_")
+    words = re.sub(r"(?<![a-z])top(?=\d)", "top-", key).replace("_at_1", "@1").split("_")
     return " ".join({"ap": "AP", "r2": "R²"}.get(word, word) for word in words)
 
 

@@ -46,6 +46,8 @@ def _is_own(key: str, settings: list[dict[str, Any]]) -> bool:
 
 
 def _figures(metrics: dict[str, Any]) -> dict[str, str]:
+    if "unscored" in metrics:
+        return {"scored on": "no images"}
     score = next((name for name in _SHARES if name in metrics), "loss")
     show = "{:.2%}".format if score in _SHARES else "{:.4g}".format
     figures = {describe_score(score): show(metrics[score])}
@@ -54,7 +56,9 @@ def _figures(metrics: dict[str, Any]) -> dict[str, str]:
     if "mean" in (folds := metrics.get("folds") or {}):
         figures["folds"] = f"{show(folds['mean'])} ± {show(folds['std'])}"
     if f"head_{score}" in metrics:
-        figures["the head alone"] = show(metrics[f"head_{score}"])
+        figures["the head alone" + ", on all" * bool(metrics.get("cross_validated"))] = show(
+            metrics[f"head_{score}"]
+        )
     kind = "unseen" if metrics.get("cross_validated") else "test"
     return figures | {
         "loss": f"{metrics['loss']:.4g}",

@@ -60,7 +60,11 @@ def run(arguments: list[str], values: flags.Values) -> None:
         **flags.devices(values),
     )
     results.print_rows(done["rows"])
-    tested = f"Tested on {done['tested_on']}" if done["tested_on"] else "Not tested: give --data"
+    tested = (
+        f"Tested on {done['tested_on']}"
+        if done["tested_on"]
+        else "No score: give --data that it has not learnt"
+    )
     print(printable(f"{tested}. Sizes before the last are without Huffman coding."))
     results.print_files(values.out)
     print(

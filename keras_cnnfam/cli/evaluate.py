@@ -31,6 +31,9 @@ FLAGS = (
     ),
     flags.switch("mirror", "For dense: also average over the mirrored image.", False),
     flags.text("task NAME", "Score for this task. `embedding` scores any classifier's features."),
+    flags.GROUP,
+    flags.POSITIVE,
+    flags.number("threshold SCORE", "The least probability of those. Default: the model's."),
     flags.switch("json", "Print the figures as JSON.", False),
     flags.SKIP,
     flags.WEIGHTS,
@@ -47,14 +50,15 @@ def run(arguments: list[str], values: flags.Values) -> None:
     is_one_run = len(arguments) == 1 and saved and (locate(saved[0]) / "recipe.json").is_file()
     out = locate(values.out or locate(saved[0] if is_one_run else ".") / "evaluation")
     start_tensorflow()
-    from keras_cnnfam.serving.evaluation import REPORT, task_and_figures
+    from keras_cnnfam.serving.evaluation import REPORT, Request, figures_and_lines
 
     data, skips = model_argument.data_for(arguments[0], values)
     models = [model_argument.path_or_model(name, values.weights) for name in arguments]
-    options = flags.picked(values, "protocol mirror") | {"scales": list(map(int, values.scales))}
-    task, figures = task_and_figures(models, data, out, options, skips, values.task)
+    asked = flags.picked(values, "protocol mirror task group positive threshold")
+    request = Request(scales=list(map(int, values.scales)), skip_unreadable=skips, **asked)
+    figures, lines = figures_and_lines(models, data, out, request)
     if values.json:
         print(json.dumps(figures))
     else:
-        print(*task.presenter().describe_figures(figures), sep="\n")
+        print(*lines, sep="\n")
         print(printable(f"Report: {out / REPORT}"))

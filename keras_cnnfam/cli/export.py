@@ -52,7 +52,11 @@ def run(arguments: list[str], values: flags.Values) -> None:
             max_drop=values.max_drop,
             skip_unreadable=skips,
         )
-    if values.int8:
+    if values.int8 and not report["tested_on"]:
+        from keras_cnnfam.serving.gate import NOT_SCORED
+
+        result = f"{NOT_SCORED}."
+    elif values.int8:
         (name, before), (_, after), *_ = report.items()
         score = describe_score(name.removesuffix("_float")).replace("top", "Top")
         result = (

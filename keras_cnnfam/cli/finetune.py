@@ -22,6 +22,10 @@ FLAGS = (
         "Default: the one that fits the data.",
     ),
     flags.listed("columns A,B", "The table's columns to learn. Default: all that fit the task."),
+    flags.GROUP,
+    flags.POSITIVE,
+    flags.number("recall R", "Choose the threshold that catches this share of the positives."),
+    flags.number("min_precision P", "Or the one at which this share of the alarms is right."),
     flags.text(
         "model NAME",
         "A name from `cnnfam list`, ssd or faster_rcnn. Default: resnet18.",
@@ -32,7 +36,7 @@ FLAGS = (
         "Which weights to start from, a file, an earlier run, or none. Default: the model's best.",
         "imagenet",
     ),
-    flags.whole("epochs N", "Train for exactly this long. Default: until it stops helping."),
+    flags.whole("epochs N", "Train for exactly this long. Default: what suits the images."),
     flags.number("minutes M", "Train for as many epochs as fit in this time."),
     flags.switch("head_only", "Fit only a new last layer, for a model in seconds.", False),
     flags.whole("folds K", "Afterwards, cross-validate the whole run, for a mean and its spread."),
@@ -60,5 +64,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         **flags.picked(
             values, "seed task columns minutes head_only folds framing balanced dry_run"
         ),
+        **flags.picked(values, "group positive recall min_precision"),
         **flags.devices(values),
     )

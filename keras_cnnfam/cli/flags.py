@@ -44,6 +44,12 @@ SHARE = text(
     "share I/N", "Do one machine's share of the work, as 2/4. All use the same --out.", "1/1"
 )
 SKIP = switch("skip_unreadable", "Warn of each image that cannot be read, and go on.", False)
+GROUP = text(
+    "group COLUMN|REGEX",
+    "What ties photos together, such as a patient: a column, a pattern's first group in the path, "
+    "or none. Default: a column of ids.",
+)
+POSITIVE = listed("positive A,B", "For a classifier: the classes to catch, such as defects.")
 WEIGHTS = text(
     "weights TAG", "For a model's name: which weights, or their file or folder. Default: the best."
 )

@@ -31,7 +31,8 @@ FLAGS = (
     flags.text("csv FILE", "Write a table instead of printing."),
     flags.text("task NAME", "Read the outputs as this task's. `outputs` gives the plain numbers."),
     flags.whole("top N", "For a classifier: how many labels to give. Default: 5.", 5),
-    flags.number("threshold SCORE", "For boxes and tags: the least score. Default: the model's."),
+    flags.number("threshold SCORE", "The least score of a box, tag or positive. Default: its own."),
+    flags.POSITIVE,
     flags.text("draw DIR", "For a detector: draw the boxes on copies of the photos."),
     flags.WEIGHTS,
 )
@@ -53,7 +54,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
     drawings = _drawings(images, Path(values.draw).expanduser()) if values.draw else {}
     start_tensorflow()
     models = [model_argument.open_trained(name, values.weights) for name in names]
-    predictor = cf.Predictor(models, **flags.picked(values, "top task threshold"))
+    predictor = cf.Predictor(models, **flags.picked(values, "top task threshold positive"))
     presenter, cells, answered = predictor.presenter, [], 0
     for row in predictor.map(list(drawings) or images, progress=True):
         place = {"path": row["path"]}

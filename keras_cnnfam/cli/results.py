@@ -8,6 +8,7 @@ from keras_cnnfam._support.tables import format_table, printable
 
 _FORMATS = {
     **dict.fromkeys(("top1", "top5", "top1_std", "val_top1", "val_top1_std", "sparsity"), "{:.2%}"),
+    **dict.fromkeys(("balanced_top1", "recall", "precision", "false_alarm_rate"), "{:.2%}"),
     **dict.fromkeys(("training_error", "test_error", "published_error"), "{:.2%}"),
     **dict.fromkeys(("bytes", "params", "macs"), "{:,}"),
     **dict.fromkeys(("ratio", "megabytes", "milliseconds"), "{:.2f}"),

@@ -61,9 +61,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
             )
     if best := done.get("best"):
         point = ", ".join(f"{key}={best.get(key)}" for key in done["keys"])
-        scores = (
-            f"{best['val_top1']:.2%} on held-out images, and {best['top1']:.2%} on the test set"
-        )
+        scores = f"{best['top1']:.2%} on the test set. The held-out images of val_top1 chose it"
         print(printable(f"Best{' that fits' * bool(budget)}: {point}, with top-1 {scores}."))
     results.print_files(out)
     if all(row["status"] == "failed" for row in done["rows"]):

@@ -1,12 +1,17 @@
 """Images in an array, as a `Split`."""
 
+import functools
 import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from keras_cnnfam.data.likeness.sketches import sketches_of
 from keras_cnnfam.data.split import WHITE, IndexedSplit
+from keras_cnnfam.formats.learnt import shortened
+
+WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 
 class Pixels:
@@ -14,6 +19,14 @@ class Pixels:
 
     def __init__(self, array: np.ndarray) -> None:
         self.array, self._tensor = array, None
+
+    @functools.cached_property
+    def sketches(self) -> np.ndarray:
+        return sketches_of(self.array, white_of(self.array))
+
+    @functools.cached_property
+    def contents(self) -> np.ndarray:
+        return shortened(hashlib.sha256(image.tobytes()).digest() for image in self.array)
 
     def gather(self, row: Any) -> Any:
         import tensorflow as tf
@@ -45,7 +58,19 @@ class ArraySplit(IndexedSplit):
     def some_sides(self, count: int) -> list[tuple[int, int]]:
         return [self.pixels.array.shape[1:3]]
 
+    def sketches(self) -> np.ndarray:
+        return self.pixels.sketches[self.rows]
+
+    def contents(self) -> np.ndarray:
+        return self.pixels.contents[self.rows]
+
     def fingerprint(self) -> str:
         digest = hashlib.sha256(np.ascontiguousarray(self.pixels.array).data)
         digest.update(b"".join(each.tobytes() for each in (*self.columns.values(), self.rows)))
         return digest.hexdigest()
+
+
+def white_of(images: np.ndarray) -> int:
+    """Return the largest value of the fewest bits, of 8 to 16, that hold these pixels."""
+    brightest = WHITE if images.dtype == np.uint8 else images.max()
+    return next(white for white in WHITES if white >= brightest)

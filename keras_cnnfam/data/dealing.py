@@ -3,7 +3,6 @@
 The deals must never change, since a stored run finds its test set by dealing again.
 """
 
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,15 @@ class Deck(NamedTuple):
     def kin(self) -> np.ndarray:
         """A number for each example. Those that share one are never parted."""
         return self.places if self.groups is None else self.groups
+
+    def binding(self, kin: np.ndarray) -> "Deck":
+        """Return a deck that never parts examples with one number. Lone ones keep their places."""
+        if self.groups is not None:
+            return self._replace(groups=kin)
+        _, which = np.unique(kin, return_inverse=True)
+        earliest = np.full(len(kin), self.places.max(initial=0))
+        np.minimum.at(earliest, which, self.places)
+        return self._replace(places=earliest[which])
 
     def folds(self, count: int) -> np.ndarray:
         """Return each example's fold."""
@@ -61,7 +69,7 @@ class Deck(NamedTuple):
         if not masks:
             raise UsageError(
                 "No group can be set aside without taking a whole class with it. Add photos of "
-                "more groups, or rename the column of groups."
+                "more groups, or give --group none if those are no groups."
             )
         return min(masks, key=lambda mask: (-len(set(labels[mask])), abs(mask.mean() - fraction)))
 
@@ -79,14 +87,6 @@ def fold_numbers(labels: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarr
         totals[fold] += len(own)
         numbers[members[group]] = fold
     return numbers
-
-
-def joined(groups: np.ndarray, pairs: Iterable[Sequence[int]]) -> np.ndarray:
-    """Return the groups, with those of each pair of positions made one."""
-    groups = groups.copy()
-    for first, second in pairs:
-        groups[groups == groups[second]] = groups[first]
-    return groups
 
 
 def balanced_positions(labels: np.ndarray, random: np.random.RandomState) -> np.ndarray:

@@ -17,6 +17,7 @@ from keras_cnnfam.data.photo_cache import PhotoCache, cache_limit
 from keras_cnnfam.data.pillow_decoding import upright_sides
 from keras_cnnfam.data.split import IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
+from keras_cnnfam.formats.learnt import shortened
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +26,7 @@ class FileSplit(IndexedSplit):
     orientations: tf.Tensor
     digests: np.ndarray
     stamps: np.ndarray
+    stored_sketches: np.ndarray
     least_side: int = FULL_SIZE
     cache: PhotoCache | None = None
     # By `least_side`. The splits of one store share them.
@@ -42,6 +44,7 @@ class FileSplit(IndexedSplit):
                 orientations=tf.constant([file.orientation for file in files]),
                 digests=np.array([file.digest for file in files]),
                 stamps=np.array([file.stamp for file in files], np.int64),
+                stored_sketches=np.stack([file.sketch for file in files]),
                 **unlabelled | fields,
             )
 
@@ -66,10 +69,14 @@ class FileSplit(IndexedSplit):
         for row in self.rows:
             # NumPy drops the zeros that end a string of bytes.
             path, digest = Path(os.fsdecode(paths[row])), self.digests[row].ljust(16, b"\0")
-            yield (
-                ImageFile(path, int(orientations[row]), digest, self.stamps[row]),
-                self.labels[row],
-            )
+            stamp, sketch = self.stamps[row], self.stored_sketches[row]
+            yield ImageFile(path, int(orientations[row]), digest, stamp, sketch), self.labels[row]
+
+    def sketches(self) -> np.ndarray:
+        return self.stored_sketches[self.rows]
+
+    def contents(self) -> np.ndarray:
+        return shortened(self.digests[self.rows])
 
     def changed_files(self) -> list[Path]:
         def is_changed(file: ImageFile) -> bool:

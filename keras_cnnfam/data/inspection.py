@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam.data import headers
 from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, shrunk_if_huge
+from keras_cnnfam.data.likeness.sketches import sketch_of
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow, open_image
 
 Result = TypeVar("Result")
@@ -22,6 +24,7 @@ _TENSORFLOW_FORMATS = ("JPEG", "MPO", "PNG")
 # Each may hold a whole decoded photo.
 _THREADS = min(8, os.cpu_count() or 1)
 _QUEUED = 32
+_SKETCHED_FROM = 96  # pixels; from fewer, a JPEG's rounded size would shift its sketch
 _BYTES, _PIXELS = tf.TensorSpec((), tf.string), tf.TensorSpec((None, None, 3), tf.uint8)
 
 
@@ -34,12 +37,13 @@ class ImageFile(NamedTuple):
     orientation: int  # or BY_PILLOW
     digest: bytes
     stamp: int  # from `stamp_of`
+    sketch: np.ndarray
 
 
 def inspect_file(path: Path) -> ImageFile:
-    """Really decode the file, a JPEG at an eighth of its size. Raises `Unreadable`."""
-    _, orientation = _trial_reader().read(path)
-    return ImageFile(path, orientation, digest_of(path), stamp_of(path))
+    """Really decode the file, a JPEG at down to an eighth of its size. Raises `Unreadable`."""
+    image, orientation = _trial_reader().read(path)
+    return ImageFile(path, orientation, digest_of(path), stamp_of(path), sketch_of(image.numpy()))
 
 
 def digest_of(path: Path) -> bytes:
@@ -129,4 +133,4 @@ def traced_on_cpu(function: Callable[[tf.Tensor], Any], spec: tf.TensorSpec) -> 
 
 @functools.cache
 def _trial_reader() -> _Reader:
-    return _Reader(lambda image: image[0, 0], least_side=1)
+    return _Reader(tf.identity, _SKETCHED_FROM)

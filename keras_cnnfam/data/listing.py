@@ -26,10 +26,14 @@ class Entry(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """Files that nothing has checked yet. `names` has one for each number of a target."""
+    """Files that nothing has checked yet. `names` has one for each number of a target.
+
+    `group` is the column or pattern that gave the entries their groups.
+    """
 
     entries: list[Entry]
     names: Sequence[str] = ()
+    group: str | None = None
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """The one way in: from what the user names as data to its images, their targets and its sets."""
 
+import contextlib
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +12,7 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
 from keras_cnnfam.data.listing import Listing, keeping_account
-from keras_cnnfam.data.readers import folders, guessing, locating, unlabelled
+from keras_cnnfam.data.readers import folders, groups, guessing, locating, unlabelled
 from keras_cnnfam.data.readers.annotations.finding import holds_boxes, list_annotated
 from keras_cnnfam.data.readers.arrays import as_arrays, open_arrays, read_arrays
 from keras_cnnfam.data.readers.converting import as_kind, with_columns
@@ -46,6 +48,8 @@ class Reading:
             where it has none of them, it is read as the first. With "other", it may have no labels.
         columns: The table's columns, or the other data's names, to read.
         likely_columns: Columns to read if the data is a table that has them.
+        group: The table's column of groups, a pattern that finds them in paths, or "none".
+        likely_group: The one to use if it fits the data.
         classes: How many there are, for arrays that do not name them.
         trains: Whether a new model will learn from it, for which it must be fit.
         only_tested: Leave out, unchecked, the files that a test would not use.
@@ -54,6 +58,8 @@ class Reading:
     kinds: Sequence[Kind] = ANY_KIND
     columns: Sequence[str] = ()
     likely_columns: Sequence[str] = ()
+    group: str | None = None
+    likely_group: str | None = None
     classes: int | None = None
     tfds_train_split: str = "train"
     skip_unreadable: bool = False
@@ -78,6 +84,7 @@ def load(
     boxes: bool | None = None,
     columns: Sequence[str] = (),
     identities: bool = False,
+    group: str | None = None,
 ) -> Source:
     """Open a dataset, and check that all of it can be read.
 
@@ -96,6 +103,8 @@ def load(
         columns: For a table: the name of the column of classes, in a list.
         identities: The classes are identities, so the test set may have others than the training
             set has.
+        group: A table's column, or a pattern for paths, that gives each image's group. No group is
+            divided between sets. By default a column of ids is looked for, unless this is "none".
 
     Returns:
         A `Source`, with `train`, `test`, `validation` and `class_names`.
@@ -113,6 +122,7 @@ def load(
     reading = Reading(
         kinds,
         columns,
+        group=group,
         classes=classes,
         tfds_train_split=tfds_train_split,
         skip_unreadable=skip_unreadable,
@@ -130,6 +140,8 @@ def open_data(data: DataLike, reading: Reading) -> Opened:
             opened = _open_named(os.fspath(data), reading)
         else:
             opened = _open_arrays(as_arrays(data), "the data", reading)
+    if reading.group not in (None, groups.NO_GROUPS) and not opened.group:
+        raise UsageError(f"--group is for image files, and {opened.origin} has none.")
     if reading.trains:
         require_trainable(opened)
     return replace(opened, left_out=account.left_out)
@@ -197,12 +209,15 @@ def _open_annotated(name: str, path: Path, reading: Reading) -> Opened:
 
 
 def _open_table(name: str, file: Path, reading: Reading) -> Opened:
-    table = ImageTable(file)
+    table = ImageTable(file, reading.group)
+    if reading.likely_group and not reading.group and table.has([reading.likely_group]):
+        table = ImageTable(file, reading.likely_group)
     columns = reading.columns
     if not columns and table.has(reading.likely_columns):
         columns = reading.likely_columns
     kind = reading.usable(guessing.kind_of_table(table, columns) if reading.guesses else "classes")
     listing = _FROM_TABLE.get(kind, classes.read_classes)(table, columns)
+    listing = listing._replace(group=table.group)
     return _finished(_open_files(listing, kind, name, file, reading), kind)
 
 
@@ -218,12 +233,25 @@ def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
 def _open_files(listing: Listing, kind: Kind, name: str, path: Path, reading: Reading) -> Opened:
     from keras_cnnfam.data.readers.files import open_files  # Arrays must open without TensorFlow.
 
+    listing = _with_groups(listing, reading, path if path.is_dir() else path.parent)
     if reading.only_tested:
         role = tested_role({entry.role for entry in listing.entries})
         listing = listing._replace(entries=[each for each in listing.entries if each.role == role])
     if kind == "places":
         listing = places.only_located(listing, name)
     return replace(open_files(listing, kind, path, reading.skip_unreadable), origin=name)
+
+
+def _with_groups(listing: Listing, reading: Reading, root: Path) -> Listing:
+    """Give groups by a pattern to files that have none from a column."""
+    if listing.group or reading.group == groups.NO_GROUPS:
+        return listing
+    if reading.group:
+        return groups.by_pattern(listing, reading.group, root)
+    if reading.likely_group and "(" in reading.likely_group:
+        with contextlib.suppress(UsageError), warnings.catch_warnings(action="ignore"):
+            return groups.by_pattern(listing, reading.likely_group, root)
+    return listing
 
 
 def _finished(opened: Opened, kind: Kind, columns: Sequence[str] = ()) -> Opened:

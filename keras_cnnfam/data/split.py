@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, require_number
 from keras_cnnfam.data import dealing
+from keras_cnnfam.formats.learnt import Learnt
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -83,6 +84,10 @@ class Split(ABC):
         """Name the example at `position` of the unshuffled records."""
         return f"#{position}"
 
+    def kin(self) -> np.ndarray:
+        """Return a number for each example, which its near copies and group-mates share."""
+        return np.arange(len(self))
+
     def some_sides(self, count: int) -> list[tuple[int, int]]:
         """Return the height and width of up to `count` images, where that is cheap."""
         return []
@@ -100,8 +105,32 @@ class Split(ABC):
         require_number("fraction", fraction, above=0, below=1)
         rest, held_out = self._divide(fraction)
         if not len(rest) or not len(held_out):
-            raise UsageError(f"{len(self)} images are too few to hold out {fraction:.0%} of them.")
+            groups = len(np.unique(self.kin()))
+            tied = f", in {groups} group(s) of near copies or group-mates," * (groups < len(self))
+            raise UsageError(
+                f"{len(self)} images{tied} are too few to hold out {fraction:.0%} of them."
+            )
         return rest, held_out
+
+
+class Ties(NamedTuple):
+    """How each image of a store is tied to others. Numbers hold across all sets of some data.
+
+    Attributes:
+        copies: A number that near copies share.
+        kin: A number that near copies and group-mates share.
+        gaps: The distance to the nearest image that is no copy.
+        is_trained: Whether the model that a run starts from trained on it, or on its kin.
+        is_seen: Whether that model trained on it or was chosen by it, or likewise its kin.
+        bind: Whether a deal keeps kin together. Runs of earlier releases were dealt without.
+    """
+
+    copies: np.ndarray
+    kin: np.ndarray
+    gaps: np.ndarray
+    is_trained: np.ndarray
+    is_seen: np.ndarray
+    bind: bool = True
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,7 +140,8 @@ class IndexedSplit(Split):
     labels: np.ndarray  # all zero, for images without classes
     rows: np.ndarray
     targets: Mapping[str, np.ndarray] = field(default_factory=dict)  # besides the labels
-    groups: np.ndarray | None = None  # a number for each of the store; a group is never divided
+    groups: np.ndarray | None = None  # for each of the store, a hash of the user's name for it
+    ties: Ties | None = None  # from `splits.kin.examined`
 
     @property
     def columns(self) -> dict[str, np.ndarray]:
@@ -138,6 +168,17 @@ class IndexedSplit(Split):
     @abstractmethod
     def _image(self, row: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor: ...
 
+    @abstractmethod
+    def sketches(self) -> np.ndarray:
+        """Return a tiny grey copy of each image."""
+
+    @abstractmethod
+    def contents(self) -> np.ndarray:
+        """Return a hash of each image as it is stored."""
+
+    def kin(self) -> np.ndarray:
+        return self.ties.kin[self.rows] if self.ties else self.deck().kin
+
     def class_counts(self) -> np.ndarray:
         return np.bincount(self.labels[self.rows], minlength=self.classes)
 
@@ -159,7 +200,8 @@ class IndexedSplit(Split):
         places = np.zeros(len(self.labels), np.int64)
         places[shuffled] = np.arange(len(shuffled))
         groups = None if self.groups is None else self.groups[self.rows]
-        return dealing.Deck(self.labels[self.rows], places[originals], groups)
+        deck = dealing.Deck(self.labels[self.rows], places[originals], groups)
+        return deck.binding(self.kin()) if self.ties and self.ties.bind else deck
 
     def _divide(self, fraction: float) -> tuple[Self, Self]:
         is_held_out = self.deck().held_out(fraction)
@@ -220,6 +262,8 @@ class Opened:
         sets: The images by role: any of "train", "validation" and "test".
         origin: What messages call the data.
         left_out: The files that are not used, by the reason.
+        group: The column or pattern that gave the images their groups, if any did.
+        learnt: What the model that a run starts from has learnt, once that has been looked for.
 
     Example:
         opened = cf.data.Opened.of(cf.data.load("quickstart"))
@@ -231,6 +275,8 @@ class Opened:
     sets: Mapping[str, Split]
     origin: str = IN_MEMORY
     left_out: Mapping[str, list[str]] = field(default_factory=dict)
+    group: str | None = None
+    learnt: Learnt | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, source: Source) -> Opened:

@@ -36,7 +36,7 @@ class Budget(keras.callbacks.Callback):
         """Return the recipe with as many epochs as there is time for."""
         epochs = self._count_epochs(recipe, copy.copy(task), sets)
         changes = {"epochs": epochs}
-        if recipe.transfer.head_first:
+        if recipe.transfer.patience:
             changes["transfer.patience"] = max(PATIENCE, epochs // 3)
         reasons = {**recipe.open_choices, **dict.fromkeys(changes, "It suits the time given.")}
         return replace(apply_overrides(recipe, changes), open_choices=reasons)

@@ -51,7 +51,26 @@ class Images:
     class_weights: bool
     balanced: bool
     columns: Sequence[str] | None
+    group: str | None
     skip_unreadable: bool
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The classes to catch, and how many of them or how surely."""
+
+    positive: str | Sequence[str] | None
+    recall: float | None
+    min_precision: float | None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        names = [self.positive] if isinstance(self.positive, str | int) else self.positive or ()
+        return {
+            "task_args.positive": list(map(str, names)) or None,
+            "task_args.recall": self.recall,
+            "task_args.min_precision": self.min_precision,
+        }
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,7 @@ class Choices:
     weights: PathLike | None
     length: Length
     images: Images
+    aim: Aim
     seed: int
     overrides: Mapping[str, Any]
 
@@ -83,6 +103,8 @@ class Choices:
             "data.balanced": self.images.balanced or None,
             "data.skip_unreadable": self.images.skip_unreadable or None,
             "data.columns": self.images.columns or None,
+            "data.group": self.images.group or None,
+            **self.aim.settings,
         }
         settings = {key: value for key, value in named.items() if value is not None}
         return settings | {

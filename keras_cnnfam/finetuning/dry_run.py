@@ -30,7 +30,7 @@ def report_plan(
     weights = recipe.model_args.get("weights")
     lines.append(f"Task: {recipe.task}")
     lines.append(f"Model: {recipe.model}" + (f", from the weights {weights}" if weights else ""))
-    lines.append(describe_sets(sets))
+    lines += describe_sets(sets)
     rows = [
         (key, printable(str(settings[key])), reasons[key]) for key in settings if key in reasons
     ]

@@ -1,6 +1,5 @@
 """Starting from an earlier run or model, whatever its classes were."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ import keras
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike, locate
 from keras_cnnfam.applications.users_models import without_top
-from keras_cnnfam.data.splits.manifest import count_learnt
+from keras_cnnfam.data.splits.kin import is_seen
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats import cnnz
 from keras_cnnfam.formats.card import Card
@@ -20,7 +19,6 @@ from keras_cnnfam.graph.wiring import functional_view, image_shape
 from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.head_fit import linear_head
 from keras_cnnfam.training.given_models import copy_for_training
-from keras_cnnfam.training.run_folder import RunFolder
 
 
 def earlier_model(weights: PathLike | None, classes: int) -> keras.Model | None:
@@ -61,24 +59,13 @@ def builder_from(model: keras.Model, task: str) -> Callable[..., keras.Model]:
     return earlier
 
 
-def head_to_keep(model: keras.Model, task: str, sets: Sets, origin: PathLike) -> EarlierHead | None:
+def head_to_keep(model: keras.Model, task: str, sets: Sets) -> EarlierHead | None:
     """Return an earlier model's head, to keep its rows for the classes that remain.
 
-    It is None where the head has no class of the data's, or has learnt from these very images.
+    It is None where the head has no class of the data's, or has learnt from most of these images.
     """
-    path = locate(origin)
-    listed = RunFolder(path if path.is_dir() else path.parent).listed_images()
-    learnt = count_learnt(sets, listed or {})
-    if learnt["test"]:
-        warnings.warn(
-            f"{origin} learnt from some of the images that this run is scored on, "
-            f"{learnt['test']:,} of them, so the score may flatter.",
-            stacklevel=2,
-        )
-    images = len(sets.train) + len(sets.validation or ())
-    is_same = 2 * (learnt["train"] + learnt["validation"]) > images
-    card: Any = Card.of(model)
-    is_same |= bool(card) and sets.test.fingerprint() in (card.test_set, card.cross_validated)
+    is_same = is_seen(sets.train).mean() > 0.5
+    is_same |= sets.test.fingerprint() == getattr(Card.of(model), "test_set", None)
     earlier = _head_of(model, task)
     return earlier if earlier and earlier.remaining(sets.class_names) and not is_same else None
 

@@ -8,9 +8,10 @@ from typing import Any
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.data.split import Opened
-from keras_cnnfam.data.splits.training import Sets, in_folds
+from keras_cnnfam.data.splits.kin import examined
+from keras_cnnfam.data.splits.training import Sets, can_cross_validate, in_folds
 from keras_cnnfam.finetuning.budget import Budget
-from keras_cnnfam.finetuning.choices import Choices, Images, Length
+from keras_cnnfam.finetuning.choices import Aim, Choices, Images, Length
 from keras_cnnfam.finetuning.dry_run import report_plan
 from keras_cnnfam.finetuning.earlier_models import head_to_keep
 from keras_cnnfam.finetuning.folds import add_folds
@@ -43,6 +44,10 @@ def finetune(
     class_weights: bool = False,
     balanced: bool = False,
     columns: Sequence[str] | None = None,
+    group: str | None = None,
+    positive: str | Sequence[str] | None = None,
+    recall: float | None = None,
+    min_precision: float | None = None,
     skip_unreadable: bool = False,
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
@@ -54,8 +59,9 @@ def finetune(
     """Teach a pretrained network your own images, and write a run folder.
 
     It first fits a new last layer on the frozen network's features, and saves that model at once.
-    It then trains the network itself, for as long as that helps on held-out images. A detector gets
-    an image shape and anchors that suit the boxes. Called again, it resumes.
+    It then trains the network itself. A detector gets an image shape and anchors that suit the
+    boxes. The score comes from images that neither trained nor chose the model, nor resemble any
+    that did. Called again, it resumes.
 
     Args:
         data: Class folders; a CSV file of paths with classes, tags, numbers or places; images with
@@ -69,7 +75,7 @@ def finetune(
         weights: "imagenet", a tag, a checkpoint's file or folder; an earlier run or model, whatever
             its classes; or None to start from scratch.
         epochs: Train for exactly so many, of which the first fits the last layer. By default they
-            suit the data, and end when they no longer help; from scratch there are 30.
+            suit the data; from scratch there are 30.
         minutes: In place of `epochs`: run as many as fit in this time.
         head_only: Fit only the last layer, and leave the network frozen.
         folds: Afterwards, repeat the run on so many folds, for a mean score and its spread.
@@ -79,6 +85,12 @@ def finetune(
         class_weights: Weigh the loss so that every class counts alike, however few images it has.
         balanced: Draw every class equally often instead.
         columns: The names of the table's columns to learn. By default all that fit the task.
+        group: What ties photos together, such as their patient: a table's column, or a regular
+            expression whose first group is searched in each path. By default any column of ids,
+            unless this is "none". Near copies are kept together in any case.
+        positive: For a classifier: the class or classes to catch. Answers then say `positive`.
+        recall: Choose their threshold, on unseen answers, to catch this share of them.
+        min_precision: Or choose it so that this share of the alarms is right.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         seed: Seeds the order and the augmentation. The split is the same for every seed.
         overrides: Other recipe values by dotted key, as for `get_recipe`.
@@ -96,8 +108,9 @@ def finetune(
         print(metrics["top1"])
     """
     length = Length(epochs, minutes, head_only, folds)
-    images = Images(image_size, framing, class_weights, balanced, columns, skip_unreadable)
-    choices = Choices(model, weights, length, images, seed, overrides or {})
+    images = Images(image_size, framing, class_weights, balanced, columns, group, skip_unreadable)
+    aim = Aim(positive, recall, min_precision)
+    choices = Choices(model, weights, length, images, aim, seed, overrides or {})
     data = choices.overrides.get("data.source", data)
     task = choices.overrides.get("task", task) or task_of_model(model, weights)
     folder = RunFolder(out)
@@ -106,7 +119,10 @@ def finetune(
 
     opened, task = open_to_learn(data, task or resumed_task(stored, data), reading)
     with starting_from(choices, task, opened, folder.stored_settings()) as start:
-        draft = draft_plan(reference(data), task, start, choices.settings)
+        opened = examined(opened, start.learnt)
+        draft = draft_plan(
+            reference(data), task, start, choices.settings, can_cross_validate(opened)
+        )
         length.require_possible(draft.recipe)
         if stored:
             recipe = read_plan(folder, draft, choices.settings)
@@ -115,8 +131,9 @@ def finetune(
             sets = sets_for(draft.recipe, task, opened)
             recipe = make_plan(draft, sets, task, start, engine.replicas)
         if dry_run:
+            copy.copy(task).start(recipe, sets)  # It refuses what the run would.
             return report_plan(opened, sets, recipe, bool(minutes and not stored), verbose)
-        head = start.earlier and head_to_keep(start.earlier, task.name, sets, str(weights))
+        head = start.earlier and head_to_keep(start.earlier, task.name, sets)
         run = Run(engine, verbose, keeps_checkpoints=False, earlier_head=head)
         return _train(run, recipe, task, opened, sets, folder, length)
 

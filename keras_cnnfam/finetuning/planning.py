@@ -14,11 +14,12 @@ from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.plan import SHAPE, USERS_REASON, Plan
 from keras_cnnfam.tasks.summary import Summary
-from keras_cnnfam.training.run_data import fitting_settings
+from keras_cnnfam.training.run_data import fitting_settings, may_cross_validate
 from keras_cnnfam.training.run_folder import FREE_TO_CHANGE, RunFolder
 from keras_cnnfam.zoo.variants import get_variant
 
 PATIENCE = 2
+_SCORED_SHARE = 0.2
 # The reasons for the values that every fine-tuning starts with.
 _USUAL = {
     "data.image_size": "The model's own size.",
@@ -33,8 +34,13 @@ _USUAL = {
 _READ_FROM_THE_PLAN = {"epochs", "steps", "batch_size", *SHAPE}
 
 
-def draft_plan(source: str, task: Task, start: Start, given: Mapping[str, Any]) -> Plan:
-    """Return what can be planned without the images, which includes how to divide them."""
+def draft_plan(
+    source: str, task: Task, start: Start, given: Mapping[str, Any], is_small: bool = False
+) -> Plan:
+    """Return what can be planned without the images, which includes how to divide them.
+
+    `is_small` says that the data has no test set, and is too small to spare one.
+    """
     base = general_recipe("finetune", start.model, source, get_variant(start.model).input_size)
     base = replace(base, model_args=start.model_args, task=task.name)
     plan = Plan(base, given, start.is_pretrained, "data.image_size" in start.fixed)
@@ -44,6 +50,9 @@ def draft_plan(source: str, task: Task, start: Start, given: Mapping[str, Any]) 
     if start.is_pretrained and "transfer.head_first" in task.optional_settings:
         plan.choose("transfer.head_first", True, "The head is solved on the frozen features.")
         plan.choose("transfer.refit_head", True, "In the end it learns the held-out images too.")
+    if is_small and may_cross_validate(plan.recipe, task):
+        plan.choose("data.holdout", _SCORED_SHARE, "With no test set, this share gives the score.")
+        plan.choose("keep", "last", "The images that give the score must not choose the epoch.")
     return plan
 
 
@@ -54,13 +63,19 @@ def make_plan(plan: Plan, sets: Sets, task: Task, start: Start, devices: int) ->
     plan.choose_all(start.fixed, "The model leaves no choice.")
 
     recipe = plan.recipe
+    if sets.validation is None and recipe.data.holdout:
+        plan.choose("keep", "last", "The model has learnt from every image that could choose.")
     if recipe.transfer.head_first and not plan.is_given("epochs", "steps"):
-        if recipe.transfer.stages:
+        if sets.is_cross_validated or sets.validation is None:
+            plan.choose("transfer.ends_if_faultless", True, "A head with no mistakes is enough.")
+        elif recipe.transfer.stages:
             plan.choose("transfer.patience", PATIENCE, "So many epochs without gain end the run.")
         else:
             patience = max(PATIENCE, (recipe.epochs or 0) // 2)
             plan.choose("transfer.patience", patience, "With all stages free, gains come late.")
     fitting = fitting_settings(recipe, sets, devices)
+    if sets.group and not plan.is_given("data.group"):
+        plan.choose("data.group", "", f"The column {sets.group} has ids, so it gives the groups.")
     plan.choose("data.classes", fitting["data.classes"], "")
     if fitting["batch_size"] != recipe.batch_size:
         reason = "The images fill it, and the devices can share it."

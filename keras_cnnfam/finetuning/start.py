@@ -14,6 +14,8 @@ from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.split import Opened
 from keras_cnnfam.finetuning.choices import Choices
 from keras_cnnfam.finetuning.earlier_models import builder_from, earlier_model
+from keras_cnnfam.formats.describing import learnt_by
+from keras_cnnfam.formats.learnt import Learnt
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.layers.nesting import all_layers
@@ -32,6 +34,7 @@ class Start:
     Attributes:
         fixed: The settings that this network leaves no choice in.
         earlier: The model of an earlier run, if the network is made from one.
+        learnt: The images that the network has learnt from here.
     """
 
     model: str
@@ -39,6 +42,7 @@ class Start:
     is_pretrained: bool
     fixed: Mapping[str, Any] = field(default_factory=dict)
     earlier: keras.Model | None = None
+    learnt: Learnt = ()
 
 
 def task_of_model(model: str | ModelOrBuilder, weights: PathLike | None) -> str | None:
@@ -94,7 +98,13 @@ def _own(name: str, model: ModelOrBuilder, weights: PathLike | None, task: Task)
     if weights not in ("imagenet", None):
         raise UsageError("weights is for a model's name. Your own model brings its weights.")
     built = create_model(name, include_top=False)
-    is_pretrained = bool(weights) and has_learnt(built)
+    start = _built(name, model, built, bool(weights) and has_learnt(built), task)
+    return replace(start, learnt=learnt_by(built))
+
+
+def _built(
+    name: str, model: ModelOrBuilder, built: keras.Model, is_pretrained: bool, task: Task
+) -> Start:
     if detections_layer(built):
         return Start(name, {}, is_pretrained, settings_of(built))
     if task.targets == "boxes":
@@ -118,4 +128,7 @@ def _as_earlier(start: Start, earlier: keras.Model) -> Start:
         "data.image_width": view.width or 0,
         "data.framing": view.framing,
     }
-    return replace(start, is_pretrained=True, fixed={**start.fixed, **framing}, earlier=earlier)
+    fixed = {**start.fixed, **framing}
+    return replace(
+        start, is_pretrained=True, fixed=fixed, earlier=earlier, learnt=learnt_by(earlier)
+    )

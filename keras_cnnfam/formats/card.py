@@ -6,9 +6,10 @@ from typing import Any
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
 from keras_cnnfam.formats.card_migrations import migrated
 from keras_cnnfam.formats.familiar import Familiar
+from keras_cnnfam.formats.learnt import Learnt
 from keras_cnnfam.formats.records import checked, refusing_damage
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ATTRIBUTE = "_cnnfam_card"
 
 
@@ -74,6 +75,19 @@ class View:
 
 
 @dataclass(frozen=True)
+class OperatingPoint:
+    """An image is positive if the probabilities of these classes add up to the `threshold`.
+
+    It was chosen for the `recall` or the `min_precision`, if either is given.
+    """
+
+    positive: tuple[str, ...]
+    threshold: float = 0.5
+    recall: float | None = None
+    min_precision: float | None = None
+
+
+@dataclass(frozen=True)
 class Card:
     """What a model needs besides its layers: its task, its class names and how to resize for it.
 
@@ -101,6 +115,9 @@ class Card:
         white: For a model of arrays of more than 8 bits: the value that becomes 255.
         cross_validated: A fingerprint of the images that it learnt from, where none were set aside.
         familiar: What its training photos look like to it, so that others can be flagged.
+        learnt: Digests of the images that trained or chose it, or any model that it was made from.
+        group: The column or pattern that gave those images their groups.
+        operating_point: For a classifier: its `positive` classes, and their `threshold`.
 
     Example:
         card = cf.Card.of(cf.load("run"))
@@ -123,6 +140,9 @@ class Card:
     white: int | None = None
     cross_validated: str | None = None
     familiar: Familiar | None = field(default=None, repr=False)
+    learnt: Learnt = field(default=(), repr=False)
+    group: str | None = None
+    operating_point: OperatingPoint | None = None
 
     @staticmethod
     def of(model: Any) -> "Card | None":
@@ -146,6 +166,11 @@ class Card:
                     raise ValueError(f"its {key} lack their names")
             if card.familiar and not card.familiar.is_readable():
                 raise ValueError("'familiar' cannot be read")
+            if not all(seen.is_readable() for seen in card.learnt):
+                raise ValueError("'learnt' cannot be read")
+            point = card.operating_point
+            if point and not set(point.positive) <= set(card.class_names or ()):
+                raise ValueError("its positive classes are not among its classes")
         return replace(card, class_names=card.class_names or None)
 
 

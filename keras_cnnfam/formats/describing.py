@@ -7,11 +7,12 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.formats import learnt
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.layers.detection.detector import detections_layer
-from keras_cnnfam.layers.nesting import all_layers
+from keras_cnnfam.layers.nesting import all_layers, leaf_layers
 
-_ORIGIN = "_cnnfam_origin"
+_ORIGIN, _LEARNT = "_cnnfam_origin", "_cnnfam_learnt"
 
 
 def with_inputs(model: Any) -> keras.Model:
@@ -37,6 +38,24 @@ def mark_origin(layer: keras.Layer, weights: str, licence: str | None) -> None:
     setattr(layer, _ORIGIN, f"{weights}\n{licence or ''}")
 
 
+def adopt_card(model: keras.Model, card: Card | None) -> None:
+    """Attach a card, and note the model's past on a layer, for any model that is built on it."""
+    attach_card(model, card)
+    first = next((layer for layer in leaf_layers(model) if layer.weights), None)
+    if card and first:
+        if card.weights:
+            mark_origin(first, card.weights, card.licence)
+        setattr(first, _LEARNT, learnt.as_text(card.learnt))
+
+
+def learnt_by(model: keras.Model) -> learnt.Learnt:
+    """Return what a model has learnt from, and what any model inside it has."""
+    layers = [model, *all_layers(model)]
+    carded = (card.learnt for card in map(Card.of, layers) if card)
+    noted = (learnt.from_text(getattr(layer, _LEARNT, "[]")) for layer in layers)
+    return learnt.merged(*carded, *noted)
+
+
 def describe(
     model: keras.Model, class_names: Iterable[Any] | None = None, view: View | None = None
 ) -> Card | None:
@@ -57,7 +76,7 @@ def describe(
         if class_names is not None:
             raise UsageError(f"{model.name} takes any size, so give a view with its class_names.")
         return None
-    card = replace(card, view=wanted) if card else Card(wanted)
+    card = replace(card or Card(wanted), view=wanted, learnt=learnt_by(model))
     if not card.weights:
         origins = (getattr(layer, _ORIGIN, "") for layer in all_layers(model))
         weights, _, licence = next(filter(None, origins), "").partition("\n")

@@ -46,7 +46,8 @@ _Sets: Any = _record(
 )
 _METRICS = {
     "kept_epoch": float,
-    "loss": float,
+    "loss": float | None,
+    "unscored": str | None,
     "head_refitted": bool | None,
     "val_top1": float | None,
     "cross_validated": bool | None,

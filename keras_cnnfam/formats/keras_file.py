@@ -5,6 +5,7 @@ import shutil
 import textwrap
 import zipfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, local_copy, locate, replacing
 from keras_cnnfam.formats import cnnz
 from keras_cnnfam.formats.card import Card, View, attach_card
-from keras_cnnfam.formats.describing import describe, mark_origin, require_a_name_each
+from keras_cnnfam.formats.card_migrations import with_listed_images
+from keras_cnnfam.formats.describing import adopt_card, describe, require_a_name_each
 from keras_cnnfam.formats.exported import require_layers
-from keras_cnnfam.layers.nesting import leaf_layers
+from keras_cnnfam.formats.records import IMAGES_FILE, read_record, refusing_damage
 from keras_cnnfam.layers.stand_in import STAND_INS
 
 MODEL_FILE = "model.keras"
@@ -71,10 +73,20 @@ def read_model(path: Location) -> keras.Model:
         raise UsageError(f"{path} does not exist.")
     with local_copy(path) as file:
         model = cnnz.read(file, path) if cnnz.is_meant_as_one(file) else _read(file, path)
-    require_a_name_each(model, card := Card.of(model), f"The card of {path}")
-    if card and card.weights:
-        mark_origin(next(x for x in leaf_layers(model) if x.weights), card.weights, card.licence)
+    card = Card.of(model)
+    require_a_name_each(model, card, f"The card of {path}")
+    adopt_card(model, card and with_images_of_its_run(card, path))
     return model
+
+
+def with_images_of_its_run(card: Card, path: Location) -> Card:
+    """Add what an earlier release noted in the run's folder, and not in the model."""
+    listed = path.parent / IMAGES_FILE
+    is_of_the_run = path.name in (MODEL_FILE, "saved_model") and listed.is_file()
+    if not is_of_the_run or any(seen.bits for seen in card.learnt):
+        return card
+    with refusing_damage(listed):
+        return replace(card, learnt=with_listed_images(card.learnt, read_record(listed)))
 
 
 def is_whole(path: Location) -> bool:

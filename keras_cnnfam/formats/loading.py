@@ -8,9 +8,10 @@ import keras
 
 from keras_cnnfam._support.files import PathLike, locate, reaching
 from keras_cnnfam.formats import cnnz, flat_weights  # noqa: F401  (registers a model class)
+from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import with_inputs
 from keras_cnnfam.formats.exported import find_export, read_export
-from keras_cnnfam.formats.keras_file import MODEL_FILE, read_model
+from keras_cnnfam.formats.keras_file import MODEL_FILE, read_model, with_images_of_its_run
 
 ModelLike: TypeAlias = keras.Model | PathLike | Callable[[], keras.Model]
 
@@ -31,8 +32,12 @@ def load(path: PathLike) -> keras.Model:
     """
     file = locate(path)
     with reaching(file):
-        if export := find_export(file):
-            return read_export(export)
+        export = find_export(file)
+        if export:
+            model = read_export(export)
+            card = Card.of(model)
+            attach_card(model, card and with_images_of_its_run(card, export))
+            return model
         if file.is_dir():
             file /= cnnz.MODEL_FILE if (file / cnnz.MODEL_FILE).exists() else MODEL_FILE
     return read_model(file)

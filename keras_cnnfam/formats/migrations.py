@@ -36,3 +36,13 @@ def of_checkpoint(header: Mapping[str, Any]) -> dict[str, Any]:
     state = {**header["state"], "partial_epoch": header["state"].get("partial_epoch") or {}}
     scaling = header.get("loss_scaling") or []
     return {**header, "variables": names[:end], "state": state, "loss_scaling": scaling}
+
+
+def of_history(
+    history: list[dict[str, float]], reported: str, choosing: str
+) -> list[dict[str, float]]:
+    """Return epochs that each have the column which chooses. It once had the other's name."""
+    return [
+        row | {choosing: row[reported]} if reported in row and choosing not in row else row
+        for row in history
+    ]

@@ -9,7 +9,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
 
 FORMAT_VERSION = 1
-CURVES_FILE = "curves.png"
+CURVES_FILE, IMAGES_FILE = "curves.png", "images.json"
 
 
 def versioned(content: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Weights from a Keras file of the user's own."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.describing import adopt_card, learnt_by
 from keras_cnnfam.formats.keras_file import read_model
 from keras_cnnfam.layers.nesting import leaf_layers
 
@@ -25,8 +28,9 @@ class WeightFile:
         self.path = Path(weights).expanduser()
         if not self.path.is_file():
             raise UsageError(f"The weights file {self.path} does not exist.")
-        stored = [] if self.path.suffix == ".h5" else leaf_layers(read_model(self.path))
-        self._layers = {layer.name: layer for layer in stored}
+        stored = None if self.path.suffix == ".h5" else read_model(self.path)
+        self.learnt = learnt_by(stored) if stored else ()
+        self._layers = {layer.name: layer for layer in leaf_layers(stored)} if stored else {}
         if "whitening" in self._layers:
             raise UsageError(
                 f"{self.path} whitens its input, which no constructor does. Use `load`."
@@ -52,3 +56,5 @@ class WeightFile:
             if wanted != found:
                 raise UsageError(f"{layer.name!r} needs {wanted}, and {self.path} has {found}.")
             layer.set_weights(source.get_weights())
+        card = Card.of(model)
+        adopt_card(model, card and replace(card, learnt=self.learnt))

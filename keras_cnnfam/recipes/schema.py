@@ -73,6 +73,8 @@ class Data:
             `image_size` for the next 35%, which saves time. 0 is off. Scores are taken at
             `image_size`, so they stay low until then, and `transfer.patience` waits. Not for
             detectors, plateau drops, or models that take one size.
+        group: A table's column, or a pattern for paths, that gives each image's group. By default,
+            or if empty, a column of ids is looked for. "none" takes no column.
 
     Example:
         data = cf.recipes.Data("photos", image_size=64, augmentation="photos", holdout=0.1)
@@ -100,6 +102,7 @@ class Data:
     rand_augment: float = 0.0
     interpolation: str | None = None  # that is, the augmentation's own
     first_size: int = 0  # that is, `image_size` throughout
+    group: str = ""  # that is, any column of ids
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
@@ -260,6 +263,7 @@ class Transfer:
             it.
         head_first: Fit the head in one go on the frozen network's features, as the first epoch.
         patience: Stop after so many epochs that do not help. 0 never stops.
+        ends_if_faultless: Train no further than a head that makes no mistakes in cross-validation.
 
     Example:
         transfer = cf.recipes.Transfer(head_first=True, freeze_bn=True)
@@ -271,6 +275,7 @@ class Transfer:
     body_lr: float | None = None
     head_first: bool = False
     patience: int = 0
+    ends_if_faultless: bool = False
 
     def __post_init__(self) -> None:
         require_int("transfer.patience", self.patience, minimum=0)

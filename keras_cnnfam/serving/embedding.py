@@ -54,7 +54,7 @@ class Embedder(Predictor):
 
     def _run(self, framed: list[Any], is_alone: bool) -> list[Row]:
         rows = super()._run(framed, is_alone)
-        vectors = np.array([row[self.task.outputs] for row in rows], np.float32)
+        vectors = np.array([row[str(self.task.outputs)] for row in rows], np.float32)
         if not np.isfinite(vectors).all():
             raise UsageError("The model gives NaN or infinite outputs. Is it trained?")
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -15,6 +15,7 @@ from keras_cnnfam.data.split import Example, TestPass
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.exported import require_layers
+from keras_cnnfam.formats.learnt import merged
 from keras_cnnfam.graph.endings import MEAN_PROBABILITIES
 from keras_cnnfam.graph.wiring import functional_view
 from keras_cnnfam.task_names import TASK_FOR
@@ -100,6 +101,7 @@ class Ensemble:
         first = self._tasks[0]
         card = Card(lead.view, first.class_names, task=first.name, white=lead.white)
         tested = next(filter(None, (each.test_set for each in cards)), None)
+        card = replace(card, learnt=merged(*(each.learnt for each in cards)), group=cards[0].group)
         attach_card(model, replace(card, outputs="probabilities", test_set=tested, **origins))
         return model
 

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ import keras
 import numpy as np
 from tqdm.auto import tqdm
 
-from keras_cnnfam._support.errors import UsageError, require_choice
+from keras_cnnfam._support.errors import UsageError, require_choice, require_number
 from keras_cnnfam._support.files import Location, PathLike, locate, put, reaching, write_json
 from keras_cnnfam.data.opening import Reading, open_data
 from keras_cnnfam.data.readers.locating import DataLike
-from keras_cnnfam.data.split import Example, Kind, Opened, Split, TestPass
+from keras_cnnfam.data.split import Example, IndexedSplit, Kind, Opened, Split, TestPass
+from keras_cnnfam.data.splits.scoring import TestSet
 from keras_cnnfam.formats import unseen_results
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.records import CURVES_FILE, read_record, wrong_folder
@@ -29,9 +31,12 @@ from keras_cnnfam.serving.opening import Models, open_models
 from keras_cnnfam.serving.predictor import Predictor
 from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.base import Task, results_of
+from keras_cnnfam.tasks.figures import describe_certainty
+from keras_cnnfam.tasks.intervals import groups_of, wilson_interval
 from keras_cnnfam.tasks.opening import images_to_score, open_for_model
 from keras_cnnfam.tasks.pages import render
 from keras_cnnfam.tasks.registry import TaskLike, task_of
+from keras_cnnfam.tasks.scoring import CHOSE, GROUP
 
 FORMAT_VERSION = 1
 REPORT = "report.html"
@@ -50,14 +55,18 @@ def evaluate(
     skip_unreadable: bool = False,
     batch_size: int = 32,
     task: TaskLike | None = None,
+    group: str | None = None,
+    positive: Sequence[str] | None = None,
+    threshold: float | None = None,
 ) -> dict[str, Any]:
     """Score a model on labelled images, and optionally write a report.
 
     Args:
         models: A model, the path of any that this package writes, or a pretrained name. Several
             classifiers with the same classes are scored by their mean probabilities.
-        data: Anything that `data.load` takes. Its test or validation set is used. Of data without
-            one, all is used, or only what was set aside if the model was trained from it.
+        data: Anything that `data.load` takes. Its test or validation set is used, or else all of
+            it. Images that the model has learnt from are left out, with their near copies and
+            group-mates. A run folder scores its own by the answers that it cross-validated.
         out: A folder for `report.html`, the figures and the CSV files.
         protocol: "1-crop", "10-crop", "144-crop" or "dense"; see `training.evaluate`. For Faster
             R-CNN: "refined", "multi-scale" or "refined-multi-scale".
@@ -66,89 +75,131 @@ def evaluate(
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         batch_size: About how many crops run at once.
         task: The task to score for, in place of the one that the model's card names.
+        group: The column or pattern of groups, as for `finetune`. By default the model's own.
+        positive: For a classifier: the classes to call positive, in place of the model's own.
+        threshold: The least probability of those together, in place of the model's own.
 
     Returns:
-        The figures of the model's task, and which `images` of the `data` were used. A classifier's
-        are `top1`, `top5`, `balanced_top1`, `loss`, `calibration_error`, and a row for each of the
-        `classes` and of the `calibration` bins. A detector's are COCO's twelve from `ap` and `ap50`
+        The figures of the model's task, which `images` of the `data` were used, in how many
+        `groups`, and how many were `left_out`. A classifier's are `top1` with its `interval`,
+        `top5`, `balanced_top1`, `baseline_top1`, `recall_by_class`, `loss`, `calibration_error`,
+        and a row for each of the `classes` and of the `calibration` bins. With an operating point
+        it has `recall`, `precision` and `false_alarm_rate`.
+        A detector's are COCO's twelve from `ap` and `ap50`
         on, `voc_ap`, `voc07_ap`, two localisation errors, a `suggested_threshold`, and a row for
         each of the `classes`. docs/guides/other_tasks.md has those of the other tasks.
+
+    Raises:
+        UsageError: If the model has learnt from all of the images.
 
     Example:
         figures = cf.evaluate("run", "photos", out="report")
         print(figures["top1"])
     """
-    options = {"protocol": protocol, "scales": scales, "mirror": mirror}
-    _, figures = task_and_figures(models, data, out, options, skip_unreadable, task, batch_size)
+    request = Request(protocol, scales, mirror, skip_unreadable, task, group, positive, threshold)
+    figures, _ = figures_and_lines(models, data, out, request, batch_size)
     return figures
 
 
-def task_and_figures(
-    models: Models,
-    data: DataLike,
-    out: PathLike | None,
-    options: dict[str, Any],
-    skip_unreadable: bool,
-    task: TaskLike | None,
-    batch_size: int = 32,
-) -> tuple[Task, dict[str, Any]]:
-    """Do what `evaluate` does, and also return the task that it scored for."""
-    protocol = options["protocol"]
-    require_choice("protocol", protocol, PROTOCOLS + BOX_PROTOCOLS)
+@dataclass(frozen=True)
+class Request:
+    """`evaluate` describes each field."""
+
+    protocol: str
+    scales: Sequence[int]
+    mirror: bool
+    skip_unreadable: bool
+    task: TaskLike | None
+    group: str | None
+    positive: Sequence[str] | None
+    threshold: float | None
+
+    def __post_init__(self) -> None:
+        require_choice("protocol", self.protocol, PROTOCOLS + BOX_PROTOCOLS)
+        if self.threshold is not None:
+            require_number("threshold", self.threshold, at_least=0, at_most=1)
+
+
+def figures_and_lines(
+    models: Models, data: DataLike, out: PathLike | None, request: Request, batch_size: int = 32
+) -> tuple[dict[str, Any], list[str]]:
+    """Do what `evaluate` does, and also return the lines that say it."""
     given = list(models) if isinstance(models, list | tuple) else [models]
     paths = [locate(each) for each in given if isinstance(each, str | os.PathLike)]
-    members = open_models(given)
-    opened = None if task else _open_for_any_task(members[0], data, skip_unreadable)
+    members, task = open_models(given), request.task
+    opened = None if task else _open_for_any_task(members[0], data, request)
     if opened and opened.kind in ("tags", "numbers"):
         task = TASK_FOR[opened.kind]
-    first, *others = (task_of(member, task) for member in members)
-    # A member that was trained from this data knows which part of it was set aside.
-    knowing = (x for x in (first, *others) if getattr(Card.of(x.model), "test_set", None))
-    first, *others = dict.fromkeys([next(knowing, first), first, *others])
-    opened = opened or open_for_model(data, first, skip_unreadable, only_tested=True)
-    is_plain = len(given) == len(paths) == 1 and protocol == "1-crop" and task is None
-    test = images_to_score(opened, first, lambda: _unseen_results(paths[0]) if is_plain else None)
-    report = first.presenter().report(test.split)
+    tasks = [task_of(member, task) for member in members]
+    first, presenter = tasks[0], tasks[0].presenter()
+    if request.threshold is not None and presenter.has_thresholds:
+        raise UsageError("evaluate takes a threshold only for a classifier.")
+    presenter.aim(request.positive, request.threshold, is_mean=len(tasks) > 1)
+    opened = opened or open_for_model(data, first, request.skip_unreadable, True, request.group)
+    is_plain = len(given) == len(paths) == 1 and request.protocol == "1-crop" and task is None
+    test = images_to_score(opened, tasks, _unseen_results(paths[0]) if is_plain else None)
+    report = presenter.report(test.split)
     files = (_FIGURES, *report.files, REPORT)
     folder = None if out is None else _check_folder(locate(out), files)
-    if test.outputs is None:
-        ensemble = Ensemble([first, *others]) if others else None
-        passes = [_test_pass(each, test.split, batch_size, options) for each in (first, *others)]
-        batches = ensemble.mean_of_passes(passes) if ensemble else passes[0]()
-    else:
-        split: Any = test.split
-        targets = {name: column[split.rows] for name, column in split.columns.items()}
-        results = keras.tree.map_structure(np.asarray, results_of(first, test.outputs))
-        batches = iter([(targets, results)])
+
+    groups = groups_of(test.split, first.targets == "identities")
     figures = {
         "models": [
             str(x) if isinstance(x, str | os.PathLike) else y.name
             for x, y in zip(given, members, strict=True)
         ],
         "data": test.description,
-        "protocol": protocol,
+        "protocol": request.protocol,
         "images": len(test.split),
-        **report.run(_watched(batches, len(test.split))),
+        "groups": len(np.unique(groups)),
+        "left_out": test.left_out,
+        **report.run(_watched(_answers(tasks, test, request, batch_size), len(test.split))),
     }
+    if first.score.is_share:
+        figures["interval"] = wilson_interval(first.score.read(figures), groups)
+    certainty = describe_certainty(figures, first.score, len(test.split))
+    lines = [*presenter.describe_figures(figures), *certainty, *presenter.describe_details(figures)]
     if folder is None:
-        return first, figures
+        return figures, lines
 
     with tempfile.TemporaryDirectory() as scratch:
         draft, plots = Path(scratch), (path / CURVES_FILE for path in paths)
         curves = [plot.read_bytes() for plot in plots if plot.is_file()]
         details = report.write_details(draft)
-        page = render(report.template, figures=figures, score=first.score, curves=curves, **details)
+        details |= {"score": first.score, "curves": curves, "certainty": certainty}
+        page = render(report.template, figures=figures, **details)
         (draft / REPORT).write_text(page, "utf-8", errors="backslashreplace")
         write_json(draft / _FIGURES, {"format_version": FORMAT_VERSION, **figures})
         for name in files:
             put(draft / name, folder / name)
-    return first, figures
+    return figures, lines
 
 
-def _test_pass(task: Task, split: Split, batch_size: int, options: dict[str, Any]) -> TestPass:
+def _answers(
+    tasks: Sequence[Task], test: TestSet, request: Request, batch_size: int
+) -> Iterator[tuple[Example, Example]]:
+    """Return the batches to score, in which stored outputs take the place of the model's."""
+    if not test.stored:
+        passes = [_test_pass(each, test.split, batch_size, request) for each in tasks]
+        return Ensemble(tasks).mean_of_passes(passes) if len(tasks) > 1 else passes[0]()
+    split, (task,) = test.split, tasks
+    assert isinstance(split, IndexedSplit)
+    outputs, is_stored = dict(test.stored), np.isin(np.arange(len(split)), list(test.stored))
+    if not is_stored.all():
+        batches = _test_pass(task, split.only(~is_stored), batch_size, request)()
+        new = np.concatenate([results["outputs"] for _, results in batches])
+        outputs |= dict(zip(np.flatnonzero(~is_stored).tolist(), new, strict=True))
+    targets = {name: column[split.rows] for name, column in split.columns.items()}
+    results = results_of(task, np.stack([outputs[at] for at in range(len(split))]))
+    targets |= {GROUP: split.kin(), CHOSE: is_stored}
+    return iter([(targets, keras.tree.map_structure(np.asarray, results))])
+
+
+def _test_pass(task: Task, split: Split, batch_size: int, request: Request) -> TestPass:
     """Wire the plain test through a predictor, and leave any other to the task."""
     is_users_own = not task.test_pass.__module__.startswith("keras_cnnfam.")
-    if is_users_own or options["protocol"] != "1-crop" or options["mirror"]:
+    if is_users_own or request.protocol != "1-crop" or request.mirror:
+        options = {key: getattr(request, key) for key in ("protocol", "scales", "mirror")}
         return task.test_pass(split, batch_size, **options)
     return Predictor(task.model, task=task, batch_size=batch_size)._test_pass(split)
 
@@ -158,7 +209,7 @@ def _unseen_results(run: Location) -> UnseenResults | None:
     return UnseenResults.read(file) if run.is_dir() and file.is_file() else None
 
 
-def _open_for_any_task(model: keras.Model, data: DataLike, skip_unreadable: bool) -> Opened | None:
+def _open_for_any_task(model: keras.Model, data: DataLike, request: Request) -> Opened | None:
     """Open the data as what it holds, for a model from the user's own `fit()`, which has no task.
 
     Returns None where the model's card or its last layers say what its task is.
@@ -167,8 +218,8 @@ def _open_for_any_task(model: keras.Model, data: DataLike, skip_unreadable: bool
     if getattr(Card.of(model), "task", None) or detections_layer(model) or last == "softmax":
         return None
     kinds: list[Kind] = ["classes", "tags"] if last == "logits" else ["classes", "tags", "numbers"]
-    reading = Reading(kinds, skip_unreadable=skip_unreadable, trains=False, only_tested=True)
-    return open_data(data, reading)
+    reading = Reading(kinds, group=request.group, skip_unreadable=request.skip_unreadable)
+    return open_data(data, replace(reading, trains=False, only_tested=True))
 
 
 def _check_folder(folder: Location, files: Sequence[str]) -> Location:

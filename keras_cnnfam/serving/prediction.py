@@ -2,7 +2,7 @@
 
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -32,6 +32,7 @@ def predict(
     progress: bool = False,
     task: TaskLike | None = None,
     threshold: float | None = None,
+    positive: Sequence[str] | None = None,
 ) -> Iterator[Row]:
     """Run a model on images, each resized and cropped as the model's card says.
 
@@ -48,12 +49,15 @@ def predict(
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
         task: The task to read the outputs as, in place of the one that the model's card names.
-        threshold: The least score of a box or tag. By default the model's own, or else 0.5.
+        threshold: The least score of a box or tag, or of a classifier's positive classes together.
+            By default the model's own, or else 0.5.
+        positive: For a classifier: the classes to call positive, in place of the model's own.
 
     Yields:
         A dict for each image, with a file's "path" or else the image's "index", and the task's
         answers. A classifier gives "labels" and "scores", best first; without class names its
-        labels are numbers. A detector also gives "boxes", as xmin, ymin, xmax, ymax in pixels of
+        labels are numbers. With an operating point it gives "positive" too.
+        A detector also gives "boxes", as xmin, ymin, xmax, ymax in pixels of
         the upright photo. A model of tags gives the "labels" and "scores" that pass their
         thresholds. A regression gives "values" by column, an embedding model "embedding", and a
         model of places "lat", "lon" and "score". A model of no known task gives "outputs". An
@@ -65,6 +69,7 @@ def predict(
             print(row["path"], row["labels"], row["scores"])
     """
     options: Any = {"top": top, "threshold": threshold, "task": task, "batch_size": batch_size}
+    options["positive"] = positive
     # A task that is an object may be given another model at any time.
     if isinstance(model, keras.Model) and isinstance(task, str | type | None):
         return _kept_predictor(model, options).map(images, progress=progress)

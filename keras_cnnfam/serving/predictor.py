@@ -1,7 +1,7 @@
 """A model that is opened and traced once, and then answers for any images."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,9 @@ class Predictor:
             averaged.
         precision: "float32", which is the only one so far.
         top: For a classifier: how many labels to give.
-        threshold: The least score of a box or tag. By default the model's own, or else 0.5.
+        threshold: The least score of a box or tag, or of a classifier's positive classes together.
+            By default the model's own, or else 0.5.
+        positive: For a classifier: the classes to call positive, in place of the model's own.
         task: The task to read the outputs as, in place of the one that the model's card names.
         batch_size: Images that `map` runs at once.
 
@@ -55,6 +57,7 @@ class Predictor:
         *,
         top: int = 5,
         threshold: float | None = None,
+        positive: Sequence[str] | None = None,
         task: TaskLike | None = None,
         batch_size: int = 32,
     ) -> None:
@@ -66,11 +69,8 @@ class Predictor:
         self.task = self._tasks[0]
         self.presenter = self.task.presenter()
         if threshold is not None:
-            if not self.presenter.has_thresholds:
-                raise UsageError(
-                    f"threshold is for a detector or tags; the model's task is {self.task.name}."
-                )
             require_number("threshold", threshold, at_least=0, at_most=1)
+        self.presenter.aim(positive, threshold, is_mean=self._ensemble is not None)
         self._top, self._threshold = top, threshold
 
         self._members = [FramedModel.of(each.model) for each in self._tasks]

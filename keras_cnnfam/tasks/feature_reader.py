@@ -17,12 +17,11 @@ from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.head_fit import Batches, linear_head
 
 _BATCH_SIZE, _KEPT_AT_ONCE = 16, 1024
-_SKETCH_SIDE = 16
 
 
 @dataclass(frozen=True)
 class Kept:
-    """Some images' features, targets and sketches, which are tiny grey copies.
+    """Some images' features and targets.
 
     `features` is images x positions x channels. Of a head that reads a map, two positions stand
     for all: they have the map's mean and about its spread.
@@ -30,20 +29,17 @@ class Kept:
 
     features: np.ndarray
     targets: Example
-    sketches: np.ndarray
 
     def __len__(self) -> int:
         return len(self.features)
 
     def __getitem__(self, chosen: Any) -> Self:
         targets = {name: column[chosen] for name, column in self.targets.items()}
-        return replace(
-            self, features=self.features[chosen], targets=targets, sketches=self.sketches[chosen]
-        )
+        return replace(self, features=self.features[chosen], targets=targets)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        fields = [(part.features, part.targets, part.sketches) for part in parts]
+        fields = [(part.features, part.targets) for part in parts]
         return cls(*keras.tree.map_structure(lambda *each: np.concatenate(each), *fields))
 
     @property
@@ -90,12 +86,8 @@ class FeatureReader:
     def _parts(self, split: Split) -> Iterator[Kept]:
         view, size = self._view, onednn.batch_size_without_lone_image(len(split), _BATCH_SIZE)
 
-        def frame(image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            sketch = tf.image.resize(image, (_SKETCH_SIDE, _SKETCH_SIDE), "area")
-            return views.one_crop(image, view), tf.reshape(tf.reduce_mean(sketch, -1), [-1])
-
-        examples = framed_examples(split.for_resizing_to(max(view.resize, view.width or 0)), frame)
+        shrunk = split.for_resizing_to(max(view.resize, view.width or 0))
+        examples = framed_examples(shrunk, views.Framing(view))
         for batch in examples.batch(size).prefetch(BATCHES_AHEAD):
-            images, sketches = batch.pop("image")
-            features = onednn.run_padded(self._extract, images).numpy()
-            yield Kept(features, {k: x.numpy() for k, x in batch.items()}, sketches.numpy())
+            features = onednn.run_padded(self._extract, batch.pop("image")).numpy()
+            yield Kept(features, {k: x.numpy() for k, x in batch.items()})

@@ -3,6 +3,7 @@
 from typing import Any
 
 from keras_cnnfam._support.tables import format_table, printable
+from keras_cnnfam.tasks.scoring import Score
 
 SHARES = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
 
@@ -35,3 +36,19 @@ def table_of_shares(
         for row in present
     ]
     return table([title, count.capitalize(), *shares.values()], cells)
+
+
+def describe_certainty(figures: dict[str, Any], score: Score, images: int) -> list[str]:
+    """Return the lines that say how sure a score is, and how many images were kept out of it."""
+    lines, interval = [], figures.get("interval")
+    if interval:
+        low, high = (score.format(interval[key]) for key in ("low", "high"))
+        groups = figures.get("groups", images)
+        counted = f"{images:,} images" + f" in {groups:,} groups" * (groups < images)
+        lines.append(f"On {counted}, the 95% interval of {score.title} is {low} to {high}.")
+    if figures.get("left_out"):
+        lines.append(
+            f"Left out: {figures['left_out']:,} more, since the model has learnt from them, "
+            "or from their near copies or group-mates."
+        )
+    return lines

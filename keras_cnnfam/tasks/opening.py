@@ -1,15 +1,17 @@
 """Opening data for a task: to learn from, or to score its trained model on."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.opening import ANY_KIND, Reading, open_data
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.split import Opened, Source
-from keras_cnnfam.data.splits.scoring import TestSet, for_retraining, for_scoring
+from keras_cnnfam.data.splits.scoring import TestSet, for_scoring
+from keras_cnnfam.data.splits.training import with_test_set
 from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.unseen_results import UnseenResults
 from keras_cnnfam.recipes.schema import Data
 from keras_cnnfam.task_names import TASK_FOR
@@ -28,7 +30,11 @@ def open_to_learn(data: DataLike, task: TaskLike | None, settings: Data) -> tupl
 
 
 def open_for_model(
-    data: DataLike, task: Task, skip_unreadable: bool, only_tested: bool = False
+    data: DataLike,
+    task: Task,
+    skip_unreadable: bool,
+    only_tested: bool = False,
+    group: str | None = None,
 ) -> Opened:
     """Open data for the task's trained model. Its targets are yet to be matched to that."""
     card, size = Card.of(task.model), FramedModel.of(task.model).view.size
@@ -37,6 +43,8 @@ def open_for_model(
     reading = Reading(
         [task.targets],
         likely_columns=columns,
+        group=group,
+        likely_group=card.group if card else None,
         skip_unreadable=skip_unreadable,
         trains=False,
         only_tested=only_tested,
@@ -45,15 +53,16 @@ def open_for_model(
 
 
 def images_to_score(
-    opened: Opened, task: Task, unseen: Callable[[], UnseenResults | None] = lambda: None
+    opened: Opened, tasks: Sequence[Task], unseen: UnseenResults | None = None
 ) -> TestSet:
-    """Return the images that the task's trained model may be scored on."""
-    return for_scoring(opened, task.match, Card.of(task.model), unseen)
+    """Return the images that a task's trained model, or an ensemble, may be scored on."""
+    cards = [card for card in (describe(task.model) for task in tasks) if card]
+    return for_scoring(opened, tasks[0].match, cards, unseen)
 
 
 def images_to_retrain(opened: Opened, task: Task) -> Opened:
-    """Return the sets on which the task's trained model, or a student of it, may learn."""
-    return for_retraining(opened, task.match, Card.of(task.model))
+    """Return sets for the task's trained model or its student, divided as its own run would."""
+    return task.match(with_test_set(opened))
 
 
 def _open(data: DataLike, task: Task, settings: Data, reading: Reading) -> Opened:

@@ -25,6 +25,12 @@ class Case(NamedTuple):
     lines: Sequence[str]
 
 
+def to_show(groups: np.ndarray, ranked: Sequence[int]) -> list[int]:
+    """Return the first few of some positions, but only one of each group."""
+    firsts = np.unique(groups[list(ranked)], return_index=True)[1]
+    return [int(ranked[at]) for at in np.sort(firsts)[:CASES_SHOWN]]
+
+
 def cases(split: Split, positions: Sequence[int], captions: Sequence[Sequence[str]]) -> list[Case]:
     images, found = images_at(split.for_resizing_to(_THUMBNAIL_SIDE), set(positions)), []
     for at, lines in zip(positions, captions, strict=True):

@@ -60,6 +60,19 @@ class Presenter:
     def __init__(self, task: Any) -> None:
         self.task = task
 
+    def aim(self, positive: Sequence[str] | None, threshold: float | None, is_mean: bool) -> None:
+        """Take the user's `positive` classes and `threshold`, or refuse them.
+
+        `is_mean` says that the answers are an ensemble's.
+        """
+        if positive:
+            raise UsageError(f"positive is for a classifier; the model's task is {self.task.name}.")
+        if threshold is not None and not self.has_thresholds:
+            raise UsageError(
+                "threshold is for a classifier, a detector or tags; the model's task is "
+                f"{self.task.name}."
+            )
+
     def in_fractions(self, answers: Example, images: Any) -> Example:
         """Return the answers with any positions as fractions of the images that the model saw."""
         return answers
@@ -110,6 +123,10 @@ class Presenter:
         """Say how well the model did, as a run ends."""
         score = self.task.score
         return f"{score.title} {score.format(score.read(metrics))}"
+
+    def describe_details(self, figures: Figures) -> list[str]:
+        """Return lines that follow the score and its interval, in a run and in `evaluate`."""
+        return []
 
     def describe_figures(self, figures: Figures) -> list[str]:
         """Return the lines that `cnnfam evaluate` prints."""

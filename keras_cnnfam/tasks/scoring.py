@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,12 @@ from keras_cnnfam.data.split import Example
 
 Figures = dict[str, Any]
 
-_NORMAL_95, _RESAMPLES = 1.959964, 200
+# Further keys of a batch whose answers also chose the model's thresholds: each image's group, and
+# whether it was one of those that chose.
+GROUP, CHOSE = "image_group", "image_chose"
+
+_FOLDS = 5
+_USUAL_SLIPS = 0.08  # the most of a label's images that are likely to be wrong in one way
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,14 @@ class Doubts:
 
     amounts: np.ndarray
     describe: Callable[[int], tuple[str, str]]
+
+
+def slips_among(others: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Return the share of some mistakes that wrong labels may explain, and not a weak head.
+
+    Of so many `images` with a label, so many `others` got the same wrong answer.
+    """
+    return _USUAL_SLIPS / np.maximum(others / images, _USUAL_SLIPS)
 
 
 class Evaluator(ABC):
@@ -159,17 +172,20 @@ def as_floats(figures: Figures) -> Figures:
     return {k: as_floats(x) if isinstance(x, dict) else float(x) for k, x in figures.items()}
 
 
-def wilson_interval(share: float, images: int) -> Figures:
-    """Return the 95% interval of a share of some images."""
-    spread = _NORMAL_95**2 / images
-    half = np.sqrt(max(0, share * (1 - share)) * spread + spread**2 / 4)
-    low, high = np.clip((share + spread / 2 + np.array([-half, half])) / (1 + spread), 0, 1)
-    return {"low": float(low), "high": float(high)}
+def thresholds_apart(batch: Example, choose: Callable[[np.ndarray], Any], own: Any) -> np.ndarray:
+    """Return the threshold to judge each image by: the model's `own`, unless the image chose it.
+
+    Such an image gets the one that `choose` gives for a mask of the other folds.
+    """
+    thresholds = np.tile(np.asarray(own, np.float64), (len(batch["label"]), *[1] * np.ndim(own)))
+    if CHOSE in batch:
+        folds = np.unique(batch[GROUP], return_inverse=True)[1] % _FOLDS
+        for fold in np.unique(folds[batch[CHOSE]]):
+            thresholds[batch[CHOSE] & (folds == fold)] = choose(batch[CHOSE] & (folds != fold))
+    return thresholds
 
 
-def bootstrap_interval(score: Callable[[np.ndarray], float], images: int) -> Figures:
-    """Return the 95% interval of `score`, a function of some positions, by drawing them anew."""
-    random = np.random.RandomState(0)
-    drawn = [score(random.randint(images, size=images)) for _ in range(_RESAMPLES)]
-    low, high = np.quantile(drawn, (0.025, 0.975))
-    return {"low": float(low), "high": float(high)}
+def joined_targets(batches: Sequence[Example]) -> Example:
+    """Return the labels of all the batches, with their groups and choices if they have those."""
+    keys = batches[0].keys() & {"label", GROUP, CHOSE}
+    return {key: np.concatenate([batch[key] for batch in batches]) for key in keys}

@@ -19,7 +19,7 @@ Logs = dict[str, Any]
 
 _SECONDS_BETWEEN_LOG_LINES = 60
 _UNSAID = ("learning_rate", "images_per_second", "unfrozen")
-_SHARES = ("accuracy", "_ap", "recall_at_1", "mean_within")
+_SHARES = ("accuracy", "_ap", "recall_at_1", "mean_within", "top1")
 
 
 class _Discard(io.TextIOBase):

@@ -4,9 +4,13 @@ import os
 from contextlib import ExitStack
 from typing import Any
 
+import keras
+
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.split import IN_MEMORY, Opened
+from keras_cnnfam.data.splits.kin import examined
+from keras_cnnfam.formats.describing import learnt_by
 from keras_cnnfam.recipes import RecipeLike, get_recipe
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.task_names import TASK_FOR
@@ -101,6 +105,10 @@ def train(
         opened, task = open_to_learn(data, None, recipe.data)
     task = make_task(task)
     recipe = borrowed_for(recipe, task)
+    if isinstance(model, keras.Model) and learnt_by(model):
+        if not isinstance(opened, Opened):
+            opened, _ = open_to_learn(data, task, recipe.data)
+        opened = examined(opened, learnt_by(model))
 
     with ExitStack() as stack:
         if model is not None:

@@ -12,12 +12,12 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.formats.card import Card, attach_card
-from keras_cnnfam.formats.describing import describe, mark_origin, with_inputs
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.describing import adopt_card, describe, with_inputs
 from keras_cnnfam.graph.copying import float32_copy
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
 from keras_cnnfam.layers.detection.detector import detections_layer
-from keras_cnnfam.layers.nesting import batch_norms, leaf_layers
+from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -31,9 +31,7 @@ _SHORT_RUN_MOMENTUM = 0.9
 def plain_copy(model: keras.Model) -> keras.Model:
     """Return a copy with its card: in float32, uncompiled and without auxiliary heads."""
     copy, card = float32_copy(without_auxiliary_heads(model)), describe(model)
-    attach_card(copy, card and replace(card, auxiliary_weights=()))
-    if card and card.weights:
-        mark_origin(next(x for x in leaf_layers(copy) if x.weights), card.weights, card.licence)
+    adopt_card(copy, card and replace(card, auxiliary_weights=()))
     return copy
 
 

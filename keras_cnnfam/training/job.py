@@ -12,7 +12,8 @@ from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, steps_of, view_for
 from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.data.split import WHITE, IndexedSplit, Split, steps_per_epoch
-from keras_cnnfam.data.splits import manifest
+from keras_cnnfam.data.splits import kin, manifest
+from keras_cnnfam.data.splits.memory import note
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.data.statistics import (
     CONTRAST_EPSILON,
@@ -21,7 +22,8 @@ from keras_cnnfam.data.statistics import (
     measure_whitening,
 )
 from keras_cnnfam.formats.card import Card, View, attach_card
-from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.formats.describing import adopt_card, describe, learnt_by
+from keras_cnnfam.formats.learnt import Role, merged
 from keras_cnnfam.graph.outline import outline
 from keras_cnnfam.graph.wiring import image_shape
 from keras_cnnfam.layers.nesting import batch_norms
@@ -75,7 +77,8 @@ class Job:
             height, width, _ = task.companion.shape
             self._fed_size = max(self._fed_size, height or 0, 0 if self.view.width else width or 0)
             decoded_for = max(decoded_for, task.companion.resized_side)
-        self.train, self.test = data.train.for_resizing_to(decoded_for), data.test
+        self.train = data.train.for_resizing_to(decoded_for)
+        self._take_test_set(data.scored)
         self.steps_per_epoch = steps_per_epoch(self.train, recipe.batch_size)
         self.total_steps = recipe.total_steps(self.steps_per_epoch)
         self.part_size = recipe.batch_size // recipe.accumulation
@@ -89,13 +92,20 @@ class Job:
             length = self.view.size * (self.view.width or self.view.size) * self.train.channels
             self._whitening = measure_whitening(sample(self.train, self.view), length)
 
+    def _take_test_set(self, scored: Split | None) -> None:
+        """Without images to score, the test is still wired, but no figure comes of it."""
+        self.is_scored, self.test = scored is not None, scored or self.task.data.test
+
     def describe_data(self) -> dict[str, Any]:
-        splits = dict(zip(manifest.ROLES, (self.train, self.validation, self.test), strict=True))
+        tested = self.task.data.test
+        splits = dict(zip(manifest.ROLES, (self.train, self.validation, tested), strict=True))
         record = self.task.record()
         if getattr(VARIANTS.get(self.recipe.model.lower()), "builder", None):
             # The user's code may have changed under the same name. Its weights may be drawn anew.
             record["task"] = record.get("task", {}) | {"architecture": outline(self.build_model())}
         record |= {} if getattr(self.train, "groups", None) is None else {"has_groups": True}
+        ties = getattr(self.train, "ties", None)
+        record |= {"keeps_kin_together": True} if ties and ties.bind else {}
         return record | {
             role: {"images": len(split), "fingerprint": split.fingerprint()}
             for role, split in splits.items()
@@ -120,14 +130,17 @@ class Job:
         task.adopt(model)
         if grows and any(image_shape(model)[:2]):
             raise UsageError(f"{model.name} takes one size of image. Set data.first_size=0.")
+        tested = task.data.test.fingerprint()
         card = replace(
             describe(model) or Card(self.view),
             view=self.view,
             columns=self.recipe.data.columns,
             class_names=task.class_names or None,
             recipe=self.recipe.name,
-            test_set=None if self.is_cross_validated else self.test.fingerprint(),
-            cross_validated=self.test.fingerprint() if self.is_cross_validated else None,
+            test_set=None if self.is_cross_validated else tested,
+            cross_validated=tested if self.is_cross_validated else None,
+            group=task.data.group,
+            operating_point=None,
             white=None if self.train.white == WHITE else self.train.white,
             familiar=None,
             threshold=None,
@@ -146,6 +159,19 @@ class Job:
             self._settle_momentum(norms)
         return model
 
+    def note_images(self) -> None:
+        """Put in the new model's card what it will have learnt from."""
+        model, data = self.task.model, self.task.data
+        earlier = merged(data.learnt, learnt_by(model))
+        if earlier != data.learnt:  # A user's builder has loaded weights of its own choosing.
+            test = kin.marked({"test": data.test}, earlier)["test"]
+            self._take_test_set(replace(data, test=test).scored)
+        is_refitted = self.held_out is not None and self.recipe.transfer.refit_head
+        role: Role = "trained" if is_refitted and self.recipe.transfer.head_first else "chose"
+        learnt = merged(earlier, note(data.train, "trained"), note(data.validation, role))
+        card: Any = Card.of(model)
+        adopt_card(model, replace(card, learnt=learnt))
+
     def complete_card(self, validate: Callable[[], Figures]) -> None:
         """Let the task settle what the kept model needs from the validation set."""
         if self.validation is not None:
@@ -159,7 +185,7 @@ class Job:
             trained = self.task.model
             model = self.build_model(may_grow=False)
             model.set_weights(trained.get_weights())
-            attach_card(model, describe(trained))
+            adopt_card(model, describe(trained))
 
     def fed_size(self, epoch: int) -> int:
         """Return the side of an epoch's training images."""

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam.data.split import IndexedSplit
+from keras_cnnfam.data.splits import kin
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.figures import describe_certainty
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.run_folder import RunFolder
@@ -31,7 +33,7 @@ def describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
     lines = [
         f"Task: {job.task.name}",
         f"Model: {model.name}, {job.task.presenter().describe_outputs()}, input {shape}",
-        describe_sets(job.task.data),
+        *describe_sets(job.task.data),
     ]
     if job.recipe.transfer.head_first:
         lines[1] += f", {_FRAMED[job.view.framing]} to fit"
@@ -50,11 +52,28 @@ def describe_start(job: Job, engine: Engine, choices: dict[str, Any]) -> str:
     return "\n".join("".join(x if x.isprintable() else "?" for x in line) for line in lines)
 
 
-def describe_sets(sets: Sets) -> str:
-    tested = "no test set" if sets.is_cross_validated else f"{len(sets.test):,} test"
-    return (
-        f"Images: {len(sets.train):,} training, {len(sets.validation or ()):,} validation, {tested}"
-    )
+def describe_sets(sets: Sets) -> list[str]:
+    """Say how the images are divided, and what keeps some of them together."""
+    held, left_out = len(sets.validation or ()), len(sets.test) - len(sets.scored or ())
+    if sets.is_cross_validated:
+        lines = [f"Images: {len(sets.train):,} training, {held:,} held out for the score"]
+    else:
+        tested = len(sets.scored or ())
+        lines = [f"Images: {len(sets.train):,} training, {held:,} validation, {tested:,} test"]
+    if left_out:
+        lines[0] += f"; {left_out:,} can give no score, being learnt, near copies or group-mates"
+
+    own = [sets.train] + ([sets.held_out] if sets.held_out else [])
+    images, groups = sum(map(len, own)), sum(len(np.unique(split.kin())) for split in own)
+    if sets.group or groups < images:
+        by = f"by {sets.group} and by near copies" if sets.group else "by near copies"
+        lines.append(f"Groups: {images:,} images are {groups:,} groups, {by}. None is divided")
+    if kin.look_alikes_abound(sets.train):
+        lines.append(
+            "Many images look alike. If others show one subject, such as a patient or a part, name "
+            "it with --group COLUMN or --group REGEX, or the score will flatter"
+        )
+    return lines
 
 
 def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: bool) -> str:
@@ -62,6 +81,8 @@ def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: b
     if len(history) == 1:
         reason = ", since it makes no mistakes" if is_faultless else ""
         return f"Kept the head alone{reason}."
+    if job.is_cross_validated:
+        return f"Kept the last epoch, {kept['epoch']}, and solved its head again on all the images."
     if job.recipe.keep == "last" or job.validation is None:
         return f"Kept the last epoch, {kept['epoch']}."
 
@@ -79,21 +100,13 @@ def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: b
 
 def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) -> str:
     """Return the lines that end a run. `folder` is None unless the model is one to go on with."""
-    score, images = task.score, metrics.get("test_images", 0)
-    is_test = not metrics.get("cross_validated")
-    lead = "Test" if is_test else "Cross-validated" if metrics["kept_epoch"] == 1 else "Held-out"
-    lines = [f"{lead} {task.presenter().describe_result(metrics)} (epoch {metrics['kept_epoch']})."]
-    interval = metrics.get("interval")
-    if interval:
-        low, high = (score.format(interval[key]) for key in ("low", "high"))
-        lines[0] += f" On {images:,} images, the 95% interval of {score.title} is {low} to {high}."
-    if lead == "Held-out":
-        lines.append("Those images also chose the epoch. For a surer figure, add --folds 5.")
-    copies = metrics.get("near_copies")
-    if copies:
-        lines.append(
-            f"That flatters the model: {copies:,} of them are near copies of training images."
-        )
+    if "unscored" in metrics:
+        lines = [
+            f"There is no score: {metrics['unscored']}",
+            "For one, give other labelled images to cnnfam evaluate, with --data.",
+        ]
+    else:
+        lines = _describe_score(task, metrics)
     if folder:
         run = shlex.quote(str(folder.path))
         advice = f"To serve it: cnnfam export {run} --out"
@@ -102,6 +115,15 @@ def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) 
         )
         lines.append(f"Next: cnnfam predict {run} PHOTOS, or cnnfam evaluate {run} for a report")
     return "\n".join(lines)
+
+
+def _describe_score(task: Task, metrics: dict[str, Any]) -> list[str]:
+    presenter, epoch = task.presenter(), metrics["kept_epoch"]
+    lead = "Cross-validated" if epoch == 1 else "Held-out"
+    lead = lead if metrics.get("cross_validated") else "Test"
+    lines = [f"{lead} {presenter.describe_result(metrics)} (epoch {epoch})."]
+    lines += describe_certainty(metrics, task.score, metrics.get("test_images", 0))
+    return lines + presenter.describe_details(metrics)
 
 
 def _describe_counts(names: tuple[str, ...], counts: Any) -> str:

@@ -5,7 +5,10 @@ from typing import Any
 
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.data.split import Opened
+from keras_cnnfam.data.splits.kin import examined, unbound
 from keras_cnnfam.data.splits.training import Sets, for_training, without_groups
+from keras_cnnfam.formats.learnt import Learnt
+from keras_cnnfam.formats.weight_file import WeightFile, is_keras_file
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
@@ -32,14 +35,36 @@ def sets_for(
         return data
     if not isinstance(data, Opened):
         data, _ = open_to_learn(recipe.data.source if data is None else data, task, recipe.data)
-    learns_all = recipe.transfer.head_first and recipe.transfer.refit_head and task.cross_validates
+    data = as_begun(data, stored, _learnt_by_weights(recipe))
+    learns_all = not _chooses(recipe)
     if stored:
-        # A run goes on with its images divided as they were.
-        begun = stored["data"]
-        learns_all = learns_all and begun["test"]["images"] > begun["train"]["images"]
-        if not begun.get("has_groups"):
-            data = without_groups(data)
-    return for_training(data, recipe.data.holdout, learns_all)
+        tested, trained = stored["data"]["test"], stored["data"]["train"]
+        learns_all = tested["images"] > trained["images"] or tested == trained
+    return for_training(data, recipe.data.holdout, learns_all and may_cross_validate(recipe, task))
+
+
+def as_begun(opened: Opened, stored: Stored, learnt: Learnt = ()) -> Opened:
+    """Return the examined data. A run that has begun goes on with it divided as it was."""
+    if stored and not stored["data"].get("has_groups"):
+        opened = without_groups(opened)
+    opened = examined(opened, learnt)
+    return unbound(opened) if stored and not stored["data"].get("keeps_kin_together") else opened
+
+
+def may_cross_validate(recipe: Recipe, task: Task) -> bool:
+    return recipe.transfer.head_first and recipe.transfer.refit_head and task.cross_validates
+
+
+def _chooses(recipe: Recipe) -> bool:
+    """Return whether held-out images have a say in the training."""
+    return (
+        recipe.keep == "best" or recipe.schedule.name == "plateau" or recipe.transfer.patience > 0
+    )
+
+
+def _learnt_by_weights(recipe: Recipe) -> Learnt:
+    weights = recipe.model_args.get("weights")
+    return WeightFile(str(weights)).learnt if is_keras_file(weights) else ()
 
 
 def fitting_settings(recipe: Recipe, sets: Sets, devices: int) -> dict[str, int]:

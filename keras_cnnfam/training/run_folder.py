@@ -39,7 +39,7 @@ class RunFolder:
         self.path = locate(path)
         self.recipe = self.path / "recipe.json"
         self.metrics = self.path / "metrics.json"
-        self.images = self.path / "images.json"
+        self.images = self.path / records.IMAGES_FILE
         self.history = self.path / "history.csv"
         self.curves = self.path / records.CURVES_FILE
         self.examples = self.path / "examples.jpg"

@@ -8,10 +8,13 @@ from dataclasses import replace
 import keras
 
 from keras_cnnfam.data.split import Split, TestPass
+from keras_cnnfam.data.splits.scoring import why_unscored
+from keras_cnnfam.formats import migrations
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.formats.records import versioned
 from keras_cnnfam.graph.precision import set_precision
-from keras_cnnfam.tasks.scoring import Figures, Score, as_floats, wilson_interval
+from keras_cnnfam.tasks.intervals import groups_of, with_certainty
+from keras_cnnfam.tasks.scoring import Figures, Score, as_floats
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.from_recipe import optimizer_with, recipe_callbacks
@@ -42,6 +45,7 @@ class Trainer:
         keras.utils.set_random_seed(recipe.seed)
         with engine.scope():
             self._model = model = job.build_model()
+        job.note_images()
         self._wire_tests()
         self.choices = engine.prepare(task, recipe)
         set_precision(model, self.choices["precision"])
@@ -50,6 +54,11 @@ class Trainer:
         # Without a validation set the curves show the test set, and nothing is chosen by it.
         self._prefix = "test_" if job.validation is None else "val_"
         self._validate = self._make_scorer(job.test if job.validation is None else job.validation)
+
+        self._is_watched = job.validation is not None or (
+            job.is_scored and not job.is_cross_validated
+        )
+        self._columns = (task.score, task.chosen_by or task.score)
 
         self._trained = last_stages(model, recipe.transfer.stages)
         steps = max(1, job.total_steps - self.skipped_epochs * job.steps_per_epoch)
@@ -71,6 +80,8 @@ class Trainer:
 
     def restore(self) -> None:
         self.state = self._checkpoints.restore_newest() or RunState()
+        reported, choosing = (f"val_{score.history_name}" for score in self._columns)
+        self.state.history = migrations.of_history(self.state.history, reported, choosing)
 
     def run(self, callbacks: Sequence[keras.callbacks.Callback]) -> Figures:
         """Train to the end, leave the kept epoch's weights in the model, and return its metrics."""
@@ -78,10 +89,13 @@ class Trainer:
         kept, history = self.fit(callbacks), self.state.history
         self.compute_plainly()
         metrics = self._conclude(kept, history)
-        if "test.protocols" in self._job.task.optional_settings:
+        job = self._job
+        if "test_images" not in metrics:
+            metrics |= {"test_images": 0, "unscored": why_unscored(job.task.data.has_identities)}
+        elif "test.protocols" in job.task.optional_settings:
             metrics["protocols"] = {name: test() for name, test in self._protocols.items()}
-        if score.is_share and score.name in metrics:
-            metrics["interval"] = wilson_interval(metrics[score.name], metrics["test_images"])
+        left_out = len(job.task.data.test) - (len(job.test) if job.is_scored else 0)
+        metrics["left_out"] = metrics["near_copies"] = left_out
         metrics |= {
             f"val_{score.name}": kept.get(f"val_{score.history_name}"),
             "kept_epoch": kept["epoch"],
@@ -106,7 +120,11 @@ class Trainer:
     def _conclude(self, kept: Row, history: Sequence[Row]) -> Figures:
         """Make the kept epoch's model the final one, and test it."""
         self._job.complete_card(self._validate)
-        return self._test() | {"test_images": len(self._job.test), "head_refitted": False}
+        job = self._job
+        if not job.is_scored:
+            return {"head_refitted": False}
+        groups = groups_of(job.test, job.task.data.has_identities)
+        return with_certainty(self._test(), job.task.score, groups) | {"head_refitted": False}
 
     def compute_plainly(self) -> None:
         """Undo what suited the devices, so that what is saved does not depend on them."""
@@ -176,14 +194,14 @@ class Trainer:
                 score = job.task.score.history_name
                 draw_curves(state.history, job.recipe.name, written.curves, score)
 
-        keeps_best = job.recipe.keep == "best"
+        keeps_best = job.recipe.keep == "best" and not job.is_cross_validated
         best = self._checkpoints.restore_best(state.history) if keeps_best else None
         self._step.optimizer.finalize_variable_values(self._trained)
         return best or state.history[-1]
 
     def _should_stop(self) -> bool:
         history, recipe = self.state.history, self._job.recipe
-        patience = recipe.transfer.patience
+        patience = 0 if self._job.is_cross_validated else recipe.transfer.patience
         # Scores are taken at the full size, so they say little while the images still grow.
         side = recipe.training_size(len(history) - patience, self._job.steps_per_epoch)
         has_grown = side == recipe.data.image_size
@@ -199,12 +217,11 @@ class Trainer:
 
         started, sums = time.perf_counter(), state.partial_epoch
         callbacks.on_test_begin()
-        scores, score = self._validate(), job.task.score
+        scores = self._scores_by_column(self._validate()) if self._is_watched else {}
         callbacks.on_test_end()
         logs = {
             **self._running_means(steps),
-            f"{self._prefix}loss": Score("loss").read(scores),
-            self._prefix + score.history_name: score.read(scores),
+            **scores,
             "learning_rate": sums["learning_rate"],
             "images_per_second": steps * job.recipe.batch_size / sums["seconds"],
         }
@@ -214,6 +231,10 @@ class Trainer:
         seconds = sums["seconds"] + time.perf_counter() - started
         state.history.append({"epoch": epoch + 1, "step": state.step, **logs, "seconds": seconds})
         state.partial_epoch = {}
+
+    def _scores_by_column(self, figures: Figures) -> Row:
+        shown = (Score("loss"), *self._columns)
+        return {self._prefix + score.history_name: score.read(figures) for score in shown}
 
     def _train(self, epoch: int, steps: int, callbacks: keras.callbacks.CallbackList) -> None:
         """Run the epoch's remaining steps."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, local_copy
-from keras_cnnfam.data.array_split import ArraySplit, Pixels
+from keras_cnnfam.data.array_split import WHITES, ArraySplit, Pixels, white_of
 from keras_cnnfam.data.readers.roles import ROLE_OF
 from keras_cnnfam.data.split import VECTOR_KINDS, WHITE, Kind, Opened
 
@@ -22,7 +22,6 @@ _CONTENTS = {
 }
 _EXPECTED = "x_train and y_train, and optionally x_test, y_test, x_val, y_val and class_names"
 _MOST_UNNAMED_CLASSES = 100_000
-_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 
 def as_arrays(data: Any) -> dict[str, np.ndarray]:
@@ -143,7 +142,7 @@ def as_images(array: np.ndarray, where: str) -> np.ndarray:
     if array.dtype == np.uint8:
         return array
     low, high = array.min(), array.max()
-    if array.dtype.kind in "ui" and low >= 0 and WHITE < high <= _WHITES[-1]:
+    if array.dtype.kind in "ui" and low >= 0 and WHITE < high <= WHITES[-1]:
         return array.astype(np.float32)
     if not (low >= 0 and 1 < high <= WHITE):
         raise UsageError(
@@ -151,12 +150,6 @@ def as_images(array: np.ndarray, where: str) -> np.ndarray:
             "numbers of up to 16 bits: the model normalises them itself."
         )
     return array.astype(np.float32 if array.dtype.kind == "f" else np.uint8)
-
-
-def white_of(images: np.ndarray) -> int:
-    """Return the largest value of the fewest bits, of 8 to 16, that hold these pixels."""
-    brightest = WHITE if images.dtype == np.uint8 else images.max()
-    return next(white for white in _WHITES if white >= brightest)
 
 
 def _as_labels(array: np.ndarray, where: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """From listed files to sets: each file is checked once, and none is left in two sets."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from keras_cnnfam.data.inspection import ImageFile, Unreadable, inspect_file, re
 from keras_cnnfam.data.listing import Entry, Listing, count_and_list, leave_out, note_left_out
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.readers.boxes import store_with_boxes
+from keras_cnnfam.data.readers.groups import group_digests
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Split
 from keras_cnnfam.task_names import TASK_FOR
 
@@ -49,9 +49,9 @@ def open_files(listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool
         labels = np.array([label_of[name] for name in targets], np.int64)
         store = FileSplit.of(files, labels=labels, classes=len(names))
 
-    store = replace(store, groups=_group_numbers(entries, store.labels, origin))
+    store = replace(store, groups=group_digests(entries))
     sets: dict[str, Split] = {role: store.only(roles == role) for role in _ROLES if role in roles}
-    return Opened(kind, tuple(names), sets)
+    return Opened(kind, tuple(names), sets, group=listing.group)
 
 
 def check_files(entries: Sequence[Entry], origin: Path, skip_unreadable: bool) -> Checked:
@@ -114,22 +114,3 @@ def _describe(target: Any, kind: Kind, names: Sequence[str]) -> str:
         return "" if kind == "boxes" else target
     present = [(name, value) for name, value in zip(names, target, strict=True) if value]
     return ", ".join(name if kind == "tags" else f"{name} {value:g}" for name, value in present)
-
-
-def _group_numbers(entries: Sequence[Entry], labels: np.ndarray, origin: Path) -> np.ndarray | None:
-    """Number the groups, such as patients, whose photos must stay on one side of every split."""
-    groups = [entry.group for entry in entries if entry.group is not None]
-    if not groups:
-        return None
-    pairs = set(zip(groups, labels.tolist(), strict=True))
-    if 1 < len(pairs) == len(set(groups)) == len(set(labels)):
-        return None  # The column of groups is the one that is learnt.
-    sides = Counter(group for group, _ in {(entry.group, entry.role) for entry in entries})
-    shared = sorted(str(group) for group, count in sides.items() if count > 1)
-    if shared:
-        warnings.warn(
-            f"The split column of {origin} puts {count_and_list(shared, 'group(s)')} on both "
-            "sides, so its scores may flatter. Without that column, whole groups are set aside.",
-            stacklevel=2,
-        )
-    return np.unique(groups, return_inverse=True)[1]

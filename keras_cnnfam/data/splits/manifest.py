@@ -82,15 +82,6 @@ def as_listed(sets: Sets, listed: Manifest) -> Sets:
     return replace(sets, **changes)
 
 
-def count_learnt(sets: Sets, earlier: Manifest) -> dict[str, int]:
-    """Return how many files of each set an earlier run trained on or chose its epoch by."""
-    learnt = {
-        entry["digest"] for role in ("train", "validation") for entry in earlier.get(role, ())
-    }
-    now = manifest_of(sets)
-    return {role: sum(entry["digest"] in learnt for entry in now.get(role, ())) for role in ROLES}
-
-
 def changed_files(source: Source) -> list[Path]:
     return [path for split in file_splits(source).values() for path in split.changed_files()]
 

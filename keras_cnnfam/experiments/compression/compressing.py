@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -26,6 +27,8 @@ from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.given import require_fit
 from keras_cnnfam.experiments.quantities import parse_bytes
 from keras_cnnfam.formats import cnnz
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.describing import adopt_card, learnt_by
 from keras_cnnfam.formats.loading import ModelLike, load, open_model
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
@@ -111,12 +114,13 @@ def compress(
         prune_epochs = share_epochs = 0
     shares = _sparsities(sparsity, 0.5 if prune_epochs else 0.0, work.kernels())
     widths = _widths(bits, 5 if prune_epochs or share_epochs else 8, work.kernels())
-    images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable)
+    begun = RunFolder(folder.path / "prune").stored_record()
+    images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable, begun)
     recipe = sets = None
     if images.opened is not None:
         recipe = retraining.retraining_recipe(known, reference(data or ""), stored)
         recipe = apply_overrides(recipe, overrides or {})
-        sets = sets_for(recipe, known, images.opened)
+        sets = sets_for(recipe, known, images.opened, begun)
         recipe = fitted_to(recipe, sets, engine.replicas)
         require_fit(work.model, recipe.data, sets.train.channels)
     if most_bytes is not None:
@@ -138,11 +142,11 @@ def compress(
     def retrain(name: str, recipe: Recipe, tied: Collection[str] = ()) -> None:
         before, held = work.kernels(), retraining.HeldWeights(copy.copy(known), work.model, tied)
         Run(engine, verbose, exports=False).carry_out(recipe, held, sets, folder.path / name)
-        work.model.set_weights(load(folder.path / name).get_weights())
+        work.take(load(folder.path / name))
         work.assign(retraining.with_tuned_centroids(before, work.kernels(), tied))
 
     def row(stage: str, size: int | None = None) -> dict[str, Any]:
-        return {"stage": stage, **work.measure(size), **images.test(engine)}
+        return {"stage": stage, **work.measure(size), **images.to_report(images.test(engine))}
 
     rows = [row("original", 4 * work.model.count_params())]
     if any(shares.values()):
@@ -192,6 +196,12 @@ class _Work:
 
     def kernels(self) -> Kernels:
         return {name: variable.numpy() for name, variable in kernel_variables(self.model).items()}
+
+    def take(self, retrained: keras.Model) -> None:
+        """Take a retrained copy's weights, and its record of what they have learnt."""
+        self.model.set_weights(retrained.get_weights())
+        card = Card.of(self.model)
+        adopt_card(self.model, card and replace(card, learnt=learnt_by(retrained)))
 
     def assign(self, kernels: Kernels) -> None:
         for name, variable in kernel_variables(self.model).items():

@@ -1,38 +1,57 @@
 """The images that a compressed model is retrained and tested on."""
 
 from keras_cnnfam.data.readers.locating import DataLike
-from keras_cnnfam.data.splits.scoring import TestSet
+from keras_cnnfam.data.splits.training import for_training
+from keras_cnnfam.formats.describing import learnt_by
+from keras_cnnfam.serving.gate import Gate
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.tasks.opening import images_to_retrain, images_to_score, open_for_model
+from keras_cnnfam.tasks.opening import images_to_retrain, open_for_model
 from keras_cnnfam.tasks.scoring import Figures
 from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.run_data import Stored, as_begun
 
 _BATCH_SIZE = 64
+_FEW_CLASSES = 10
 
 
 class Images:
-    """Without retraining, the test images are those that `evaluate` would use."""
+    """Without retraining, the test images are those that `evaluate` would use.
 
-    def __init__(self, task: Task, data: DataLike | None, retrains: bool, skips: bool) -> None:
-        self._task, self.opened, self._test = task, None, None
+    `stored` is the record of a retraining that has begun.
+    """
+
+    def __init__(
+        self, task: Task, data: DataLike | None, retrains: bool, skips: bool, stored: Stored
+    ) -> None:
+        self._task, self.opened, self.gate, self._tested = task, None, None, None
         if data is not None:
             opened = open_for_model(data, task, skips, only_tested=not retrains)
             if retrains:
+                opened = as_begun(opened, stored, learnt_by(task.model))
                 self.opened = images_to_retrain(opened, task)
-                test, train = self.opened.sets["test"], self.opened.sets["train"]
-                self._test = TestSet(test, f"the test set of {opened.origin}", train)
+                sets = for_training(self.opened, holdout=0)
+                description = f"the test set of {opened.origin}" if sets.scored else None
+                self.gate, self._tested = Gate(sets.scored or sets.test, description), sets.test
             else:
-                self._test = images_to_score(opened, task)
-        self.name = None if self._test is None else self._test.description
+                self.gate = Gate.of(opened, task)
+                self._tested = self.gate.split
+        self.name = self.gate and self.gate.description
 
     def fingerprint(self) -> str | None:
-        return None if self._test is None else self._test.split.fingerprint()[:16]
+        return None if self._tested is None else self._tested.fingerprint()[:16]
 
     def test(self, engine: Engine) -> Figures:
-        """Score the current weights of the task's model."""
-        if self._test is None:
+        """Score the current weights of the task's model, on whatever images the gate has."""
+        if self.gate is None:
             return {}
-        task, split = self._task, self._test.split
-        figures = task.evaluator(split).run(engine.make_test_pass(task, split, _BATCH_SIZE)())
-        shown = (k for k in figures if k != "loss" or k == task.score.name)
-        return {k: float(figures[k]) for k in shown if not isinstance(figures[k], dict)}
+        task, split = self._task, self.gate.split
+        return task.evaluator(split).run(engine.make_test_pass(task, split, _BATCH_SIZE)())
+
+    def to_report(self, figures: Figures) -> Figures:
+        """Return the figures for a stage's row. Images that the model has learnt give none."""
+        hidden = {"loss", "threshold"} - {self._task.score.name}
+        if len(self._task.class_names) <= _FEW_CLASSES:
+            hidden.add("top5")
+        shown = (key for key in figures if key not in hidden and not key.startswith("baseline_"))
+        plain = {key: float(figures[key]) for key in shown if not isinstance(figures[key], dict)}
+        return plain if self.name else {}

@@ -11,11 +11,14 @@ from keras_cnnfam._support.errors import UsageError, require_choice, require_num
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.data.split import Example, IndexedSplit, Split
+from keras_cnnfam.data.splits.kin import marked
+from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.experiments.distillation.images import open_images
 from keras_cnnfam.experiments.distillation.task import Distillation, Lesson
 from keras_cnnfam.experiments.given import GivenModel
 from keras_cnnfam.formats.card import Card, View, attach_card
-from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.formats.describing import describe, learnt_by
+from keras_cnnfam.formats.learnt import Learnt, merged
 from keras_cnnfam.formats.loading import ModelLike, open_model
 from keras_cnnfam.graph.copying import float32_copy
 from keras_cnnfam.graph.embedder import before_last_kernel, gives_unit_vectors
@@ -109,16 +112,20 @@ def distill(
     if own is not None:
         _check_student(own, len(reader.class_names) or width, getattr(reader, "activation", None))
 
-    images = open_images(data, reader, settled.data.skip_unreadable)
+    images = open_images(data, reader, settled.data, stored)
     if label_weight and not images.has_labels:
         raise UsageError("label_weight needs images with labels for the teacher's own task.")
     attributes = images.test_attributes if reader.targets == "tags" else None
     if attributes is not None and attributes.shape[1] != width:
         raise UsageError(f"{data} has {attributes.shape[1]} attributes; the teacher has {width}.")
     sets = sets_for(settled, reader, images.opened, stored)
+    sets, has_new_images = _after_the_teacher(sets, learnt_by(teacher))
 
     def truth(split: Split) -> Example | None:
-        if attributes is not None and split is sets.test:
+        is_test = split is not sets.validation and split is not sets.train
+        if is_test and not has_new_images:
+            return None  # The labels would flatter the teacher, and so whatever copies it.
+        if is_test and attributes is not None:
             assert isinstance(split, IndexedSplit)
             return {"target": attributes[split.rows]}
         return {} if images.has_labels else None
@@ -132,6 +139,17 @@ def distill(
     wrapped = Distillation(learnt if own is None else GivenModel(learnt, own), lesson, engine)
     fitted = fitted_to(settled, sets, engine.replicas)
     return Run(engine, verbose).carry_out(fitted, wrapped, sets, out)
+
+
+def _after_the_teacher(sets: Sets, learnt: Learnt) -> tuple[Sets, bool]:
+    """Return sets that know what the teacher learnt, and whether any test image is new to it.
+
+    If none is, they are all kept, to tell how well the student copies it.
+    """
+    sets = replace(sets, learnt=merged(sets.learnt, learnt))
+    found = marked({"train": sets.train, "test": sets.test}, learnt)
+    strict = replace(sets, test=found["test"])
+    return (strict, True) if strict.scored else (sets, False)
 
 
 def _oblong_shape(model: keras.Model, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_choice
 from keras_cnnfam.data.readers.locating import reference
-from keras_cnnfam.data.split import IN_MEMORY
-from keras_cnnfam.data.splits.training import as_source, with_test_set
+from keras_cnnfam.data.splits.kin import examined
+from keras_cnnfam.data.splits.training import first_dealt, with_test_set
 from keras_cnnfam.experiments.search.cells import cell_choices, genotype_of
 from keras_cnnfam.experiments.search.spaces import Request
 from keras_cnnfam.finetuning.planning import draft_plan, make_plan
@@ -51,10 +51,10 @@ class Candidates:
         if not task and given and given.trains_a_detector:
             task = TASK_FOR["boxes"]
         found, chosen = open_to_learn(data, task or None, asked)
-        self.opened, self.task = with_test_set(found), chosen.name
+        self.opened, self.task = with_test_set(examined(found)), chosen.name
         self._has_detectors = chosen.targets == "boxes"
         # A search knows its data by these images, which are divided alike for every task.
-        train = as_source(replace(found, kind="classes", origin=IN_MEMORY)).train
+        train = first_dealt(found)
         self.fingerprint = train.fingerprint()[:16]
         self._data, self._pictures = reference(data), Pictures.of(train)
         side = given.data.image_size if given else self._pictures.side

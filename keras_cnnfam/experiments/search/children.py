@@ -9,6 +9,7 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UnknownArgumentError, UsageError
+from keras_cnnfam.data.splits.scoring import require_scored
 from keras_cnnfam.experiments.runner import Fault
 from keras_cnnfam.experiments.search.candidates import Candidates
 from keras_cnnfam.experiments.search.problems import Bars, Vetted, digest
@@ -45,6 +46,7 @@ class Children:
         recipes = {"": candidates.full(first), "child ": candidates.child(first)}
         job = self._job(candidates.child(first, self._engine.replicas))  # or refuses its settings
         self._engine.check(job.recipe)
+        require_scored(job.task.data)
         shared = {x + k: v for x, each in recipes.items() for k, v in each.settings().items()}
         return {
             "choices": candidates.choices,

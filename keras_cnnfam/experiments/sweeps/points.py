@@ -15,6 +15,10 @@ from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import remove, write_json
 from keras_cnnfam.data.opening import load
 from keras_cnnfam.data.readers.locating import DataLike, reference
+from keras_cnnfam.data.split import Opened
+from keras_cnnfam.data.splits.kin import examined
+from keras_cnnfam.data.splits.scoring import require_scored
+from keras_cnnfam.data.splits.training import first_dealt, for_training
 from keras_cnnfam.experiments.folder import ExperimentFolder, describe
 from keras_cnnfam.experiments.runner import Fault, Runner, Trial
 from keras_cnnfam.experiments.sweeps.grids import Point
@@ -51,8 +55,10 @@ class Points(Runner):
         self._data, self.source = "", None
         if data is not None:
             skips = str(space.shared.get("data.skip_unreadable")).lower() == "true"
-            self._data = reference(data)
-            self.source = load(data, skip_unreadable=skips, boxes=False)
+            self._data, group = reference(data), space.shared.get("data.group")
+            self.source = load(data, skip_unreadable=skips, boxes=False, group=group)
+            self._opened = examined(Opened.of(self.source))
+            require_scored(for_training(self._opened, holdout=0))
 
     def complete(self, share: tuple[int, int] = (1, 1)) -> list[Row]:
         """Do what is left of one share of the points. Give a row for every point, done or not."""
@@ -74,7 +80,7 @@ class Points(Runner):
 
     def _begin(self) -> None:
         space = self._space
-        images = None if self.source is None else self.source.train.fingerprint()[:16]
+        images = None if self.source is None else first_dealt(self._opened).fingerprint()[:16]
         settings = {"sweep": space.name, "data": images, "recipe": space.recipe_record}
         self._folder.begin(settings | {key: str(value) for key, value in space.shared.items()})
         # A sweep that began without held-out images goes on so, to keep its points comparable.
@@ -119,7 +125,9 @@ class Points(Runner):
             recipe = apply_overrides(recipe, {"seed": seed})
             keras.utils.set_random_seed(seed)
             run = Run(self._engine, self._verbose, exports=False)
-            run.carry_out(recipe, space.task(point), self.source, folder / f"seed-{seed}")
+            task = space.task(point)
+            data = self._opened if task.targets == self._opened.kind else self.source
+            run.carry_out(recipe, task, data, folder / f"seed-{seed}")
 
     def _row(self, point: Point) -> Row:
         folder, row = self.folder_of(point), dict(point)

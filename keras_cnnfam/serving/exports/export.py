@@ -59,7 +59,7 @@ def export(
         int8: For "litert": quantise weights and activations. Images and outputs are then uint8,
             except a detector's and a regression's.
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
-        max_drop: For int8: the largest loss of top-1 accuracy to accept, as a fraction.
+        max_drop: For int8: the most that the score, or recall at a threshold, may fall.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.
         task: The model's task, in place of the one that its card names.
         class_names: For a model from your own `fit()`: the name of each output, in order.
@@ -69,7 +69,8 @@ def export(
 
     Returns:
         The largest `difference` between the export's outputs and the model's. For int8:
-        `top1_float`, `top1_int8`, `test_images` and `tested_on`.
+        `top1_float`, `top1_int8`, `test_images` and `tested_on`. The scores are None if the model
+        has learnt from all of the images.
 
     Raises:
         ExportFailed: If the model does not convert, or the export is not faithful to it.

@@ -13,7 +13,9 @@ from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.formats.exported import litert_runner
 from keras_cnnfam.serving.exports import litert
-from keras_cnnfam.tasks.opening import images_to_score, open_for_model
+from keras_cnnfam.serving.gate import Gate
+from keras_cnnfam.tasks.opening import open_for_model
+from keras_cnnfam.tasks.scoring import Figures
 from keras_cnnfam.tasks.served import Served
 
 _CALIBRATION_IMAGES = 200
@@ -29,8 +31,9 @@ def write(
         raise UsageError("int8 needs a model of a known size, with a score such as an accuracy.")
     if not (task.class_names or "outputs" in served.source_outputs(served.sample())):
         raise UsageError(f"To be scored in int8, the answers of {task.name} must hold 'outputs'.")
-    test = images_to_score(open_for_model(data, task, skip_unreadable), task)
-    training = test.training.for_resizing_to(framed.resized_side)
+    opened = open_for_model(data, task, skip_unreadable)
+    test = Gate.of(opened, task)
+    training = opened.sets.get("train", test.split).for_resizing_to(framed.resized_side)
 
     def calibration() -> Iterator[np.ndarray]:
         shuffled = training.records(tf.constant([0, 0], tf.int64))
@@ -47,18 +50,23 @@ def write(
 
     in_fractions = task.presenter().in_fractions
 
-    def scored(answer: Callable[[np.ndarray], Any]) -> float:
+    def scored(answer: Callable[[np.ndarray], Any]) -> Figures:
         batches = examples.batch(_BATCH_SIZE).as_numpy_iterator()
         count = -(-len(test.split) // _BATCH_SIZE)
         shown = tqdm(batches, "Testing", count, leave=False, disable=None, delay=1)
         pairs = ((x, in_fractions(answer(x["image"]), x["image"])) for x in shown)
-        return score.read(task.evaluator(test.split).run(pairs))
+        return task.evaluator(test.split).run(pairs)
 
     before, after = scored(served.source_outputs), scored(in_int8)
-    if round(before - after, 9) > max_drop:
+    fault = test.fault(score, before, after, max_drop)
+    if fault:
         raise ExportFailed(
-            f"int8 lowers {score.title} from {before:.2%} to {after:.2%} on {test.description}, "
-            f"past max_drop={max_drop:g}. Nothing was written. Export in float, or raise max_drop."
+            f"int8 {fault}. Nothing was written. Export in float, or raise max_drop."
         )
-    scores = {f"{score.name}_float": before, f"{score.name}_int8": after}
-    return scores | {"test_images": len(test.split), "tested_on": test.description}
+    is_scored = test.description is not None
+    return {
+        f"{score.name}_float": score.read(before) if is_scored else None,
+        f"{score.name}_int8": score.read(after) if is_scored else None,
+        "test_images": len(test.split) if is_scored else 0,
+        "tested_on": test.description,
+    }

@@ -1,6 +1,5 @@
 """A classifier's report: figures for each class, calibration, confusions and mistakes."""
 
-import heapq
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +9,11 @@ import numpy as np
 
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.formats.card import OperatingPoint
 from keras_cnnfam.tasks import pictures
 from keras_cnnfam.tasks.classification import two_classes
-from keras_cnnfam.tasks.classification.scores import by_class, score_each
-from keras_cnnfam.tasks.scoring import Figures, Means
+from keras_cnnfam.tasks.classification.scores import ClassScores, by_class
+from keras_cnnfam.tasks.scoring import Figures
 
 _CONFIDENCE_BINS = 15
 _MOST_IN_MATRIX = 25
@@ -26,13 +26,13 @@ class Guess(NamedTuple):
     predicted: int
 
 
-class Report(Means):
+class Report(ClassScores):
     template = "classification/report.html.jinja"
     files = ("classes.csv", "confusion.csv", "predictions.csv")
 
-    def __init__(self, class_names: Sequence[str], split: Split) -> None:
-        super().__init__(score_each)
-        self._names, self._split, self._guesses = class_names, split, list[Guess]()
+    def __init__(self, names: Sequence[str], point: OperatingPoint | None, split: Split) -> None:
+        super().__init__(names, point, split)
+        self._guesses: list[Guess] = []
         self._confusion: Counter[tuple[int, int]] = Counter()  # by (label, predicted)
         self._actual: Counter[int] = Counter()
         self._chosen: Counter[int] = Counter()
@@ -53,22 +53,22 @@ class Report(Means):
 
     def result(self) -> Figures:
         classes, bins = self._class_figures(), self._bins[self._bins[:, 0] > 0]
+        two = self._as_two_classes()
         return {
             **super().result(),
-            "balanced_top1": float(np.mean([row["recall"] for row in classes if row["images"]])),
             "calibration_error": float(np.abs(bins[:, 1] - bins[:, 2]).sum() / len(self._guesses)),
             "calibration": [
                 {"images": int(count), "confidence": confidence / count, "accuracy": hits / count}
                 for count, confidence, hits in bins.tolist()
             ],
             "classes": classes,
-            **(two_classes.score_two_classes(*pair) if (pair := self._as_two_classes()) else {}),
+            **(two_classes.score_two_classes(two) if two else {}),
         }
 
     def worst_mistakes(self) -> list[Guess]:
-        return heapq.nlargest(
-            pictures.CASES_SHOWN, (x for x in self._guesses if x.label != x.predicted)
-        )
+        wrong = sorted((x for x in self._guesses if x.label != x.predicted), reverse=True)
+        shown = pictures.to_show(self._split.kin(), [guess.position for guess in wrong])
+        return [self._guesses[at] for at in shown]
 
     def write_details(self, folder: Path) -> dict[str, Any]:
         names, split, confusion, figures = self._names, self._split, self._confusion, self.result()
@@ -86,7 +86,7 @@ class Report(Means):
         errors = Counter(
             {x: self._actual[x] + self._chosen[x] - 2 * confusion[x, x] for x in present}
         )
-        mistakes = self.worst_mistakes()
+        mistakes, two = self.worst_mistakes(), self._as_two_classes()
         captions = [
             (f"Predicted {names[x.predicted]}, {x.confidence:.0%}", f"Labelled {names[x.label]}")
             for x in mistakes
@@ -98,14 +98,22 @@ class Report(Means):
             "actual": self._actual,
             "most_confused": sorted(each for each, _ in errors.most_common(_MOST_IN_MATRIX)),
             "calibration_plot": _calibration_plot(figures["calibration"]),
-            "roc_plot": (pair := self._as_two_classes()) and two_classes.roc_plot(*pair),
+            "roc_plot": two and two_classes.roc_plot(two, figures),
         }
 
-    def _as_two_classes(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return which images are of the second class, and its probability, if both occur."""
-        if len(self._names) != 2 or len(+self._actual) != 2:
+    def _as_two_classes(self) -> two_classes.TwoClasses | None:
+        """Return the positive images against the rest, if there are such classes and both occur."""
+        if self._point:
+            positive, scores = self._point.positive, np.concatenate(self._rows)[:, -1]
+        elif len(self._names) == 2:
+            label = two_classes.likely_positive(self._names, [self._actual[0], self._actual[1]])
+            second = np.array(self._of_second)
+            positive, scores = (self._names[label],), second if label else 1 - second
+        else:
             return None
-        return np.array([guess.label == 1 for guess in self._guesses]), np.array(self._of_second)
+        is_positive = np.isin(self._names, positive)[[guess.label for guess in self._guesses]]
+        has_both = is_positive.any() and not is_positive.all()
+        return two_classes.TwoClasses(positive, is_positive, scores) if has_both else None
 
     def _class_figures(self) -> list[dict[str, Any]]:
         """Return a row for each class that occurs or is predicted. A share of nothing is None."""

@@ -1,6 +1,8 @@
 """Classification as a task."""
 
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -11,7 +13,7 @@ from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.dealing import balanced_positions
 from keras_cnnfam.data.split import Example, IndexedSplit, Opened, Split, TestPass
 from keras_cnnfam.data.splits.training import Sets
-from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.card import Card, OperatingPoint
 from keras_cnnfam.formats.describing import require_a_name_each
 from keras_cnnfam.graph.endings import ending, squashing_of
 from keras_cnnfam.graph.wiring import logits_model, output_layers, without_auxiliary_heads
@@ -20,13 +22,14 @@ from keras_cnnfam.recipes.schema import OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task, is_training, is_validation
 from keras_cnnfam.tasks.class_names import in_words, with_classes
 from keras_cnnfam.tasks.classification.answers import Classes
-from keras_cnnfam.tasks.classification.scores import score_each
+from keras_cnnfam.tasks.classification.operating_point import DECISION, are_positive, asked_for
+from keras_cnnfam.tasks.classification.scores import ClassScores
 from keras_cnnfam.tasks.head_fit import HeadFit
 from keras_cnnfam.tasks.heads import loss_weights
 from keras_cnnfam.tasks.imitation import SoftScores
 from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.tasks.presenter import Presenter
-from keras_cnnfam.tasks.scoring import Evaluator, Figures, Means, Score
+from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
 
 
 class Classification(Task):
@@ -48,7 +51,9 @@ class Classification(Task):
     score = Score("top1", is_fraction=True, column="accuracy", is_share=True)
     optional_settings = frozenset(OPTIONAL_SETTINGS) - {"data.longest_side"}
     cross_validates = True
+    arguments: ClassVar[Mapping[str, Any]] = {"positive": (), "recall": None, "min_precision": None}
     class_weights: np.ndarray | None = None
+    operating_point: OperatingPoint | None = None
 
     def match(self, opened: Opened) -> Opened:
         return with_classes(opened, self.class_names)
@@ -72,6 +77,12 @@ class Classification(Task):
         self.class_weights = _balancing(data.train) if recipe.data.class_weights else None
         if not self.class_names:
             raise UsageError("The data has no classes. For other targets, give `train` a task.")
+        if self.score is Classification.score and _evens_classes(recipe):
+            self.chosen_by = Score("balanced_top1", is_fraction=True)
+        asked = asked_for(recipe.task_args, self.class_names)
+        if asked:
+            _require_images_to_choose(asked, self.class_names, data)
+            self.operating_point = asked
 
     def adopt(self, model: keras.Model) -> None:
         card, served = Card.of(model), without_auxiliary_heads(model)
@@ -84,6 +95,7 @@ class Classification(Task):
         if not is_training(self):
             numerals = map(str, range(max(2, served.outputs[0].shape[-1])))
             self.class_names = (card and card.class_names) or tuple(numerals)
+            self.operating_point = card.operating_point if card else None
             require_a_name_each(served, card, model.name)
 
     def order(self, epoch: int) -> np.ndarray | None:
@@ -130,19 +142,27 @@ class Classification(Task):
         return {"accuracy": ops.equal(ops.argmax(outputs[0], -1), ops.argmax(batch["target"], -1))}
 
     def evaluator(self, split: Split) -> Evaluator:
-        if is_validation(self, split) and (
-            self.recipe.data.class_weights or self.recipe.data.balanced
-        ):
-            weights = _balancing(split)
-            return Means(score_each, lambda batch: weights[batch["label"]])
-        return Means(score_each)
+        chooses = is_validation(self, split)
+        weights = _balancing(split) if chooses and _evens_classes(self.recipe) else None
+        return ClassScores(self.class_names, self.operating_point, split, chooses, weights)
 
     def answers(self, outputs: Any) -> Example:
         (scores,) = in_float32(keras.tree.flatten(outputs))
         if self.outputs == "logits":
             is_one_of_many = self.activation == "softmax" and scores.shape[-1] > 1
             scores = ops.softmax(scores) if is_one_of_many else ops.sigmoid(scores)
-        return {"probabilities": scores}
+        point = self.operating_point
+        if point is None:
+            return {"probabilities": scores}
+        with keras.name_scope(DECISION):
+            is_positive = ops.cast(are_positive(scores, point, self.class_names), "float32")
+        return {"probabilities": scores, "positive": is_positive}
+
+    def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
+        if self.operating_point and validate:
+            threshold = float(f"{validate()['suggested_threshold']:.6g}")
+            self.operating_point = replace(self.operating_point, threshold=threshold)
+        return replace(card, operating_point=self.operating_point)
 
     def record(self) -> dict[str, Any]:
         variation = {} if type(self) is Classification else {"task": {"task": type(self).__name__}}
@@ -157,13 +177,31 @@ class Classification(Task):
     def head_solver(self) -> HeadFit:
         from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 
-        is_balanced = self.recipe.data.class_weights or self.recipe.data.balanced
-        return DiscriminantFit(self.model, len(self.class_names), is_balanced)
+        return DiscriminantFit(self.model, len(self.class_names), _evens_classes(self.recipe))
 
     def test_pass(self, split: Split, batch_size: int, **protocol: Any) -> TestPass:
         from keras_cnnfam.tasks.classification.protocols import predictor
 
         return predictor(self, split, batch_size, **protocol)
+
+
+def _evens_classes(recipe: Recipe) -> bool:
+    return recipe.data.class_weights or recipe.data.balanced
+
+
+def _require_images_to_choose(point: OperatingPoint, names: Sequence[str], data: Sets) -> None:
+    if not (point.recall or point.min_precision):
+        return
+    if data.validation is None:
+        raise UsageError(
+            "A threshold is chosen on images that the model has not learnt from, and there are "
+            "none. Add some, or set data.holdout above 0."
+        )
+    if not data.validation.class_counts()[np.isin(names, point.positive)].any():
+        raise UsageError(
+            f"No held-out image is of {', '.join(point.positive)}, so no threshold can be chosen. "
+            "Add images of other groups."
+        )
 
 
 def _balancing(split: Split) -> np.ndarray:

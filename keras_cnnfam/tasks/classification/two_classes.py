@@ -1,11 +1,39 @@
-"""The trade between the two kinds of error, where there are two classes."""
+"""The trade between the two kinds of error, where some classes are positive."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from keras_cnnfam.tasks import pictures
 from keras_cnnfam.tasks.scoring import Figures
 
-_THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_THRESHOLDS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_NO_ALARMS = {
+    "good",
+    "ok",
+    "normal",
+    "healthy",
+    "negative",
+    "benign",
+    "clean",
+    "pass",
+    "no",
+    "none",
+}
+
+
+class TwoClasses(NamedTuple):
+    """The positive classes, which images are of them, and the probability that each is."""
+
+    positive: tuple[str, ...]
+    is_positive: np.ndarray
+    scores: np.ndarray
+
+
+def likely_positive(names: Sequence[str], counts: Sequence[int]) -> int:
+    """Return which of two classes to catch: not "good" or its like, or else the rarer."""
+    return min((1, 0), key=lambda label: (names[label].casefold() in _NO_ALARMS, counts[label]))
 
 
 def roc_curve(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,7 +44,9 @@ def roc_curve(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, 
     return false, true
 
 
-def score_two_classes(is_positive: np.ndarray, scores: np.ndarray) -> Figures:
+def score_two_classes(two: TwoClasses) -> Figures:
+    positive, is_positive, scores = two
+
     def at(threshold: float) -> Figures:
         is_called = scores >= threshold
         return {
@@ -29,13 +59,15 @@ def score_two_classes(is_positive: np.ndarray, scores: np.ndarray) -> Figures:
 
     false, true = roc_curve(is_positive, scores)
     area = float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
-    return {"roc_auc": area, "thresholds": [*map(at, _THRESHOLDS)]}
+    return {"positive": list(positive), "roc_auc": area, "thresholds": [*map(at, _THRESHOLDS)]}
 
 
-def roc_plot(is_positive: np.ndarray, scores: np.ndarray) -> bytes:
+def roc_plot(two: TwoClasses, figures: Figures) -> bytes:
     figure = pictures.new_figure(4)
     axes = figure.subplots()
     axes.plot((0, 1), (0, 1), "--", color="grey")
-    axes.plot(*roc_curve(is_positive, scores), linewidth=2)
-    axes.set(xlabel="false positive rate", ylabel="true positive rate", aspect="equal")
+    axes.plot(*roc_curve(two.is_positive, two.scores), linewidth=2)
+    if "threshold" in figures:
+        axes.plot(figures["false_alarm_rate"], figures["recall"], "o", color="firebrick")
+    axes.set(xlabel="false alarms, as a share of the others", ylabel="recall", aspect="equal")
     return pictures.as_png(figure)

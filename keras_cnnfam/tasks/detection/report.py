@@ -10,6 +10,7 @@ import numpy as np
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.passes import images_at
 from keras_cnnfam.data.split import Split
+from keras_cnnfam.tasks import pictures
 from keras_cnnfam.tasks.detection.coco_scores import as_corner_and_size
 from keras_cnnfam.tasks.detection.drawing import IGNORED, Outline, draw
 from keras_cnnfam.tasks.detection.scenes import FALSE_ALARM, HIT, Scene
@@ -61,7 +62,7 @@ class Report(BoxScores):
         (folder / "coco_results.json").write_text(json.dumps(self._coco_results()), "utf-8")
         counts = {at: self._mistakes(scene) for at, scene in enumerate(self._scenes)}
         worst = sorted(filter(lambda at: any(counts[at]), counts), key=lambda at: -sum(counts[at]))
-        worst = worst[:_IMAGES_SHOWN]
+        worst = pictures.to_show(self._split.kin(), worst)[:_IMAGES_SHOWN]
         images = images_at(self._split.for_resizing_to(_PICTURE_SIDE), worst)
         cases = []
         for at in worst:

@@ -54,6 +54,7 @@ class Report(Collected):
         )
         write_csv(folder / "predictions.csv", ("image", "nearest", "cosine", "same_identity"), rows)
         wrong = [at for at in np.argsort(-cosines).tolist() if rank[at] >= 0 and not is_right[at]]
+        wrong = pictures.to_show(self._split.kin(), wrong)
         pairs = [*dict.fromkeys(tuple(sorted((at, int(nearest[at])))) for at in wrong)]
         shown = [at for pair in pairs[:_PAIRS_SHOWN] for at in pair]
         captions = [

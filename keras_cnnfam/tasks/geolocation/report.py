@@ -37,7 +37,7 @@ class Report(Distances):
         header = ("image", "lat", "lon", "predicted lat", "predicted lon", "score", "km")
         rows = ((self._split.describe(at), *row) for at, row in enumerate(numbers))
         write_csv(folder / "predictions.csv", header, rows)
-        worst = np.argsort(-errors)[: pictures.CASES_SHOWN].tolist()
+        worst = pictures.to_show(self._split.kin(), np.argsort(-errors).tolist())
         captions = [
             (
                 f"{errors[at]:,.0f} km off, {scores[at]:.0%} sure",

@@ -7,7 +7,7 @@ from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.tasks.figures import SHARES, describe_images, percent, table_of_shares
 from keras_cnnfam.tasks.presenter import Labels, Row
-from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures
+from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, slips_among
 
 
 class Tags(Labels):
@@ -37,6 +37,11 @@ class Tags(Labels):
     def describe_outputs(self) -> str:
         return count_and_list(list(self.task.class_names), "tag(s)")
 
+    def describe_details(self, figures: Figures) -> list[str]:
+        if "baseline_mean_ap" not in figures:
+            return []
+        return [f"Giving every image the same scores gives {figures['baseline_mean_ap']:.1%}."]
+
     def describe_figures(self, figures: Figures) -> list[str]:
         return [
             table_of_shares(figures["labels"], "label", "images", {"ap": "AP", **SHARES}, "ap"),
@@ -52,10 +57,14 @@ class Tags(Labels):
 
     def doubts(self, batch: Example, results: Example) -> Doubts | None:
         gaps, names = batch["target"] - results["probabilities"], self.task.class_names
+        is_true, is_wrong = batch["target"] > 0.5, np.abs(gaps) > 0.5
+        alike = np.where(is_true, (is_wrong & is_true).sum(0), (is_wrong & ~is_true).sum(0))
+        credence = slips_among(alike - 1, np.where(is_true, is_true.sum(0), (~is_true).sum(0)))
+        amounts = np.where(is_wrong, 0.5 + (np.abs(gaps) - 0.5) * credence, np.abs(gaps))
 
         def describe(at: int) -> tuple[str, str]:
-            worst = np.abs(gaps[at]).argmax()
+            worst = amounts[at].argmax()
             tag = names[worst]
             return (tag, f"no {tag}") if gaps[at, worst] > 0 else (f"no {tag}", tag)
 
-        return Doubts(np.abs(gaps).max(1), describe)
+        return Doubts(amounts.max(1), describe)

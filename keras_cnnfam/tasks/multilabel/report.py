@@ -7,10 +7,15 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam._support.tables import write_csv
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks import pictures
-from keras_cnnfam.tasks.multilabel.scores import average_precision, score_tags, shares
-from keras_cnnfam.tasks.scoring import Collected, Figures
+from keras_cnnfam.tasks.multilabel.scores import (
+    average_precision,
+    best_thresholds,
+    score_tags,
+    shares,
+)
+from keras_cnnfam.tasks.scoring import Collected, Figures, joined_targets, thresholds_apart
 
 _CURVES_SHOWN = 10
 
@@ -22,6 +27,11 @@ class Report(Collected):
     def __init__(self, tags: Sequence[str], thresholds: np.ndarray, split: Split) -> None:
         super().__init__("probabilities", score_tags)
         self._tags, self._thresholds, self._split = np.array(tags, object), thresholds, split
+        self._batches: list[Example] = []
+
+    def add(self, batch: Example, results: Example) -> None:
+        super().add(batch, results)
+        self._batches.append(joined_targets([batch]))
 
     def result(self) -> Figures:
         is_true, is_given, scores = self._answers()
@@ -51,7 +61,8 @@ class Report(Collected):
         )
         write_csv(folder / "predictions.csv", ("image", "tags", "predicted", *self._tags), answers)
         errors = ((is_true != is_given) * (1e-6 + np.abs(is_true - scores))).sum(1)
-        worst = [at for at in np.argsort(-errors)[: pictures.CASES_SHOWN].tolist() if errors[at]]
+        wrong = [at for at in np.argsort(-errors).tolist() if errors[at]]
+        worst = pictures.to_show(self._split.kin(), wrong)
         kinds = {"Wrongly gave": is_given & ~is_true, "Missed": is_true & ~is_given}
         kinds["Found"] = is_true & is_given
         captions = [
@@ -62,7 +73,13 @@ class Report(Collected):
 
     def _answers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         truth, scores = self.arrays()
-        return truth > 0.5, scores >= self._thresholds, scores
+        is_true = truth > 0.5
+
+        def choose(chosen: np.ndarray) -> list[float]:
+            return best_thresholds(scores[chosen], is_true[chosen])
+
+        thresholds = thresholds_apart(joined_targets(self._batches), choose, self._thresholds)
+        return is_true, scores >= thresholds, scores
 
     def _plot(self, is_true: np.ndarray, scores: np.ndarray) -> bytes:
         axes, counts = (figure := pictures.new_figure(4.2)).subplots(), is_true.sum(0)

@@ -55,7 +55,12 @@ def score_tags(truth: np.ndarray, scores: np.ndarray) -> Figures:
     """Return the loss and mean AP of tags. `truth` may hold probabilities."""
     yes, no = (np.log(np.maximum(each, 1e-30)) for each in (scores, 1 - scores))
     loss = -float(np.mean(truth * yes + (1 - truth) * no))
-    return {"loss": loss, "mean_ap": mean_average_precision(scores, truth > 0.5)}
+    is_true = truth > 0.5
+    return {
+        "loss": loss,
+        "mean_ap": mean_average_precision(scores, is_true),
+        "baseline_mean_ap": mean_average_precision(np.zeros_like(scores), is_true),
+    }
 
 
 def shares(is_true: np.ndarray, is_given: np.ndarray) -> Figures:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -42,6 +42,7 @@ class MultiLabel(Classification):
     score = Score("mean_ap", is_fraction=True)
     optional_settings = frozenset({"data.mixup", "transfer.head_first"})
     augmentation = "whole_flip"  # A crop may cut a tag off.
+    arguments: ClassVar = {}
     thresholds: tuple[float, ...] = ()
 
     def match(self, opened: Opened) -> Opened:

@@ -38,7 +38,7 @@ class Report(Collected):
         rows = ((self._split.describe(at), *row) for at, row in enumerate(pairs.tolist()))
         write_csv(folder / "predictions.csv", header, rows)
         errors = np.abs(found - wanted) / np.where(wanted.std(0), wanted.std(0), 1)
-        worst = np.argsort(-errors.max(1))[: pictures.CASES_SHOWN].tolist()
+        worst = pictures.to_show(self._split.kin(), np.argsort(-errors.max(1)).tolist())
         captions = [
             [
                 f"{names[x]}: {found[at, x]:.4g}, not {wanted[at, x]:.6g}"

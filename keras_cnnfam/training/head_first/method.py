@@ -1,24 +1,24 @@
 """The first epoch and the end of such a run. The trainer runs the epochs between."""
 
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from keras_cnnfam.data.split import IndexedSplit, Split
-from keras_cnnfam.data.splits.training import MOST_CROSS_VALIDATED, folds_of
+from keras_cnnfam.data.dealing import fold_numbers
+from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.splits import kin
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.keras_file import save
 from keras_cnnfam.formats.unseen_results import UnseenResults
 from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.feature_reader import FeatureReader, Kept
+from keras_cnnfam.tasks.intervals import bootstrap_interval, groups_of, with_certainty
 from keras_cnnfam.tasks.novelty import measure_familiar
-from keras_cnnfam.tasks.scoring import Figures, bootstrap_interval
+from keras_cnnfam.tasks.scoring import CHOSE, GROUP, Figures
 from keras_cnnfam.training.engine import Engine
-from keras_cnnfam.training.head_first.copies import near_copies
 from keras_cnnfam.training.head_first.review import Place, Review
 from keras_cnnfam.training.head_first.solving import Judged, Solver, Tail, Weights
 from keras_cnnfam.training.job import Job
@@ -43,39 +43,39 @@ class HeadFirst:
         self._job, self._task, self._engine, self._folder = job, job.task, engine, folder
         self._reader, self._tail, self._say = FeatureReader(job.task.model), Tail(job.task), say
         self._earlier_head = earlier_head
-        self._splits: dict[str, Split] = {"training": job.train, "test": job.test}
-        self._splits |= {} if job.validation is None else {"validation": job.validation}
         self._learns_all = job.held_out is not None and job.recipe.transfer.refit_head
-        self._own, self._scored = len(job.train), self._splits.get("validation", job.test)
+        self._own, self._watched = len(job.train), job.validation or job.test
+        # Vectors from two heads cannot be compared, so such a head is judged on one part alone.
+        self._is_by_identity = job.task.targets == "identities"
+        # For the training images and then those that each epoch is scored on.
+        self._kin = np.concatenate(_kin_across(job.train, self._watched))
+        self._is_seen = np.concatenate([kin.is_seen(job.train), kin.is_seen(self._watched)])
 
-    def begin(self, shows_progress: bool) -> Row:
+    def begin(self, shows_progress: bool, as_columns: Callable[[Figures], Row]) -> Row:
         """Solve the head alone and save that model. Return its epoch's row of the history."""
-        job, score, started = self._job, self._task.score, time.perf_counter()
+        job, started = self._job, time.perf_counter()
         self._shows_progress = shows_progress
         own, unseen = self._read()
         kept = Kept.joined([own, unseen]) if self._learns_all or self._is_by_identity else own
         self._frozen = Solver(self._task, self._tail, kept, self._folds(kept), self._earlier_head)
         self._alone = self._solved(self._frozen), self._frozen.judged()
         self._settle(self._frozen, *self._alone)
-        figures, judged = self._tail.score(self._alone[1], job.test), self._alone[1]
-        how = "on held-out identities" if self._is_by_identity else "by cross-validation"
-        line = f"Epoch 1, the head alone: {score.title} {score.format(score.read(figures))} {how}."
         if self._folder:
             save(self._task.model, self._folder.model)
-        self._say(line + (f" Saved {self._folder.model}" if self._folder else ""))
-        if self._earlier_head:
-            self._say(_describe_share(self._frozen.earlier_share))
+        judged = self._fair(self._alone[1])
+        self._announce(judged)
         seconds = time.perf_counter() - started
-        self.is_faultless = score.is_share and score.read(figures) == 1
 
-        self._test = unseen if job.validation is None else None
-        if self._test is None and not job.is_cross_validated:
-            self._test = self._reader.keep(job.test, shows_progress)
-        self._review(kept, unseen, judged)
-        tested = judged if self._test is None else self._judge(self._alone[0], job.test, self._test)
-        self._score_alone = score.read(self._tail.score(tested, job.test))
+        self._test = None
+        if job.is_scored and not job.is_cross_validated:
+            is_read = job.validation is None
+            self._test = unseen if is_read else self._reader.keep(job.test, shows_progress)
+        self._review(judged)
+        if not job.is_cross_validated:
+            judged = self._judge(self._alone[0], job.test, self._test) if self._test else None
+        self._score_alone = judged and self._task.score.read(self._tail.score(judged, job.test))
         self._start = self._frozen.solve(slice(self._own), job.recipe.data.label_smoothing)
-        return self._first_row(self._start, own, unseen, seconds)
+        return self._first_row(own, unseen, seconds, as_columns)
 
     def apply_starting_head(self) -> None:
         """Give the model the head to train from, which has not seen the validation images."""
@@ -86,37 +86,67 @@ class HeadFirst:
         job, score = self._job, self._task.score
         self._say(describe_choice(job, kept, history, self.is_faultless))
         if kept["epoch"] == 1:
-            solver, (weights, judged), is_solved = self._frozen, self._alone, True
+            solver, (weights, held_out), is_solved = self._frozen, self._alone, True
         else:
-            solver, weights, judged, is_solved = self._after_unfreezing(kept)
-        self._settle(solver, weights, judged)
-        if self._test is not None:
-            judged = self._judge(weights, job.test, self._test if kept["epoch"] == 1 else None)
-        elif self._folder and isinstance(job.test, IndexedSplit) and not job.goes_on_without:
-            self._store(judged, job.test).write(self._folder.unseen_results)
-        figures = self._tail.score(judged, job.test) | {
-            "test_images": len(judged.outputs),
+            solver, weights, held_out, is_solved = self._after_unfreezing(kept)
+        self._settle(solver, weights, held_out)
+        facts = {
             "cross_validated": job.is_cross_validated,
-            f"head_{score.name}": self._score_alone,
             "head_refitted": is_solved and self._learns_all,
-            "near_copies": self._leaks,
         }
+        judged = self._tested(weights, held_out, is_frozen=kept["epoch"] == 1)
+        if judged is None:
+            return facts
+
+        groups = judged.targets.get(GROUP, groups_of(job.test, self._is_by_identity))
+        judged = replace(judged, targets=judged.targets | {GROUP: groups})
+        figures = with_certainty(self._tail.score(judged, job.test), score, groups)
         if not score.is_share:
             figures["interval"] = bootstrap_interval(
-                lambda rows: score.read(self._tail.score(judged[rows], job.test)),
-                len(judged.outputs),
+                lambda rows: score.read(self._tail.score(judged[rows], job.test)), groups
             )
-        return figures
+        return figures | facts | {f"head_{score.name}": self._score_alone}
 
-    @property
-    def _is_by_identity(self) -> bool:
-        """Vectors from two heads cannot be compared, so such a head is judged on one part alone."""
-        return self._task.targets == "identities"
+    def _tested(self, weights: Weights, held_out: Judged, is_frozen: bool) -> Judged | None:
+        """Return the answers that the run's figures come from, if there are any."""
+        job = self._job
+        if not job.is_cross_validated:
+            features = self._test if is_frozen else None
+            return self._judge(weights, job.test, features) if job.is_scored else None
+        judged = self._fair(held_out, has_trained=not is_frozen)
+        if judged is None:
+            return None
+        if self._folder:
+            parts: Any = job.train, self._watched
+            contents = np.concatenate([part.contents() for part in parts])[judged.positions]
+            UnseenResults(contents, judged.outputs).write(self._folder.unseen_results)
+        return replace(judged, targets=judged.targets | {CHOSE: np.ones(len(judged.outputs), bool)})
+
+    def _fair(self, judged: Judged, has_trained: bool = False) -> Judged | None:
+        """Return, with their groups, the answers for images that the body has not learnt from."""
+        is_spoilt, groups = self._is_seen[judged.positions], self._kin[judged.positions]
+        if has_trained:
+            is_spoilt |= np.isin(groups, self._kin[: self._own])
+        grouped = replace(judged, targets=judged.targets | {GROUP: groups})
+        return None if is_spoilt.all() else grouped[~is_spoilt]
+
+    def _announce(self, judged: Judged | None) -> None:
+        score, line = self._task.score, "Epoch 1, the head alone"
+        self.is_faultless = False
+        if judged and not (self._is_by_identity and self._job.validation is None):
+            value = score.read(self._tail.score(judged, self._job.test))
+            how = f"by cross-validation on {len(judged.outputs):,} images"
+            how = "on held-out identities" if self._is_by_identity else how
+            line += f": {score.title} {score.format(value)} {how}"
+            self.is_faultless = score.is_share and value == 1 and not self._is_seen.any()
+        self._say(f"{line}." + (f" Saved {self._folder.model}" if self._folder else ""))
+        if self._earlier_head:
+            self._say(_describe_share(self._frozen.earlier_share))
 
     def _read(self) -> tuple[Kept, Kept]:
         """Return the features of the training images, and of those that each epoch is scored on."""
         own, unseen = (
-            self._reader.keep(x, self._shows_progress) for x in (self._job.train, self._scored)
+            self._reader.keep(x, self._shows_progress) for x in (self._job.train, self._watched)
         )
         return own, unseen
 
@@ -124,9 +154,7 @@ class HeadFirst:
         """Give each image its fold. Those of fold -1 are never judged."""
         if self._is_by_identity:
             return np.where(np.arange(len(kept)) < self._own, -1, 0)
-        parts = [self._job.train, self._scored] if self._learns_all else [self._job.train]
-        copies = near_copies(kept).tolist() if len(kept) <= MOST_CROSS_VALIDATED else []
-        return folds_of(parts, kept.targets["label"], copies, _FOLDS)
+        return fold_numbers(kept.targets["label"], self._kin[: len(kept)], _FOLDS)
 
     def _solved(self, solver: Solver) -> Weights:
         return solver.solve(slice(None if self._learns_all else self._own))
@@ -135,13 +163,18 @@ class HeadFirst:
         """Choose the last head, once the body has trained.
 
         The body has seen the training images, so only the others can judge or calibrate. A solved
-        head replaces the trained one, unless they show it to be clearly worse.
+        head replaces the trained one, unless they show it to be clearly worse. Where they give the
+        run's score, they have no such say.
         """
         job, score, (own, unseen) = self._job, self._task.score, self._read()
         both = Kept.joined([own, unseen])
         folds = np.where(np.arange(len(both)) < len(own), -1, 0)
+        if job.is_cross_validated:
+            folds[len(own) :] = fold_numbers(unseen.targets["label"], self._kin[len(own) :], _FOLDS)
         solver = Solver(self._task, self._tail, both, folds, self._earlier_head)
         judged = solver.judged()
+        if job.is_cross_validated:
+            return solver, self._solved(solver), judged, True
         if job.validation is not None and job.recipe.transfer.refit_head:
             reached, found = merit(kept, score), self._tail.score(judged, job.validation)
             shortfall = reached - score.read(found) - standard_error(reached, len(unseen))
@@ -151,7 +184,7 @@ class HeadFirst:
         if job.validation is not None:
             results = self._tail.results(self._judge(weights, job.validation, unseen))
             weights = self._task.head_solver().tempered(weights, unseen.targets, results)
-        judged = replace(self._judge(weights, self._scored, unseen), positions=judged.positions)
+        judged = replace(self._judge(weights, self._watched, unseen), positions=judged.positions)
         return solver, weights, judged, False
 
     def _judge(self, weights: Weights, split: Split, kept: Kept | None) -> Judged:
@@ -165,7 +198,9 @@ class HeadFirst:
         """Make the model ready to save: its head, any thresholds, and what is familiar to it."""
         task = self._task
         self._apply(weights)
-        self._job.complete_card(lambda: self._tail.score(judged, self._scored))
+        grouped = replace(judged, targets=judged.targets | {GROUP: self._kin[judged.positions]})
+        choosing = self._fair(judged) or grouped
+        self._job.complete_card(lambda: self._tail.score(choosing, self._watched))
         card: Any = Card.of(task.model)
         divisions = ([*map(np.flatnonzero, each.parts)] for each in {solver, self._frozen})
         familiar = measure_familiar(task.model, solver.kept.pooled, *divisions)
@@ -178,16 +213,17 @@ class HeadFirst:
         """
         self._tail.head.set_weights([self._engine.gather(weight)[0] for weight in weights])
 
-    def _first_row(self, weights: Weights, own: Kept, unseen: Kept, seconds: float) -> Row:
+    def _first_row(
+        self, own: Kept, unseen: Kept, seconds: float, as_columns: Callable[[Figures], Row]
+    ) -> Row:
         job, score = self._job, self._task.score
-        prefix = "test_" if job.validation is None else "val_"
-        learnt = self._tail.score(self._tail.judge(weights, own.batches()), job.train)
-        found = self._tail.score(self._judge(weights, self._scored, unseen), self._scored)
-        row = {
-            "loss": learnt["loss"],
-            **({score.column: score.read(learnt)} if score.column else {}),
-        }
-        row |= {f"{prefix}loss": found["loss"], prefix + score.history_name: score.read(found)}
+        learnt = self._tail.score(self._tail.judge(self._start, own.batches()), job.train)
+        row = {"loss": learnt["loss"]}
+        if score.column:
+            row[score.column] = score.read(learnt)
+        if job.validation is not None or (job.is_scored and not job.is_cross_validated):
+            judged = self._judge(self._start, self._watched, unseen)
+            row |= as_columns(self._tail.score(judged, self._watched))
         row |= {"learning_rate": 0.0, "images_per_second": (len(own) + len(unseen)) / seconds}
         self.is_faultless = bool(self._engine.gather(self.is_faultless)[0])
         values = self._engine.gather([*row.values()])[0].tolist()
@@ -197,39 +233,25 @@ class HeadFirst:
         is_own = position < self._own
         return Place("training", position) if is_own else Place("validation", position - self._own)
 
-    def _review(self, kept: Kept, unseen: Kept, judged: Judged) -> None:
-        job, own = self._job, kept[: self._own]
-        copies = {"validation": near_copies(unseen, own)} if job.validation is not None else {}
-        if self._test is not None:
-            copies["test"] = near_copies(self._test, kept if self._learns_all else own)
-        pairs = [
-            (Place(k, x), self._place(y)) for k, found in copies.items() for x, y in found.tolist()
-        ]
-        places = [*map(self._place, judged.positions.tolist())]
-        doubts = self._task.presenter().doubts(judged.targets, self._tail.results(judged))
-        review = Review(self._splits, places, doubts, pairs)
-        self._leaks = len(copies.get("test", ()))
-        where = f" See {self._folder.review}" if self._folder else ""
-        for role, found in copies.items():
-            if len(found):
-                example = next(map(review.name, pair) for pair in pairs if pair[0].role == role)
-                warnings.warn(
-                    f"{len(found):,} of the {len(self._splits[role]):,} {role} images are near "
-                    f"copies of training images, so their score flatters the model. One is "
-                    f"{', of '.join(example)}.{where}",
-                    stacklevel=2,
-                )
+    def _review(self, judged: Judged | None) -> None:
+        job, doubts = self._job, None
+        if judged:
+            doubts = self._task.presenter().doubts(judged.targets, self._tail.results(judged))
+        places = [*map(self._place, judged.positions.tolist())] if judged else []
+        splits = {"training": job.train, "validation": self._watched, "test": job.task.data.test}
         if self._folder:
-            review.write(self._folder)
-        if doubts and (count := int(np.sum(doubts.amounts > doubts.SUSPECT))):
+            Review(splits, places, doubts, not job.is_cross_validated).write(self._folder)
+        count = int(np.sum(doubts.amounts > doubts.SUSPECT)) if doubts else 0
+        if count:
+            where = f" See {self._folder.review}" if self._folder else ""
             self._say(f"{count:,} label(s) look doubtful.{where}")
 
-    def _store(self, judged: Judged, whole: IndexedSplit) -> UnseenResults:
-        parts: Any = self._job.train, self._job.held_out
-        rows = np.concatenate([part.rows for part in parts])[judged.positions]
-        positions = np.searchsorted(whole.rows, rows)
-        order = np.argsort(positions)
-        return UnseenResults(positions[order], judged.outputs[order], whole.fingerprint())
+
+def _kin_across(first: Split, second: Split) -> tuple[np.ndarray, np.ndarray]:
+    """Return two sets' kin, with numbers that only kin share."""
+    if getattr(first, "ties", None):
+        return first.kin(), second.kin()
+    return np.arange(len(first)), len(first) + np.arange(len(second))
 
 
 def _describe_share(share: float) -> str:

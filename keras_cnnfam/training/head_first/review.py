@@ -9,6 +9,7 @@ import numpy as np
 from keras_cnnfam._support.files import replacing
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.splits import kin
 from keras_cnnfam.tasks import pages, pictures
 from keras_cnnfam.tasks.scoring import Doubts
 from keras_cnnfam.training.run_folder import RunFolder
@@ -26,7 +27,13 @@ class Review:
     splits: dict[str, Split]
     places: Sequence[Place]  # of the `doubts`
     doubts: Doubts | None
-    copies: Sequence[tuple[Place, Place]]
+    has_test_set: bool
+
+    def copies(self) -> list[tuple[Place, Place]]:
+        """Return each test image that is a near copy of a training image, with that image."""
+        test, train = (self.splits[role] for role in ("test", "training"))
+        originals = kin.originals(test, train) if self.has_test_set else {}
+        return [(Place("test", x), Place("training", y)) for x, y in originals.items()]
 
     def write(self, folder: RunFolder) -> None:
         doubtful = None
@@ -39,17 +46,20 @@ class Review:
             )
             with replacing(folder.doubtful_labels) as draft:
                 write_csv(draft, ("image", "label", "predicted", "doubt"), rows)
-            shown = [at for at in ranked[: pictures.CASES_SHOWN] if doubts.amounts[at] > 0.5]
+            kins = {role: split.kin() for role, split in self.splits.items()}
+            groups = np.array([kins[role][position] for role, position in self.places])
+            shown = pictures.to_show(groups, [at for at in ranked if doubts.amounts[at] > 0.5])
             captions = [
                 [*map("{} {}".format, ("Labelled", "Looks like"), doubts.describe(at))]
                 for at in shown
             ]
             doubtful = self._cases([self.places[at] for at in shown], captions)
-        if self.copies:
-            pairs = ((self.name(x), x.role, self.name(y)) for x, y in self.copies)
+        found = self.copies()
+        if found:
+            pairs = ((self.name(x), x.role, self.name(y)) for x, y in found)
             with replacing(folder.near_copies) as draft:
                 write_csv(draft, ("image", "set", "training image"), pairs)
-        places = [place for pair in self.copies for place in pair][: pictures.CASES_SHOWN]
+        places = [place for pair in found for place in pair][: pictures.CASES_SHOWN]
         copies = self._cases(places, [[f"In the {place.role} set"] for place in places])
         with replacing(folder.review) as draft:
             page = pages.render("review.html.jinja", doubtful=doubtful, copies=copies)

@@ -13,7 +13,7 @@ from keras_cnnfam.tasks.base import Task, results_of
 from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.feature_reader import Kept
 from keras_cnnfam.tasks.head_fit import Batches, HeadFit, linear_head
-from keras_cnnfam.tasks.scoring import Figures, as_floats
+from keras_cnnfam.tasks.scoring import GROUP, Figures, as_floats
 
 Weights = list[np.ndarray]
 
@@ -117,4 +117,6 @@ class Solver:
 
     def _loss_with(self, share: float) -> float:
         self.earlier_share = share
-        return self._tail.score(self.judged(), self._task.data.test)["loss"]
+        judged = self.judged()
+        alone = replace(judged, targets=judged.targets | {GROUP: judged.positions})
+        return self._tail.score(alone, self._task.data.test)["loss"]

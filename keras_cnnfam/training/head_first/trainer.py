@@ -34,7 +34,7 @@ class HeadFirstTrainer(Trainer):
 
     def begin(self, shows_progress: bool) -> None:
         set_precision(self._model, "float32")
-        self._first_row = self._method.begin(shows_progress)
+        self._first_row = self._method.begin(shows_progress, self._scores_by_column)
         set_precision(self._model, self.choices["precision"])
 
     def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
@@ -60,5 +60,6 @@ class HeadFirstTrainer(Trainer):
         return most_helpful(history, task.chosen_by or task.score, len(validation))
 
     def _should_stop(self) -> bool:
-        is_done = self._job.recipe.transfer.patience and self._method.is_faultless
-        return bool(is_done) or super()._should_stop()
+        transfer = self._job.recipe.transfer
+        may_end = transfer.patience > 0 or transfer.ends_if_faultless
+        return (may_end and self._method.is_faultless) or super()._should_stop()

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import keras
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.split import Opened, Split
+from keras_cnnfam.data.splits.scoring import for_scoring
 from keras_cnnfam.formats.card import View
+from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.recipes.schema import Evaluation, Recipe
 from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.registry import make_task, task_of
@@ -44,7 +46,7 @@ def evaluate(
 
     Args:
         model: From `applications`, `load` or `train`.
-        split: Such as `data.load(...).test`.
+        split: Such as `data.load(...).test`. What the model has learnt from here is left out.
         protocol: "1-crop"; "10-crop", the mean softmax over the corners, the centre and their
             mirrors; GoogLeNet's "144-crop"; or "dense", the mean softmax over whole images at
             several scales.
@@ -54,7 +56,7 @@ def evaluate(
         batch_size: About how many crops run at once.
 
     Returns:
-        `{"loss", "top1", "top5"}`, with the accuracies as fractions.
+        `loss`, `top1`, `top5` and a run's other figures, with the accuracies as fractions.
 
     Example:
         figures = cf.training.evaluate(cf.load("run"), cf.data.load("photos").test, "10-crop")
@@ -65,5 +67,9 @@ def evaluate(
             f"The model has {model.inputs[0].shape[-1]} channels and {len(task.class_names)} "
             f"classes; the data has {split.channels} and {split.classes}."
         )
+    opened = Opened(split.kind, task.class_names, {"test": split})
+    card = describe(model)
+    if card and card.learnt:
+        split = for_scoring(opened, lambda matched: matched, [card]).split
     options = {"protocol": protocol, "view": view, "scales": scales, "mirror": mirror}
     return task.evaluator(split).run(task.test_pass(split, batch_size, **options)())

@@ -26,7 +26,7 @@ def read_classes(table: ImageTable, names: Sequence[str]) -> Listing:
             f"{table.file} has several columns that could be the label. {advice} Or name one by "
             "--columns, or another job by --task."
         )
-    table.warn_of_unused(columns, names)
+    table.learn_from(columns, names, are_classes=True)
     if len(columns) == 1 and look_like_tags(labels, table.heading(columns[0]) in TAG_HEADINGS):
         warnings.warn(
             f"The labels of {table.file} look like tags, and each combination is read as one "

@@ -2,13 +2,14 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.listing import Entry, normal_name
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
+from keras_cnnfam.data.readers import groups
 from keras_cnnfam.data.readers.roles import ROLE_OF
 from keras_cnnfam.data.readers.tables.number_cells import holds_numbers, readings
 from keras_cnnfam.data.readers.tables.paths import find_paths
@@ -23,14 +24,18 @@ from keras_cnnfam.data.readers.tables.tag_cells import as_answer, holds_answers
 from keras_cnnfam.data.readers.text_files import as_heading, read_text
 
 _PATH_HEADING = re.compile(r"(image|img|photo|picture|file)?s?(path|name|id|file|filename)?s?")
-_GROUP_HEADING = re.compile(r"(group|patient|video)(id)?")
+_GROUP_HEADING = re.compile(r"(group|patient|video|subject|participant|session)(id)?")
 _IDENTIFIER = re.compile(r"(?i:id|idx|index|no\.?|row|unnamed\W*\d+|.*[\W_]id)|.*[a-z]I[dD]|#")
+_BLANKS = ("", "nan", "n/a", "na", "null", "none", "unknown", "-", "?")
 
 
 class ImageTable(Table):
-    """`rows` are of images, and `columns` the filled ones besides path, split and group."""
+    """`rows` are of images, and `columns` the filled ones besides path, split and group.
 
-    def __init__(self, file: Path) -> None:
+    `group` names the column of groups, if there is such a column. Without it, one is looked for.
+    """
+
+    def __init__(self, file: Path, group: str | None = None) -> None:
         text = read_text(file)
         self._files, delimiter, self.path_column = find_paths(file, text)
         rows = list(parse_rows(file, text, delimiter))
@@ -47,9 +52,12 @@ class ImageTable(Table):
             None if self._split_column is None else self._role_asked_by(self._split_column)
         )
         self.columns = [column for column in others if column != self._split_column]
+        self._may_guess_groups, self._group_column = group is None, None
         grouping = list(filter(self._is_group, self.columns))
-        has_others = any(x not in grouping for x in self.target_columns())
-        self._group_column = grouping[0] if grouping and has_others else None
+        if group is not None and self.has([group]):
+            (self._group_column,) = self.named([group])
+        elif grouping and any(x not in grouping for x in self.target_columns()):
+            self._group_column = grouping[0] if group is None else None
         self.columns = [column for column in self.columns if column != self._group_column]
 
     def has(self, names: Sequence[str]) -> bool:
@@ -79,12 +87,49 @@ class ImageTable(Table):
 
         return [column for column in self.columns if not is_identifier(column)]
 
-    def warn_of_unused(self, used: Collection[int], asked_for: Sequence[str]) -> None:
-        unused = [self.name(x) for x in self.columns if x not in used and self.name(x)]
+    def learn_from(
+        self, used: Sequence[int], asked_for: Sequence[str], are_classes: bool = False
+    ) -> None:
+        """Settle the columns of targets. One of the others may give the groups."""
+        if self._may_guess_groups:
+            self._group_column = self._guess_groups(used, are_classes)
+        elif self._group_column in used:
+            raise UsageError(f"{self.group} cannot be both learnt and the groups.")
+        others = (x for x in self.columns if x not in (*used, self._group_column))
+        unused = list(filter(None, map(self.name, others)))
         if unused and not asked_for:
             warnings.warn(
                 f"Columns of {self.file} that are not used: {', '.join(unused)}.", stacklevel=3
             )
+
+    @property
+    def group(self) -> str | None:
+        """The heading of the column of groups, if there is one."""
+        column = self._group_column
+        return None if column is None else self.name(column) or f"column {column + 1}"
+
+    def _guess_groups(self, used: Sequence[int], are_classes: bool) -> int | None:
+        """Return the column that is headed as groups, or else the likeliest whose values repeat."""
+        targets = [tuple(map(row.cell, used)) for row in self.rows]
+        files, headed = self.cells(self.path_column), self._group_column
+        if headed is not None and headed not in used:
+            cells = self.cells(headed)
+            pairs = len(set(zip(cells, targets, strict=True)))
+            if not (are_classes and 1 < pairs == len(set(cells)) == len(set(targets))):
+                return headed
+
+        ranks = {}
+        for column in set(self.columns) - set(used):
+            cells, is_named = self.cells(column), bool(_IDENTIFIER.fullmatch(self.name(column)))
+            # Such a column is the classes by another name, or their families.
+            holds_classes = are_classes and groups.mostly_decides(targets, cells)
+            if holds_classes or not groups.repeat_as_ids(cells, files):
+                continue
+            decides = groups.mostly_decides(cells, targets)
+            # Numbers, such as ages or widths, also repeat. Those that decide the target are ids.
+            if is_named or decides or not holds_numbers(cells):
+                ranks[column] = (is_named, decides, -len(set(cells)))
+        return max(ranks, key=ranks.__getitem__, default=None)
 
     def require_one_line(self, row: Row, cell: str) -> None:
         if len(cell.splitlines()) > 1:
@@ -112,10 +157,9 @@ class ImageTable(Table):
         return self._asked if is_so else otherwise
 
     def _group(self, row: Row) -> str | None:
-        if self._group_column is None:
-            return None
-        # A photo with a blank cell is a group of its own.
-        return row.cell(self._group_column).casefold() or f"\n{row.cell(self.path_column)}"
+        cell = "" if self._group_column is None else row.cell(self._group_column)
+        # A spreadsheet may turn 007 into 7, and pandas 7 into 7.0.
+        return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", cell) if cell.casefold() not in _BLANKS else None
 
     def _column_named(self, name: str) -> int:
         for wanted, read in ((normal_name(name), self.name), (as_heading(name), self.heading)):

@@ -18,7 +18,7 @@ def read_numbers(table: ImageTable, names: Sequence[str]) -> Listing:
     ]
     if not columns:
         raise UsageError(f"{table.file} has no column of numbers.")
-    table.warn_of_unused(columns, names)
+    table.learn_from(columns, names)
     anywhere = marks_shown(cell for column in columns for cell in table.cells(column))
     values = np.zeros((len(table.rows), len(columns)))
     for at, column in enumerate(columns):

@@ -53,7 +53,7 @@ def read_places(table: ImageTable, names: Sequence[str]) -> Listing:
     columns = table.named(names) or place_columns([*map(table.heading, range(len(table.header)))])
     if not table.header and len(table.columns) == len(NAMES):
         columns = table.columns
-    table.warn_of_unused(columns, names)
+    table.learn_from(columns, names)
     if not columns:
         return placed_by_exif(table.entries(table.rows))
     if len(columns) != len(NAMES):
@@ -96,7 +96,7 @@ def only_located(listing: Listing, origin: object) -> Listing:
         )
     lost = (entry.path for entry in listing.entries if not is_located(entry))
     leave_out("No position", lost, "photo(s)")
-    return Listing(located, listing.names)
+    return listing._replace(entries=located)
 
 
 def _exif_place(path: Path) -> np.ndarray:

@@ -47,7 +47,7 @@ def read_tags(table: ImageTable, names: Sequence[str]) -> Listing:
     columns = columns or candidates
     if not columns:
         raise UsageError(f"{table.file} has no column of tags.")
-    table.warn_of_unused(columns, names)
+    table.learn_from(columns, names)
     if all(holds_answers(table.cells(column)) for column in columns):
         table.require_no_spill()
         said = [[as_answer(row.cell(column)) for column in columns] for row in table.rows]
