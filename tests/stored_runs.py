@@ -84,12 +84,12 @@ def closeness_to_100(choices):
     return -abs(choices["kernel"] * choices["width"] - 100)
 
 
-def answers_of(stored, model, task):
+def answers_of(stored, model, task, is_scored=True):
     """What `predict` and `evaluate` give, as JSON would hold it."""
     rows = list(cf.predict(model, photos_of(stored, task)))
     for row in rows:
         row["path"] = Path(row["path"]).name
-    figures = cf.evaluate(model, data_of(stored, task))
+    figures = cf.evaluate(model, data_of(stored, task)) if is_scored else {}
     numbers = {key: value for key, value in figures.items() if isinstance(value, int | float)}
     return json.loads(json.dumps({"predict": rows, "evaluate": numbers}, default=list))
 

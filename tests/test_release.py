@@ -18,6 +18,7 @@ import keras_cnnfam as cf
 pytestmark = pytest.mark.usefixtures("without_exports")
 
 STORED = ROOT / "tests/stored/0.1.0"
+ADDED_TO_TRANSFER = "ends_if_faultless=False, checks_augmentation=False"
 each_release = pytest.mark.parametrize("version", release.RELEASES)
 
 
@@ -32,6 +33,10 @@ def test_every_name_takes_its_arguments_with_their_defaults(version):
         # A correction: at this momentum, a short `fit()` gave a model that tested at chance.
         before = [[*x[:2], "0.9" if x[::2] == ["bn_momentum", "0.9997"] else x[2]] for x in before]
         before = [[*x[:2], x[2].replace("head_fraction=0.0, head_lr=0.02, ", "")] for x in before]
+        before = [
+            [*x[:2], x[2].replace("patience=0)", f"patience=0, {ADDED_TO_TRANSFER})")]
+            for x in before
+        ]
         positional = [each for each in before if each[1].startswith("POSITIONAL")]
         assert now[name][: len(positional)] == positional, name
         assert not [each for each in before if each not in now[name]], name
@@ -91,7 +96,9 @@ def test_a_finished_run_is_left_alone_and_an_unfinished_one_resumes(name, tmp_pa
         assert row["step"] == stored_row["step"]
         if row["step"] <= step:
             assert stored_row.items() <= row.items()
-    assert metrics["test_images"] == read(stored / "metrics.json")["test_images"]
+    assert (
+        metrics["test_images"] + metrics["left_out"] == read(stored / "metrics.json")["test_images"]
+    )
 
 
 def test_a_compression_takes_up_its_folder(tmp_path):
@@ -108,7 +115,7 @@ def test_a_sweep_takes_up_its_folder(tmp_path):
 def test_an_evaluation_has_the_same_figures_and_tables(tmp_path):
     cf.evaluate(STORED / "teacher.keras", STORED / "data.npz", out=tmp_path)
     found, expected = (read(each / "evaluation.json") for each in (tmp_path, STORED / "evaluation"))
-    assert found.keys() == expected.keys()
+    assert found.keys() >= expected.keys()
     for key in ("format_version", "top1", "loss", "calibration_error", "images"):
         assert found[key] == pytest.approx(expected[key], rel=1e-4)
     for name in ("classes.csv", "confusion.csv"):

@@ -40,11 +40,16 @@ def assert_holds(found, stored, tolerance, where="answers"):
 
 
 def assert_same_answers(name, task, model=None):
-    found = stored_runs.answers_of(STORED, model or STORED / name, task)
-    stored, tolerance = copy.deepcopy(ANSWERS[name]), 1e-3
-    if task == "regression" and name != "finished/regression":
-        # That release gave an export's loss in other units than its model's. It is no promise.
-        del stored["evaluate"]["loss"]
+    stored, tolerance, model = copy.deepcopy(ANSWERS[name]), 1e-3, model or STORED / name
+    # That release scored the export of a cross-validated run on the images that it had learnt.
+    is_scored = name == f"finished/{task}" or not cf.Card.of(cf.load(model)).cross_validated
+    found = stored_runs.answers_of(STORED, model, task, is_scored)
+    if not is_scored:
+        stored["evaluate"] = {}
+        with pytest.raises(cf.UsageError, match="has learnt from every image"):
+            cf.evaluate(model, stored_runs.data_of(STORED, task))
+    elif task == "multilabel":  # Its thresholds were judged on the answers that chose them.
+        stored["evaluate"] = {key: stored["evaluate"][key] for key in ("images", "loss", "mean_ap")}
     if "int8" in name:
         # Processors differ by a step of the output, which reorders the unlikely classes.
         tolerance = 0.02

@@ -39,6 +39,13 @@ def locate(path: PathLike) -> Location:
     return remote
 
 
+def shown_path(path: PathLike) -> str:
+    """Return a path for a report, which may be passed on. It names no folder above this one."""
+    text = os.fspath(path)
+    is_private = Path(text).is_absolute() or text.startswith(("~", "..")) or _URL.match(text)
+    return Path(text).name if is_private else text
+
+
 @contextmanager
 def reaching(path: Location) -> Iterator[None]:
     """Turn a bucket's failures, which come in its library's own types, into `OSError`s."""

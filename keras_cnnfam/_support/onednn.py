@@ -7,6 +7,7 @@ a batch of two. All that we do about that is here. Usable before TensorFlow is i
 import functools
 import os
 import platform
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +16,12 @@ from typing import Any
 from keras_cnnfam._support.errors import UsageError
 
 VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
+STOCK_VARIABLE = "CNNFAM_STOCK"
+
+
+def is_stock() -> bool:
+    """Return whether the user has turned off all that we do in place of Keras and TensorFlow."""
+    return os.environ.get(STOCK_VARIABLE, "").lower() not in ("", "0", "false")
 
 
 @functools.cache
@@ -29,7 +36,7 @@ def choose(smallest_batch: int) -> None:
     """Set oneDNN for a command, unless the user has. TensorFlow reads it once, on import."""
     if _is_x86():
         is_trapped = smallest_batch == 1 and not _may_use("avx512f")
-        os.environ.setdefault(VARIABLE, "0" if is_trapped else "1")
+        os.environ.setdefault(VARIABLE, "0" if is_trapped or is_stock() else "1")
 
 
 def setting() -> str:
@@ -63,7 +70,12 @@ def warn_if_missed() -> None:
 def fewest_images() -> int:
     """Return the size of the smallest batch that runs at full speed."""
     is_off = setting() == "off" or _is_off_by_default()
-    return 2 if _is_x86() and not is_off and not _may_use("avx512f") else 1
+    is_trapped = _is_x86() and not is_off and not _may_use("avx512f")
+    return 2 if is_trapped and not _sees_a_gpu() else 1
+
+
+def may_be_on() -> bool:
+    return _is_x86() and setting() != "off" and not _is_off_by_default()
 
 
 def run_padded(function: Callable[[Any], Any], images: Any) -> Any:
@@ -96,6 +108,11 @@ def _is_off_by_default() -> bool:
     """Return whether TensorFlow, left to decide, keeps oneDNN off on this processor."""
     is_newer = cpu_flags() & {"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_bf16"}
     return setting() == "default" and "avx2" in cpu_flags() and not is_newer
+
+
+def _sees_a_gpu() -> bool:
+    tensorflow = sys.modules.get("tensorflow")
+    return bool(tensorflow and tensorflow.config.get_visible_devices("GPU"))
 
 
 def _is_x86() -> bool:

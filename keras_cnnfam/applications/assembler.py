@@ -12,6 +12,7 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.inputs import full_precision, normalization, resolve_shape
 from keras_cnnfam.applications.network import Network
 from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.formats.round_trips import equip
 from keras_cnnfam.formats.weight_file import WeightFile
 from keras_cnnfam.graph.wiring import name_prefix, own_layers
 from keras_cnnfam.layers.parts import read_activation
@@ -113,6 +114,7 @@ def assemble(
         task = TASK_FOR["classes"] if is_softmax else None
         card = Card(view, auxiliary_weights=weighing, task=task, outputs=meaning)
     attach_card(model, card)
+    equip(model)
     if weight_file:
         weight_file.load_into(model, own_layers(model, name, input_tensor))
     return model

@@ -36,6 +36,7 @@ FLAGS = (
     flags.whole("share_epochs N", "Epochs of tuning the shared values. Default: 1.", 1),
     flags.switch("gaps", "Store only non-zero weights (the default). --nogaps stores all.", True),
     flags.switch("huffman", "Huffman-code the file (the default). --nohuffman does not.", True),
+    flags.number("max_drop SHARE", "The largest loss of score. Default: 0.02.", 0.02),
     *flags.TRAINING,
     flags.WEIGHTS,
 )
@@ -56,7 +57,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         bits=_by_pattern(values.bits),
         overrides=overrides,
         **flags.picked(values, "data budget prune_epochs share_epochs gaps huffman"),
-        **flags.picked(values, "skip_unreadable"),
+        **flags.picked(values, "skip_unreadable max_drop"),
         **flags.devices(values),
     )
     results.print_rows(done["rows"])

@@ -8,7 +8,6 @@ Several classifiers make an ensemble, which averages their probabilities.
 """
 
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,14 +16,14 @@ from tqdm import tqdm
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_int
-from keras_cnnfam._support.files import Location, locate, replacing
+from keras_cnnfam._support.files import Location, locate
+from keras_cnnfam._support.own_tables import is_as_written, replacing_table
 from keras_cnnfam._support.tables import printable, write_csv
 from keras_cnnfam.cli import flags, model_argument, pictures
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow
 
 _OF_NOVELTY = ("novelty", "unfamiliar")
-_OUR_HEADER = re.compile(rb'\xef\xbb\xbf"path","[^\n]*","error"\r\n')
 
 FLAGS = (
     flags.switch("json", "Print one JSON object for each image.", False),
@@ -49,15 +48,15 @@ def run(arguments: list[str], values: flags.Values) -> None:
     if not any(Path(image).expanduser().exists() for image in images):
         raise UsageError(f"{images[0]} does not exist.")
     table = values.csv and locate(values.csv)
-    if table and table.exists() and not (table.is_file() and _OUR_HEADER.match(table.read_bytes())):
-        raise UsageError(f"{table} exists, and is not from predict. Choose another name.")
+    if table and table.exists() and not is_as_written(table):
+        raise UsageError(f"{table} exists, and is not as predict wrote it. Choose another name.")
     drawings = _drawings(images, Path(values.draw).expanduser()) if values.draw else {}
     start_tensorflow()
     models = [model_argument.open_trained(name, values.weights) for name in names]
     predictor = cf.Predictor(models, **flags.picked(values, "top task threshold positive"))
     presenter, cells, answered = predictor.presenter, [], 0
     for row in predictor.map(list(drawings) or images, progress=True):
-        place = {"path": row["path"]}
+        place = {key: row[key] for key in ("path", "frame") if key in row}
         novelty = {key: row[key] for key in _OF_NOVELTY if key in row}
         own = {key: value for key, value in row.items() if key not in place | novelty}
         if "error" in row:
@@ -65,7 +64,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
             _print(row, f"error: {row['error']}", values.json)
             continue
         answered += 1
-        if drawings:
+        if drawings and not row.get("frame"):
             photo = Path(row["path"])
             picture = presenter.draw(own, decode_with_pillow(photo))
             pictures.save(picture, drawings[photo], pictures.BOXES)
@@ -86,14 +85,15 @@ def run(arguments: list[str], values: flags.Values) -> None:
 
 
 def _print(row: dict[str, Any], words: str, as_json: bool) -> None:
+    name = row["path"] + (f" frame {row['frame']}" if "frame" in row else "")
     with tqdm.external_write_mode():
-        print(json.dumps(row) if as_json else printable(f"{row['path']}: {words}"), flush=True)
+        print(json.dumps(row) if as_json else printable(f"{name}: {words}"), flush=True)
 
 
 def _write_table(table: Location, rows: list[dict[str, Any]]) -> None:
     columns = dict.fromkeys(key for row in rows for key in row if key != "error")
     header = [*sorted(columns, key=lambda key: key in _OF_NOVELTY), "error"]
-    with replacing(table) as draft:
+    with replacing_table(table) as draft:
         write_csv(draft, header, (map(row.get, header) for row in rows))
 
 

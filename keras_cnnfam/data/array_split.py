@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from keras_cnnfam.data.depth import white_for
 from keras_cnnfam.data.likeness.sketches import sketches_of
 from keras_cnnfam.data.split import WHITE, IndexedSplit
 from keras_cnnfam.formats.learnt import shortened
-
-WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 
 
 class Pixels:
@@ -72,5 +71,4 @@ class ArraySplit(IndexedSplit):
 
 def white_of(images: np.ndarray) -> int:
     """Return the largest value of the fewest bits, of 8 to 16, that hold these pixels."""
-    brightest = WHITE if images.dtype == np.uint8 else images.max()
-    return next(white for white in WHITES if white >= brightest)
+    return WHITE if images.dtype == np.uint8 else white_for(images.max())

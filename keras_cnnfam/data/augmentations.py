@@ -28,6 +28,7 @@ class Augmentation(NamedTuple):
 
 _FLIP, _PCA, _JITTER = ("flip",), ("pca_color",), ("color_jitter",)
 _OWN_OP = "own_op"
+_MOVES = ("area_crop", "warp")
 _SLIM_COLOURS = ("brightness_saturation",)
 
 
@@ -100,6 +101,7 @@ AUGMENTATIONS = {
     "warps": Augmentation(lambda view: [*_centre(view), ("warp",)], keep_aspect=False),
     "boxes": _with_boxes(lambda ops, view: [ops.resize(view)]),
     "boxes_flip": _with_boxes(lambda ops, view: [ops.resize(view), ops.flip()]),
+    "boxes_shift": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3)]),
     "boxes_zoom": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3), ops.flip()]),
     "boxes_overhead": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3), ops.flip(), ops.flip(0)]),
     "ssd_crop": _with_boxes(lambda ops, view: [ops.ssd_crop(view, 1), ops.flip()]),
@@ -181,6 +183,15 @@ def steps_of(name: str, size: int | View, padding: int = 4, mean: ArrayLike = 0.
     return [*steps[:at], centre, cut, _FLIP, ("shift", mean), *steps[at + 2 :]]
 
 
+def less_harmful(steps: list[Step], view: View, mirrors: bool, moves: bool) -> list[Step]:
+    """Return the steps without their mirror, or without their crops and warps."""
+    kept = [step for step in steps if mirrors or step != _FLIP]
+    if moves or not any(step[0] in _MOVES for step in kept):
+        return kept
+    framing = ("center_crop", "pad_to_shape")
+    return [*_centre(view), *(step for step in kept if step[0] not in (*_MOVES, *framing))]
+
+
 def make_ops(steps: Iterable[Step], library: Any) -> list[Any]:
     """Return the ops of a backend, whose `library` has a function for each step's name."""
     return [x[0] if name == _OWN_OP else getattr(library, name)(*x) for name, *x in steps]
@@ -196,7 +207,8 @@ def augmentation(
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg", "googlenet",
             "inception", "senet", or ours for fine-tuning: "photos", "close_ups", "crops", "whole",
             "whole_flip" and "warps". For a detector: "boxes" (resizing alone), "boxes_flip" (Faster
-            R-CNN's), "ssd", "ssd_crop" (SSD-MobileNet's), or ours: "boxes_zoom", "boxes_overhead".
+            R-CNN's), "ssd", "ssd_crop" (SSD-MobileNet's), or ours: "boxes_shift", "boxes_zoom" and
+            "boxes_overhead".
         size: Side of the images that come out, or a `View` from `view_for`. For boxes, the
             detector's `View`.
         padding: For "pad_crop": pixels added to each side.

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import Any
 
 import tensorflow as tf
 
 from keras_cnnfam.data import headers
+from keras_cnnfam.data.depth import WHITE, WHITES
 from keras_cnnfam.data.pillow_decoding import MOST_PIXELS, PIXEL_LIMIT, decode_with_pillow
 from keras_cnnfam.data.windows import ChooseWindow, cut
 
@@ -26,7 +28,11 @@ def decoded_side(resized_side: int) -> int:
 
 
 def decode_file(
-    path: tf.Tensor, orientation: tf.Tensor, least_side: int, choose: ChooseWindow | None = None
+    path: tf.Tensor,
+    orientation: tf.Tensor,
+    least_side: int,
+    white: int | None,
+    choose: ChooseWindow | None = None,
 ) -> tf.Tensor:
     """Decode an image file to upright RGB.
 
@@ -37,8 +43,8 @@ def decode_file(
     def whole() -> tf.Tensor:
         image = tf.cond(
             orientation == BY_PILLOW,
-            lambda: shrunk_if_huge(_by_pillow(path), least_side),
-            lambda: decode_bytes(contents, orientation, least_side),
+            lambda: shrunk_if_huge(_by_pillow(path, white), least_side),
+            lambda: decode_bytes(contents, orientation, least_side, white),
         )
         return tf.ensure_shape(image, (None, None, 3))
 
@@ -52,7 +58,7 @@ def decode_file(
     return tf.ensure_shape(image, (None, None, 3))
 
 
-def decode_request(contents: tf.Tensor, least_side: int) -> tf.Tensor:
+def decode_request(contents: tf.Tensor, least_side: int, white: int | None = None) -> tf.Tensor:
     """Decode an image's bytes as `decode_file` does, where nothing has inspected them."""
     is_webp = tf.strings.substr(tf.strings.join([contents, " " * 12]), 8, 4) == b"WEBP"
     is_known = headers.is_jpeg(contents) | headers.is_png(contents) | is_webp
@@ -61,40 +67,54 @@ def decode_request(contents: tf.Tensor, least_side: int) -> tf.Tensor:
     is_small = _declared_pixels(contents) <= MOST_PIXELS
     with tf.control_dependencies([tf.Assert(is_small, [f"An image is past {PIXEL_LIMIT}."])]):
         contents = tf.identity(contents)
-    return decode_bytes(contents, headers.read_orientation(contents), least_side)
+    return decode_bytes(contents, headers.read_orientation(contents), least_side, white)
 
 
-def decode_bytes(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
+def decode_bytes(
+    contents: tf.Tensor, orientation: tf.Tensor, least_side: int, white: Any = None
+) -> tf.Tensor:
     """Decode an image's bytes to upright RGB.
 
-    A large JPEG comes out at a half, quarter or eighth, if that leaves `least_side` pixels.
+    A large JPEG comes out at a half, quarter or eighth, if that leaves `least_side` pixels. In a
+    PNG of 16 bits, `white` becomes 255. If that is None or 0, the bits that it fills give one.
     """
-    return _decoder(least_side)(contents, tf.cast(orientation, tf.int32))
+    numbers = (tf.cast(0 if each is None else each, tf.int32) for each in (orientation, white))
+    return _decoder(least_side)(contents, *numbers)
 
 
 @lru_cache(maxsize=16)
-def _decoder(least_side: int) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+def _decoder(least_side: int) -> Callable[..., tf.Tensor]:
     """Trace the decoder once. It takes a second, which every pass and epoch would pay again."""
-    signature = tf.TensorSpec((), tf.string), tf.TensorSpec((), tf.int32)
+    signature = tf.TensorSpec((), tf.string), *[tf.TensorSpec((), tf.int32)] * 2
 
-    def decode(contents: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
-        return _decode_any_format(contents, orientation, least_side)
+    def decode(contents: tf.Tensor, orientation: tf.Tensor, white: tf.Tensor) -> tf.Tensor:
+        return _decode_any_format(contents, orientation, least_side, white)
 
     with tf.init_scope(), tf.device("CPU"):
         return tf.function(decode, autograph=False).get_concrete_function(*signature)
 
 
-def _decode_any_format(contents: tf.Tensor, orientation: tf.Tensor, least_side: int) -> tf.Tensor:
+def _decode_any_format(
+    contents: tf.Tensor, orientation: tf.Tensor, least_side: int, white: tf.Tensor
+) -> tf.Tensor:
     def decode(channels: int) -> tf.Tensor:
         image = tf.io.decode_image(contents, channels, expand_animations=False)
         image = shrunk_if_huge(tf.ensure_shape(image, (None, None, None)), least_side)
         return image if channels == 3 else _on_white(image)
 
+    def decode_deep_png() -> tf.Tensor:
+        stored = tf.cast(tf.io.decode_png(contents, 3, tf.uint16), tf.float32)
+        whites = tf.constant(WHITES, tf.float32)
+        own = tf.reduce_min(tf.where(whites >= tf.reduce_max(stored), whites, WHITES[-1]))
+        scale = WHITE / tf.where(white > 0, tf.cast(white, tf.float32), own)
+        return shrunk_if_huge(tf.saturate_cast(tf.round(stored * scale), tf.uint8), least_side)
+
     def decode_png() -> tf.Tensor:
+        def opaque() -> tf.Tensor:
+            return tf.cond(headers.is_deep_png(contents), decode_deep_png, partial(decode, 3))
+
         # Below 8 bits, the alpha that TensorFlow adds to an opaque image is nearly transparent.
-        return tf.cond(
-            headers.png_has_transparency(contents), partial(decode, 4), partial(decode, 3)
-        )
+        return tf.cond(headers.png_has_transparency(contents), partial(decode, 4), opaque)
 
     image = tf.case(
         [
@@ -118,8 +138,8 @@ def shrunk_if_huge(image: tf.Tensor, least_side: int) -> tf.Tensor:
     return tf.cond((ratio > 1) & (tf.reduce_prod(sides) > _HUGE_PIXELS), shrunk, lambda: image)
 
 
-def _by_pillow(path: tf.Tensor) -> tf.Tensor:
-    image = tf.numpy_function(decode_with_pillow, [path], tf.uint8, stateful=False)
+def _by_pillow(path: tf.Tensor, white: int | None) -> tf.Tensor:
+    image = tf.numpy_function(decode_with_pillow, [path, white or 0], tf.uint8, stateful=False)
     return tf.ensure_shape(image, (None, None, 3))
 
 

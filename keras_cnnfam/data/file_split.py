@@ -15,7 +15,7 @@ from keras_cnnfam.data.decoding import FULL_SIZE, decode_file, decoded_side
 from keras_cnnfam.data.inspection import ImageFile, digest_of, stamp_of
 from keras_cnnfam.data.photo_cache import PhotoCache, cache_limit
 from keras_cnnfam.data.pillow_decoding import upright_sides
-from keras_cnnfam.data.split import IndexedSplit
+from keras_cnnfam.data.split import WHITE, IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
 from keras_cnnfam.formats.learnt import shortened
 
@@ -27,6 +27,7 @@ class FileSplit(IndexedSplit):
     digests: np.ndarray
     stamps: np.ndarray
     stored_sketches: np.ndarray
+    root: Path | None = None  # from which reports name the files
     least_side: int = FULL_SIZE
     cache: PhotoCache | None = None
     # By `least_side`. The splits of one store share them.
@@ -36,8 +37,13 @@ class FileSplit(IndexedSplit):
     def of(cls, files: Sequence[ImageFile], **fields: Any) -> Self:
         """Return a store of these files. Without `labels` among `fields`, they have no classes."""
         unlabelled: dict[str, Any] = {"classes": 1, "labels": np.zeros(len(files), np.int64)}
+        folders = {file.path.absolute().parent for file in files}
+        # Files on two drives have no folder in common.
+        root = os.path.commonpath(folders) if len({x.anchor for x in folders}) == 1 else None
         with tf.device("CPU"):
             return cls(
+                root=Path(root) if root else None,
+                white=max(file.white for file in files),
                 channels=3,
                 rows=np.arange(len(files)),
                 paths=tf.constant([os.fsencode(file.path.absolute()) for file in files]),
@@ -57,11 +63,16 @@ class FileSplit(IndexedSplit):
         return replace(self, cache=self.caches.get(self.least_side))
 
     def describe(self, position: int) -> str:
-        return str(Path(os.fsdecode(self.paths[self.rows[position]].numpy())))
+        path = self._path(position)
+        is_inside = self.root is not None and path.is_relative_to(self.root)
+        return path.relative_to(self.root or "").as_posix() if is_inside else path.name
+
+    def _path(self, position: int) -> Path:
+        return Path(os.fsdecode(self.paths[self.rows[position]].numpy()))
 
     def some_sides(self, count: int) -> list[tuple[int, int]]:
-        paths = map(self.describe, range(0, len(self), max(1, len(self) // count)))
-        return [upright_sides(Path(path)) for path in paths]
+        paths = map(self._path, range(0, len(self), max(1, len(self) // count)))
+        return [upright_sides(path) for path in paths]
 
     def files(self) -> Iterator[tuple[ImageFile, int]]:
         """Yield each file as it was when it was checked, with its label."""
@@ -93,8 +104,12 @@ class FileSplit(IndexedSplit):
 
     def _image(self, row: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor:
         path, orientation = tf.gather(self.paths, row), tf.gather(self.orientations, row)
-        decode = functools.partial(decode_file, path, orientation, self.least_side)
+        decode = functools.partial(decode_file, path, orientation, self.least_side, self._white)
         return self.cache.read(row, decode, choose) if self.cache else decode(choose)
+
+    @property
+    def _white(self) -> int | None:
+        return self.white if self.white > WHITE else None
 
     def _shuffled_originals(self) -> tuple[np.ndarray, np.ndarray]:
         # In the order of their contents' hashes, so that renaming files changes nothing.

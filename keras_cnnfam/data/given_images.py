@@ -4,23 +4,31 @@ import functools
 import os
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data import depth
 from keras_cnnfam.data.inspection import Transform, Unreadable, image_reader, traced_on_cpu
 from keras_cnnfam.data.listing import files_under
-from keras_cnnfam.data.pillow_decoding import may_be_image, pixels_of
+from keras_cnnfam.data.pillow_decoding import count_frames, may_be_image, open_image, pixels_of
 from keras_cnnfam.data.split import WHITE
 
 _MOST_CHANNELS = 4
+_OVERSHOOT = 64  # grey levels
 _ENCODED = (str, os.PathLike, bytes, bytearray, Image.Image)
+
+
+class Frame(NamedTuple):
+    """One frame of an animation, or one page of a stack, counted from 0."""
+
+    path: Path
+    number: int
 
 
 def list_images(given: Any, channels: int) -> list[Any]:
@@ -73,9 +81,59 @@ def _split_array(array: np.ndarray, channels: int) -> list[np.ndarray]:
         raise UsageError(f"The model takes {channels} channels; the array has {images.shape[-1]}.")
     if not has_channels and len(array) == channels == 3:
         raise UsageError(f"An array of {array.shape} looks channels-first. Put its channels last.")
-    if array.dtype.kind == "f" and array.size and 0 < array.max() <= 1:
-        warnings.warn("These pixels end at 1, and our models take 0..255.", stacklevel=4)
+    if array.dtype == bool:
+        images = images * np.uint8(WHITE)
+    elif array.dtype != np.uint8 and array.size:
+        _require_raw(array)
     return list(images) if images.ndim == 4 else [images]
+
+
+def _require_raw(array: np.ndarray) -> None:
+    """Refuse pixels that plainly are scaled or centred. A resize may overshoot a little."""
+    low, high = array.min(), array.max()
+    is_scaled = array.dtype.kind == "f" and 0 < high <= 1
+    is_centred = low < -min(_OVERSHOOT, high / 4)
+    if is_scaled or is_centred or not high <= depth.WHITES[-1]:
+        raise UsageError(
+            f"These pixels run from {low:g} to {high:g}. Give raw ones, in 0..255 or of up to 16 "
+            "bits: the model normalises them itself."
+        )
+
+
+def with_frames(images: list[Any]) -> list[Any]:
+    """Return the images, with a `Frame` for each frame of any file that has several."""
+    counts = (_frames_in(image) if isinstance(image, Path) else 1 for image in images)
+    pairs = zip(images, counts, strict=True)
+    return [
+        y
+        for x, count in pairs
+        for y in ([x] if count == 1 else [Frame(x, n) for n in range(count)])
+    ]
+
+
+def _frames_in(path: Path) -> int:
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        return 1
+    try:
+        with open_image(path) as image:
+            return count_frames(image)
+    except Exception:  # Pillow raises many kinds. Reading the file will name the cause.
+        return 1
+
+
+def _pixels_in(image: Any, white: int | None) -> np.ndarray:
+    if isinstance(image, Frame):
+        with open_image(image.path) as stored:
+            stored.seek(image.number)
+            return pixels_of(stored, white)
+    if isinstance(image, Image.Image):
+        return pixels_of(image, white)
+    if image.dtype == np.uint8:
+        return image
+    is_deep = image.max() > WHITE + _OVERSHOOT * (image.dtype.kind == "f")
+    if is_deep or (white and image.dtype in (np.uint16, np.int16)):
+        return depth.scaled(image, white)
+    return image.astype(np.float32, copy=False)
 
 
 def any_image_reader(
@@ -83,10 +141,10 @@ def any_image_reader(
 ) -> Callable[[Any], Any]:
     """Return a function from one of `list_images` to `transform` of it. It raises `Unreadable`.
 
-    An array of more than 8 bits is scaled so that `white` becomes 255.
+    Pixels of more than 8 bits are scaled so that `white` becomes 255.
     """
     # Each kind of image is traced when it is first met, for any size, and by only one thread.
-    for_files = functools.cache(lambda: image_reader(transform, least_side))
+    for_files = functools.cache(lambda: image_reader(transform, least_side, white))
     for_arrays = functools.cache(lambda spec: traced_on_cpu(transform, spec))
     tracing = threading.Lock()
 
@@ -100,13 +158,9 @@ def any_image_reader(
                 Path(scratch, "image").write_bytes(image)
                 return read(Path(scratch, "image"))
         try:
-            pixels = pixels_of(image) if isinstance(image, Image.Image) else image
-        except (OSError, ValueError) as error:
+            pixels = _pixels_in(image, white)
+        except (OSError, ValueError, EOFError) as error:
             raise Unreadable(str(error)) from error
-        if white and (pixels.dtype in (np.uint16, np.int16) or pixels.max() > WHITE):
-            pixels = pixels * (WHITE / white)
-        if pixels.dtype != np.uint8:
-            pixels = pixels.astype(np.float32, copy=False)
         with tracing:
             read_array = for_arrays(tf.TensorSpec((None, None, pixels.shape[-1]), pixels.dtype))
         with tf.device("CPU"):

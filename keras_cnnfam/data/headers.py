@@ -10,7 +10,7 @@ import tensorflow as tf
 Step = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
 
 _ORIENTATION_TAG = 274
-_PNG_COLOUR_TYPE_AT = 25
+_PNG_DEPTH_AT, _PNG_COLOUR_TYPE_AT = 24, 25
 _LONG = 4
 _ENTRY_BYTES = 12
 _APP1, _START_OF_SCAN, _FILL = 0xFFE1, 0xFFDA, 0xFFFF
@@ -35,6 +35,14 @@ def read_orientation(contents: tf.Tensor) -> tf.Tensor:
         default=partial(_find_segment, octets, 12, _webp_chunk),
     )
     return tf.cond(start > 0, partial(_orientation_tag, octets, start), lambda: tf.constant(1))
+
+
+def is_deep_png(contents: tf.Tensor) -> tf.Tensor:
+    """Return whether it is a PNG of 16 bits a channel."""
+    depth = tf.strings.substr(
+        tf.strings.join([tf.strings.substr(contents, 0, 25), " " * 25]), _PNG_DEPTH_AT, 1
+    )
+    return is_png(contents) & (depth == b"\x10")
 
 
 def png_has_transparency(contents: tf.Tensor) -> tf.Tensor:

@@ -11,11 +11,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
-from keras_cnnfam.data import headers
+from keras_cnnfam.data import depth, headers
 from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, shrunk_if_huge
+from keras_cnnfam.data.depth import WHITE
 from keras_cnnfam.data.likeness.sketches import sketch_of
-from keras_cnnfam.data.pillow_decoding import decode_with_pillow, open_image
+from keras_cnnfam.data.pillow_decoding import (
+    count_frames,
+    decode_with_pillow,
+    deep_pixels,
+    open_image,
+)
 
 Result = TypeVar("Result")
 Transform = Callable[[tf.Tensor], Any]
@@ -38,12 +45,15 @@ class ImageFile(NamedTuple):
     digest: bytes
     stamp: int  # from `stamp_of`
     sketch: np.ndarray
+    white: int = WHITE  # of the fewest bits that hold its pixels
+    frames: int = 1
 
 
 def inspect_file(path: Path) -> ImageFile:
     """Really decode the file, a JPEG at down to an eighth of its size. Raises `Unreadable`."""
-    image, orientation = _trial_reader().read(path)
-    return ImageFile(path, orientation, digest_of(path), stamp_of(path), sketch_of(image.numpy()))
+    read = _trial_reader().read(path, counts_frames=True)
+    known = digest_of(path), stamp_of(path), sketch_of(read.image.numpy())
+    return ImageFile(path, read.orientation, *known, read.white, read.frames)
 
 
 def digest_of(path: Path) -> bytes:
@@ -57,10 +67,12 @@ def stamp_of(path: Path) -> int:
     return hash((status.st_size, status.st_mtime_ns, status.st_ino))
 
 
-def image_reader(transform: Transform, least_side: int) -> Callable[[Path], tf.Tensor]:
+def image_reader(
+    transform: Transform, least_side: int, white: int | None = None
+) -> Callable[[Path], tf.Tensor]:
     """Return a function from a file to `transform` of its pixels. It raises `Unreadable`."""
-    reader = _Reader(transform, least_side)
-    return lambda path: reader.read(path)[0]
+    reader = _Reader(transform, least_side, white)
+    return lambda path: reader.read(path).image
 
 
 def read_each(
@@ -84,9 +96,16 @@ def read_each(
             yield from pool.map(attempt, chunk)
 
 
+class _Read(NamedTuple):
+    image: tf.Tensor
+    orientation: int  # or BY_PILLOW
+    white: int
+    frames: int
+
+
 class _Reader:
-    def __init__(self, transform: Transform, least_side: int) -> None:
-        decode = _decoder(least_side)
+    def __init__(self, transform: Transform, least_side: int, white: int | None = None) -> None:
+        decode, self._white = _decoder(least_side, white), white
 
         def from_bytes(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             image, orientation = decode(contents)
@@ -98,30 +117,46 @@ class _Reader:
         self._from_bytes = traced_on_cpu(from_bytes, _BYTES)
         self._from_pixels = traced_on_cpu(from_pixels, _PIXELS)
 
-    def read(self, path: Path) -> tuple[tf.Tensor, int]:
-        """Return the transformed image, and its orientation or `BY_PILLOW`."""
+    def read(self, path: Path, counts_frames: bool = False) -> _Read:
+        """Return the transformed image of the first frame, and what else was found."""
         try:
             with open_image(path) as header:
                 suits_tensorflow = header.format in _TENSORFLOW_FORMATS
+                frames = count_frames(header) if counts_frames else 1
+                deep = _deep_pixels(header, path)
+            if deep is not None:
+                depth.require_within(deep, self._white)
+            facts = WHITE if deep is None else depth.white_for(deep.max()), frames
             with tf.device("CPU"):
                 try:
                     if suits_tensorflow:
                         image, orientation = self._from_bytes(tf.constant(path.read_bytes()))
-                        return image, int(orientation)
+                        return _Read(image, int(orientation), *facts)
                 except tf.errors.OpError:
                     pass  # Pillow may manage, and otherwise says why not
-                return self._from_pixels(tf.constant(decode_with_pillow(path))), BY_PILLOW
+                pixels = tf.constant(decode_with_pillow(path, self._white))
+                return _Read(self._from_pixels(pixels), BY_PILLOW, *facts)
         except Exception as error:  # Pillow's decoders raise many kinds
             raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
 
 
+def _deep_pixels(header: Image.Image, path: Path) -> np.ndarray | None:
+    """Return the stored pixels of an opaque image of 16 bits."""
+    if header.format != "PNG" or header.mode != "RGB":
+        return deep_pixels(header)
+    with path.open("rb") as file:
+        is_deep = file.read(25)[-1] == 16
+    with tf.device("CPU"):
+        return tf.io.decode_png(path.read_bytes(), 3, tf.uint16).numpy() if is_deep else None
+
+
 @functools.lru_cache(maxsize=8)
-def _decoder(least_side: int) -> Any:
+def _decoder(least_side: int, white: int | None) -> Any:
     """Return a function from bytes to pixels and orientation. It takes a second to trace."""
 
     def decode(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         orientation = headers.read_orientation(contents)
-        return decode_bytes(contents, orientation, least_side), orientation
+        return decode_bytes(contents, orientation, least_side, white), orientation
 
     return traced_on_cpu(decode, _BYTES)
 

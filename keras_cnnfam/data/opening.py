@@ -225,7 +225,7 @@ def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
     listing = unlabelled.list_unsorted(root) if "other" in reading.kinds else None
     if listing:
         return _open_files(listing, "other", name, root, reading)
-    kind = reading.usable(guessing.kind_of_folder(root) if reading.guesses else "classes")
+    kind = reading.usable("classes")
     listing = _FROM_FOLDERS.get(kind, folders.list_classes)(root)
     return _finished(_open_files(listing, kind, name, root, reading), kind, reading.columns)
 

@@ -5,10 +5,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, ImageSequence
+
+from keras_cnnfam.data import depth
 
 MOST_PIXELS = 2**28
 PIXEL_LIMIT = f"the limit of {MOST_PIXELS / 1e6:.0f} megapixels"
@@ -31,6 +34,7 @@ _FORMATS = (
 # Pillow would open most of these as TIFF, and give their thumbnail.
 _RAW_SUFFIXES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
 _UNSUPPORTED_SUFFIXES = (*_RAW_SUFFIXES, ".jxl")
+_DIMMEST_HIGH_BYTE = 64  # Of 16 bits in colour, Pillow reads only the high byte.
 _TURNED_SIDEWAYS = (5, 6, 7, 8)
 
 pi_heif.register_heif_opener()
@@ -113,18 +117,37 @@ def upright_sides(path: Path) -> tuple[int, int]:
         return image.size if is_turned else (image.height, image.width)
 
 
-def decode_with_pillow(path: Path | bytes | np.ndarray) -> np.ndarray:
+def count_frames(image: Image.Image) -> int:
+    """Return the frames of an animation, or the pages of a stack. Previews and layers are none."""
+    if image.format in ("MPO", "PSD") or not getattr(image, "is_animated", False):
+        return 1
+    if image.format != "TIFF":
+        return image.n_frames  # type: ignore[attr-defined]
+    sizes = [page.size for page in ImageSequence.Iterator(image)]
+    image.seek(0)
+    return len(sizes) if len(set(sizes)) == 1 else 1
+
+
+def deep_pixels(image: Image.Image) -> np.ndarray | None:
+    """Return the pixels of a grey image of 16 bits, which Pillow would clip at 255."""
+    is_deep = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
+    return np.asarray(ImageOps.exif_transpose(image)) if is_deep else None
+
+
+def decode_with_pillow(path: Path | bytes | np.ndarray, white: Any = None) -> np.ndarray:
     with open_image(Path(os.fsdecode(np.asarray(path).item()))) as stored:
-        return pixels_of(stored)
+        return pixels_of(stored, int(white) if white else None)
 
 
-def pixels_of(stored: Image.Image) -> np.ndarray:
-    """Return RGB bytes, as a viewer shows the image."""
+def pixels_of(stored: Image.Image, white: int | None = None) -> np.ndarray:
+    """Return RGB bytes, as a viewer shows the image. Of 16 bits, `white` becomes 255."""
+    deep = deep_pixels(stored)
+    if deep is not None:
+        return np.repeat(depth.scaled(deep, white).round().astype(np.uint8)[..., None], 3, -1)
     image = ImageOps.exif_transpose(stored)
-    is_16_bit = image.mode.startswith("I;16") or (image.mode, stored.format) == ("I", "PPM")
-    if is_16_bit:
-        # Pillow would clip these at 255 rather than scale them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    bits = getattr(stored, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (8,))
+    if max(bits) == 16 and image.mode == "RGB" and np.asarray(image).max() < _DIMMEST_HIGH_BYTE:
+        raise ValueError("it is a colour TIFF that fills under 16 bits; save it as PNG")
     if image.mode in ("I", "F"):
         raise ValueError("signed or 32-bit pixels have no fixed range; save it as 8 or 16 bits")
     if image.has_transparency_data:

@@ -11,6 +11,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, require_number
 from keras_cnnfam.data import dealing
+from keras_cnnfam.data.depth import WHITE
 from keras_cnnfam.formats.learnt import Learnt
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
     from keras_cnnfam.data.windows import ChooseWindow
 
-WHITE = 255
 IN_MEMORY = "(the given arrays)"  # as a recipe's source
 
 # What the targets are. "other" is a user's own targets, or none.

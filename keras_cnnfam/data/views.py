@@ -86,6 +86,8 @@ def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
 
 
 def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
+    if view.frames_itself:
+        return tf.cast(image, tf.float32)
     if view.pads:
         return _padded(image, view)
     if view.width and view.keep_aspect:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike, locate, replacing, write_json
+from keras_cnnfam._support.own_tables import replacing_table
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.formats import migrations
 from keras_cnnfam.formats.records import read_record, refuse_changes, versioned, wrong_folder
@@ -52,7 +53,7 @@ class ExperimentFolder:
         if not self._record.exists():
             self.begin({})
         columns = list(dict.fromkeys(key for row in results["rows"] for key in row))
-        with replacing(self.path / "results.csv") as draft:
+        with replacing_table(self.path / "results.csv") as draft:
             write_csv(draft, columns, (map(row.get, columns) for row in results["rows"]))
         with replacing(self.path / "results.png") as draft:
             figure.savefig(draft, dpi=110)

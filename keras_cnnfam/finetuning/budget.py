@@ -13,6 +13,7 @@ from keras_cnnfam.finetuning.planning import PATIENCE
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.training import seeding
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.run import Run
@@ -41,6 +42,7 @@ class Budget(keras.callbacks.Callback):
         reasons = {**recipe.open_choices, **dict.fromkeys(changes, "It suits the time given.")}
         return replace(apply_overrides(recipe, changes), open_choices=reasons)
 
+    @seeding.borrowed()
     def _count_epochs(self, recipe: Recipe, task: Task, sets: Sets) -> int:
         started = time.monotonic()
         with warnings.catch_warnings(action="ignore"):  # The run itself gives them.

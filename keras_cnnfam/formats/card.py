@@ -28,6 +28,7 @@ class View:
         longest: For a detector that takes any size. Nothing is cut: the shorter side becomes
             `size`, unless the longer would then pass this.
         pads: Cut nothing, and fill the rest of the input with grey.
+        frames_itself: The model takes images of any size as they are, as an ensemble's export may.
 
     Example:
         view = cf.data.View(224, crop_fraction=0.875)  # resize to 256, and cut 224
@@ -40,6 +41,7 @@ class View:
     width: int | None = None
     longest: int | None = None
     pads: bool = False
+    frames_itself: bool = False
 
     def __post_init__(self) -> None:
         require_int("size", self.size)
@@ -67,7 +69,8 @@ class View:
     @property
     def sides(self) -> tuple[int | None, int | None]:
         """The height and width of a framed image, or None where they depend on the image."""
-        return (None, None) if self.longest else (self.size, self.width or self.size)
+        is_free = self.longest or self.frames_itself
+        return (None, None) if is_free else (self.size, self.width or self.size)
 
     @property
     def resize(self) -> int:
@@ -112,11 +115,12 @@ class Card:
         columns: The table's columns that it learnt from. They name a regression's outputs.
         places: For geolocation: the latitude and longitude that each output stands for. The
             `class_names` are then the tokens of S2 cells.
-        white: For a model of arrays of more than 8 bits: the value that becomes 255.
+        white: For a model of images of more than 8 bits: the value that becomes 255.
         cross_validated: A fingerprint of the images that it learnt from, where none were set aside.
         familiar: What its training photos look like to it, so that others can be flagged.
         learnt: Digests of the images that trained or chose it, or any model that it was made from.
         group: The column or pattern that gave those images their groups.
+        weights_checksum: The hash of the file that `weights` came from.
         operating_point: For a classifier: its `positive` classes, and their `threshold`.
 
     Example:
@@ -142,6 +146,7 @@ class Card:
     familiar: Familiar | None = field(default=None, repr=False)
     learnt: Learnt = field(default=(), repr=False)
     group: str | None = None
+    weights_checksum: str | None = None
     operating_point: OperatingPoint | None = None
 
     @staticmethod

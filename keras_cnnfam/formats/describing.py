@@ -9,6 +9,7 @@ import keras
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats import learnt
 from keras_cnnfam.formats.card import Card, View, attach_card
+from keras_cnnfam.formats.round_trips import equip
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.layers.nesting import all_layers, leaf_layers
 
@@ -41,6 +42,7 @@ def mark_origin(layer: keras.Layer, weights: str, licence: str | None) -> None:
 def adopt_card(model: keras.Model, card: Card | None) -> None:
     """Attach a card, and note the model's past on a layer, for any model that is built on it."""
     attach_card(model, card)
+    equip(model)
     first = next((layer for layer in leaf_layers(model) if layer.weights), None)
     if card and first:
         if card.weights:

@@ -105,10 +105,10 @@ def read_export(path: Location) -> keras.Model:
         raise
     except Exception as error:
         raise UsageError(f"Cannot load {path}: {textwrap.shorten(str(error), 300)}") from error
+    if card and card.operating_point:
+        examples.pop("positive", None)  # The card gives it again.
     images, layer = keras.Input(shape), Exported(run, examples, takes_tensors=path.is_dir())
     outputs: Any = dict(zip(layer.names, layer(images), strict=True))
-    if card and card.operating_point:
-        outputs.pop("positive", None)  # The card gives it again.
     if list(outputs) in (["probabilities"], ["outputs"]):
         (outputs,) = outputs.values()
     elif card and card.outputs != "boxes":  # these are a task's answers already

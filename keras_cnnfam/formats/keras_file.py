@@ -20,10 +20,10 @@ from keras_cnnfam.formats.card_migrations import with_listed_images
 from keras_cnnfam.formats.describing import adopt_card, describe, require_a_name_each
 from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.formats.records import IMAGES_FILE, read_record, refusing_damage
+from keras_cnnfam.formats.round_trips import CARD_ASSET, CARD_FILE
 from keras_cnnfam.layers.stand_in import STAND_INS
 
 MODEL_FILE = "model.keras"
-_CARD_ENTRY = "cnnfam.json"
 _CONFIG_ENTRY = "config.json"
 
 
@@ -59,12 +59,17 @@ def save(
     require_layers(model)
     card = describe(model, class_names, view)
     with replacing(path) as draft:
-        model.save(draft)
+        own = Card.of(model)
+        try:
+            attach_card(model, None)  # or Keras would write it too, without what is given here
+            model.save(draft)
+        finally:
+            attach_card(model, own)
         if model.compiled and "keras_cnnfam" in json.dumps(model.get_compile_config(), default=str):
             _drop_compile_config(draft)
         if card:
             with zipfile.ZipFile(draft, "a") as archive:
-                archive.writestr(_CARD_ENTRY, json.dumps(card.to_json()))
+                archive.writestr(CARD_FILE, json.dumps(card.to_json()))
 
 
 def read_model(path: Location) -> keras.Model:
@@ -105,11 +110,11 @@ def _read(file: Path, path: Location) -> keras.Model:
     try:
         with zipfile.ZipFile(file) as archive:
             archive.getinfo(_CONFIG_ENTRY)
-            has_card = _CARD_ENTRY in archive.namelist()
-            card_json = json.loads(archive.read(_CARD_ENTRY)) if has_card else None
+            entries = [name for name in (CARD_FILE, CARD_ASSET) if name in archive.namelist()]
+            card_json = json.loads(archive.read(entries[0])) if entries else None
     except (zipfile.BadZipFile, KeyError, ValueError) as error:
         raise UsageError(f"{path} is not a whole .keras file: {error}") from error
-    card = Card.from_json(card_json, path) if has_card else None
+    card = Card.from_json(card_json, path) if entries else None
     try:
         model = keras.saving.load_model(file, custom_objects=STAND_INS, safe_mode=True)
     except (TypeError, ValueError, KeyError, OSError, zipfile.BadZipFile) as error:

@@ -20,6 +20,7 @@ class Seen:
             and its gap from other images.
         contents: 8 bytes of a hash of each image that has no telling pattern.
         groups: 8 bytes of a hash of each group's name.
+        others: Such hashes of test images that the patterns match by mistake, as the run found.
         whole: The fingerprint of a set, whose images an earlier release did not list.
     """
 
@@ -28,6 +29,7 @@ class Seen:
     patterns: str = ""
     contents: str = ""
     groups: str = ""
+    others: str = ""
     whole: str | None = None
 
     def rows(self) -> np.ndarray:
@@ -36,12 +38,20 @@ class Seen:
     def content_digests(self) -> np.ndarray:
         return _decoded(self.contents, "<i8")
 
+    def other_digests(self) -> np.ndarray:
+        return _decoded(self.others, "<i8")
+
     def group_digests(self) -> np.ndarray:
         return _decoded(self.groups, "<i8")
 
     def is_readable(self) -> bool:
         try:
-            rows, _, _ = self.rows(), self.content_digests(), self.group_digests()
+            rows, *_ = (
+                self.rows(),
+                self.content_digests(),
+                self.group_digests(),
+                self.other_digests(),
+            )
         except ValueError:
             return False
         return self.bits in (64, 128, 256) or not len(rows)

@@ -13,6 +13,7 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import adopt_card, learnt_by
 from keras_cnnfam.formats.keras_file import read_model
+from keras_cnnfam.formats.round_trips import NORMALIZATION, require_settings, stored_with
 from keras_cnnfam.layers.nesting import leaf_layers
 
 
@@ -29,7 +30,8 @@ class WeightFile:
         if not self.path.is_file():
             raise UsageError(f"The weights file {self.path} does not exist.")
         stored = None if self.path.suffix == ".h5" else read_model(self.path)
-        self.learnt = learnt_by(stored) if stored else ()
+        self._settings, card = ({}, None) if stored else stored_with(self.path)
+        self.learnt = learnt_by(stored) if stored else card.learnt if card else ()
         self._layers = {layer.name: layer for layer in leaf_layers(stored)} if stored else {}
         if "whitening" in self._layers:
             raise UsageError(
@@ -38,15 +40,17 @@ class WeightFile:
 
     def statistics(self) -> tuple[Any, Any]:
         """Return the mean and standard deviation that the weights were trained with, if known."""
-        if "normalization" not in self._layers:
-            return None, None
-        config = self._layers["normalization"].get_config()
-        return config["mean"], np.sqrt(config["variance"])
+        layer = self._layers.get(NORMALIZATION)
+        config = layer.get_config() if layer else self._settings.get(NORMALIZATION)
+        return (config["mean"], np.sqrt(config["variance"])) if config else (None, None)
 
     def load_into(self, model: keras.Model, layers: dict[str, keras.Layer]) -> None:
         """Fill `layers`, which are the model's by their unprefixed names."""
         if not self._layers:
-            model.load_weights(self.path)
+            # Keras's own method, since the constructor has settled the normalisation.
+            require_settings(model, self._settings, self.path)
+            type(model).load_weights(model, self.path)
+            self._pass_on(model)
             return
         for name, layer in layers.items():
             source = self._layers.get(layer.name, self._layers.get(name))
@@ -56,5 +60,8 @@ class WeightFile:
             if wanted != found:
                 raise UsageError(f"{layer.name!r} needs {wanted}, and {self.path} has {found}.")
             layer.set_weights(source.get_weights())
+        self._pass_on(model)
+
+    def _pass_on(self, model: keras.Model) -> None:
         card = Card.of(model)
         adopt_card(model, card and replace(card, learnt=self.learnt))

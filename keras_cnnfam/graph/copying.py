@@ -8,6 +8,7 @@ import numpy as np
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats.exported import require_layers
+from keras_cnnfam.graph.eager import without_xla
 from keras_cnnfam.graph.wiring import functional_view, image_shape
 from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.layers.stand_in import STAND_INS
@@ -73,7 +74,10 @@ def _sample(model: keras.Model) -> np.ndarray:
 
 
 def require_same_outputs(model: keras.Model, copy: keras.Model) -> None:
-    ours, theirs = (keras.tree.flatten(x(_sample(model), training=False)) for x in (copy, model))
+    with without_xla():
+        ours, theirs = (
+            keras.tree.flatten(x(_sample(model), training=False)) for x in (copy, model)
+        )
     for pair in zip(ours, theirs, strict=True):
         found, wanted = (keras.ops.convert_to_numpy(x).astype(np.float32) for x in pair)
         if not np.allclose(found, wanted, 1e-3, 1e-5, equal_nan=True):

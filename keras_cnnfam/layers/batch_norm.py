@@ -59,6 +59,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
     def _can_fuse(self, inputs: Any) -> bool:
         return (
             keras.config.backend() == "tensorflow"
+            and not onednn.is_stock()
             and len(inputs.shape) == 4
             and self.axis in (-1, 3)
             and self.variable_dtype == "float32"

@@ -1,6 +1,6 @@
 """Convolutions in the forms that a CPU runs fastest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import keras
@@ -90,6 +90,21 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
         return self.activation(outputs + self.bias if self.use_bias else outputs)
 
 
+def take_over(layers: Iterable[keras.Layer]) -> None:
+    """Give stock convolutions the forms that oneDNN computes rightly. They save as they did."""
+    for layer in layers:
+        if type(layer) is keras.layers.Conv2D and is_tensorflow_on_cpu() and onednn.may_be_on():
+            layer.__class__ = Conv2D
+
+
+def is_corrupted(operation: Any) -> bool:
+    """Return whether an op of a graph is the gradient that oneDNN gets wrong."""
+    if operation.type != "Conv2DBackpropFilter" or max(operation.get_attr("strides")) == 1:
+        return False
+    height, width, channels, _ = operation.outputs[0].shape
+    return (height, width) == (1, 1) and channels < _SAFE_STRIDED_CHANNELS
+
+
 def is_slow_in_bfloat16(layer: keras.Layer) -> bool:
     """Return whether this is a depthwise convolution that is not ours."""
     is_depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
@@ -166,7 +181,8 @@ def convolve_in_bundles(
 
 
 def is_tensorflow_on_cpu() -> bool:
-    if keras.config.backend() != "tensorflow":
+    """Return whether the forms that suit a CPU are to be used."""
+    if keras.config.backend() != "tensorflow" or onednn.is_stock():
         return False
     import tensorflow as tf
 

@@ -57,6 +57,8 @@ class DenseBlock(Block):
         self.num_layers, self.growth_rate = num_layers, growth_rate
         self.bottleneck, self.dropout = bottleneck, dropout
         self.memory_efficient = memory_efficient
+        if memory_efficient:  # XLA would merge the second computation with the first.
+            self.supports_jit = False
 
     def _create(self, parts: Parts, channels: int) -> None:
         branches, joins = [], []

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_cnnfam._support import onednn
 from keras_cnnfam.layers.stand_in import stand_in
 
 
@@ -16,7 +17,9 @@ class ReLU(keras.layers.ReLU):
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        return _reviving_relu(inputs) if training else super().call(inputs)
+        return (
+            _reviving_relu(inputs) if training and not onednn.is_stock() else super().call(inputs)
+        )
 
 
 def _reviving_relu(inputs: Any) -> Any:

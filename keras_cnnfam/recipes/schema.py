@@ -264,6 +264,8 @@ class Transfer:
         head_first: Fit the head in one go on the frozen network's features, as the first epoch.
         patience: Stop after so many epochs that do not help. 0 never stops.
         ends_if_faultless: Train no further than a head that makes no mistakes in cross-validation.
+        checks_augmentation: Drop the mirror, or the crops and warps, if the solved head shows that
+            they hide an image's label.
 
     Example:
         transfer = cf.recipes.Transfer(head_first=True, freeze_bn=True)
@@ -276,6 +278,7 @@ class Transfer:
     head_first: bool = False
     patience: int = 0
     ends_if_faultless: bool = False
+    checks_augmentation: bool = False
 
     def __post_init__(self) -> None:
         require_int("transfer.patience", self.patience, minimum=0)

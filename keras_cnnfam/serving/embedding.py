@@ -45,7 +45,9 @@ def embed(
 
 
 class Embedder(Predictor):
-    """A predictor whose rows have a "vector", as an array of length 1."""
+    """A predictor whose rows have a "vector", as an array of length 1. A file has one row."""
+
+    _answers_each_frame = False
 
     def __init__(self, model: OneModel, batch_size: int = 32) -> None:
         super().__init__(model, task=TASK_FOR["identities"], batch_size=batch_size)

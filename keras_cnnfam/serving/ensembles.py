@@ -1,7 +1,6 @@
 """Several classifiers as one, which gives the mean of their probabilities."""
 
 import itertools
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -12,7 +11,7 @@ from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.split import Example, TestPass
-from keras_cnnfam.formats.card import Card, attach_card
+from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.formats.learnt import merged
@@ -69,27 +68,33 @@ class Ensemble:
             theirs = [np.stack(list(itertools.islice(rows, len(own)))) for rows in streams]
             yield batch, {"probabilities": np.asarray(self.mean([own, *theirs]))}
 
-    def as_one_model(self) -> keras.Model:
+    def as_one_model(self, may_take_any_size: bool) -> keras.Model:
         """Return the ensemble as one Keras model.
 
-        It takes images as the largest member does, and resizes those for the others.
+        Members that frame images differently each do so inside it, so it then takes any size.
         """
         members = [FramedModel.of(task.model) for task in self._tasks]
         lead = max(members, key=lambda member: member.resized_side)
-        if len({(member.view, member.shape, member.white) for member in members}) > 1:
-            warnings.warn(
-                f"The models frame images differently. All get {lead.model.name}'s framing, "
-                "resized for each, so evaluate the export itself.",
-                stacklevel=3,
+        if len({member.white for member in members}) > 1:
+            raise UsageError("The models take pixels of different depths, so cannot be one file.")
+        view, sides = lead.view, lead.shape[:2]
+        frames_apart = len({(member.view, member.shape[:2]) for member in members}) > 1
+        if frames_apart and not may_take_any_size:
+            raise UsageError(
+                "The models frame images differently, and this format takes images of one size. "
+                "Export a SavedModel, or export each model by itself."
             )
+        if frames_apart:
+            view, sides = View(lead.resized_side, frames_itself=True), (None, None)
         channels = max(member.shape[2] or 3 for member in members)
-        images, outputs = keras.Input((*lead.shape[:2], channels)), []
+        images, outputs = keras.Input((*sides, channels)), []
         for number, member in enumerate(members, 1):
             require_layers(member.model)
             member.require_channels(channels)
-            own, network = member.with_own_channels(images), functional_view(member.model)
-            if member.shape[:2] != lead.shape[:2]:
-                own = keras.layers.Resizing(*member.shape[:2], dtype="float32")(own)
+            own = (
+                MemberFraming(member)(images) if frames_apart else member.with_own_channels(images)
+            )
+            network = functional_view(member.model)
             network.name = f"member{number}"  # as two may have one name
             outputs.append(network(own))
         model = keras.Model(images, self.mean_of_outputs(outputs), name="ensemble")
@@ -99,11 +104,21 @@ class Ensemble:
             for key in ("weights", "licence")
         }
         first = self._tasks[0]
-        card = Card(lead.view, first.class_names, task=first.name, white=lead.white)
+        card = Card(view, first.class_names, task=first.name, white=lead.white)
         tested = next(filter(None, (each.test_set for each in cards)), None)
         card = replace(card, learnt=merged(*(each.learnt for each in cards)), group=cards[0].group)
         attach_card(model, replace(card, outputs="probabilities", test_set=tested, **origins))
         return model
+
+
+class MemberFraming(keras.layers.Lambda):
+    """Frames each image of a batch as a member does."""
+
+    def __init__(self, member: FramedModel) -> None:
+        import tensorflow as tf
+
+        frame, spec = member.frame, tf.TensorSpec(member.shape)
+        super().__init__(lambda x: tf.map_fn(frame, x, fn_output_signature=spec), member.shape)
 
 
 def _class_order(task: Task, first: Task) -> list[int]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,16 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
-from keras_cnnfam._support.files import Location, PathLike, locate, put, reaching, write_json
+from keras_cnnfam._support.files import (
+    Location,
+    PathLike,
+    locate,
+    reaching,
+    replacing,
+    shown_path,
+    write_json,
+)
+from keras_cnnfam._support.own_tables import replacing_table
 from keras_cnnfam.data.opening import Reading, open_data
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.split import Example, IndexedSplit, Kind, Opened, Split, TestPass
@@ -145,7 +155,7 @@ def figures_and_lines(
     groups = groups_of(test.split, first.targets == "identities")
     figures = {
         "models": [
-            str(x) if isinstance(x, str | os.PathLike) else y.name
+            shown_path(x) if isinstance(x, str | os.PathLike) else y.name
             for x, y in zip(given, members, strict=True)
         ],
         "data": test.description,
@@ -171,7 +181,9 @@ def figures_and_lines(
         (draft / REPORT).write_text(page, "utf-8", errors="backslashreplace")
         write_json(draft / _FIGURES, {"format_version": FORMAT_VERSION, **figures})
         for name in files:
-            put(draft / name, folder / name)
+            place = replacing_table if name.endswith(".csv") else replacing
+            with place(folder / name) as target:
+                shutil.copyfile(draft / name, target)
     return figures, lines
 
 

@@ -61,7 +61,8 @@ def predict(
         the upright photo. A model of tags gives the "labels" and "scores" that pass their
         thresholds. A regression gives "values" by column, an embedding model "embedding", and a
         model of places "lat", "lon" and "score". A model of no known task gives "outputs". An
-        unreadable image gives "error". A model from `finetune` also gives "novelty", and past 1
+        unreadable image gives "error". A file of several frames gives a dict for each "frame".
+        A model from `finetune` also gives "novelty", and past 1
         flags the image as "unfamiliar".
 
     Example:

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
-from keras_cnnfam.data.given_images import list_as_they_come, list_images
+from keras_cnnfam.data.given_images import Frame, list_as_they_come, list_images, with_frames
 from keras_cnnfam.data.inspection import Unreadable, read_each
 from keras_cnnfam.data.passes import make_pass
 from keras_cnnfam.data.split import Example, Split, TestPass
@@ -49,6 +49,8 @@ class Predictor:
         for answer in predictor.map(frames):
             print(answer["index"], answer["labels"], answer["scores"])
     """
+
+    _answers_each_frame = True
 
     def __init__(
         self,
@@ -93,7 +95,7 @@ class Predictor:
         Returns:
             The dict that `predict` yields for it.
         """
-        listed = list_images(image, self.channels)
+        listed = with_frames(list_images(image, self.channels))
         if len(listed) != 1:
             raise UsageError(f"A predictor takes one image; got {len(listed)}. Use its `map`.")
         return next(self._rows([listed]))
@@ -112,6 +114,8 @@ class Predictor:
             An iterator of the dicts that `predict` yields.
         """
         groups, count = list_as_they_come(images, self.channels)
+        if self._answers_each_frame:
+            groups = map(with_frames, groups)
         hidden = None if progress else True
         rows = self._rows(groups)
         return iter(tqdm(rows, total=count, unit=" images", leave=False, disable=hidden))
@@ -158,7 +162,9 @@ class Predictor:
         """Yield a row for each image of some lists. No batch spans two lists."""
         answered = (pair for images in groups for pair in self._answered(images))
         for index, (image, answer) in enumerate(answered):
-            place = {"path": str(image)} if isinstance(image, Path) else {"index": index}
+            place: Row = {"path": str(image)} if isinstance(image, Path) else {"index": index}
+            if isinstance(image, Frame):
+                place = {"path": str(image.path), "frame": image.number}
             yield place | answer
 
     def _answered(self, images: list[Any]) -> Iterator[tuple[Any, Row]]:

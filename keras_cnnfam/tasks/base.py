@@ -99,6 +99,8 @@ class Task(ABC):
     def plan(self, plan: Plan) -> None:
         """Choose the settings of `finetune` that suit the task and the images."""
         fit_input(plan)
+        if not plan.is_given("data.augmentation"):
+            plan.choose("data.framing", "squash", "The model sees the whole of each image.")
         if self.augmentation:
             plan.choose("data.augmentation", self.augmentation, "It keeps the task's targets true.")
         elif plan.summary.has_only_spatial_targets:

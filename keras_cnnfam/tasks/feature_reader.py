@@ -1,6 +1,7 @@
 """What a model's last layer reads of each image."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -70,11 +71,12 @@ class FeatureReader:
         """Yield the features at every position, with their batch."""
         return ((x.features.astype(np.float64), x.targets) for x in self._parts(split))
 
-    def keep(self, split: Split, shows_progress: bool = False) -> Kept:
+    def keep(self, split: Split, shows_progress: bool = False, ops: Sequence[Any] = ()) -> Kept:
+        """Return the features of the images: as they are tested, or else after these ops."""
         parts, hidden = list[Kept](), None if shows_progress else True
         random = np.random.RandomState(0)
         with tqdm(total=len(split), unit=" images", leave=False, disable=hidden) as bar:
-            for part in self._parts(split):
+            for part in self._parts(split, ops):
                 positions = part.features.shape[1]
                 if positions > 1:
                     spot = part.features[:, random.randint(positions)]
@@ -83,11 +85,20 @@ class FeatureReader:
                 bar.update(len(part))
         return Kept.joined(parts)
 
-    def _parts(self, split: Split) -> Iterator[Kept]:
+    def _parts(self, split: Split, ops: Sequence[Any] = ()) -> Iterator[Kept]:
         view, size = self._view, onednn.batch_size_without_lone_image(len(split), _BATCH_SIZE)
 
         shrunk = split.for_resizing_to(max(view.resize, view.width or 0))
-        examples = framed_examples(shrunk, views.Framing(view))
+        frame = functools.partial(_augmented, ops) if ops else views.Framing(view)
+        examples = framed_examples(shrunk, frame)
         for batch in examples.batch(size).prefetch(BATCHES_AHEAD):
             features = onednn.run_padded(self._extract, batch.pop("image")).numpy()
             yield Kept(features, {k: x.numpy() for k, x in batch.items()})
+
+
+def _augmented(ops: Sequence[Any], image: tf.Tensor) -> tf.Tensor:
+    own_seed = tf.reduce_sum(tf.cast(image[::8, ::8], tf.int64))
+    image = tf.cast(image, tf.float32)
+    for number, op in enumerate(ops):
+        image = op(image, tf.stack([own_seed, number]))
+    return image

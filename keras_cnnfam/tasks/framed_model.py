@@ -53,7 +53,7 @@ class FramedModel:
     def prepared(self, split: Split) -> Split:
         """Return the split as the model reads it: at its size, and with its range of pixels."""
         self.require_channels(split.channels)
-        if self.white and split.white > WHITE:
+        if self.white and (split.white > WHITE or hasattr(split, "digests")):
             split = replace(split, white=self.white)
         return split.for_resizing_to(self.resized_side)
 

@@ -1,6 +1,8 @@
 """What every format is made from and checked against."""
 
+import functools
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +16,7 @@ from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.exported import NO_CARD
 from keras_cnnfam.graph.copying import float32_copy, is_float32
+from keras_cnnfam.graph.eager import without_xla
 from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_heads
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.tasks.folded import Folded
@@ -70,7 +73,9 @@ class Served:
         return tf.image.resize(coarse, (height or side, width or oblong or side)).numpy()
 
     def source_outputs(self, images: np.ndarray) -> Outputs:
-        outputs = onednn.run_padded(lambda x: self._source(x, training=False), tf.constant(images))
+        with without_xla():
+            run = functools.partial(self._source, training=False)
+            outputs = onednn.run_padded(run, tf.constant(images))
         outputs = self.task.answers(in_float32(outputs))
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise ExportFailed("The model itself gives NaN or infinite outputs. Is it trained?")
@@ -132,16 +137,31 @@ class Served:
     def _from_bytes(self, image_bytes: tf.Tensor) -> Outputs:
         def frame(contents: tf.Tensor) -> tf.Tensor:
             side = decoded_side(self.framed.resized_side)
-            return self.framed.frame(decode_request(contents, side))
+            return self.framed.frame(decode_request(contents, side, self.framed.white))
 
-        images = tf.map_fn(frame, image_bytes, fn_output_signature=tf.TensorSpec(self.framed.shape))
-        outputs, novelty = self._with_novelty(images)
-        return self.presenter.readable(self.task.answers(outputs)) | novelty
+        def answer(images: tf.Tensor) -> Outputs:
+            outputs, novelty = self._with_novelty(images)
+            return self.presenter.readable(self.task.answers(outputs)) | novelty
+
+        if not all(self.framed.shape):
+            return one_at_a_time(lambda contents: answer(frame(contents)[None]), image_bytes)
+        spec = tf.TensorSpec(self.framed.shape)
+        return answer(tf.map_fn(frame, image_bytes, fn_output_signature=spec))
 
 
 def signature(function: Any, shape: Any, dtype: tf.DType = tf.float32) -> Any:
     spec = tf.TensorSpec(shape, dtype, "images")
     return tf.function(lambda images: function(images), input_signature=[spec], autograph=False)
+
+
+def one_at_a_time(answer: Callable[[tf.Tensor], Outputs], image_bytes: tf.Tensor) -> Outputs:
+    """Answer for files whose images differ in size. `answer` gives a batch of one for a file."""
+
+    def alone(contents: tf.Tensor) -> Outputs:
+        return {name: each[0] for name, each in answer(contents).items()}
+
+    traced = tf.function(alone, autograph=False).get_concrete_function(tf.TensorSpec((), tf.string))
+    return tf.map_fn(alone, image_bytes, fn_output_signature=traced.output_dtypes)
 
 
 def require_small(difference: float) -> float:

@@ -22,6 +22,10 @@ from keras_cnnfam.training.options import Options
 _STEPS_PER_CALL = {"CPU": 1, "GPU": 8, "TPU": 32}
 
 
+class NotCompiled(Exception):
+    """A step that we chose to compile would not. It has changed nothing, and now runs plainly."""
+
+
 class Step(Protocol):
     optimizer: keras.Optimizer
 

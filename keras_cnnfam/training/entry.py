@@ -44,7 +44,7 @@ def train(
     """Train a model by a recipe, then test it and export it.
 
     Called again, an interrupted run goes on from its last checkpoint, and a finished one is left as
-    it is. A folder that holds anything else is refused. It seeds Keras's global generator.
+    it is. A folder that holds anything else is refused.
 
     Args:
         recipe: A name, a `Recipe` or a file, as for `get_recipe`.

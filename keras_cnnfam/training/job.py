@@ -9,11 +9,11 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, steps_of, view_for
+from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, less_harmful, steps_of, view_for
 from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.data.split import WHITE, IndexedSplit, Split, steps_per_epoch
 from keras_cnnfam.data.splits import kin, manifest
-from keras_cnnfam.data.splits.memory import note
+from keras_cnnfam.data.splits.memory import note, note_left_out
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.data.statistics import (
     CONTRAST_EPSILON,
@@ -38,6 +38,9 @@ _SIDES_SAMPLED, _MOST_CUT = 24, 0.35
 
 
 class Job:
+    # Whether the augmentation may mirror, and crop or warp, where it does.
+    mirrors = moves = True
+
     def __init__(
         self,
         recipe: Recipe,
@@ -48,6 +51,7 @@ class Job:
     ) -> None:
         """Start the task on its sets. `listed` has the files that a resumed run began with."""
         self.recipe, self.task, settings = recipe, task, recipe.data
+        self._dealt = sets.train  # A task may leave some of them out, yet they shape its outputs.
         _require_honoured(recipe, task)
         task.start(recipe, sets)
         self.changes = {}
@@ -64,7 +68,8 @@ class Job:
         if self.validation is None and (recipe.keep == "best" or recipe.schedule.name == "plateau"):
             raise UsageError(
                 "keep=best and plateau drops need images other than the test set to judge by. "
-                "Set data.holdout above 0, or keep=last and another schedule."
+                "Set data.holdout above 0, with images that the model has not learnt and that are "
+                "no near copies; or keep=last and another schedule."
             )
         self.view = task.view()
         _warn_if_much_is_cut(self.view, data.train)
@@ -150,7 +155,7 @@ class Job:
             outputs=task.outputs,
         )
         attach_card(model, task.complete_card(card, None))
-        norms = batch_norms(model)
+        norms, self.unsettled = batch_norms(model), list[Any]()
         if self.recipe.transfer.freeze_bn:
             # Such a layer uses its moving statistics in training too, and is saved that way.
             for layer in norms:
@@ -168,7 +173,12 @@ class Job:
             self._take_test_set(replace(data, test=test).scored)
         is_refitted = self.held_out is not None and self.recipe.transfer.refit_head
         role: Role = "trained" if is_refitted and self.recipe.transfer.head_first else "chose"
-        learnt = merged(earlier, note(data.train, "trained"), note(data.validation, role))
+        scored = self.test if self.is_scored and not self.is_cross_validated else None
+        learnt = merged(
+            earlier, note(self._dealt, "trained", scored), note(data.validation, role, scored)
+        )
+        if not self.is_cross_validated:
+            learnt = merged(learnt, note_left_out(data.test, scored))
         card: Any = Card.of(model)
         adopt_card(model, replace(card, learnt=learnt))
 
@@ -204,6 +214,7 @@ class Job:
             settings.augmentation, side, width, settings.framing, settings.interpolation
         )
         steps = steps_of(settings.augmentation, view, round(scale * settings.padding), mean)
+        steps = less_harmful(steps, view, self.mirrors, self.moves)
         if settings.rand_augment:
             steps.append(("rand_augment", settings.rand_augment))
         if settings.cutout:
@@ -228,20 +239,14 @@ class Job:
         return np.asarray((ours[0].get_config().get("mean") if ours else None) or 0.0)
 
     def _settle_momentum(self, norms: list[keras.Layer]) -> None:
-        """Give BN its released momentum if the run is long enough, and warn of one too slow."""
+        """Give BN its released momentum if the run is long enough, and note any too slow."""
         recipe, variant = self.recipe, VARIANTS.get(self.recipe.model.lower())
         updates = self.total_steps * recipe.accumulation
         released = variant and variant.released_bn_momentum
         if released and released**updates <= _SETTLED and "bn_momentum" not in recipe.model_args:
             for layer in norms:
                 layer.momentum = released
-        momentum = max((layer.momentum for layer in norms), default=0.0)
-        if momentum**updates > _SETTLED:
-            warnings.warn(
-                f"At momentum {momentum}, {updates} steps are too few for BN's moving statistics "
-                "to settle, and the model will test poorly. Set a lower model_args.bn_momentum.",
-                stacklevel=2,
-            )
+        self.unsettled = [x for x in norms if x.trainable and x.momentum**updates > _SETTLED]
 
 
 def _warn_if_much_is_cut(view: View, train: Split) -> None:

@@ -23,6 +23,7 @@ from keras_cnnfam.formats.keras_file import is_whole, save
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.earlier_head import EarlierHead
+from keras_cnnfam.training import seeding
 from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
@@ -70,6 +71,7 @@ class Run:
     keeps_checkpoints: bool = True
     earlier_head: EarlierHead | None = None
 
+    @seeding.borrowed()
     def carry_out(
         self, recipe: Recipe, task: Task, data: RunData, out: PathLike | None
     ) -> dict[str, Any]:
@@ -107,6 +109,7 @@ class Run:
         if metrics:
             if engine.gather(is_whole(folder.model))[0]:
                 self.say("This run is already finished.")
+                self._after_the_metrics(task, folder, folder.model)
                 return metrics
             if engine.is_chief:
                 folder.reopen()
@@ -139,12 +142,8 @@ class Run:
             ) from None
         if engine.is_chief:
             save(task.model, folder.model)
-            if self.exports and keras.config.backend() == "tensorflow":
-                self._export(task, folder)
             folder.finish(metrics)
-            if not self.keeps_checkpoints:
-                folder.drop_checkpoints()
-        engine.gather(0)  # so that any worker can open the result
+        self._after_the_metrics(task, folder, task.model)
         return metrics
 
     def trainer(self, job: Job, folder: RunFolder | None) -> Trainer:
@@ -156,12 +155,22 @@ class Run:
 
         return HeadFirstTrainer(job, self.engine, folder, self.say, self.earlier_head)
 
-    def _export(self, task: Task, folder: RunFolder) -> None:
+    def _after_the_metrics(self, task: Task, folder: RunFolder, model: Any) -> None:
+        """Tidy up and export. What a kill or a failure leaves undone, the next call does."""
+        exports = self.exports and keras.config.backend() == "tensorflow"
+        if self.engine.is_chief:
+            folder.tidy(self.keeps_checkpoints)
+            if exports and not folder.saved_model.exists():
+                self._export(task, folder, model)
+        self.engine.gather(0)  # so that any worker can open the result
+
+    def _export(self, task: Task, folder: RunFolder, model: Any) -> None:
         from keras_cnnfam.serving.exports.export import export  # It needs TensorFlow.
 
+        folder.claim()
         self.say(f"Saved {folder.model}. Exporting it, and checking the export ...")
         with ticking("Exporting", self.verbose):
-            export(task.model, folder.saved_model, task=task)
+            export(model, folder.saved_model, task=task)
 
     def _draw_examples(self, job: Job, folder: RunFolder) -> None:
         if folder.examples.exists():

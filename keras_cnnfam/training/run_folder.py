@@ -10,6 +10,7 @@ from typing import Any, Self
 from keras_cnnfam._support import locking
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import (
+    DRAFT_PREFIX,
     NO_ROOM,
     PathLike,
     locate,
@@ -166,12 +167,17 @@ class RunFolder:
             time.sleep(0.5)
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
-        """Mark the run as finished, by writing its metrics. Call it last."""
+        """Mark the run as finished, by writing its metrics. Its model must be saved."""
         write_json(self.metrics, metrics)
 
-    def drop_checkpoints(self) -> None:
-        for file in matching(self.checkpoints, "step-*.npz"):
-            remove(file)
+    def tidy(self, keeps_checkpoints: bool) -> None:
+        """Delete what a finished run has no use for. A folder that is tidy is not written to."""
+        drafts = [x for y in (self.path, self.checkpoints) for x in matching(y, f"{DRAFT_PREFIX}*")]
+        checkpoints = [] if keeps_checkpoints else matching(self.checkpoints, "step-*.npz")
+        if drafts or checkpoints or self._lock.exists():
+            self.claim()
+            for each in (*drafts, *checkpoints):
+                remove(each)
 
     def finished_metrics(self) -> dict[str, Any] | None:
         return records.read_record(self.metrics) if self.metrics.exists() else None

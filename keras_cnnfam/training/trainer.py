@@ -1,5 +1,6 @@
 """The epoch loop. It knows no task, backend or device beyond those that it is given."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Sequence
@@ -15,8 +16,9 @@ from keras_cnnfam.formats.records import versioned
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.tasks.intervals import groups_of, with_certainty
 from keras_cnnfam.tasks.scoring import Figures, Score, as_floats
+from keras_cnnfam.training import seeding, statistics
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
-from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.engine import Engine, NotCompiled
 from keras_cnnfam.training.from_recipe import optimizer_with, recipe_callbacks
 from keras_cnnfam.training.history import TensorBoardLog, draw_curves, write_table
 from keras_cnnfam.training.job import Job
@@ -42,7 +44,7 @@ class Trainer:
         self._resumes = folder is not None
         self._written = folder if engine.is_chief else None
         task, recipe = job.task, job.recipe
-        keras.utils.set_random_seed(recipe.seed)
+        seeding.seed(recipe.seed)
         with engine.scope():
             self._model = model = job.build_model()
         job.note_images()
@@ -108,7 +110,8 @@ class Trainer:
         """Train a little, and return the seconds that an epoch's steps will take."""
         steps = self._job.steps_per_epoch
         count = min(self._engine.steps_per_call, steps)
-        self._step(self._engine.feed(self._step, self._job, epoch + 1, 0), count)  # to compile it
+        with contextlib.suppress(NotCompiled):  # This call is only to compile it.
+            self._step(self._engine.feed(self._step, self._job, epoch + 1, 0), count)
         started, feed = time.perf_counter(), self._engine.feed(self._step, self._job, epoch, 0)
         self._step(feed, count)
         first, calls = time.perf_counter(), min(_CALLS_TIMED, steps // count - 1)
@@ -217,6 +220,7 @@ class Trainer:
 
         started, sums = time.perf_counter(), state.partial_epoch
         callbacks.on_test_begin()
+        self._settle_statistics()
         scores = self._scores_by_column(self._validate()) if self._is_watched else {}
         callbacks.on_test_end()
         logs = {
@@ -231,6 +235,17 @@ class Trainer:
         seconds = sums["seconds"] + time.perf_counter() - started
         state.history.append({"epoch": epoch + 1, "step": state.step, **logs, "seconds": seconds})
         state.partial_epoch = {}
+
+    def _settle_statistics(self) -> None:
+        """Measure the statistics of any BN whose moving averages are too slow for this run."""
+        job = self._job
+        if job.unsettled:
+            # A model of any size is shown squares, so that they stack.
+            view = job.view if all(job.view.sides) else View(job.view.size)
+            batches = statistics.some_batches(self._engine, job.train, view)
+            statistics.assign(
+                job.unsettled, statistics.measure(self._model, job.unsettled, batches)
+            )
 
     def _scores_by_column(self, figures: Figures) -> Row:
         shown = (Score("loss"), *self._columns)
@@ -248,7 +263,13 @@ class Trainer:
             # Counted from the epoch's start, so that a resumed run's calls are an unbroken one's.
             count = min(per_call - done % per_call, steps - done)
             callbacks.on_train_batch_begin(done)
-            for figures in self._step(feed, count):
+            try:
+                rows = self._step(feed, count)
+            except NotCompiled as error:
+                self._say(f"XLA cannot compile the step, so training goes on without it: {error}")
+                feed = self._engine.feed(self._step, self._job, epoch, done)
+                rows = self._step(feed, count)
+            for figures in rows:
                 sums["learning_rate"] = figures.pop("learning_rate")
                 for name, value in figures.items():
                     sums[name] = sums.get(name, 0.0) + value

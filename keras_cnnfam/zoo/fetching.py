@@ -17,6 +17,7 @@ from keras_cnnfam.zoo.detector_weights import DetectorRecord
 
 CACHE_VARIABLE = "CNNFAM_WEIGHTS"
 _HUB_FILE = "model.safetensors"
+_SHA256 = re.compile("[0-9a-f]{64}")
 
 
 def cache_folder() -> Path:
@@ -36,6 +37,12 @@ def fetch(record: Record | DetectorRecord, path: Path | None = None) -> Path:
     if checksum and not matches_checksum(path, checksum):
         raise damaged(path, _describe_mismatch(path, checksum))
     return path
+
+
+def checksum_of(record: Record, path: Path | None = None) -> str | None:
+    """Return the hash of a file that has been fetched: the record's own, or else as it arrived."""
+    noted = _checksum_note(path or cache_folder() / record.filename)
+    return record.checksum or (noted.read_text().strip() if noted.exists() else None)
 
 
 def damaged(path: Path, cause: object) -> UsageError:
@@ -85,21 +92,20 @@ def _copy_from_hub(repository: str, target: Path) -> str:
     """Go through the user's own Hugging Face cache, which also serves where the hub does not."""
     import huggingface_hub as hub
 
-    try:
-        # A large file's ETag is its SHA-256.
-        etag = hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE)).etag or ""
-    except Exception:
-        if not isinstance(cached := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
-            raise
-        shutil.copyfile(cached, target)
-        return ""
-    declared = f"sha256:{etag}" if re.fullmatch("[0-9a-f]{64}", etag) else ""
-    for is_retry in (False, True):
-        file = Path(hub.hf_hub_download(repository, _HUB_FILE, force_download=is_retry))
-        shutil.copyfile(file, target)
-        if not declared or matches_checksum(target, declared):
-            break
-        file.unlink()  # or it would be used again, and offline nothing could tell that it is bad
+    # The download comes first, since the client retries it and serves its cache when offline.
+    file, declared = Path(hub.hf_hub_download(repository, _HUB_FILE)), ""
+    # A large file's ETag is its SHA-256, which the cache also names it by where it can link.
+    etag = file.resolve().name
+    if not _SHA256.fullmatch(etag):
+        with contextlib.suppress(Exception):  # of the client's HTTP library
+            etag = hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE)).etag or ""
+    if _SHA256.fullmatch(etag):
+        declared = f"sha256:{etag}"
+    if declared and not matches_checksum(file, declared):
+        file = Path(hub.hf_hub_download(repository, _HUB_FILE, force_download=True))
+    shutil.copyfile(file, target)
+    if declared and not matches_checksum(target, declared):
+        file.resolve().unlink()  # or it would be used again
     return declared
 
 

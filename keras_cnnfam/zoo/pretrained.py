@@ -15,7 +15,7 @@ from keras_cnnfam.formats.describing import mark_origin
 from keras_cnnfam.zoo.adapting import border_kernel, channel_statistics, transfer
 from keras_cnnfam.zoo.arrays import Arrays, read_file, tidy
 from keras_cnnfam.zoo.catalogue import Record, imagenet_classes
-from keras_cnnfam.zoo.fetching import damaged, fetch
+from keras_cnnfam.zoo.fetching import checksum_of, damaged, fetch
 from keras_cnnfam.zoo.peers import Peer
 from keras_cnnfam.zoo.porting import MismatchError, Target, fill
 from keras_cnnfam.zoo.selection import choose_record, settle_graph
@@ -33,6 +33,7 @@ class Checkpoint:
     classes: int = IMAGENET_CLASSES
     has_top: bool = True
     licence: str | None = None
+    checksum: Callable[[], str | None] = lambda: None
 
 
 def build_pretrained(
@@ -46,7 +47,10 @@ def build_pretrained(
     if not isinstance(checkpoint, Checkpoint):
         record, path = choose_record(constructor, defaults, arguments)
         read = functools.partial(_read_record, record, path)
-        checkpoint = Checkpoint(record.name, record.peer, read, licence=record.licence)
+        checksum = functools.partial(checksum_of, record, path)
+        checkpoint = Checkpoint(
+            record.name, record.peer, read, licence=record.licence, checksum=checksum
+        )
     peer = checkpoint.peer
     graph = settle_graph(checkpoint.name, peer, defaults, arguments)
     wanted = {"classes": checkpoint.classes, **arguments, **graph, "weights": None}
@@ -90,6 +94,7 @@ def build_pretrained(
         class_names=tuple(label for _, label in imagenet_classes()) if is_imagenet else None,
         weights=checkpoint.name,
         licence=checkpoint.licence,
+        weights_checksum=checkpoint.checksum(),
     )
     mark_origin(next(iter(target.layers.values())), checkpoint.name, checkpoint.licence)
     attach_card(target.model, card)

@@ -217,8 +217,8 @@ def test_an_example_op_moves_a_target_with_its_pixels():
             tf.random.stateless_uniform((), seed) < 0.5, lambda: flipped, lambda: example
         )
 
-    split = cf.data.from_arrays({"image": images, "column": columns}).train
+    split = cf.data.from_arrays({"image": images, "column": columns}).undivided
     steps = [cf.data.ops.shift(1), cf.data.ops.ExampleOp(mirror)]
-    (batch,) = augmented_batches(split, steps, 36, dict, 0, 0, 0, 0, (0, 1), 0, 0)
+    (batch,) = augmented_batches(split, steps, 40, dict, 0, 0, 0, 0, (0, 1), 0, 0)
     np.testing.assert_array_equal(np.argmax(batch["image"][:, 0, :, 0], 1), batch["column"])
     assert set(batch["column"].numpy()) == {0, 1, 2, 5, 6, 7}

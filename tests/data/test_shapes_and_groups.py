@@ -14,6 +14,8 @@ from keras_cnnfam.data import rand_augment, views
 from keras_cnnfam.data.dealing import balanced_positions, fold_numbers
 from keras_cnnfam.data.decoding import decode_bytes
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow, upright_sides
+from keras_cnnfam.data.split import Opened
+from keras_cnnfam.data.splits.training import for_training
 from keras_cnnfam.formats.card import attach_card
 
 SEED = tf.constant([1, 2], tf.int64)
@@ -82,8 +84,7 @@ def test_a_group_never_lands_on_both_sides(heading, tmp_path, recwarn):
     assert not [x for x in recwarn if "not used" in str(x.message)]
     split = [f"{row},{'test' if at % 24 == 0 else 'train'}" for at, row in enumerate(rows)]
     table.write_text("\n".join([f"path,diagnosis,{heading},split", *split]))
-    with pytest.warns(UserWarning, match="2 group.* on both sides"):
-        cf.data.load(table)
+    assert for_training(Opened.of(cf.data.load(table)), 0).scored is None  # Both have group-mates.
 
 
 @pytest.mark.parametrize("white", [4095, 65535])

@@ -232,4 +232,5 @@ def test_a_task_trains_and_is_tested_on_masks_that_match_its_pixels(split):
     watcher = keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: epochs.append(dict(logs)))
     options = {"precision": "float32", "verbose": False, "callbacks": [watcher]}
     metrics = cf.train(tiny_recipe("unused", **settings), None, task=task, data=source, **options)
-    assert min(each["agreement"] for each in [*epochs, metrics]) > 0.99
+    assert min(each["agreement"] for each in epochs) > 0.99
+    assert metrics["test_images"] == 0  # Its test set is its training set.

@@ -46,12 +46,13 @@ def test_every_stage_on_a_users_model_and_resuming(own, small_npz, tmp_path):
     before = kernels(own)
     options = {"sparsity": {"*": 0.8, "conv": 0}, "bits": {"*": 3, "he?d": 32}, "data": small_npz}
     options |= {"precision": "float32", "overrides": {"batch_size": 16}, "verbose": False}
+    options |= {"max_drop": 1}
     results = cf.compress(own, tmp_path, **options)
     rows = {row["stage"]: row for row in results["rows"]}
     assert list(rows) == ["original", "pruned", "retrained", "shared", "tuned", "coded"]
     assert results["bytes"] == (tmp_path / "model.cnnz").stat().st_size < rows["tuned"]["bytes"]
     assert results["ratio"] == pytest.approx(4 * cf.cost(own).params / results["bytes"])
-    assert results["ratio"] > 8
+    assert results["ratio"] > 7  # The digests of 100 images take 3 kB of it.
 
     model, retrained = cf.load(tmp_path), kernels(cf.load(tmp_path / "prune"))
     found, test = kernels(model), cf.data.load(small_npz).test

@@ -154,8 +154,9 @@ def test_the_command_says_what_fits(tmp_path, capsys):
 def test_points_are_ranked_on_held_out_images_and_never_on_the_test_set(tmp_path):
     """The test labels are the wrong way round, so learning nothing scores best there."""
     labels = np.arange(60) % 2
-    images = np.broadcast_to(255 * labels[:, None, None], (60, 8, 8)).astype("uint8")
-    np.savez(tmp_path / "x.npz", x_train=images, y_train=labels, x_test=images, y_test=1 - labels)
+    noise = np.random.default_rng(0).integers(0, 20, (2, 60, 8, 8))
+    train, test = (235 * labels[:, None, None] + noise).astype("uint8")
+    np.savez(tmp_path / "x.npz", x_train=train, y_train=labels, x_test=test, y_test=1 - labels)
 
     def build():
         steps = [keras.layers.Rescaling(1 / 128, -1), keras.layers.Flatten()]

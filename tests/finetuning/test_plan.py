@@ -43,7 +43,7 @@ def test_a_dry_run_says_what_was_read_and_why_and_writes_nothing(tmp_path, capsy
     assert lines[0].startswith("Read 24 images") and "[g]" in lines[1]
     left_out = " ".join(line for line in lines if line.startswith("Left out"))
     assert all(name in left_out for name in ("notes.md", "bad.jpg", "empty"))
-    assert "Images: 20 training, 4 validation, no test set" in lines
+    assert "Images: 20 training, 4 held out for the score" in lines
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines if line}
     assert rows["batch_size"] == "4 Your choice."
     assert rows["data.image_size"].startswith("160 The images are in colour")

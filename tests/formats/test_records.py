@@ -28,7 +28,7 @@ def test_a_card_comes_back_equal_whatever_else_it_holds():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "version 3.*Upgrade"),
+        ({"format_version": 4}, "version 4.*Upgrade"),
         ({"format_version": True}, "not from keras_cnnfam.*format_version"),
         ({"class_names": ["a", 1]}, r"class_names\[1\]"),
         ({"class_names": ["a"], "places": []}, "thresholds lack their names"),

@@ -3,6 +3,7 @@
 import csv
 import shutil
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ def photos(tmp_path):
 def test_figures_by_hand():
     probabilities = np.array([[0.9, 0.1, 0], [0.9, 0.1, 0], [0.2, 0.5, 0.3]])
     batch = {"label": np.array([0, 1, 1])}, {"probabilities": probabilities}
-    figures = Report("abc", None).run([batch])
+    figures = Report("abc", None, None).run([batch])
     assert figures["top1"] == pytest.approx(2 / 3)
     assert figures["balanced_top1"] == pytest.approx(0.75)
     assert figures["loss"] == pytest.approx(-np.log(0.9 * 0.1 * 0.5) / 3)
@@ -37,11 +38,13 @@ def test_figures_by_hand():
     ]
 
 
-def test_the_most_confident_mistakes_are_kept(rng):
-    probabilities, report = rng.dirichlet(np.ones(4), 300), Report("abcd", None)
+def test_the_most_confident_mistake_of_each_group_is_kept(rng):
+    split = SimpleNamespace(kin=lambda: np.arange(300) // 2)
+    probabilities, report = rng.dirichlet(np.ones(4), 300), Report("abcd", None, split)
     report.add({"label": np.zeros(300, int)}, {"probabilities": probabilities})
     wrong = [n for n in np.argsort(-probabilities.max(1)) if probabilities[n].argmax()]
-    assert [guess.position for guess in report.worst_mistakes()] == wrong[:24]
+    firsts = [n for at, n in enumerate(wrong) if n ^ 1 not in wrong[:at]]
+    assert [guess.position for guess in report.worst_mistakes()] == firsts[:24] != wrong[:24]
 
 
 def test_the_report_stands_alone_and_names_stay_text(photos, tmp_path):

@@ -46,7 +46,8 @@ def test_protocols_by_hand(protocol, is_mirrored, split, mirrored):
     with (mirrored if is_mirrored else tf.distribute.get_strategy()).scope():
         model = classifier(12)
     options = {"view": View(8, 0.5), "scales": (8, 32), "batch_size": 4}
-    assert cf.training.evaluate(model, split, protocol, **options) == by_hand(model, protocol)
+    found = cf.training.evaluate(model, split, protocol, **options)
+    assert {key: found[key] for key in ("loss", "top1", "top5")} == by_hand(model, protocol)
 
 
 def test_a_dead_network_scores_chance(split):

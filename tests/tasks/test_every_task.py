@@ -24,8 +24,6 @@ from keras_cnnfam.cli.main import main
 from keras_cnnfam.tasks.base import TASKS
 from keras_cnnfam.zoo.variants import VARIANTS
 
-pytestmark = pytest.mark.filterwarnings("ignore:The model and its exports store")
-
 
 @dataclass(frozen=True)
 class Expected:

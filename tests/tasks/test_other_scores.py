@@ -28,6 +28,7 @@ def test_tags_agree_with_scikit_learn(rng):
         assert score_tags(1.0 * truth, found) == pytest.approx(
             {
                 "mean_ap": metrics.average_precision_score(truth, found),
+                "baseline_mean_ap": metrics.average_precision_score(truth, np.zeros_like(found)),
                 "loss": metrics.log_loss(truth.ravel(), found.ravel()),
             }
         )

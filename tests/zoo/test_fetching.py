@@ -35,6 +35,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(body[:100] if "cut" in self.path else body)
 
     def do_HEAD(self):
+        if "/busy/" in self.path and not self.server.was_busy:
+            self.server.was_busy = True
+            return self.reply(b"", {"Retry-After": 0}, 429)
         headers = {"ETag": f'"{DIGEST}"', "X-Repo-Commit": "0" * 40}
         if "/xet/" in self.path:
             headers |= {"ETag": f'"{XET_HASH}"', "X-Linked-ETag": f'"{DIGEST}"'}
@@ -68,6 +71,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.was_busy = False
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -123,6 +127,10 @@ def from_hub(server, cache, monkeypatch):
         monkeypatch.delenv(name)
     env = {"HF_ENDPOINT": server.url, "HF_HOME": str(cache.parent), "HF_HUB_DISABLE_TELEMETRY": "1"}
     return lambda *names, **more: run_python("-c", FETCH, *names, env=env | more).splitlines()
+
+
+def test_a_busy_hub_is_asked_again(from_hub, server):
+    assert from_hub("busy") == [str(len(CONTENT))] and server.was_busy
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from keras_cnnfam.applications.detection.options import Options, SSDOptions
 from keras_cnnfam.applications.detection.ssd import wire_ssd
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
+from keras_cnnfam.formats.round_trips import equip
 from keras_cnnfam.layers.detection.detector import Detector
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.task_names import TASK_FOR
@@ -40,6 +41,7 @@ def assemble_detector(
     any_size = View(800, longest=1333) if options.pyramid else View(600, longest=1000)
     view = View.whole(*shape[:2]) if shape[0] else any_size
     attach_card(model, Card(view, tuple(class_names), task=TASK_FOR["boxes"], outputs="boxes"))
+    equip(model)
     attach_card(model, describe(model))  # which adds the backbone's origin
     return model
 

@@ -15,6 +15,7 @@ _LOOSEST = 0.4  # of the links that hold a cluster together
 _UNRELATED = 0.6  # the usual distance from a photo to the nearest of some others
 _MOST_OF_THE_GAP = 0.6
 _WHOLE_CLASS = 0.75  # A cluster with this share of a class is what that class looks like.
+_MOST = 0.4  # With more of all the images, it is what they all look like.
 _LEAST_CROWD = 12  # images
 _RESAVED, _RESAVED_LEVELS = 0.01, 3  # a distance, and the most that a pixel of a sketch changes
 
@@ -37,11 +38,15 @@ class _Cluster:
     copies: list[list[int]] = field(default_factory=list)  # the clusters in it that stand apart
 
 
-def find_copies(images: np.ndarray, labels: np.ndarray) -> Clusters:
-    """Cluster sketches. `labels` are all alike for images that have no classes."""
+def find_copies(images: np.ndarray, labels: np.ndarray, targets: np.ndarray) -> Clusters:
+    """Cluster sketches.
+
+    `labels` are all alike for images that have no classes. `targets` has a number for each image,
+    which those with the same targets share.
+    """
     matches = within(images, labels)
-    # A mirror that changes the class, as of an arrow, makes another image.
-    matches = matches.only(~matches.is_turned | (labels[matches.own] == labels[matches.other]))
+    # A mirror that changes the target, as of an arrow, makes another image.
+    matches = matches.only(~matches.is_turned | (targets[matches.own] == targets[matches.other]))
     numbers = np.arange(len(images))
     for members in _standing_apart(matches, labels):
         numbers[members] = min(members)
@@ -94,7 +99,9 @@ def _standing_apart(matches: Matches, labels: np.ndarray) -> list[list[int]]:
         if len(members) == 1 or cluster.loosest > min(_LOOSEST, _MOST_OF_THE_GAP * gap):
             return cluster.copies
         counts = np.bincount(labels[members], minlength=len(totals))
-        if len(members) < _LEAST_CROWD or not (counts > _WHOLE_CLASS * totals).any():
+        # A class of a few images may well be one burst, and so may lie in a larger one.
+        is_a_class = (counts > np.maximum(_WHOLE_CLASS * totals, _LEAST_CROWD - 1)).any()
+        if len(members) < _LEAST_CROWD or not (is_a_class or len(members) > _MOST * len(labels)):
             return [list(members)]
         is_one_class = len(totals) > 1 and counts.max() == len(members)
         return [] if is_one_class else cluster.copies

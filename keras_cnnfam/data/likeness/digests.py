@@ -17,6 +17,7 @@ _LEAST_GAP = 0.01  # Of images nearer than this, a digest cannot tell one from a
 _MOST_FLIPPED = 0.1  # of the bits, by re-saving
 _MOST_BRIGHTER = 6  # grey levels
 _LEAST_GAP_FOR_MOVES = 0.2
+_MOST_OF_THE_GAP = 0.55
 _OWN_CORRELATION = (2 / np.pi) ** 0.5  # of a pattern with its own signs
 _AT_ONCE = 2**24  # pairs
 
@@ -65,7 +66,9 @@ def _as_resaved(
 def _as_moved(images: np.ndarray, signs: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     matches = neighbours.among(images, sketches.unit(signs @ _axes().T))
     distances = 1 - (1 - matches.distances) / _OWN_CORRELATION
-    return np.isin(np.arange(len(images)), matches.own[distances < 0.45 * gaps[matches.other]])
+    return np.isin(
+        np.arange(len(images)), matches.own[distances < _MOST_OF_THE_GAP * gaps[matches.other]]
+    )
 
 
 @functools.cache

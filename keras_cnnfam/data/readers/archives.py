@@ -1,6 +1,7 @@
-"""A zip file of photos, which is unpacked into the cache and then read as a folder."""
+"""A zip file of photos, which is unpacked for as long as the process lasts."""
 
-import hashlib
+import atexit
+import functools
 import os
 import shutil
 import tempfile
@@ -8,30 +9,33 @@ import zipfile
 import zlib
 from pathlib import Path
 
+import psutil
+
 from keras_cnnfam._support.errors import UsageError
 
 # Photos hardly shrink, and even plain bitmaps of text not this much.
 _MOST_GROWTH, _ANY_GROWTH_BELOW = 200, 2**28
 
 
-def unpacked(file: Path) -> Path:
-    """Return a folder of the file's contents. It is made again when the file has changed."""
-    from keras_cnnfam.zoo.fetching import cache_folder  # which needs Keras
+_PREFIX = "cnnfam-unpacked-"
 
-    status, key = file.stat(), hashlib.sha256(os.fsencode(file.resolve())).hexdigest()
-    home = cache_folder() / "unpacked" / key[:16]
-    folder = home / f"{status.st_size}-{status.st_mtime_ns}" / file.stem
-    if not folder.exists():
-        home.mkdir(parents=True, exist_ok=True)
-        for earlier in set(home.glob("[0-9]*")) - {folder.parent}:
-            shutil.rmtree(earlier)
-        with tempfile.TemporaryDirectory(dir=home) as scratch:
-            draft = Path(scratch, "contents")
-            _extract(file, draft)
-            folder.parent.mkdir(exist_ok=True)
-            if not folder.exists():  # or else another worker has been quicker
-                draft.rename(folder)
-    return folder
+
+def unpacked(file: Path) -> Path:
+    """Return a temporary folder of the file's contents, which is made again if the file changes."""
+    status = file.stat()
+    return _unpacked(file.resolve(), status.st_size, status.st_mtime_ns)
+
+
+@functools.cache
+def _unpacked(file: Path, *_stamp: int) -> Path:
+    for earlier in Path(tempfile.gettempdir()).glob(f"{_PREFIX}[0-9]*-*"):
+        process = earlier.name.removeprefix(_PREFIX).partition("-")[0]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):  # It was killed.
+            shutil.rmtree(earlier, ignore_errors=True)
+    home = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    _extract(file, home / file.stem)
+    return home / file.stem
 
 
 def _extract(file: Path, folder: Path) -> None:

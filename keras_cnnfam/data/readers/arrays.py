@@ -11,7 +11,8 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, local_copy
-from keras_cnnfam.data.array_split import WHITES, ArraySplit, Pixels, white_of
+from keras_cnnfam.data.array_split import ArraySplit, Pixels, white_of
+from keras_cnnfam.data.depth import WHITES
 from keras_cnnfam.data.readers.roles import ROLE_OF
 from keras_cnnfam.data.split import VECTOR_KINDS, WHITE, Kind, Opened
 

@@ -50,6 +50,9 @@ def open_files(listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool
         store = FileSplit.of(files, labels=labels, classes=len(names))
 
     store = replace(store, groups=group_digests(entries))
+    home = (origin if origin.is_dir() else origin.parent).absolute()
+    if store.root and store.root.is_relative_to(home):
+        store = replace(store, root=home)
     sets: dict[str, Split] = {role: store.only(roles == role) for role in _ROLES if role in roles}
     return Opened(kind, tuple(names), sets, group=listing.group)
 
@@ -68,6 +71,7 @@ def check_files(entries: Sequence[Entry], origin: Path, skip_unreadable: bool) -
             strays.append(entry.path)
 
     leave_out("Not images", strays)
+    leave_out("Frames after the first", [file.path for _, file in checked if file.frames > 1])
     if any(path.suffix.lower() in (".xml", ".json", ".txt") for path in strays):
         hint = f"If those files hold boxes to learn, give --task {TASK_FOR['boxes']}."
         warnings.warn(hint, stacklevel=2)

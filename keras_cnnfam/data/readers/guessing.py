@@ -6,15 +6,12 @@ Each function raises `UsageError` where the user has to say.
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import subfolders
 from keras_cnnfam.data.readers.arrays import find_keys, is_one_hot
-from keras_cnnfam.data.readers.folders import list_photos
 from keras_cnnfam.data.readers.tables import places, tags
 from keras_cnnfam.data.readers.tables.classes import label_columns, one_hot_classes
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
@@ -28,7 +25,6 @@ from keras_cnnfam.task_names import TASK_FOR
 _CLASS_HEADINGS = [heading for heading in LABEL_HEADINGS if heading != "target"]
 _REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
 _LEAST_REPEATS = 5  # of each fraction, such as 1.5, for it to be a class's name
-_PHOTOS_SAMPLED = 50
 _FEWEST_JUDGED = 20  # rows, to tell that values do not repeat
 
 
@@ -54,16 +50,6 @@ def kind_of_arrays(arrays: Mapping[str, np.ndarray], origin: object) -> Kind:
     if is_one_hot(values) or (values.shape[1] == 1 and (values % 1 == 0).all()):
         return "classes"
     return _kind_of_values(values) or _ask(origin, "several whole numbers an image", "numbers")
-
-
-def kind_of_folder(root: Path) -> Kind:
-    if len(subfolders(root)) > 1:
-        return "classes"
-    photos = list_photos(root).entries
-    if len({photo.path.parent for photo in photos}) > 1:
-        return "classes"
-    sampled = places.placed_by_exif(photos[:: max(1, len(photos) // _PHOTOS_SAMPLED)])
-    return "places" if any(map(places.is_located, sampled.entries)) else "classes"
 
 
 def kind_of_table(table: ImageTable, names: Sequence[str]) -> Kind:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from zlib import crc32
 
 import numpy as np
 
@@ -112,7 +113,8 @@ def look_alikes_abound(split: Split) -> bool:
 def _with_kin(sets: Mapping[str, IndexedSplit]) -> dict[str, IndexedSplit]:
     splits = list(sets.values())
     labels = np.concatenate([split.labels[split.rows] for split in splits])
-    found = find_copies(np.concatenate([split.sketches() for split in splits]), labels)
+    targets = np.concatenate([_target_hashes(split) for split in splits])
+    found = find_copies(np.concatenate([split.sketches() for split in splits]), labels, targets)
     kin = copies = joined(found.numbers, np.concatenate([split.contents() for split in splits]))
     groups = [split.groups[split.rows] for split in splits if split.groups is not None]
     if len(groups) == len(splits):
@@ -124,6 +126,14 @@ def _with_kin(sets: Mapping[str, IndexedSplit]) -> dict[str, IndexedSplit]:
         unseen = np.zeros(len(split.labels), bool)
         tied[role] = replace(split, ties=Ties(next(own), next(own), next(own), unseen, unseen))
     return tied
+
+
+def _target_hashes(split: IndexedSplit) -> np.ndarray:
+    """Return a number for each image's targets, leaving out those that turn with the pixels."""
+    if split.kind == "boxes":
+        return split.labels[split.rows]
+    columns = [column for name, column in split.columns.items() if name not in split.spatial]
+    return np.array([crc32(b"".join(x[row].tobytes() for x in columns)) for row in split.rows])
 
 
 def _in_store(split: IndexedSplit, values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import shown_path
 from keras_cnnfam.data.readers.roles import tested_role
 from keras_cnnfam.data.split import IndexedSplit, Opened, Split
 from keras_cnnfam.data.splits import kin
@@ -50,7 +51,7 @@ def for_scoring(
         cards: Those of the model, or of an ensemble's members.
         unseen: What the model's run kept of its folds, if those can stand for the model.
     """
-    role, origin = tested_role(opened.sets), opened.origin
+    role, origin = tested_role(opened.sets), shown_path(opened.origin)
     found, matched = opened.sets[role], match(opened)
     split = matched.sets[role]
     description = f"all of {origin}" if role == "train" else f"the {role} set of {origin}"

@@ -138,7 +138,7 @@ def _set_aside(
     """Divide as ever, but leave the spoilt images with the rest. None may remain to set aside."""
     if isinstance(split, IndexedSplit) and split.ties and not split.ties.bind:
         return divide(split, fraction, kind)
-    if is_spoilt.all():
+    if is_spoilt.all() or _has_nothing_to_spare(split):
         return split, None
     rest, part = divide(split, fraction, kind)
     if not is_spoilt.any():
@@ -146,6 +146,15 @@ def _set_aside(
     assert isinstance(split, IndexedSplit) and isinstance(part, IndexedSplit)
     is_aside = np.isin(split.rows, part.rows) & ~is_spoilt
     return split.only(~is_aside), kin.without(split, ~is_aside)
+
+
+def _has_nothing_to_spare(split: Split) -> bool:
+    """Return whether the images of every class are all near copies of each other."""
+    if not isinstance(split, IndexedSplit) or split.groups is not None:
+        return False
+    labels = split.labels[split.rows]
+    kinds = len(np.unique(np.column_stack([labels, split.kin()]), axis=0))
+    return kinds == len(np.unique(labels)) < len(split)
 
 
 def divide(split: Split, fraction: float, kind: Kind) -> tuple[Split, Split]:

@@ -10,7 +10,13 @@ import keras
 import numpy as np
 from matplotlib.figure import Figure
 
-from keras_cnnfam._support.errors import UsageError, require_bool, require_int, require_number
+from keras_cnnfam._support.errors import (
+    ExportFailed,
+    UsageError,
+    require_bool,
+    require_int,
+    require_number,
+)
 from keras_cnnfam._support.files import PathLike, replacing
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.experiments.compression import budget as budgets
@@ -30,10 +36,12 @@ from keras_cnnfam.formats import cnnz
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import adopt_card, learnt_by
 from keras_cnnfam.formats.loading import ModelLike, load, open_model
+from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.registry import TaskLike, task_of
-from keras_cnnfam.tasks.scoring import Score
+from keras_cnnfam.tasks.scoring import Figures, Score
+from keras_cnnfam.training import statistics
 from keras_cnnfam.training.given_models import fingerprint, plain_copy
 from keras_cnnfam.training.options import options_of
 from keras_cnnfam.training.run import Run, make_engine
@@ -53,6 +61,7 @@ def compress(
     share_epochs: int = 1,
     gaps: bool = True,
     huffman: bool = True,
+    max_drop: float = 0.02,
     skip_unreadable: bool = False,
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
@@ -78,6 +87,7 @@ def compress(
         share_epochs: Epochs of tuning the shared values. 0 is none.
         gaps: Store the gaps between non-zero weights, where that is smaller.
         huffman: Huffman-code the values and gaps.
+        max_drop: The most that the score, or recall at a threshold, may fall.
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
         overrides: Values of the retraining recipe by dotted key, as for `get_recipe`.
         precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
@@ -89,12 +99,16 @@ def compress(
         What `results.json` holds: the file's `bytes`, its `ratio` to 4 bytes a parameter, and
         `rows` with the size and accuracy after each stage.
 
+    Raises:
+        ExportFailed: If the score falls by more. No model is written.
+
     Example:
-        results = cf.compress("run", "small", prune_epochs=1)
+        results = cf.compress("run", "small", sparsity=0, bits=8, share_epochs=0, max_drop=0.1)
         model = cf.load("small/model.cnnz")
     """
     for name, epochs in (("prune_epochs", prune_epochs), ("share_epochs", share_epochs)):
         require_int(name, epochs, minimum=0)
+    require_number("max_drop, a fraction,", max_drop, at_least=0)
     require_bool("gaps", gaps)
     require_bool("huffman", huffman)
     if budget is not None and (sparsity, bits) != (None, None):
@@ -146,11 +160,14 @@ def compress(
         work.assign(retraining.with_tuned_centroids(before, work.kernels(), tied))
 
     def row(stage: str, size: int | None = None) -> dict[str, Any]:
-        return {"stage": stage, **work.measure(size), **images.to_report(images.test(engine))}
+        scores.append(images.test(engine))
+        return {"stage": stage, **work.measure(size), **images.to_report(scores[-1])}
 
+    scores: list[Figures] = []
+    work.batches = images.some_batches(engine)
     rows = [row("original", 4 * work.model.count_params())]
     if any(shares.values()):
-        work.assign(prune(work.kernels(), shares))
+        work.assign_and_follow(prune(work.kernels(), shares))
         rows.append(row("pruned"))
         if recipe and prune_epochs:
             retrain("prune", apply_overrides(recipe, {"epochs": prune_epochs}))
@@ -160,7 +177,7 @@ def compress(
             "*": budgets.bits_that_fit(work.kernels(), planned[1], most_bytes, work.size_with)
         }
     if any(widths.values()):
-        work.assign(share_all(work.kernels(), widths))
+        work.assign_and_follow(share_all(work.kernels(), widths))
         rows.append(row("shared"))
         if recipe and share_epochs:
             own = by_layer(widths, names := list(work.kernels()))
@@ -176,7 +193,13 @@ def compress(
     with replacing(file) as draft:
         draft.write_bytes(cnnz.to_bytes(work.model, work.model.get_weights(), gaps, huffman))
         known.adopt(load(draft))  # so that the last row is that of the file
-    rows.append(row("coded", file.stat().st_size))
+        rows.append(row("coded", draft.stat().st_size))
+        fault = images.gate and images.gate.fault(known.score, scores[0], scores[-1], max_drop)
+        if fault:
+            raise ExportFailed(
+                f"Compression {fault}. No model was written. Lower the sparsity, raise the bits or "
+                "the epochs, in another folder; or raise max_drop."
+            )
     summary = {"bytes": rows[-1]["bytes"], "ratio": rows[-1]["ratio"], "tested_on": images.name}
     return folder.finish(
         {**summary, "sparsity": shares, "bits": widths, "rows": rows}, _plot(rows, known.score)
@@ -188,6 +211,7 @@ class _Work:
 
     def __init__(self, model: keras.Model, gaps: bool, huffman: bool) -> None:
         self.model, self._gaps, self._huffman = model, gaps, huffman
+        self.batches: list[np.ndarray] = []  # of images, on which to measure BN's statistics
         if not kernel_variables(model):
             raise UsageError(f"{model.name} has no kernels to compress.")
         # BN's moving statistics are stored, but are not parameters.
@@ -206,6 +230,14 @@ class _Work:
     def assign(self, kernels: Kernels) -> None:
         for name, variable in kernel_variables(self.model).items():
             variable.assign(kernels[name])
+
+    def assign_and_follow(self, kernels: Kernels) -> None:
+        """Change the kernels, and move BN's statistics as that moves its inputs."""
+        norms = batch_norms(self.model) if self.batches else []
+        before = statistics.measure(self.model, norms, self.batches) if norms else []
+        self.assign(kernels)
+        if norms:
+            statistics.follow(norms, before, statistics.measure(self.model, norms, self.batches))
 
     def size_with(self, kernels: Kernels, huffman: bool = True) -> int:
         changed = {id(v): kernels[name] for name, v in kernel_variables(self.model).items()}

@@ -1,12 +1,17 @@
 """The images that a compressed model is retrained and tested on."""
 
+import numpy as np
+
+from keras_cnnfam._support.files import shown_path
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.splits.training import for_training
 from keras_cnnfam.formats.describing import learnt_by
 from keras_cnnfam.serving.gate import Gate
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.opening import images_to_retrain, open_for_model
 from keras_cnnfam.tasks.scoring import Figures
+from keras_cnnfam.training import statistics
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.run_data import Stored, as_begun
 
@@ -30,7 +35,9 @@ class Images:
                 opened = as_begun(opened, stored, learnt_by(task.model))
                 self.opened = images_to_retrain(opened, task)
                 sets = for_training(self.opened, holdout=0)
-                description = f"the test set of {opened.origin}" if sets.scored else None
+                description = (
+                    f"the test set of {shown_path(opened.origin)}" if sets.scored else None
+                )
                 self.gate, self._tested = Gate(sets.scored or sets.test, description), sets.test
             else:
                 self.gate = Gate.of(opened, task)
@@ -39,6 +46,15 @@ class Images:
 
     def fingerprint(self) -> str | None:
         return None if self._tested is None else self._tested.fingerprint()[:16]
+
+    def some_batches(self, engine: Engine) -> list[np.ndarray]:
+        """Return some training images, where the model is to be retrained and has one size."""
+        framed = FramedModel.of(self._task.model)
+        if self.opened is None or not all(framed.view.sides):
+            return []
+        return statistics.some_batches(
+            engine, framed.prepared(self.opened.sets["train"]), framed.view
+        )
 
     def test(self, engine: Engine) -> Figures:
         """Score the current weights of the task's model, on whatever images the gate has."""

@@ -38,6 +38,9 @@ def retraining_recipe(task: Task, data: str, stored: Mapping[str, Any]) -> Recip
     kept = ["augmentation", "padding", "holdout", "label_smoothing", "class_weights"]
     kept += ["interpolation"]
     settings = {key: stored[key] for key in kept if key in stored}
+    if card and card.recipe == "finetune" and not is_detector:
+        # Its own run checked its crops and mirrors on a head that is gone.
+        settings |= {"augmentation": "whole", "framing": view.framing}
     return replace(
         recipe,
         data=replace(recipe.data, columns=card.columns if card else (), **settings),

@@ -104,6 +104,11 @@ def distill(
     with engine.scope():
         reader = _teachers_task(teacher, objective, task, settled.data.image_size)
     usual = _oblong_shape(own or reader.model, overrides or {})
+    card = Card.of(teacher)
+    if card and card.recipe == "finetune" and not recipe:
+        # The student must be shown what its teacher reads, unless it has begun otherwise.
+        begun = stored["recipe"]["data"].get("framing") if stored else card.view.framing
+        usual.setdefault("data.framing", begun)
     if reader.augmentation and not recipe and type(reader) not in STUDENT_TASKS.values():
         usual["data.augmentation"] = reader.augmentation
     settled = _students_recipe(student, origin, recipe, usual | dict(overrides or {}))

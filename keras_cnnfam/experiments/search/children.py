@@ -20,6 +20,7 @@ from keras_cnnfam.graph.outline import outline
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.registry import make_task
 from keras_cnnfam.tasks.scoring import Score
+from keras_cnnfam.training import seeding
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine
@@ -61,7 +62,7 @@ class Children:
         """Measure the full network's costs. One that cannot be built goes on to fail as a trial."""
         try:
             recipe = self._candidates.full(chosen)
-            keras.utils.set_random_seed(0)
+            seeding.seed(0)
             model, budget = self._job(recipe).build_model(), self._budget
             costs = measure(model, times=bool(budget and budget.measure == "milliseconds"))
         except UnknownArgumentError as error:

@@ -25,6 +25,7 @@ from keras_cnnfam.layers.nesting import leaf_layers
 from keras_cnnfam.recipes import RecipeLike
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import task_of
+from keras_cnnfam.training import seeding
 from keras_cnnfam.training.options import options_of
 
 _TWINS = {"plain": "none", "residual": "A"}
@@ -86,11 +87,13 @@ def degradation(
             row["error"] = done["error"]
             continue
         run = points.folder_of(point) / "seed-0"
-        keras.utils.set_random_seed(0)
+        with seeding.borrowed():
+            seeding.seed(0)
+            untrained = space.build(point, source)
         curve = {
             **row,
             **_error_curves(run / "history.csv"),
-            "gradients_at_start": gradient_norms(space.build(point, source), source.train),
+            "gradients_at_start": gradient_norms(untrained, source.train),
             "gradients_at_end": gradient_norms(load(run), source.train),
         }
         curves.append(curve)

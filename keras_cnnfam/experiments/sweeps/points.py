@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import remove, write_json
 from keras_cnnfam.data.opening import load
@@ -123,7 +121,6 @@ class Points(Runner):
         for seed in self._seeds:
             recipe = space.recipe(point, self._data, self.source, self._engine.replicas)
             recipe = apply_overrides(recipe, {"seed": seed})
-            keras.utils.set_random_seed(seed)
             run = Run(self._engine, self._verbose, exports=False)
             task = space.task(point)
             data = self._opened if task.targets == self._opened.kind else self.source

@@ -111,6 +111,11 @@ class Detector(keras.Model):
             )
         super().compile(optimizer, None, *args, **kwargs)
 
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        # Keras's own method does nothing for a class that has its own `compile`.
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.optimizer.build(self.trainable_variables)
+
     def compute_loss(
         self,
         x: Any = None,

@@ -46,12 +46,12 @@ class EnlargeAndAdd(keras.layers.Layer):
 
     def call(self, maps: list[Any]) -> Any:
         fine, coarse = maps
-        size = ops.shape(fine)[1:3]
-        if keras.config.backend() != "tensorflow":
-            return fine + ops.image.resize(coarse, size, "nearest", data_format="channels_last")
-        import tensorflow as tf  # whose resize takes a size that is not yet known
-
-        return fine + tf.image.resize(coarse, size, "nearest")
+        # By two gathers, since XLA has no gradient for a nearest-neighbour resize.
+        for axis in (1, 2):
+            few, many = ops.shape(coarse)[axis], ops.shape(fine)[axis]
+            nearest = (2 * ops.arange(many, dtype="int32") + 1) * few // (2 * many)
+            coarse = ops.take(coarse, nearest, axis=axis)
+        return fine + coarse
 
     def compute_output_shape(self, shapes: Any) -> Any:
         return shapes[0]

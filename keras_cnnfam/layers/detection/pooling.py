@@ -9,11 +9,12 @@ from typing import Any
 
 from keras import ops
 
+from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.layers.detection import boxes as geometry
 
 _SAMPLES = 2  # along each side of a cell
 _SPANS = 4  # windows of 1, 2, 4 and 8 cells, two of which cover a bin of up to 16
-# TensorFlow's sparse product takes one thread, and a slower loop from 32 channels on.
+# On a CPU, TensorFlow's sparse product takes one thread, and a slower loop from 32 channels on.
 _SLICE_CHANNELS = 16
 _CANONICAL_SIDE, _CANONICAL_STRIDE = 224, 16
 
@@ -112,6 +113,7 @@ def _interpolate(maps: Sequence[Any], levels: Any, points: Any, size: int) -> An
         ops.reshape(down * across, (-1,)),
         (count // taps**2, tf.shape(cells, tf.int64)[0]),
     )
-    widths = [min(_SLICE_CHANNELS, channels - at) for at in range(0, channels, _SLICE_CHANNELS)]
+    most = _SLICE_CHANNELS if is_tensorflow_on_cpu() else channels
+    widths = [min(most, channels - at) for at in range(0, channels, most)]
     parts = [tf.sparse.sparse_dense_matmul(matrix, each) for each in tf.split(cells, widths, 1)]
     return ops.reshape(ops.concatenate(parts, 1), (-1, size, size, channels))

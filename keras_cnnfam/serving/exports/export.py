@@ -97,7 +97,7 @@ def export(
     source, *others = open_models(model)
     if others:
         members = [task_of(each, task, "linear") for each in (source, *others)]
-        source = Ensemble.of_classifiers(members).as_one_model()
+        source = Ensemble.of_classifiers(members).as_one_model(format == "saved_model")
     exported.require_layers(source)
     if class_names is not None or view is not None:
         card = describe(source, class_names, view)

@@ -10,7 +10,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from keras_cnnfam._support.files import Location, local_copy, matching
 from keras_cnnfam.formats.exported import CARD_FILE, EXTRA_FOLDER, GRAPH_FILE
-from keras_cnnfam.tasks.served import Served
+from keras_cnnfam.tasks.served import DEFAULT, UINT8, Served
 
 _OURS = (GRAPH_FILE, "fingerprint.pb", "variables/variables.*", f"{EXTRA_FOLDER}/{CARD_FILE}")
 
@@ -46,15 +46,20 @@ def keep_users_files(old: Location, new: Path, inside: str = "") -> None:
 
 
 def write_warmup(served: Served, path: Path) -> None:
-    """Write one request for TF Serving to run as it loads, as a `PredictionLog` message."""
+    """Write a request of each signature, for TF Serving to run as it loads, as `PredictionLog`s."""
 
     def field(number: int, contents: bytes) -> bytes:
         """Encode one field. Protobuf's wire format is that of any message with a field of bytes."""
         return bytes([number << 3 | 2]) + BytesValue(value=contents).SerializeToString()[1:]
 
-    images = tf.make_tensor_proto(served.sample()[:1]).SerializeToString()
-    request = field(1, field(3, b"serving_default")) + field(
-        2, field(1, b"images") + field(2, images)
-    )
+    sample = served.sample()[:1]
+    pixels, names = sample.astype("uint8"), served.signatures()
+    inputs = {DEFAULT: ("images", sample), UINT8: ("images", pixels)}
     with tf.io.TFRecordWriter(str(path / EXTRA_FOLDER / "tf_serving_warmup_requests")) as records:
-        records.write(field(6, field(1, request)))
+        for name in names:
+            key, value = inputs.get(name) or ("image_bytes", [tf.io.encode_jpeg(pixels[0]).numpy()])
+            entry = field(1, key.encode()) + field(
+                2, tf.make_tensor_proto(value).SerializeToString()
+            )
+            request = field(1, field(3, name.encode())) + field(2, entry)
+            records.write(field(6, field(1, request)))

@@ -95,7 +95,7 @@ def _for_recall(scores: np.ndarray, groups: np.ndarray, recall: float) -> float:
         # Too few were seen to show that tail, so a normal curve through their logits stands in.
         logits = special.logit(np.clip(scores, 1e-7, 1 - 1e-7, dtype=np.float64))
         spread = logits.std(ddof=1) * np.sqrt(1 + 1 / count)
-        bound = logits.mean() - stats.t.ppf(recall, max(1, count - 1)) * spread
+        bound = logits.mean() - stats.t.ppf(1 - _CAUTION * (1 - recall), max(1, count - 1)) * spread
         threshold = min(threshold, float(special.expit(bound)))
     return threshold * _JUST_UNDER
 

@@ -59,17 +59,16 @@ class Classification(Task):
         return with_classes(opened, self.class_names)
 
     def plan(self, plan: Plan) -> None:
-        pictures = plan.summary.pictures
+        super().plan(plan)
+        is_checked = plan.recipe.transfer.head_first and not plan.is_given("data.augmentation")
+        if is_checked:
+            plan.choose("transfer.checks_augmentation", True, "No change may hide a label.")
         if self.augmentation:
-            super().plan(plan)
-        elif not plan.is_pretrained and pictures.aspect == 1:
-            plan.choose("data.augmentation", "photos", "Mirrored crops, for a start from scratch.")
+            return
+        if is_checked and plan.summary.pictures.are_photos:
+            plan.choose("data.augmentation", "close_ups", "Most photos bear close-ups and mirrors.")
         else:
-            super().plan(plan)
-            if pictures.are_photos:
-                plan.choose("data.augmentation", "close_ups", "Photos bear close-ups and mirrors.")
-            else:
-                plan.choose("data.augmentation", "warps", "Crops or mirrors might change a class.")
+            plan.choose("data.augmentation", "warps", "Crops or mirrors might change a label.")
 
     def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)

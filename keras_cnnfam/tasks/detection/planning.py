@@ -27,7 +27,9 @@ def plan_detector(plan: Plan) -> None:
     objects = Objects.of(plan.summary.objects)
     if not len(objects.boxes):
         raise UsageError(f"{plan.recipe.data.source} has no training boxes but crowds.")
-    plan.choose("data.augmentation", "boxes_zoom", "Zooms and mirrors, which move the boxes too.")
+    plan.choose(
+        "data.augmentation", "boxes_shift", "Zooms and shifts. A mirror might change a class."
+    )
     plan.choose_all(_TRAINING, "A detector's usual value: its images are large, its losses spiky.")
     epochs = int(np.clip(round(_IMAGES_SHOWN / plan.summary.trained), *_EPOCHS))
     if plan.is_pretrained:

@@ -41,7 +41,7 @@ class Detection(Task):
     score = Score("ap", is_fraction=True)
     optional_settings = frozenset({"data.longest_side"})
     targets = "boxes"
-    augmentation = "boxes_zoom"
+    augmentation = "boxes_shift"
 
     @property
     def threshold(self) -> float:

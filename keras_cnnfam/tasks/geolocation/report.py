@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.tasks import pictures
+from keras_cnnfam.tasks.geolocation.cells import FINEST_KM, coarsened
 from keras_cnnfam.tasks.geolocation.scores import Distances
 from keras_cnnfam.tasks.geolocation.sphere import kilometres, shares_within
 from keras_cnnfam.tasks.scoring import Figures
@@ -32,6 +33,7 @@ class Report(Distances):
 
     def write_details(self, folder: Path) -> dict[str, Any]:
         places, answers, scores, own_cells = self.arrays()
+        places = coarsened(places, FINEST_KM)  # A report may be passed on.
         errors = kilometres(places, answers)
         numbers = np.column_stack([places, answers, scores, errors]).round(5).tolist()
         header = ("image", "lat", "lon", "predicted lat", "predicted lon", "score", "km")
@@ -42,11 +44,12 @@ class Report(Distances):
             (
                 f"{errors[at]:,.0f} km off, {scores[at]:.0%} sure",
                 "Placed at {:.3f}, {:.3f}".format(*answers[at]),
-                "Taken at {:.3f}, {:.3f}".format(*places[at]),
+                "Taken near {:.1f}, {:.1f}".format(*places[at]),
             )
             for at in worst
         ]
-        plot = _plot(places, answers, errors, kilometres(places, own_cells))
+        exact = self.arrays()[0]
+        plot = _plot(places, answers, kilometres(exact, answers), kilometres(exact, own_cells))
         return {"worst": pictures.cases(self._split, worst, captions), "distance_plot": plot}
 
 

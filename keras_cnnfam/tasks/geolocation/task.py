@@ -8,30 +8,26 @@ from typing import Any, ClassVar
 import keras
 import numpy as np
 
-from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data.split import IndexedSplit, Opened, Split
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes.schema import Recipe
-from keras_cnnfam.tasks.base import is_training
+from keras_cnnfam.tasks.base import Task, is_training
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.geolocation.answers import Places
-from keras_cnnfam.tasks.geolocation.cells import Cells, usual_limits
+from keras_cnnfam.tasks.geolocation.cells import FINEST_KM, Cells, usual_limits
 from keras_cnnfam.tasks.geolocation.scores import Distances
+from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
-
-PRIVACY = (
-    "The model and its exports store the mean position of each cell's photos, which reveals where "
-    "they were taken. Share them as carefully as the photos."
-)
 
 
 class Geolocation(Classification):
     """The task of saying where a photo was taken.
 
     It classifies among cells of the Earth that follow the training photos. The answer is the mean
-    position of the likeliest cell's photos.
+    position of the likeliest cell's photos, to about 10 km, so that the model holds no address.
 
     Example:
         recipe = cf.get_recipe("quickstart", {"steps": 2, "batch_size": 8, "data.classes": 0})
@@ -43,11 +39,14 @@ class Geolocation(Classification):
     score = Score("mean_within", is_fraction=True)
     optional_settings = Classification.optional_settings - {"test.protocols"}
     cross_validates = False  # The cells follow the training photos.
-    arguments: ClassVar = {"most_photos": None, "least_photos": None}
+    arguments: ClassVar = {"most_photos": None, "least_photos": None, "finest_km": FINEST_KM}
     cells: Cells
 
     def match(self, opened: Opened) -> Opened:
         return opened.changed(self._in_cells, self.class_names)
+
+    def plan(self, plan: Plan) -> None:
+        Task.plan(self, plan)  # Every part of a photo was taken in the same place.
 
     def start(self, recipe: Recipe, data: Sets) -> None:
         is_matched = bool(self.class_names) and data.class_names == self.class_names
@@ -85,7 +84,6 @@ class Geolocation(Classification):
                 "few others, so are left out. To keep them, lower task_args.least_photos.",
                 stacklevel=2,
             )
-        warnings.warn(PRIVACY, stacklevel=2)
         validation = data.validation and self._in_cells(data.validation)
         return replace(
             data,
@@ -110,10 +108,13 @@ def _partition(places: np.ndarray, recipe: Recipe) -> Cells:
     )
     require_int("task_args.most_photos", most)
     require_int("task_args.least_photos", least)
-    cells = Cells.partition(places, most, least)
+    finest_km = recipe.task_args.get("finest_km", FINEST_KM)
+    require_number("task_args.finest_km", finest_km, at_least=0)
+    cells = Cells.partition(places, most, least, finest_km)
     if len(cells.tokens) < 2:
         raise UsageError(
             f"{len(places):,} photos make {len(cells.tokens)} cell(s) of {least} to {most} photos, "
-            "and two are needed. Lower task_args.most_photos or task_args.least_photos."
+            "and two are needed. Lower task_args.most_photos or task_args.least_photos. For photos "
+            f"within {finest_km:g} km of each other, lower task_args.finest_km."
         )
     return cells

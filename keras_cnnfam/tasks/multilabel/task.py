@@ -23,6 +23,7 @@ from keras_cnnfam.tasks.head_fit import HeadFit
 from keras_cnnfam.tasks.heads import loss_weights
 from keras_cnnfam.tasks.multilabel.answers import Tags
 from keras_cnnfam.tasks.multilabel.scores import USUAL_THRESHOLD, best_thresholds, score_tags
+from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
 
@@ -41,7 +42,7 @@ class MultiLabel(Classification):
     name, activation, targets = "multilabel", "sigmoid", "tags"
     score = Score("mean_ap", is_fraction=True)
     optional_settings = frozenset({"data.mixup", "transfer.head_first"})
-    augmentation = "whole_flip"  # A crop may cut a tag off.
+    augmentation = "whole"  # A crop may cut a tag off, and a mirror may change one.
     arguments: ClassVar = {}
     thresholds: tuple[float, ...] = ()
 
@@ -59,6 +60,14 @@ class MultiLabel(Classification):
             raise UsageError(f"The model has none of the tags of {origin}. {cause}")
         leave_out("Not the model's", unknown, "tag(s)")
         return with_columns(opened, names, fills=True)
+
+    def plan(self, plan: Plan) -> None:
+        super().plan(plan)
+        if (
+            plan.recipe.transfer.checks_augmentation
+            and self.augmentation == MultiLabel.augmentation
+        ):
+            plan.choose("data.augmentation", "whole_flip", "A crop may cut a tag off.")
 
     def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)

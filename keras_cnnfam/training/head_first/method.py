@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from keras_cnnfam.data import ops as image_ops
+from keras_cnnfam.data.augmentations import less_harmful, make_ops
 from keras_cnnfam.data.dealing import fold_numbers
-from keras_cnnfam.data.split import Split
+from keras_cnnfam.data.split import IndexedSplit, Split
 from keras_cnnfam.data.splits import kin
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.keras_file import save
@@ -19,6 +21,7 @@ from keras_cnnfam.tasks.intervals import bootstrap_interval, groups_of, with_cer
 from keras_cnnfam.tasks.novelty import measure_familiar
 from keras_cnnfam.tasks.scoring import CHOSE, GROUP, Figures
 from keras_cnnfam.training.engine import Engine
+from keras_cnnfam.training.head_first import harm
 from keras_cnnfam.training.head_first.review import Place, Review
 from keras_cnnfam.training.head_first.solving import Judged, Solver, Tail, Weights
 from keras_cnnfam.training.job import Job
@@ -76,6 +79,32 @@ class HeadFirst:
         self._score_alone = judged and self._task.score.read(self._tail.score(judged, job.test))
         self._start = self._frozen.solve(slice(self._own), job.recipe.data.label_smoothing)
         return self._first_row(own, unseen, seconds, as_columns)
+
+    def check_augmentation(self) -> None:
+        """Keep the job from any change that hides labels. Call it while the body is as it came."""
+        job, steps = self._job, self._job.augmentation()
+        if not isinstance(job.train, IndexedSplit) or self._is_by_identity:
+            return
+        at = np.sort(np.random.RandomState(0).permutation(self._own)[: harm.MOST_TRIED])
+        tried, labels = job.train.only(at), self._frozen.kept.targets["label"][at]
+
+        def are_right(ops: list[Any]) -> np.ndarray:
+            features = self._reader.keep(tried, ops=ops) if ops else self._frozen.kept[at]
+            judged = self._frozen.judged(features, at)
+            doubts = self._task.presenter().doubts(judged.targets, self._tail.results(judged))
+            return np.zeros(len(at), bool) if doubts is None else doubts.amounts < 0.5
+
+        plain, unmirrored = are_right([]), less_harmful(steps, job.view, mirrors=False, moves=True)
+        mirrors = moves = True
+        if unmirrored != steps:
+            in_a_mirror = [image_ops.center_crop(job.view), lambda image, _: image[:, ::-1]]
+            mirrors = harm.mirror_is_safe(labels, plain, are_right(in_a_mirror))
+        if less_harmful(steps, job.view, mirrors=True, moves=False) != steps:
+            moves = harm.moves_are_safe(labels, plain, are_right(make_ops(unmirrored, image_ops)))
+        job.mirrors, job.moves = map(bool, self._engine.gather([mirrors, moves])[0])
+        dropped = ["mirrors"] * (not job.mirrors) + ["crops and warps"] * (not job.moves)
+        if dropped:
+            self._say(f"Training goes without {', '.join(dropped)}, since they may hide a label.")
 
     def apply_starting_head(self) -> None:
         """Give the model the head to train from, which has not seen the validation images."""
@@ -235,10 +264,11 @@ class HeadFirst:
 
     def _review(self, judged: Judged | None) -> None:
         job, doubts = self._job, None
-        if judged:
+        if judged and (job.validation is not None or not self._is_by_identity):
             doubts = self._task.presenter().doubts(judged.targets, self._tail.results(judged))
-        places = [*map(self._place, judged.positions.tolist())] if judged else []
-        splits = {"training": job.train, "validation": self._watched, "test": job.task.data.test}
+        places = [*map(self._place, judged.positions.tolist())] if judged and doubts else []
+        splits = {"training": job.train, "test": job.task.data.test}
+        splits |= {} if job.validation is None else {"validation": job.validation}
         if self._folder:
             Review(splits, places, doubts, not job.is_cross_validated).write(self._folder)
         count = int(np.sum(doubts.amounts > doubts.SUSPECT)) if doubts else 0

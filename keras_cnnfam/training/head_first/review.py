@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_cnnfam._support.files import replacing
+from keras_cnnfam._support.own_tables import replacing_table
 from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.data.splits import kin
@@ -31,9 +32,12 @@ class Review:
 
     def copies(self) -> list[tuple[Place, Place]]:
         """Return each test image that is a near copy of a training image, with that image."""
-        test, train = (self.splits[role] for role in ("test", "training"))
-        originals = kin.originals(test, train) if self.has_test_set else {}
-        return [(Place("test", x), Place("training", y)) for x, y in originals.items()]
+        test, found = self.splits["test"], dict[int, Place]()
+        for role in ("validation", "training") if self.has_test_set else ():
+            if role in self.splits:
+                originals = kin.originals(test, self.splits[role])
+                found |= {at: Place(role, other) for at, other in originals.items()}
+        return [(Place("test", at), found[at]) for at in sorted(found)]
 
     def write(self, folder: RunFolder) -> None:
         doubtful = None
@@ -44,7 +48,7 @@ class Review:
                 (self.name(self.places[x]), *doubts.describe(x), round(float(doubts.amounts[x]), 4))
                 for x in ranked
             )
-            with replacing(folder.doubtful_labels) as draft:
+            with replacing_table(folder.doubtful_labels) as draft:
                 write_csv(draft, ("image", "label", "predicted", "doubt"), rows)
             kins = {role: split.kin() for role, split in self.splits.items()}
             groups = np.array([kins[role][position] for role, position in self.places])
@@ -57,7 +61,7 @@ class Review:
         found = self.copies()
         if found:
             pairs = ((self.name(x), x.role, self.name(y)) for x, y in found)
-            with replacing(folder.near_copies) as draft:
+            with replacing_table(folder.near_copies) as draft:
                 write_csv(draft, ("image", "set", "training image"), pairs)
         places = [place for pair in found for place in pair][: pictures.CASES_SHOWN]
         copies = self._cases(places, [[f"In the {place.role} set"] for place in places])

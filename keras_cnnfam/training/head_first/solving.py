@@ -85,15 +85,21 @@ class Solver:
             fit, self._calibration_losses(smoothing) if smoothing else self._losses
         )
 
-    def judged(self) -> Judged:
-        """Return each fold's outputs, from the head of the other images."""
-        heads = (self._weights(fit, self._losses) for fit in self._fits)
-        pairs = zip(heads, self.parts, strict=True)
-        outputs = np.concatenate(
-            [self._tail.judge(x, self.kept[y].batches()).outputs for x, y in pairs]
-        )
-        positions = np.concatenate([*map(np.flatnonzero, self.parts)])
-        return Judged(positions, self.kept[positions].targets, outputs)[np.argsort(positions)]
+    def judged(self, instead: Kept | None = None, at: np.ndarray | None = None) -> Judged:
+        """Return each fold's outputs, from the head of the other images.
+
+        Or those for other features `instead`, of the images `at` these positions.
+        """
+        kept, chosen = (self.kept, slice(None)) if instead is None else (instead, at)
+        pairs = [(fit, x[chosen]) for fit, x in zip(self._fits, self.parts, strict=True)]
+        outputs = [
+            self._tail.judge(self._weights(fit, self._losses), kept[part].batches()).outputs
+            for fit, part in pairs
+            if part.any()
+        ]
+        positions = np.concatenate([np.flatnonzero(part) for _, part in pairs])
+        judged = Judged(positions, kept[positions].targets, np.concatenate(outputs))
+        return judged[np.argsort(positions)]
 
     def _rest(self, part: np.ndarray) -> Kept:
         return self.kept if part.all() else self.kept[~part]

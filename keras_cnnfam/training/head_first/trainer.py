@@ -35,6 +35,10 @@ class HeadFirstTrainer(Trainer):
     def begin(self, shows_progress: bool) -> None:
         set_precision(self._model, "float32")
         self._first_row = self._method.begin(shows_progress, self._scores_by_column)
+        job = self._job
+        goes_on = job.total_steps > job.steps_per_epoch and not self._is_enough()
+        if job.recipe.transfer.checks_augmentation and goes_on:
+            self._method.check_augmentation()
         set_precision(self._model, self.choices["precision"])
 
     def fit(self, extra_callbacks: Sequence[keras.callbacks.Callback]) -> Row:
@@ -60,6 +64,8 @@ class HeadFirstTrainer(Trainer):
         return most_helpful(history, task.chosen_by or task.score, len(validation))
 
     def _should_stop(self) -> bool:
+        return self._is_enough() or super()._should_stop()
+
+    def _is_enough(self) -> bool:
         transfer = self._job.recipe.transfer
-        may_end = transfer.patience > 0 or transfer.ends_if_faultless
-        return (may_end and self._method.is_faultless) or super()._should_stop()
+        return self._method.is_faultless and (transfer.patience > 0 or transfer.ends_if_faultless)

@@ -11,14 +11,14 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import WorkerLost
+from keras_cnnfam._support.errors import UsageError, WorkerLost
 from keras_cnnfam.data import ops, views
 from keras_cnnfam.data.augmentations import make_ops
 from keras_cnnfam.data.batches import Shard, augmented_batches, framed_examples
 from keras_cnnfam.data.split import Split, TestPass
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
 from keras_cnnfam.formats.card import View
-from keras_cnnfam.layers.cpu_conv import is_slow_in_bfloat16
+from keras_cnnfam.layers.cpu_conv import is_slow_in_bfloat16, take_over
 from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
@@ -30,6 +30,7 @@ from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
 from keras_cnnfam.training.on_tensorflow.strategies import (
     device_kind,
     make_strategy,
+    warn_of_long_compile,
     warn_of_unused_gpu,
 )
 from keras_cnnfam.training.options import Options
@@ -44,10 +45,9 @@ _BROKEN_CONNECTION = (
 
 
 class TensorFlowEngine(Engine):
-    adamw = AdamW
-
     def __init__(self, options: Options) -> None:
         super().__init__(options)
+        self.adamw = keras.optimizers.AdamW if onednn.is_stock() else AdamW
         self._strategy = strategy = make_strategy(options)
         is_default = strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy()
         self.name = "default" if is_default else type(strategy).__name__
@@ -58,6 +58,8 @@ class TensorFlowEngine(Engine):
             self.is_chief = strategy.extended.should_checkpoint
         if self.device == "CPU":
             warn_of_unused_gpu()
+        elif self.device == "GPU":
+            warn_of_long_compile()
         self._xla = False
         self._gather = tf.function(self._gather_replicas, autograph=False, reduce_retracing=True)
 
@@ -106,6 +108,13 @@ class TensorFlowEngine(Engine):
     def prepare(self, task: Task, recipe: Recipe) -> dict[str, Any]:
         model, precision = task.model, self.options.precision
         precision = self._best_precision(model) if precision == "auto" else precision
+        take_over(all_layers(model))
+        uncompiled = [layer.name for layer in model.layers if not _compiles_on_a_tpu(layer)]
+        if self.device == "TPU" and uncompiled:
+            raise UsageError(
+                f"A TPU compiles every layer, and {uncompiled[0]} of {model.name} cannot be "
+                "compiled. Train it on a GPU."
+            )
         is_synchronized = recipe.synchronized_bn and self.replicas > 1
         synchronize_batch_norm(model, is_synchronized)
         # XLA is slower on a CPU, and a TPU's strategy compiles the whole step by itself.
@@ -120,6 +129,8 @@ class TensorFlowEngine(Engine):
         }
 
     def _best_precision(self, model: keras.Model) -> str:
+        if onednn.is_stock() or any(map(_is_users_own, all_layers(model)[1:])):
+            return "float32"  # Nothing tells whether a user's own arithmetic bears 16 bits.
         if self.device == "TPU":
             return "mixed_bfloat16"
         if self.device == "GPU":
@@ -136,7 +147,9 @@ class TensorFlowEngine(Engine):
         return "mixed_bfloat16" if is_fast and not is_held_up else "float32"
 
     def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> TensorFlowStep:
-        return TensorFlowStep(job.task, optimizer, job.recipe.accumulation, trained, self._xla)
+        step = TensorFlowStep(job.task, optimizer, job.recipe.accumulation, trained, self._xla)
+        step.may_drop_xla = self._xla and self.options.xla is None
+        return step
 
     def feed(self, step: TensorFlowStep, job: Job, epoch: int, first_step: int) -> Iterator[Any]:
         recipe, ordered = job.recipe, job.ordered_split(epoch)
@@ -153,6 +166,16 @@ class TensorFlowEngine(Engine):
 
     def make_test_pass(self, task: Task, split: Split, batch_size: int) -> TestPass:
         return task.test_pass(split, batch_size)
+
+
+def _is_users_own(layer: keras.Layer) -> bool:
+    is_known = type(layer).__module__.startswith(("keras.", "keras_cnnfam."))
+    return not is_known or isinstance(layer, keras.layers.Lambda)
+
+
+def _compiles_on_a_tpu(layer: keras.Layer) -> bool:
+    # A block that recomputes keeps XLA off only because XLA would undo the saving.
+    return layer.supports_jit or getattr(layer, "memory_efficient", False)
 
 
 def _compiles(task: Task) -> bool:

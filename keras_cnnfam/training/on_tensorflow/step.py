@@ -1,5 +1,6 @@
 """Optimiser updates under a `tf.distribute` strategy."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,18 +9,28 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.data.batches import Shard
 from keras_cnnfam.data.split import Example
+from keras_cnnfam.layers.cpu_conv import is_corrupted
 from keras_cnnfam.layers.nesting import all_layers, batch_norms
 from keras_cnnfam.optimization.optimizers import SummingOptimizer, clips, sum_on_first_replica
 from keras_cnnfam.tasks.base import Task
-from keras_cnnfam.training.engine import share_of_figures
+from keras_cnnfam.training.engine import NotCompiled, share_of_figures
 from keras_cnnfam.training.replicas import separate_random_draws
+
+_NOT_COMPILED = (
+    tf.errors.InvalidArgumentError,
+    tf.errors.NotFoundError,
+    tf.errors.UnimplementedError,
+)
 
 
 class TensorFlowStep:
     """Minimises a task's loss. The gradient is that of the whole batch, however it is spread."""
+
+    may_drop_xla = False
 
     def __init__(
         self,
@@ -47,6 +58,11 @@ class TensorFlowStep:
         with self._strategy.scope():
             self._build_variables()
         self._is_started = False
+        self._trace(xla)
+
+    def _trace(self, xla: bool) -> None:
+        is_on_cpu = all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
+        self._may_meet_onednn = is_on_cpu and onednn.may_be_on() and not xla
 
         def compiled(function: Any, when: bool) -> Any:
             return tf.function(function, jit_compile=True, autograph=False) if when else function
@@ -88,10 +104,18 @@ class TensorFlowStep:
         if not self._is_started:
             separate_random_draws(self._task.model)
             self._is_started = True
-        if steps == 1:
-            rows = self._update_from(feed).numpy()[None]
-        else:
-            rows = self._repeat(feed, tf.constant(steps)).numpy()
+        try:
+            if steps == 1:
+                rows = self._update_from(feed).numpy()[None]
+            else:
+                rows = self._repeat(feed, tf.constant(steps)).numpy()
+        except _NOT_COMPILED as error:
+            if not self.may_drop_xla:
+                raise
+            self._trace(xla=False)
+            raise NotCompiled(textwrap.shorten(str(error), 200)) from error
+        finally:
+            self.may_drop_xla = False
         return [
             dict(zip([*self._names, "learning_rate"], row, strict=True)) for row in rows.tolist()
         ]
@@ -197,6 +221,8 @@ class TensorFlowStep:
             scaled = self._applier.scale_loss(figures["loss"])
         self._names = list(figures)
         gradients = tape.gradient(scaled, [weight.value for weight in self._weights])
+        if self._may_meet_onednn:
+            _refuse_corrupted(tf.compat.v1.get_default_graph())
         return gradients, tf.stack(list(figures.values()))
 
     def _replica_descend(self, gradients: list[tf.Tensor]) -> None:
@@ -207,6 +233,15 @@ class TensorFlowStep:
         self._applier.apply(gradients, self._weights)
         if self._own_statistics:
             _average_over_replicas(self._own_statistics)
+
+
+def _refuse_corrupted(graph: tf.Graph) -> None:
+    """Refuse a convolution that is inside the user's own code, where we cannot change its form."""
+    for operation in filter(is_corrupted, graph.get_operations()):
+        raise UsageError(
+            f"oneDNN computes a wrong gradient for {operation.name}, a strided 1x1 convolution of "
+            f"under 16 channels. Set {onednn.VARIABLE}=0."
+        )
 
 
 def _average_over_replicas(variables: Sequence[keras.Variable]) -> None:

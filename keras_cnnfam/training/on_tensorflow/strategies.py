@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -71,3 +72,18 @@ def warn_of_unused_gpu() -> None:
             "on the CPU. TF_CPP_MIN_LOG_LEVEL=0 shows TensorFlow's own reason.",
             stacklevel=2,
         )
+
+
+def warn_of_long_compile() -> None:
+    """Repeat a warning of TensorFlow's own, which a command hides with the rest of its log."""
+    built = tf.sysconfig.get_build_info().get("cuda_compute_capabilities") or ()
+    newest = max((int(re.sub(r"\D", "", name)) // 10 for name in built), default=None)
+    for gpu in tf.config.get_visible_devices("GPU"):
+        capability = tf.config.experimental.get_device_details(gpu).get("compute_capability")
+        if newest and capability and capability[0] > newest:
+            warnings.warn(
+                "This TensorFlow has no kernels for a card of capability {}.{}, so the first run "
+                "compiles them, which can take 30 minutes.".format(*capability),
+                stacklevel=2,
+            )
+            return
