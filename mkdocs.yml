@@ -32,6 +32,7 @@ nav:
   - Guides:
       - Your data:
           - guides/finetuning.md
+          - guides/scores.md
           - guides/predicting.md
           - guides/detection.md
           - guides/other_tasks.md

@@ -10,6 +10,8 @@ import keras
 import numpy as np
 
 import keras_cnnfam as cf
+from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.splits.training import for_training
 
 CNNFAM = "import sys; from keras_cnnfam.cli.main import main; sys.exit(main())"
 # The start of a program that cannot import TensorFlow.
@@ -106,3 +108,9 @@ def wait_until(condition, process, seconds=300):
         assert process.poll() is None, process.communicate()[0][-3000:]
         assert time.monotonic() < deadline
         time.sleep(0.001)
+
+
+def scored_arrays(npz):
+    """Return the test images and labels that are no near copies of training images."""
+    scored = for_training(open_data(npz, Reading(["classes"])), holdout=0).scored
+    return scored.pixels.array[scored.rows].astype("float32"), scored.labels[scored.rows]

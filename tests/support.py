@@ -111,7 +111,7 @@ def contents(split):
 
 
 def paths_of(split):
-    return [Path(split.describe(position)) for position in range(len(split))]
+    return [split.root / split.describe(position) for position in range(len(split))]
 
 
 def colour_model(names, size=16):

@@ -44,9 +44,9 @@ def test_the_jax_install_names_every_dependency_but_tensorflows():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     page = (ROOT / "docs/guides/devices.md").read_text()
     (named,) = re.findall(r"^pip install jax (.*)", page, re.M)
-    with_keras = {"numpy", "rich"}
+    with_keras = {"h5py", "numpy", "rich"}
     for_tensorflow = {"tensorflow", "tensorflow-datasets", "importlib-resources"}
-    for_tensorflow |= {"ai-edge-litert", "flatbuffers", "psutil", "pycocotools", "scipy"}
+    for_tensorflow |= {"ai-edge-litert", "flatbuffers", "pycocotools"}
     assert {each.partition(">")[0] for each in declared} - set(shlex.split(named)) == (
         with_keras | for_tensorflow
     )

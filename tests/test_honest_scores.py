@@ -169,3 +169,15 @@ def test_intervals_count_groups_and_hold_the_truth(rng):
         )
     assert (np.mean(held, 0) > 0.85).all()
     assert wilson_interval(0.5, groups) == wilson_interval(0.5, np.arange(40))
+
+
+def test_a_cross_validated_interval_allows_for_images_that_answer_each_other(rng):
+    groups, held = np.arange(60), []
+    for _ in range(300):
+        labels = rng.integers(0, 2, 60)
+        # Each image is answered by its partner's label, so their answers are right together.
+        share = np.mean(labels == labels[groups ^ 1])
+        intervals = (wilson_interval(share, groups, each) for each in (False, True))
+        held.append([x["low"] < 0.5 < x["high"] for x in intervals])
+    plain, wider = np.mean(held, 0)
+    assert plain < 0.9 < wider

@@ -85,6 +85,7 @@ def test_a_finished_run_is_left_alone_and_an_unfinished_one_resumes(name, tmp_pa
     assert (folder / "model.keras").read_bytes() == (stored / "model.keras").read_bytes()
     assert all(np.isfinite(weight).all() for weight in cf.load(folder).get_weights())
 
+    shutil.copytree(stored, folder, dirs_exist_ok=True)  # with the checkpoints that were tidied
     for file in ("metrics.json", "model.keras", "history.csv"):
         (folder / file).unlink()
     with variables_at_first_step() as variables:

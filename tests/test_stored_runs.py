@@ -15,8 +15,6 @@ import keras_cnnfam as cf
 STORED = ROOT / "tests/stored/0.2.0"
 ANSWERS = json.loads((STORED / "answers.json").read_text())
 
-pytestmark = pytest.mark.filterwarnings("ignore:The model and its exports store")
-
 
 def read(path):
     return json.loads(path.read_text())

@@ -31,8 +31,8 @@ def decode_file(
     path: tf.Tensor,
     orientation: tf.Tensor,
     least_side: int,
-    white: int | None,
     choose: ChooseWindow | None = None,
+    white: int | None = None,
 ) -> tf.Tensor:
     """Decode an image file to upright RGB.
 

@@ -104,7 +104,9 @@ class FileSplit(IndexedSplit):
 
     def _image(self, row: tf.Tensor, choose: ChooseWindow | None) -> tf.Tensor:
         path, orientation = tf.gather(self.paths, row), tf.gather(self.orientations, row)
-        decode = functools.partial(decode_file, path, orientation, self.least_side, self._white)
+        decode = functools.partial(
+            decode_file, path, orientation, self.least_side, white=self._white
+        )
         return self.cache.read(row, decode, choose) if self.cache else decode(choose)
 
     @property

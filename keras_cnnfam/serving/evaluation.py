@@ -166,7 +166,8 @@ def figures_and_lines(
         **report.run(_watched(_answers(tasks, test, request, batch_size), len(test.split))),
     }
     if first.score.is_share:
-        figures["interval"] = wilson_interval(first.score.read(figures), groups)
+        is_of_all = bool(test.stored) and not test.left_out
+        figures["interval"] = wilson_interval(first.score.read(figures), groups, is_of_all)
     certainty = describe_certainty(figures, first.score, len(test.split))
     lines = [*presenter.describe_figures(figures), *certainty, *presenter.describe_details(figures)]
     if folder is None:

@@ -232,7 +232,8 @@ def test_positions_come_from_exif_and_photos_without_are_named(tmp_path):
     for shade, (name, gps) in enumerate(positions.items()):
         (exif := Image.Exif())[0x8825] = gps
         Image.new("L", (4, 4), 40 * shade).save(tmp_path / f"{name}.jpg", exif=exif)
-    assert task_for(tmp_path) == "geolocation"
+    with pytest.raises(cf.UsageError, match="has no class folders"):
+        task_for(tmp_path)  # Positions are never read unasked.
     with pytest.warns(UserWarning, match="3 photo.*no_fix.jpg.*no_side.jpg.*none.jpg"):
         found = open_targets(tmp_path, "places").sets["train"].targets["target"]
     np.testing.assert_allclose(found, [(-12.05, -77.05), (-33.865, 151.20833)], atol=1e-4)

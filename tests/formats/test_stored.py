@@ -37,20 +37,26 @@ def test_a_compressed_model_gives_its_outputs(tmp_path):
     assert results["bytes"] == (V1 / "compressed/model.cnnz").stat().st_size
 
 
+def assert_trained_alike(run, stored):
+    """Scores differ, since BN's statistics are now measured after so few steps."""
+    for row, stored_row in zip(untimed(run), untimed(stored), strict=True):
+        for key in ("step", "loss", "accuracy", "learning_rate"):
+            assert row[key] == pytest.approx(stored_row[key], rel=1e-3)
+
+
 def test_a_run_resumes_within_an_epoch_from_a_second_version_checkpoint(tmp_path, capsys):
     run = shutil.copytree(V2 / "run", tmp_path / "run")
     cf.train(run, run, data=V1 / "data.npz", precision="float32")
     assert "Resuming from step 4 of 6" in capsys.readouterr().out
-    assert untimed(run) == [pytest.approx(row, rel=1e-3) for row in untimed(V2)]
+    assert_trained_alike(run, V2)
 
 
 def test_a_run_resumes_from_its_checkpoint(tmp_path, capsys):
     run = shutil.copytree(V1 / "run", tmp_path / "run")
-    expected = json.loads((run / "metrics.json").read_text())
     for path in (run / "metrics.json", run / "model.keras", max((run / "checkpoints").iterdir())):
         path.unlink()
     settings = flatten_settings(json.loads((run / "recipe.json").read_text())["recipe"])
     recipe = cf.get_recipe("quickstart", settings)
-    metrics = cf.train(recipe, run, data=V1 / "data.npz", precision="float32")
+    cf.train(recipe, run, data=V1 / "data.npz", precision="float32")
     assert "Resuming from step 3 of 6" in capsys.readouterr().out
-    assert metrics["loss"] == pytest.approx(expected["loss"], rel=1e-3)
+    assert_trained_alike(run, V1 / "run")

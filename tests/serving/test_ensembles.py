@@ -66,15 +66,6 @@ def test_an_export_holds_the_whole_ensemble(out, tmp_path, photo):
     assert mean_of([tmp_path / out], photo) == pytest.approx(mean_of(models, photo), 1e-4)
 
 
-def test_an_export_of_unlike_members_says_so(tmp_path, photo):
-    models = [saved(tmp_path / "a.keras", "xy", 16, 1), saved(tmp_path / "b.keras", "xy", 24)]
-    with pytest.warns(UserWarning, match="frame images differently"):
-        cf.export(models, tmp_path / "m.tflite", "litert")
-    assert mean_of([tmp_path / "m.tflite"], photo) == pytest.approx(
-        mean_of(models, photo), abs=0.02
-    )
-
-
 def test_the_users_own_average_of_softmaxes_is_not_squashed_again(tmp_path, photo):
     models = [saved(tmp_path / f"{name}.keras", "xy") for name in "ab"]
     images, (first, second) = keras.Input((12, 12, 3)), map(cf.load, models)

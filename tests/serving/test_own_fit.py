@@ -69,7 +69,7 @@ def test_an_image_gives_one_answer_in_any_form(tmp_path):
     for row in rows:
         assert row == {"labels": first["labels"], "scores": pytest.approx(first["scores"], 1e-5)}
     assert len(list(cf.predict(model, pixels(5, 20, 30)))) == 5  # grey ones
-    with pytest.warns(UserWarning, match="end at 1"):
+    with pytest.raises(cf.UsageError, match="run from 0 to 1"):
         cf.predict(model, array / 255)
     with pytest.raises(cf.UsageError, match="channels-first"):
         cf.predict(model, array.transpose(2, 0, 1))
@@ -132,17 +132,21 @@ def test_versions_for_tf_serving_have_a_warm_up_request_and_take_bytes(tmp_path)
     (tmp_path / "models/9").mkdir(parents=True)
     assert main(["export", "m.keras", "--out", "models", "--versioned"]) == 0
     assert cf.Card.of(cf.load("models")).class_names == NAMES
-    (record,) = tf.data.TFRecordDataset("models/10/assets.extra/tf_serving_warmup_requests")
+    records = tf.data.TFRecordDataset("models/10/assets.extra/tf_serving_warmup_requests")
 
     def field(message, number):
         found = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
         return next(each.data for each in found if each.field_number == number)
 
-    request = field(field(record.numpy(), 6), 1)  # predict_log.request
-    tensor = type(tf.make_tensor_proto(0)).FromString(field(field(request, 2), 2))
-    served, images = tf.saved_model.load("models/10"), tf.make_ndarray(tensor).round()
-    signature = served.signatures[field(field(request, 1), 3).decode()]
-    found = signature(**{field(field(request, 2), 1).decode(): images})["probabilities"]
+    served, warmed = tf.saved_model.load("models/10"), {}
+    for record in records:
+        request = field(field(record.numpy(), 6), 1)  # predict_log.request
+        name, entry = field(field(request, 1), 3).decode(), field(request, 2)
+        warmed[name] = tf.make_ndarray(type(tf.make_tensor_proto(0)).FromString(field(entry, 2)))
+        assert served.signatures[name](**{field(entry, 1).decode(): tf.constant(warmed[name])})
+    assert warmed.keys() == served.signatures.keys()
+    images = warmed["serving_default"].round()
+    found = served.signatures["serving_default"](images=images)["probabilities"]
     from_bytes = served.signatures["serving_uint8"](images=images.astype("uint8"))["probabilities"]
     np.testing.assert_allclose([found, from_bytes], [infer(cf.load("m.keras"), images)] * 2, 1e-4)
     with pytest.raises(cf.UsageError, match="not a folder of numbered versions"):

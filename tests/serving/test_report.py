@@ -27,7 +27,7 @@ def photos(tmp_path):
 def test_figures_by_hand():
     probabilities = np.array([[0.9, 0.1, 0], [0.9, 0.1, 0], [0.2, 0.5, 0.3]])
     batch = {"label": np.array([0, 1, 1])}, {"probabilities": probabilities}
-    figures = Report("abc", None, None).run([batch])
+    figures = Report(tuple("abc"), None, None).run([batch])
     assert figures["top1"] == pytest.approx(2 / 3)
     assert figures["balanced_top1"] == pytest.approx(0.75)
     assert figures["loss"] == pytest.approx(-np.log(0.9 * 0.1 * 0.5) / 3)
@@ -40,7 +40,7 @@ def test_figures_by_hand():
 
 def test_the_most_confident_mistake_of_each_group_is_kept(rng):
     split = SimpleNamespace(kin=lambda: np.arange(300) // 2)
-    probabilities, report = rng.dirichlet(np.ones(4), 300), Report("abcd", None, split)
+    probabilities, report = rng.dirichlet(np.ones(4), 300), Report(tuple("abcd"), None, split)
     report.add({"label": np.zeros(300, int)}, {"probabilities": probabilities})
     wrong = [n for n in np.argsort(-probabilities.max(1)) if probabilities[n].argmax()]
     firsts = [n for at, n in enumerate(wrong) if n ^ 1 not in wrong[:at]]

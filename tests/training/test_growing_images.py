@@ -73,6 +73,7 @@ def test_a_time_budget_allows_for_larger_images(tmp_path, monkeypatch):
     options = {"model": "resnet8", "weights": None, "overrides": {"data.first_size": 40}}
     assert cf.finetune(data, tmp_path, minutes=36, image_size=64, **options, **QUIET) == 10
     # Nor is the first size refused before the images have settled the last.
+    data = np.zeros((40, 128, 128, 3), "uint8"), data[1]
     options = {"model": "squeezenet1_1", "weights": None, "overrides": {"data.first_size": 112}}
     assert cf.finetune(data, tmp_path, epochs=3, **options, **QUIET) == 3
 

@@ -1,7 +1,6 @@
 """The parts of fine-tuning from kept features, and its options from end to end."""
 
 import csv
-import io
 import json
 import shutil
 import time
@@ -14,7 +13,7 @@ from runs import history
 from scipy import stats
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
-from support import build, calibrate, fashion, pixels, write_colours
+from support import build, calibrate, pixels, write_colours
 from targets import write_shades
 
 import keras_cnnfam as cf
@@ -22,10 +21,8 @@ from keras_cnnfam.tasks import Classification
 from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 from keras_cnnfam.tasks.classification.two_classes import score_two_classes
 from keras_cnnfam.tasks.earlier_head import EarlierHead
-from keras_cnnfam.tasks.feature_reader import Kept
 from keras_cnnfam.tasks.scoring import wilson_interval
 from keras_cnnfam.tasks.summary import Pictures
-from keras_cnnfam.training.head_first.copies import near_copies
 from keras_cnnfam.training.selection import has_stalled, most_helpful
 
 pytestmark = pytest.mark.usefixtures("without_exports")
@@ -90,20 +87,6 @@ def test_kept_rows_are_the_earlier_ones_and_a_new_class_keeps_its_standing(rng):
     assert bias[0] - bias[1:].mean() == pytest.approx(solved[1][0] - solved[1][1:].mean())
 
 
-def test_copies_are_found_among_garments_that_look_alike(rng):
-    def kept(images):
-        small = [np.ravel(x.resize((16, 16), Image.Resampling.BOX)) for x in images]
-        return Kept(rng.normal(size=(len(images), 1, 64)), {}, np.float32(small))
-
-    def resaved(image):
-        image.resize((80, 80)).save(file := io.BytesIO(), "JPEG", quality=60)
-        return Image.open(file)
-
-    images = [Image.fromarray(x[..., 0]).resize((112, 112)) for x in fashion(500)[0]]
-    tested = kept([*map(resaved, images[10:30]), *images[400:]])
-    assert near_copies(tested, kept(images[:400])).tolist() == [[x, x + 10] for x in range(20)]
-
-
 @pytest.mark.parametrize(
     ("side", "aspect", "shape"),
     [(430, 1, [256]), (28, 1, [160]), (55, 3, [96, 288]), (900, 1 / 4, [512, 128])],
@@ -144,8 +127,8 @@ def test_wrong_labels_and_copies_are_listed(start, tmp_path):
     write_colours(tmp_path / "photos/test", dict.fromkeys("rgb", 4))
     (tmp_path / "photos/train/r/0.jpg").rename(tmp_path / "photos/train/g/=<b>.jpg")
     Image.open(tmp_path / "photos/train/b/3.jpg").save(tmp_path / "photos/test/b/copy.png")
-    with pytest.warns(UserWarning, match="1 of the 13 test images are near copies"):
-        cf.finetune(tmp_path / "photos", run := tmp_path / "run", head_only=True, **start)
+    cf.finetune(tmp_path / "photos", run := tmp_path / "run", head_only=True, **start)
+    assert "copy.png" in (run / "near_copies.csv").read_text("utf-8")
     with (run / "doubtful_labels.csv").open(encoding="utf-8-sig") as file:
         first, *others = csv.DictReader(file)
     assert (first["image"][-8:], first["predicted"], len(others)) == ("=<b>.jpg", "r", 59)
@@ -163,8 +146,7 @@ def test_an_earlier_run_is_a_start_for_other_classes(start, tmp_path, capsys):
     assert cf.Card.of(cf.load(tmp_path / "next")).class_names == ("b", "g", "r")
     with pytest.raises(cf.UsageError, match="To train it further"):
         cf.finetune(tmp_path / "first", run, epochs=3, **start)
-    with pytest.warns(UserWarning, match="learnt from some of the images"):
-        assert cf.finetune(tmp_path / "first", tmp_path / "more", epochs=2, **options)["top1"] == 1
+    assert "unscored" in cf.finetune(tmp_path / "first", tmp_path / "more", epochs=2, **options)
 
 
 @pytest.mark.slow

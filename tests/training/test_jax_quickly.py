@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from runs import CNNFAM, NO_TENSORFLOW, history, outcome, start_training
+from runs import CNNFAM, NO_TENSORFLOW, history, outcome, scored_arrays, start_training
 from support import infer
 
 import keras_cnnfam as cf
@@ -19,8 +19,7 @@ def test_a_run_on_jax_learns_and_tensorflow_agrees_with_its_score(small_npz, tmp
     assert len(losses) == 4
     assert losses[-1] < losses[0]
 
-    with np.load(small_npz) as arrays:
-        images, labels = arrays["x_test"].astype("float32"), arrays["y_test"]
+    images, labels = scored_arrays(small_npz)
     probabilities = infer(cf.load(tmp_path), images)
     loss = -np.log(probabilities[np.arange(len(labels)), labels]).mean()
     metrics = json.loads((tmp_path / "metrics.json").read_text())

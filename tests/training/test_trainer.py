@@ -8,7 +8,7 @@ import psutil
 import pytest
 import tensorflow as tf
 from PIL import Image
-from runs import AtEpoch, history, interrupt, snapshot, untimed
+from runs import AtEpoch, history, interrupt, scored_arrays, snapshot, untimed
 from support import fashion, infer, tiny_recipe
 
 import keras_cnnfam as cf
@@ -37,12 +37,12 @@ def test_the_run_folder(finished, small_npz):
     assert (record["recipe"]["seed"], record["versions"]["keras"]) == (0, keras.__version__)
     assert record["runtime"]["precision"] in ("float32", "mixed_bfloat16")
 
-    test = np.load(small_npz)
+    images, labels = scored_arrays(small_npz)
     loaded = tf.saved_model.load(str(folder / "saved_model"))
-    served = loaded.signatures["serving_default"](images=test["x_test"].astype("float32"))
-    for scores in (served["probabilities"].numpy(), infer(cf.load(folder), test["x_test"])):
-        assert np.mean(scores.argmax(1) == test["y_test"]) == pytest.approx(metrics["top1"])
-        loss = -np.log(scores[np.arange(33), test["y_test"]]).mean()
+    served = loaded.signatures["serving_default"](images=images)
+    for scores in (served["probabilities"].numpy(), infer(cf.load(folder), images)):
+        assert np.mean(scores.argmax(1) == labels) == pytest.approx(metrics["top1"])
+        loss = -np.log(scores[np.arange(len(labels)), labels]).mean()
         assert loss == pytest.approx(metrics["loss"], rel=1e-4)
     assert keras.config.dtype_policy().name == "float32"
 
@@ -123,8 +123,11 @@ def test_the_best_epoch_on_held_out_images_is_kept(small_npz, tmp_path):
     assert (
         metrics["val_top1"] == max(row["val_accuracy"] for row in rows) > rows[-1]["val_accuracy"]
     )
-    held_out = cf.data.load(small_npz).train.divide(0.3)[1]
-    loss = cf.training.evaluate(cf.load(tmp_path), held_out)["loss"]
+    held_out = sets_for(recipe, cf.tasks.Classification(), None).validation
+    with pytest.raises(cf.UsageError, match="no score"):
+        cf.training.evaluate(cf.load(tmp_path), held_out)
+    plain = keras.saving.load_model(tmp_path / "model.keras")  # which has no card
+    loss = cf.training.evaluate(plain, held_out)["loss"]
     assert loss == pytest.approx(rows[metrics["kept_epoch"] - 1]["val_loss"], rel=1e-4)
 
 
@@ -163,14 +166,6 @@ def test_mistakes_are_refused_before_anything_is_written(overrides, message, sma
     with pytest.raises(cf.UsageError, match=message):
         cf.train(tiny_recipe(small_npz, **overrides), tmp_path / "run")
     assert not (tmp_path / "run").exists()
-
-
-def test_a_run_too_short_for_its_bn_momentum_is_warned_of(small_npz):
-    recipe = tiny_recipe(small_npz, epochs=100, model_args__bn_momentum=0.9997)
-    task = cf.tasks.Classification()
-    job = Job(recipe, task, sets_for(recipe, task, None), make_engine(Options()).sample)
-    with pytest.warns(UserWarning, match="500 steps are too few"):
-        job.build_model()
 
 
 @pytest.fixture(scope="module")

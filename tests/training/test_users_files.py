@@ -58,7 +58,7 @@ def test_every_recipe_comes_back_from_its_text(tmp_path):
 
 def test_a_builder_trains_on_arrays_through_the_users_own_op(monkeypatch):
     images, labels = fashion(60)
-    pair, seen = (images[:, ::2, ::2], labels), []
+    data, seen = [(images[part, ::2, ::2], labels[part]) for part in np.s_[:40, 40:]], []
 
     class Spy(cf.tasks.Classification):
         def metrics(self, batch, outputs):
@@ -70,10 +70,10 @@ def test_a_builder_trains_on_arrays_through_the_users_own_op(monkeypatch):
     watch = keras.callbacks.LambdaCallback(
         on_epoch_end=lambda _, logs: seen.append(logs["darkest"])
     )
-    options = {"model": linear, "task": Spy, "data": (pair, pair), "callbacks": [watch], **QUICK}
+    options = {"model": linear, "task": Spy, "data": data, "callbacks": [watch], **QUICK}
     metrics = cf.train(recipe, "run", **options)
     assert seen == [7] and cf.load("run").count_params() == 1970
-    assert cf.evaluate("run", (pair, pair))["top1"] == pytest.approx(metrics["top1"])
+    assert cf.evaluate("run", data)["top1"] == pytest.approx(metrics["top1"])
     assert main(["evaluate", "run"]) == 2  # the arrays are not in the run
 
 

@@ -11,6 +11,7 @@ from keras_cnnfam._support.files import shown_path
 from keras_cnnfam.data.readers.roles import tested_role
 from keras_cnnfam.data.split import IndexedSplit, Opened, Split
 from keras_cnnfam.data.splits import kin
+from keras_cnnfam.data.splits.memory import recall
 from keras_cnnfam.data.splits.training import TEST_FRACTION, Sets, fit_to_score
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.learnt import merged
@@ -63,6 +64,11 @@ def for_scoring(
     learnt = merged(*(card.learnt for card in cards))
     split = kin.examined(replace(matched, sets={role: split}, learnt=None), learnt).sets[role]
     is_spoilt = kin.is_seen(split)
+    if is_spoilt.any() and isinstance(split, IndexedSplit):
+        tested = {card.test_set for card in cards if card.learnt}
+        if tested == {split.fingerprint()}:
+            # Its run has judged these very images, and beside its own, which tells kin better.
+            is_spoilt = recall(learnt, split)
     stored = _stored_outputs(split, unseen)
     is_spoilt[list(stored)] = False
     kept = fit_to_score(split, is_spoilt, matched.kind == "identities")

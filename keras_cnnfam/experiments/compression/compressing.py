@@ -34,7 +34,7 @@ from keras_cnnfam.experiments.given import require_fit
 from keras_cnnfam.experiments.quantities import parse_bytes
 from keras_cnnfam.formats import cnnz
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.formats.describing import adopt_card, learnt_by
+from keras_cnnfam.formats.describing import adopt_card
 from keras_cnnfam.formats.loading import ModelLike, load, open_model
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.overrides import apply_overrides
@@ -224,8 +224,9 @@ class _Work:
     def take(self, retrained: keras.Model) -> None:
         """Take a retrained copy's weights, and its record of what they have learnt."""
         self.model.set_weights(retrained.get_weights())
-        card = Card.of(self.model)
-        adopt_card(self.model, card and replace(card, learnt=learnt_by(retrained)))
+        card, theirs = Card.of(self.model), Card.of(retrained)
+        if card and theirs:
+            adopt_card(self.model, replace(card, learnt=theirs.learnt, test_set=theirs.test_set))
 
     def assign(self, kernels: Kernels) -> None:
         for name, variable in kernel_variables(self.model).items():

@@ -76,7 +76,9 @@ class Geolocation(Classification):
         """Divide the Earth by the training photos, and label every photo with its cell."""
         train: Any = data.train
         places = train.targets["target"][train.rows]
-        self.cells = _partition(places, recipe)
+        # A run of an earlier release goes on with the cells that it began with.
+        finest_km = 0 if train.ties and not train.ties.bind else FINEST_KM
+        self.cells = _partition(places, recipe, recipe.task_args.get("finest_km", finest_km))
         is_inside = self.cells.holding(places) >= 0
         if not is_inside.all():
             warnings.warn(
@@ -100,7 +102,7 @@ class Geolocation(Classification):
         return replace(split, labels=labels, classes=len(self.cells.tokens))
 
 
-def _partition(places: np.ndarray, recipe: Recipe) -> Cells:
+def _partition(places: np.ndarray, recipe: Recipe, finest_km: float) -> Cells:
     most, least = usual_limits(len(places))
     most, least = (
         recipe.task_args.get("most_photos", most),
@@ -108,7 +110,6 @@ def _partition(places: np.ndarray, recipe: Recipe) -> Cells:
     )
     require_int("task_args.most_photos", most)
     require_int("task_args.least_photos", least)
-    finest_km = recipe.task_args.get("finest_km", FINEST_KM)
     require_number("task_args.finest_km", finest_km, at_least=0)
     cells = Cells.partition(places, most, least, finest_km)
     if len(cells.tokens) < 2:

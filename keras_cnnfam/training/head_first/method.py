@@ -129,10 +129,11 @@ class HeadFirst:
 
         groups = judged.targets.get(GROUP, groups_of(job.test, self._is_by_identity))
         judged = replace(judged, targets=judged.targets | {GROUP: groups})
-        figures = with_certainty(self._tail.score(judged, job.test), score, groups)
+        is_of_all = job.is_cross_validated and kept["epoch"] == 1
+        figures = with_certainty(self._tail.score(judged, job.test), score, groups, is_of_all)
         if not score.is_share:
             figures["interval"] = bootstrap_interval(
-                lambda rows: score.read(self._tail.score(judged[rows], job.test)), groups
+                lambda rows: score.read(self._tail.score(judged[rows], job.test)), groups, is_of_all
             )
         return figures | facts | {f"head_{score.name}": self._score_alone}
 
