@@ -32,7 +32,9 @@ def as_shown(source):
     with Image.open(source) as stored:
         image = ImageOps.exif_transpose(stored)
     if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) // 256).astype("uint8"))
+        deep = np.asarray(image)
+        bits = next(bits for bits in (8, 10, 12, 14, 16) if deep.max() < 2**bits)
+        image = Image.fromarray((deep * (255 / (2**bits - 1))).round().astype("uint8"))
     white = Image.new("RGBA", image.size, "white")
     return np.asarray(Image.alpha_composite(white, image.convert("RGBA")))[..., :3]
 

@@ -19,9 +19,9 @@ from targets import write_shades
 import keras_cnnfam as cf
 from keras_cnnfam.tasks import Classification
 from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
-from keras_cnnfam.tasks.classification.two_classes import score_two_classes
+from keras_cnnfam.tasks.classification.two_classes import TwoClasses, score_two_classes
 from keras_cnnfam.tasks.earlier_head import EarlierHead
-from keras_cnnfam.tasks.scoring import wilson_interval
+from keras_cnnfam.tasks.intervals import wilson_interval
 from keras_cnnfam.tasks.summary import Pictures
 from keras_cnnfam.training.selection import has_stalled, most_helpful
 
@@ -68,12 +68,12 @@ def test_the_head_does_not_lose_classes_of_few_images(rng):
 def test_intervals_and_roc_agree_with_the_references(rng):
     for hits, images in ((0, 5), (29, 30), (30, 30), (547, 636)):
         expected = stats.binomtest(hits, images).proportion_ci(method="wilson")
-        assert [*wilson_interval(hits / images, images).values()] == pytest.approx(
+        assert [*wilson_interval(hits / images, np.arange(images)).values()] == pytest.approx(
             expected, abs=1e-6
         )
     truth = rng.random(200) < 0.3
     scores = np.round(0.3 * truth + 0.7 * rng.random(200), 1)
-    found = score_two_classes(truth, scores)
+    found = score_two_classes(TwoClasses(("a",), truth, scores))
     assert found["roc_auc"] == pytest.approx(reference.roc_auc_score(truth, scores))
     for row in found["thresholds"]:
         assert row["sensitivity"] == reference.recall_score(truth, scores >= row["threshold"])
