@@ -68,8 +68,10 @@ def require_settings(model: keras.Model, stored: Settings, path: object) -> None
         for key in own[name].keys() & stored[name].keys() & set(_SETTINGS):
             if own[name][key] != stored[name][key]:
                 raise UsageError(
-                    f"The weights in {path} need {key}={stored[name][key]} in {name}, which has "
-                    f"{own[name][key]}. Build the model with the arguments that made them."
+                    f"{path} is from a network with other strides, padding or normalisation: its "
+                    f"weights need {key}={stored[name][key]} in {name}, which has "
+                    f"{own[name][key]}. Build the model with the arguments that made them, "
+                    "`weights` included."
                 )
 
 
