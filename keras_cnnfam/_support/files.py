@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 Location: TypeAlias = "Path | epath.Path"
 
+CACHE_VARIABLE = "CNNFAM_WEIGHTS"
 DRAFT_PREFIX = ".partial-"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _URL = re.compile(r"([a-z][a-z0-9]+)://")
@@ -37,6 +38,11 @@ def locate(path: PathLike) -> Location:
     if not str(remote).startswith(url[0]):
         raise UsageError(f"Cannot reach {text}. Give a local path, or a gs:// URL.")
     return remote
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("KERAS_HOME", "~/.keras"), "cnnfam")
+    return Path(os.environ.get(CACHE_VARIABLE) or default).expanduser()
 
 
 def shown_path(path: PathLike) -> str:

@@ -57,7 +57,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         bits=_by_pattern(values.bits),
         overrides=overrides,
         **flags.picked(values, "data budget prune_epochs share_epochs gaps huffman"),
-        **flags.picked(values, "skip_unreadable max_drop"),
+        **flags.picked(values, "skip_unreadable exclude max_drop"),
         **flags.devices(values),
     )
     results.print_rows(done["rows"])

@@ -36,9 +36,11 @@ def run(arguments: list[str], values: flags.Values) -> None:
     model_argument.is_path(names[0], values.weights)
     is_saved = model_argument.is_path(values.student)
     start_backend()
-    data, skips = model_argument.data_for(names[0], values)
+    data, skips, exclude = model_argument.data_for(names[0], values)
     if skips:
         overrides["data.skip_unreadable"] = "true"
+    if exclude:
+        overrides["data.exclude"] = ",".join(exclude)
     metrics = cf.distill(
         model_argument.path_or_model(names[0], values.weights),
         cf.load(values.student) if is_saved else values.student,

@@ -36,6 +36,7 @@ FLAGS = (
     flags.number("threshold SCORE", "The least probability of those. Default: the model's."),
     flags.switch("json", "Print the figures as JSON.", False),
     flags.SKIP,
+    flags.EXCLUDE,
     flags.WEIGHTS,
 )
 
@@ -52,10 +53,12 @@ def run(arguments: list[str], values: flags.Values) -> None:
     start_tensorflow()
     from keras_cnnfam.serving.evaluation import REPORT, Request, figures_and_lines
 
-    data, skips = model_argument.data_for(arguments[0], values)
+    data, skips, exclude = model_argument.data_for(arguments[0], values)
     models = [model_argument.path_or_model(name, values.weights) for name in arguments]
     asked = flags.picked(values, "protocol mirror task group positive threshold")
-    request = Request(scales=list(map(int, values.scales)), skip_unreadable=skips, **asked)
+    request = Request(
+        scales=list(map(int, values.scales)), skip_unreadable=skips, exclude=exclude, **asked
+    )
     figures, lines = figures_and_lines(models, data, out, request)
     if values.json:
         print(json.dumps(figures))

@@ -17,6 +17,7 @@ from keras_cnnfam.cli.startup import start_tensorflow
 FLAGS = (
     flags.text("label CLASS", "The class to explain. Default: the predicted one."),
     flags.text("out PATH", "A .png or .jpg file, or a folder. Default: IMAGE_gradcam.png, here."),
+    flags.EXCLUDE,
     flags.WEIGHTS,
 )
 

@@ -25,6 +25,7 @@ FLAGS = (
     flags.text("data PATH", "For --int8: images to calibrate and test on. Default: the run's."),
     flags.number("max_drop SHARE", "For --int8: the largest loss of score. Default: 0.02.", 0.02),
     flags.SKIP,
+    flags.EXCLUDE,
     flags.WEIGHTS,
 )
 
@@ -37,8 +38,8 @@ def run(arguments: list[str], values: flags.Values) -> None:
     for name in arguments:
         model_argument.is_path(name, values.weights)
     start_tensorflow()
-    data, skips = (
-        model_argument.data_for(arguments[0], values) if values.int8 else (values.data, False)
+    data, skips, exclude = (
+        model_argument.data_for(arguments[0], values) if values.int8 else (values.data, False, ())
     )
     models = [model_argument.open_trained(name, values.weights) for name in arguments]
     with silenced_native_output():
@@ -51,6 +52,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
             data=data,
             max_drop=values.max_drop,
             skip_unreadable=skips,
+            exclude=exclude,
         )
     if values.int8 and not report["tested_on"]:
         from keras_cnnfam.serving.gate import NOT_SCORED

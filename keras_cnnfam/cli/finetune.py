@@ -64,6 +64,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         **flags.picked(
             values, "seed task columns minutes head_only folds framing balanced dry_run"
         ),
-        **flags.picked(values, "group positive recall min_precision"),
+        **flags.picked(values, "group exclude positive recall min_precision"),
         **flags.devices(values),
     )

@@ -44,6 +44,9 @@ SHARE = text(
     "share I/N", "Do one machine's share of the work, as 2/4. All use the same --out.", "1/1"
 )
 SKIP = switch("skip_unreadable", "Warn of each image that cannot be read, and go on.", False)
+EXCLUDE = several(
+    "exclude GLOB", "Pass over such files or folders, as '*_mask.png'. Give it once for each.", []
+)
 GROUP = text(
     "group COLUMN|REGEX",
     "What ties photos together, such as a patient: a column, a pattern's first group in the path, "
@@ -67,7 +70,7 @@ DEVICES = (
     number("worker_timeout SECONDS", "How long to wait for other workers. Default: 300.", 300),
     switch("tensorboard", "Also log the history for TensorBoard.", False),
 )
-TRAINING = (SET, SKIP, *DEVICES)
+TRAINING = (SET, SKIP, EXCLUDE, *DEVICES)
 
 
 def picked(values: Values, names: str) -> dict[str, Any]:
@@ -77,6 +80,12 @@ def picked(values: Values, names: str) -> dict[str, Any]:
 
 def devices(values: Values) -> dict[str, Any]:
     return {flag.name: values[flag.name].value for flag in DEVICES}
+
+
+def reading(values: Values) -> dict[str, Any]:
+    """Return the recipe's settings that say which files to read."""
+    settings = {"data.skip_unreadable": values.skip_unreadable and "true"}
+    return {key: x for key, x in (settings | {"data.exclude": values.exclude}).items() if x}
 
 
 def parse_share(typed: str) -> tuple[int, int]:

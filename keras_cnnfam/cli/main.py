@@ -14,6 +14,7 @@ from keras_cnnfam._support.errors import FAILURES, UsageError, describe_unknown
 from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli.commands import COMMANDS, flags_of, help_of, overview
 from keras_cnnfam.cli.startup import import_users_module, start_backend, start_tensorflow
+from keras_cnnfam.data.exclusion import excluding
 
 _ALSO_ON_JAX = [COMMANDS[name] for name in ("list", "summary", "train", "distill")]
 _HELP_FLAGS = ("-h", "--help")
@@ -73,7 +74,8 @@ def _run(command: ModuleType, argv: list[str]) -> None:
         (start_backend if command in _ALSO_ON_JAX else start_tensorflow)()
     for module in values.module:
         import_users_module(module)
-    command.run(arguments, values)
+    with excluding(values.exclude if "exclude" in values else ()):
+        command.run(arguments, values)
 
 
 def _report(kind: str, message: object) -> None:

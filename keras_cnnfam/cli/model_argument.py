@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli.flags import Values
@@ -41,14 +41,21 @@ def path_or_model(model: str, weights: str | None) -> "str | keras.Model":
     return model if is_path(model, weights) else open_trained(model, weights)
 
 
-def data_for(model: str, values: Values) -> tuple[str, bool]:
-    """Return --data, or else the data of the model's run; and whether to skip unreadable files."""
+class Labelled(NamedTuple):
+    source: str
+    skip_unreadable: bool
+    exclude: tuple[str, ...]
+
+
+def data_for(model: str, values: Values) -> Labelled:
+    """Return --data, or else the data of the model's run, read as that run read it."""
     from keras_cnnfam.training.run_folder import RunFolder
 
     if values.data:
-        return values.data, values.skip_unreadable
+        return Labelled(values.data, values.skip_unreadable, tuple(values.exclude))
     folder = RunFolder(model)
     if not folder.recipe.is_file() or not (record := folder.stored_record()):
         raise UsageError(f"{model} is not a run folder, so name labelled images with --data.")
     settings = record["recipe"]["data"]
-    return settings["source"], values.skip_unreadable or settings.get("skip_unreadable", False)
+    skips = values.skip_unreadable or settings.get("skip_unreadable", False)
+    return Labelled(settings["source"], skips, (*values.exclude, *settings.get("exclude", ())))

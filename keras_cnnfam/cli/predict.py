@@ -33,6 +33,7 @@ FLAGS = (
     flags.number("threshold SCORE", "The least score of a box, tag or positive. Default: its own."),
     flags.POSITIVE,
     flags.text("draw DIR", "For a detector: draw the boxes on copies of the photos."),
+    flags.EXCLUDE,
     flags.WEIGHTS,
 )
 

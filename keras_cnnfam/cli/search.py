@@ -40,6 +40,7 @@ FLAGS = (
     flags.whole("seed N", "Seeds the strategy. Default: 0.", 0),
     flags.SET,
     flags.SKIP,
+    flags.EXCLUDE,
     *_DEVICES,
 )
 
@@ -63,7 +64,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         space,
         **flags.picked(values, "data task recipe"),
         choices=flags.parse_lists("--choose", values.choose),
-        fixed=fixed | ({"data.skip_unreadable": "true"} if values.skip_unreadable else {}),
+        fixed=fixed | flags.reading(values),
         for_children=flags.parse_assignments(values.child),
         budget=None if values.budget is None else parse_budget(values.budget),
         devices={flag.name: values[flag.name].value for flag in _DEVICES},

@@ -19,6 +19,7 @@ FLAGS = (
     flags.text("among FOLDER", "The folder to search. A second search of it is much faster."),
     flags.whole("top N", "Matches for each photo. Default: 5.", 5),
     flags.switch("json", "Print one JSON object for each photo.", False),
+    flags.EXCLUDE,
     flags.WEIGHTS,
 )
 

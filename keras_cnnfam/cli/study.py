@@ -17,7 +17,10 @@ _TRAINING = {"data", "depths", "recipe", *(flag.name for flag in flags.TRAINING)
 _FLAGS_OF = {
     "degradation": _TRAINING,
     **{kind: _TRAINING | {"seeds", "share"} for kind in ("shortcuts", "orderings")},
-    **{kind: {"data", "weights", "skip_unreadable"} for kind in ("responses", "excitations")},
+    **{
+        kind: {"data", "weights", "skip_unreadable", "exclude"}
+        for kind in ("responses", "excitations")
+    },
     "reuse": {"weights"},
 }
 
@@ -63,8 +66,7 @@ def _train(kind: str, out: str, overrides: dict[str, str], values: flags.Values)
     depths, share = list(map(int, values.depths)), flags.parse_share(values.share)
     if kind != "degradation" and len(depths) > 1:
         raise UsageError(f"study {kind} takes one depth.")
-    if values.skip_unreadable:
-        overrides["data.skip_unreadable"] = "true"
+    overrides |= flags.reading(values)
     options = {"recipe": values.recipe, "overrides": overrides, **flags.devices(values)}
     start_tensorflow()
     if kind == "degradation":
@@ -88,12 +90,14 @@ def _inspect(kind: str, out: str, names: list[str], values: flags.Values) -> Non
     if kind == "reuse":
         cf.studies.feature_reuse(models[names[0]], out)
         return
-    data, skips = model_argument.data_for(names[0], values)
+    data, skips, exclude = model_argument.data_for(names[0], values)
     if kind == "excitations":
-        done = cf.studies.excitations(models[names[0]], data, out, skip_unreadable=skips)
+        done = cf.studies.excitations(
+            models[names[0]], data, out, skip_unreadable=skips, exclude=exclude
+        )
         results.print_rows(done["rows"], shares=["class_share"])
         return
-    rows = cf.studies.responses(models, data, out, skip_unreadable=skips)["rows"]
+    rows = cf.studies.responses(models, data, out, skip_unreadable=skips, exclude=exclude)["rows"]
     spreads = {name: [row["std"] for row in rows if row["model"] == name] for name in names}
     results.print_rows(
         [{"model": n, "layers": len(s), "mean_std": sum(s) / len(s)} for n, s in spreads.items()]

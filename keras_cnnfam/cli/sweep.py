@@ -36,8 +36,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         raise UsageError("sweep takes a preset, model or recipe. See `cnnfam sweep --help`.")
     if len(overrides) > len(values.set) and (values.grid or not values.set):
         raise UsageError("Put --grid or --set before each KEY=VALUE.")
-    if values.skip_unreadable:
-        overrides["data.skip_unreadable"] = "true"
+    overrides |= flags.reading(values)
     grid, share = flags.parse_lists("--grid", values.grid), flags.parse_share(values.share)
     budget = None if values.budget is None else parse_budget(values.budget)
     out = values.out or f"runs/sweep_{names[0]}"

@@ -32,8 +32,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
         )
     if values.data is not None:
         overrides["data.source"] = values.data
-    if values.skip_unreadable:
-        overrides["data.skip_unreadable"] = "true"
+    overrides |= flags.reading(values)
     recipe = cf.get_recipe(names[0], overrides)
     if values.show:
         print(show(recipe))

@@ -14,6 +14,7 @@ from PIL import Image
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data import depth
+from keras_cnnfam.data.exclusion import Globs, excluding, is_excluded
 from keras_cnnfam.data.inspection import Transform, Unreadable, image_reader, traced_on_cpu
 from keras_cnnfam.data.listing import files_under
 from keras_cnnfam.data.pillow_decoding import count_frames, may_be_image, open_image, pixels_of
@@ -44,20 +45,25 @@ def list_images(given: Any, channels: int) -> list[Any]:
     if not isinstance(given, str | os.PathLike):
         return [given.read() if hasattr(given, "read") else given]
     path = Path(given).expanduser()
-    found = list(filter(may_be_image, files_under(path))) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [] if is_excluded(path) else [path]
+    found = list(filter(may_be_image, files_under(path)))
     if not found:
         raise UsageError(f"{path} has no images.")
     return found
 
 
-def list_as_they_come(given: Any, channels: int) -> tuple[Iterable[list[Any]], int | None]:
+def list_as_they_come(
+    given: Any, channels: int, exclude: Globs = ()
+) -> tuple[Iterable[list[Any]], int | None]:
     """Return lists of images that are at hand together, and their count if that is known.
 
     Each item of a generator or camera is a list of its own, which is fetched when it is needed.
     """
     if _is_stream(given):
-        return (group for each in given for group in list_as_they_come(each, channels)[0]), None
-    images = list_images(given, channels)
+        return (y for x in given for y in list_as_they_come(x, channels, exclude)[0]), None
+    with excluding(exclude):
+        images = list_images(given, channels)
     return [images], len(images)
 
 

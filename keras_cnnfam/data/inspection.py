@@ -32,6 +32,8 @@ _TENSORFLOW_FORMATS = ("JPEG", "MPO", "PNG")
 _THREADS = min(8, os.cpu_count() or 1)
 _QUEUED = 32
 _SKETCHED_FROM = 96  # pixels; from fewer, a JPEG's rounded size would shift its sketch
+_ROWS_COMPARED = 32
+_FIRST_SIDEWAYS = 5  # of the EXIF orientations
 _BYTES, _PIXELS = tf.TensorSpec((), tf.string), tf.TensorSpec((None, None, 3), tf.uint8)
 
 
@@ -47,13 +49,30 @@ class ImageFile(NamedTuple):
     sketch: np.ndarray
     white: int = WHITE  # of the fewest bits that hold its pixels
     frames: int = 1
+    size: tuple[int, int] = (0, 0)  # the upright width and height
+    flatness: float = 0.0  # the share of its pixels that are just like the next
 
 
-def inspect_file(path: Path) -> ImageFile:
+def inspect_file(path: Path, digest: bytes | None = None) -> ImageFile:
     """Really decode the file, a JPEG at down to an eighth of its size. Raises `Unreadable`."""
     read = _trial_reader().read(path, counts_frames=True)
-    known = digest_of(path), stamp_of(path), sketch_of(read.image.numpy())
-    return ImageFile(path, read.orientation, *known, read.white, read.frames)
+    pixels = read.image.numpy()
+    return ImageFile(
+        path,
+        read.orientation,
+        digest or digest_of(path),
+        stamp_of(path),
+        sketch_of(pixels),
+        read.white,
+        read.frames,
+        read.size,
+        _flatness(pixels),
+    )
+
+
+def _flatness(pixels: np.ndarray) -> float:
+    rows = pixels[:: 1 + len(pixels) // _ROWS_COMPARED, :, 1]
+    return np.count_nonzero(rows[:, 1:] == rows[:, :-1]) / max(1, rows.size - len(rows))
 
 
 def digest_of(path: Path) -> bytes:
@@ -101,6 +120,7 @@ class _Read(NamedTuple):
     orientation: int  # or BY_PILLOW
     white: int
     frames: int
+    size: tuple[int, int]
 
 
 class _Reader:
@@ -122,6 +142,7 @@ class _Reader:
         try:
             with open_image(path) as header:
                 suits_tensorflow = header.format in _TENSORFLOW_FORMATS
+                size = header.size
                 frames = count_frames(header) if counts_frames else 1
                 deep = _deep_pixels(header, path)
             if deep is not None:
@@ -131,11 +152,14 @@ class _Reader:
                 try:
                     if suits_tensorflow:
                         image, orientation = self._from_bytes(tf.constant(path.read_bytes()))
-                        return _Read(image, int(orientation), *facts)
+                        turn = int(orientation.numpy())
+                        upright = size[::-1] if turn >= _FIRST_SIDEWAYS else size
+                        return _Read(image, turn, *facts, upright)
                 except tf.errors.OpError:
                     pass  # Pillow may manage, and otherwise says why not
-                pixels = tf.constant(decode_with_pillow(path, self._white))
-                return _Read(self._from_pixels(pixels), BY_PILLOW, *facts)
+                pixels = decode_with_pillow(path, self._white)
+                image = self._from_pixels(tf.constant(pixels))
+                return _Read(image, BY_PILLOW, *facts, (pixels.shape[1], pixels.shape[0]))
         except Exception as error:  # Pillow's decoders raise many kinds
             raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
 

@@ -1,16 +1,15 @@
-"""Which files there are, what the user says of each, and an account of those left out."""
+"""Which files there are, and what the user says of each."""
 
+import os
 import unicodedata
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from keras_cnnfam.data.account import current_account
+from keras_cnnfam.data.exclusion import is_excluded
+
 _LITTER = ("thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r")
-_MOST_LISTED = 5
 
 
 class Entry(NamedTuple):
@@ -28,60 +27,28 @@ class Entry(NamedTuple):
 class Listing(NamedTuple):
     """Files that nothing has checked yet. `names` has one for each number of a target.
 
-    `group` is the column or pattern that gave the entries their groups.
+    Attributes:
+        group: The column or pattern that gave the entries their groups.
+        is_by_folder: Nothing names these files, so some may be masks or no images at all.
     """
 
     entries: list[Entry]
     names: Sequence[str] = ()
     group: str | None = None
-
-
-@dataclass
-class Account:
-    """What has been seen while one data set is opened."""
-
-    folders: dict[Path, list[Path]] = field(default_factory=dict)
-    left_out: dict[str, list[str]] = field(default_factory=dict)
-
-
-_ACCOUNT = ContextVar[Account | None]("account", default=None)
-
-
-@contextmanager
-def keeping_account() -> Iterator[Account]:
-    """While this is entered, each folder is listed once, and what is left out is noted."""
-    account = Account()
-    token = _ACCOUNT.set(account)
-    try:
-        yield account
-    finally:
-        _ACCOUNT.reset(token)
-
-
-def note_left_out(cause: str, items: Iterable[object]) -> None:
-    account = _ACCOUNT.get() or Account()
-    for item in items:
-        account.left_out.setdefault(cause, []).append(str(item))
-
-
-def leave_out(cause: str, items: Iterable[object], noun: str = "file(s)") -> None:
-    """Warn that these are not used, if there are any, and note them in the account."""
-    names = [str(item) for item in items]
-    if names:
-        note_left_out(cause, names)
-        warnings.warn(f"{cause}, so left out: {count_and_list(names, noun)}.", stacklevel=2)
+    is_by_folder: bool = False
 
 
 def entries(folder: Path) -> list[Path]:
-    """List what a folder holds, less system litter and our own run folders."""
-    listed = (_ACCOUNT.get() or Account()).folders
-    if folder not in listed:
-        listed[folder] = sorted(entry for entry in folder.iterdir() if not _is_litter(entry))
-    return listed[folder]
+    """List what a folder holds, less system litter, our own run folders and what is excluded."""
+    return list(_contents(folder))
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [entry for entry in entries(folder) if entry.is_dir()]
+    return [entry for entry, is_folder in _contents(folder).items() if is_folder]
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [entry for entry, is_folder in _contents(folder).items() if not is_folder]
 
 
 def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[Path]:
@@ -94,8 +61,8 @@ def files_under(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[
     ancestors |= {folder.resolve()}
     return [
         file
-        for entry in entries(folder)
-        for file in (files_under(entry, ancestors) if entry.is_dir() else [entry])
+        for entry, is_folder in _contents(folder).items()
+        for file in (files_under(entry, ancestors) if is_folder else [entry])
     ]
 
 
@@ -104,14 +71,28 @@ def normal_name(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def count_and_list(items: list[str], noun: str = "file(s)") -> str:
-    more = "; ..." if len(items) > _MOST_LISTED else ""
-    return f"{len(items)} {noun}: {'; '.join(items[:_MOST_LISTED])}{more}"
+def _contents(folder: Path) -> dict[Path, bool]:
+    """Return a folder's entries in order, and whether each is a folder."""
+    account = current_account()
+    if folder not in account.folders:
+        with os.scandir(folder) as scan:
+            found = sorted((os.path.normcase(x.name), x.name, _is_folder(x)) for x in scan)
+        kept = account.folders[folder] = {}
+        for _, name, is_folder in found:
+            entry = folder / name
+            is_litter = name.startswith(".") or name.lower() in _LITTER
+            if is_litter or (is_folder and _is_run_folder(entry)):
+                account.hidden.append(entry)
+            elif is_excluded(entry):
+                account.excluded[entry] = None
+            else:
+                kept[entry] = is_folder
+    return account.folders[folder]
 
 
-def _is_litter(entry: Path) -> bool:
-    is_hidden = entry.name.startswith(".") or entry.name.lower() in _LITTER
-    return is_hidden or (entry.is_dir() and _is_run_folder(entry))
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    # The entry's own method raises on a link that leads round in a circle.
+    return Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
 
 
 def _is_run_folder(folder: Path) -> bool:

@@ -11,18 +11,34 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
-from keras_cnnfam.data.listing import Listing, keeping_account
+from keras_cnnfam.data.account import (
+    current_account,
+    keeping_account,
+    leave_out,
+    note_left_out,
+    on_trial,
+)
+from keras_cnnfam.data.exclusion import Globs, as_globs, excluding, is_excluded
+from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.readers import folders, groups, guessing, locating, unlabelled
-from keras_cnnfam.data.readers.annotations.finding import holds_boxes, list_annotated
+from keras_cnnfam.data.readers.annotations.finding import (
+    by_whole_image,
+    is_annotated,
+    list_annotated,
+)
 from keras_cnnfam.data.readers.arrays import as_arrays, open_arrays, read_arrays
 from keras_cnnfam.data.readers.converting import as_kind, with_columns
 from keras_cnnfam.data.readers.locating import DataLike
-from keras_cnnfam.data.readers.roles import tested_role
+from keras_cnnfam.data.readers.roles import are_numbered, tested_role
 from keras_cnnfam.data.readers.tables import classes, numbers, places, tags
+from keras_cnnfam.data.readers.tables.image_rows import ImageRows, tables_in
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
+from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS
+from keras_cnnfam.data.readers.text_files import as_heading
 from keras_cnnfam.data.readers.trainable import require_trainable
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Source
 from keras_cnnfam.data.splits.training import as_source
+from keras_cnnfam.task_names import TASK_FOR
 
 # The kinds that data itself can show. Identities look like classes.
 ANY_KIND: tuple[Kind, ...] = ("classes", "boxes", *VECTOR_KINDS)
@@ -50,6 +66,7 @@ class Reading:
         likely_columns: Columns to read if the data is a table that has them.
         group: The table's column of groups, a pattern that finds them in paths, or "none".
         likely_group: The one to use if it fits the data.
+        exclude: Globs of files and folders to pass over.
         classes: How many there are, for arrays that do not name them.
         trains: Whether a new model will learn from it, for which it must be fit.
         only_tested: Leave out, unchecked, the files that a test would not use.
@@ -60,6 +77,7 @@ class Reading:
     likely_columns: Sequence[str] = ()
     group: str | None = None
     likely_group: str | None = None
+    exclude: Sequence[str] = ()
     classes: int | None = None
     tfds_train_split: str = "train"
     skip_unreadable: bool = False
@@ -85,16 +103,17 @@ def load(
     columns: Sequence[str] = (),
     identities: bool = False,
     group: str | None = None,
+    exclude: Globs = (),
 ) -> Source:
     """Open a dataset, and check that all of it can be read.
 
     Args:
-        source: A folder or zip file of class folders, a CSV file of paths and labels, a `.npz`
+        source: A folder, zip or tar file of class folders, a CSV file of paths and labels, a `.npz`
             file, a prepared TFDS folder, "tfds:NAME" (downloaded if need be), or "quickstart" for
             the bundled slice of Fashion-MNIST. A `.npz` file or TFDS folder may be a `gs://` URL.
             Or arrays: `(images, labels)`; two such tuples, as from `keras.datasets`; or a dict with
-            the names of a `.npz` file. Or images with boxes in COCO, VOC, YOLO or CSV files: their
-            folder, or the annotation file.
+            the names of a `.npz` file. Or images with a labelling tool's annotations: their folder,
+            or the annotation file.
         classes: The number of classes, for a `.npz` file that does not name them. By default the
             largest training label plus one.
         tfds_train_split: The TFDS split to train on, such as "train+extra".
@@ -105,6 +124,7 @@ def load(
             set has.
         group: A table's column, or a pattern for paths, that gives each image's group. No group is
             divided between sets. By default a column of ids is looked for, unless this is "none".
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
 
     Returns:
         A `Source`, with `train`, `test`, `validation` and `class_names`.
@@ -123,6 +143,7 @@ def load(
         kinds,
         columns,
         group=group,
+        exclude=as_globs(exclude),
         classes=classes,
         tfds_train_split=tfds_train_split,
         skip_unreadable=skip_unreadable,
@@ -135,7 +156,7 @@ def open_data(data: DataLike, reading: Reading) -> Opened:
     if isinstance(data, Source):
         kind = guessing.kind_of_split(data.train) if reading.guesses else data.train.kind
         return _finished(Opened.of(data), reading.usable(kind), reading.columns)
-    with keeping_account() as account:
+    with keeping_account() as account, excluding(reading.exclude):
         if isinstance(data, str | os.PathLike):
             opened = _open_named(os.fspath(data), reading)
         else:
@@ -144,7 +165,8 @@ def open_data(data: DataLike, reading: Reading) -> Opened:
         raise UsageError(f"--group is for image files, and {opened.origin} has none.")
     if reading.trains:
         require_trainable(opened)
-    return replace(opened, left_out=account.left_out)
+    read = sorted(map(str, account.read - account.explained))
+    return replace(opened, left_out=account.left_out, label_files=read)
 
 
 def _open_named(name: str, reading: Reading) -> Opened:
@@ -157,7 +179,7 @@ def _open_named(name: str, reading: Reading) -> Opened:
     if isinstance(path, Path) and _is_annotated(path, reading):
         return _open_annotated(name, path, reading)
     if locating.is_table(path):
-        return _open_table(name, locating.local(path), reading)
+        return _open_table(name, ImageRows(locating.local(path)), locating.local(path), reading)
     if path.is_file():
         return _open_arrays(read_arrays(path), name, reading)
     return _open_folders(name, locating.local(path), reading)
@@ -189,12 +211,21 @@ def _open_tfds(name: str, folder: "Location | None", reading: Reading) -> Opened
 def _is_annotated(path: Path, reading: Reading) -> bool:
     if tuple(reading.kinds) == ("boxes",):
         return True
-    can_use_boxes = "boxes" in reading.kinds or reading.kinds[0] in ("tags", "numbers")
-    return can_use_boxes and holds_boxes(path)
+    if reading.kinds[0] == "places" or not is_annotated(path):
+        return False
+    if "boxes" in reading.kinds or reading.kinds[0] in ("tags", "numbers"):
+        return True
+    # Only labels of whole images will do. A table of boxes may have a class for each too.
+    with on_trial(), contextlib.suppress(UsageError):
+        return by_whole_image(list_annotated(path), path) is not None
+    return False
 
 
 def _open_annotated(name: str, path: Path, reading: Reading) -> Opened:
-    listed = list_annotated(path).entries
+    listed = list_annotated(path)
+    tagged = None if tuple(reading.kinds) == ("boxes",) else by_whole_image(listed, path)
+    if tagged:
+        return _open_tagged(name, tagged, path, reading)
     if "validation" in reading.tfds_train_split and any(entry.role == "test" for entry in listed):
         # VOC's papers train on the validation set too.
         learnt = [entry for entry in listed if entry.role == "train"]
@@ -208,17 +239,31 @@ def _open_annotated(name: str, path: Path, reading: Reading) -> Opened:
     return _finished(opened, kind, reading.columns)
 
 
-def _open_table(name: str, file: Path, reading: Reading) -> Opened:
-    table = ImageTable(file, reading.group)
+def _open_tagged(name: str, listing: Listing, path: Path, reading: Reading) -> Opened:
+    """Open a labelling tool's labels of whole images: as classes, if none has several."""
+    has_several = any(entry.target.sum() > 1 for entry in listing.entries)
+    if reading.usable("tags" if has_several else "classes") == "tags":
+        return _finished(_open_files(listing, "tags", name, path, reading), "tags", reading.columns)
+    if has_several:
+        raise UsageError(f"Images of {name} have several labels. Give --task {TASK_FOR['tags']}.")
+    leave_out("No label", [x.path for x in listing.entries if not x.target.any()], "image(s)")
+    labelled = (entry for entry in listing.entries if entry.target.any())
+    listed = [entry._replace(target=listing.names[entry.target.argmax()]) for entry in labelled]
+    opened = _open_files(Listing(listed), "classes", name, path, reading)
+    return _finished(opened, reading.usable("classes"))
+
+
+def _open_table(name: str, rows: ImageRows, path: Path, reading: Reading) -> Opened:
+    table = ImageTable(rows, reading.group)
     if reading.likely_group and not reading.group and table.has([reading.likely_group]):
-        table = ImageTable(file, reading.likely_group)
+        table = ImageTable(rows, reading.likely_group)
     columns = reading.columns
     if not columns and table.has(reading.likely_columns):
         columns = reading.likely_columns
     kind = reading.usable(guessing.kind_of_table(table, columns) if reading.guesses else "classes")
     listing = _FROM_TABLE.get(kind, classes.read_classes)(table, columns)
     listing = listing._replace(group=table.group)
-    return _finished(_open_files(listing, kind, name, file, reading), kind)
+    return _finished(_open_files(listing, kind, name, path, reading), kind)
 
 
 def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
@@ -226,20 +271,41 @@ def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
     if listing:
         return _open_files(listing, "other", name, root, reading)
     kind = reading.usable("classes")
-    listing = _FROM_FOLDERS.get(kind, folders.list_classes)(root)
+    has_own_labels = kind in ("classes", "identities") and not reading.columns
+    class_folders = folders.class_folders(root) if has_own_labels else []
+    rows = None if class_folders and not are_numbered(class_folders) else tables_in(root)
+    if class_folders and rows and not set(map(as_heading, rows.header)) & set(LABEL_HEADINGS):
+        note_left_out("The folders give the classes", [rows.file])
+        rows = None
+    if rows:
+        return _open_table(name, rows, root, reading)
+    if kind in _FROM_FOLDERS:
+        listing = _FROM_FOLDERS[kind](root)
+    else:
+        listing = folders.list_classes(root, is_sure=not reading.guesses)
     return _finished(_open_files(listing, kind, name, root, reading), kind, reading.columns)
 
 
 def _open_files(listing: Listing, kind: Kind, name: str, path: Path, reading: Reading) -> Opened:
     from keras_cnnfam.data.readers.files import open_files  # Arrays must open without TensorFlow.
 
-    listing = _with_groups(listing, reading, path if path.is_dir() else path.parent)
+    root = path if path.is_dir() else path.parent
+    listing = _with_groups(_without_excluded(listing, root), reading, root)
     if reading.only_tested:
         role = tested_role({entry.role for entry in listing.entries})
         listing = listing._replace(entries=[each for each in listing.entries if each.role == role])
     if kind == "places":
         listing = places.only_located(listing, name)
-    return replace(open_files(listing, kind, path, reading.skip_unreadable), origin=name)
+    opened = open_files(listing, kind, path, reading.skip_unreadable, reading.only_tested)
+    return replace(opened, origin=name)
+
+
+def _without_excluded(listing: Listing, root: Path) -> Listing:
+    """Drop the excluded files that a table or an annotation names. No folder shows any."""
+    dropped = {entry.path: None for entry in listing.entries if is_excluded(entry.path, root)}
+    known = current_account().excluded
+    known |= {path: None for path in dropped if not known.keys() & set(path.parents)}
+    return listing._replace(entries=[x for x in listing.entries if x.path not in dropped])
 
 
 def _with_groups(listing: Listing, reading: Reading, root: Path) -> Listing:

@@ -1,5 +1,6 @@
 """Image headers, and the formats that TensorFlow cannot decode."""
 
+import functools
 import os
 import threading
 from collections.abc import Iterator
@@ -67,11 +68,14 @@ def has_image_suffix(file: Path) -> bool:
 
     That holds also of photos that we cannot read: they are an error, not stray files to pass over.
     """
-    suffix = file.suffix.lower()
-    return suffix in _UNSUPPORTED_SUFFIXES or Image.registered_extensions().get(suffix) in (
-        *_FORMATS,
-        "MPO",
-    )
+    return file.suffix.lower() in image_suffixes()
+
+
+@functools.cache
+def image_suffixes() -> frozenset[str]:
+    known = Image.registered_extensions().items()
+    readable = (suffix for suffix, form in known if form in (*_FORMATS, "MPO"))
+    return frozenset((*readable, *_UNSUPPORTED_SUFFIXES))
 
 
 def may_be_image(file: Path) -> bool:

@@ -262,6 +262,7 @@ class Opened:
         sets: The images by role: any of "train", "validation" and "test".
         origin: What messages call the data.
         left_out: The files that are not used, by the reason.
+        label_files: The tables and annotation files that were read.
         group: The column or pattern that gave the images their groups, if any did.
         learnt: What the model that a run starts from has learnt, once that has been looked for.
 
@@ -277,6 +278,7 @@ class Opened:
     left_out: Mapping[str, list[str]] = field(default_factory=dict)
     group: str | None = None
     learnt: Learnt | None = field(default=None, repr=False)
+    label_files: Sequence[str] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, source: Source) -> Opened:

@@ -53,6 +53,7 @@ class Images:
     columns: Sequence[str] | None
     group: str | None
     skip_unreadable: bool
+    exclude: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class Choices:
             "data.class_weights": self.images.class_weights or None,
             "data.balanced": self.images.balanced or None,
             "data.skip_unreadable": self.images.skip_unreadable or None,
+            "data.exclude": self.images.exclude or None,
             "data.columns": self.images.columns or None,
             "data.group": self.images.group or None,
             **self.aim.settings,

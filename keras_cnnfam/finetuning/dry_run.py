@@ -3,7 +3,7 @@
 from typing import Any
 
 from keras_cnnfam._support.tables import format_table, printable
-from keras_cnnfam.data.listing import count_and_list
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.split import Opened
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.recipes.schema import Recipe
@@ -23,6 +23,8 @@ def report_plan(
     if opened.names:
         noun = {"boxes": "classes of box", "places": "coordinates"}.get(opened.kind, opened.kind)
         lines.append(f"Targets: {count_and_list(list(opened.names), noun)}")
+    if opened.label_files:
+        lines.append(f"Labels from {count_and_list(list(opened.label_files))}")
     for cause, items in opened.left_out.items():
         lines.append(f"Left out: {cause}, {count_and_list(items, 'in all')}")
     if not opened.left_out:
@@ -40,6 +42,7 @@ def report_plan(
         print("\nNothing was trained or written.")
     return {
         "read": read,
+        "label_files": list(opened.label_files),
         "left_out": dict(opened.left_out),
         "settings": settings,
         "reasons": reasons,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.exclusion import Globs, as_globs
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.data.split import Opened
 from keras_cnnfam.data.splits.kin import examined
@@ -49,6 +50,7 @@ def finetune(
     recall: float | None = None,
     min_precision: float | None = None,
     skip_unreadable: bool = False,
+    exclude: Globs = (),
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
@@ -92,6 +94,7 @@ def finetune(
         recall: Choose their threshold, on unseen answers, to catch this share of them.
         min_precision: Or choose it so that this share of the alarms is right.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
         seed: Seeds the order and the augmentation. The split is the same for every seed.
         overrides: Other recipe values by dotted key, as for `get_recipe`.
         precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
@@ -101,23 +104,24 @@ def finetune(
 
     Returns:
         What the run's `metrics.json` holds, such as `top1`. A dry run gives the images `read`,
-        those `left_out`, the plan's `settings` and the `reasons` for them.
+        their `label_files`, all that is `left_out`, the plan's `settings` and their `reasons`.
 
     Example:
         metrics = cf.finetune("photos", "my_run", head_only=True)
         print(metrics["top1"])
     """
     length = Length(epochs, minutes, head_only, folds)
-    images = Images(image_size, framing, class_weights, balanced, columns, group, skip_unreadable)
+    reading = columns, group, skip_unreadable, as_globs(exclude)
+    images = Images(image_size, framing, class_weights, balanced, *reading)
     aim = Aim(positive, recall, min_precision)
     choices = Choices(model, weights, length, images, aim, seed, overrides or {})
     data = choices.overrides.get("data.source", data)
     task = choices.overrides.get("task", task) or task_of_model(model, weights)
     folder = RunFolder(out)
-    stored, reading = folder.stored_record(), choices.data_settings
+    stored, settings = folder.stored_record(), choices.data_settings
     engine = make_engine(options_of(precision, devices))
 
-    opened, task = open_to_learn(data, task or resumed_task(stored, data), reading)
+    opened, task = open_to_learn(data, task or resumed_task(stored, data), settings)
     with starting_from(choices, task, opened, folder.stored_settings()) as start:
         opened = examined(opened, start.learnt)
         draft = draft_plan(

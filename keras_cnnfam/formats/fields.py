@@ -22,6 +22,7 @@ _Data: Any = _record(
     source=str,
     holdout=float,
     skip_unreadable=bool | None,
+    exclude=list[str] | None,
     augmentation=str,
     padding=int,
     label_smoothing=float,

@@ -14,7 +14,7 @@ from keras_cnnfam.formats.records import FORMAT_VERSION, checked
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule, flatten_settings
 
-_MOST_BYTES = 2**24
+_MOST_BYTES, _DEEPEST = 2**24, 32
 # A file must say these. The rest have defaults.
 _REQUIRED = ["model", "batch_size", "data.source", "data.image_size", "data.augmentation"]
 _REQUIRED += ["optimizer.lr", "optimizer.weight_decay", "schedule.name"]
@@ -35,7 +35,10 @@ def read_recipe(path: Location, model: str | None = None) -> Recipe:
         raise UsageError(f"{path} does not exist.")
     with path.open("rb") as file:
         text = "\n".join(as_text(file.read(_MOST_BYTES), path).strip().splitlines())
-    labels, settings = (_from_json if text.startswith("{") else _from_lines)(text, path)
+    try:
+        labels, settings = (_from_json if text.startswith("{") else _from_lines)(text, path)
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply to be a recipe.") from None
     settings = migrations.of_settings(settings)
     if model:
         settings["model"] = model
@@ -57,6 +60,8 @@ def _from_json(text: str, path: Location) -> tuple[dict[str, Any], Mapping[str, 
         content = json.loads(text)
     except ValueError as error:
         raise UsageError(f"{path} is not valid JSON: {error}.") from error
+    if _depth(content) > _DEEPEST:
+        raise RecursionError
     if "recipe" in content:
         content = checked(content, "recipe.json", path, FORMAT_VERSION)["recipe"]
     kinds = {"name": str, "source": str, "open_choices": dict}
@@ -64,6 +69,11 @@ def _from_json(text: str, path: Location) -> tuple[dict[str, Any], Mapping[str, 
         key: content[key] for key, kind in kinds.items() if isinstance(content.get(key), kind)
     }
     return labels, flatten_settings(content)
+
+
+def _depth(content: Any) -> int:
+    inner = content.values() if isinstance(content, dict) else content
+    return 1 + max(map(_depth, inner), default=0) if isinstance(content, dict | list) else 0
 
 
 def _from_lines(text: str, path: Location) -> tuple[dict[str, Any], Mapping[str, Any]]:

@@ -75,6 +75,7 @@ class Data:
             detectors, plateau drops, or models that take one size.
         group: A table's column, or a pattern for paths, that gives each image's group. By default,
             or if empty, a column of ids is looked for. "none" takes no column.
+        exclude: Globs of files and folders to pass over.
 
     Example:
         data = cf.recipes.Data("photos", image_size=64, augmentation="photos", holdout=0.1)
@@ -103,6 +104,7 @@ class Data:
     interpolation: str | None = None  # that is, the augmentation's own
     first_size: int = 0  # that is, `image_size` throughout
     group: str = ""  # that is, any column of ids
+    exclude: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.exclusion import Globs
 from keras_cnnfam.serving.opening import OneModel
 from keras_cnnfam.serving.predictor import Predictor
 from keras_cnnfam.task_names import TASK_FOR
@@ -12,7 +13,12 @@ from keras_cnnfam.tasks.presenter import Row
 
 
 def embed(
-    model: OneModel, images: Any, *, batch_size: int = 32, progress: bool = False
+    model: OneModel,
+    images: Any,
+    *,
+    batch_size: int = 32,
+    progress: bool = False,
+    exclude: Globs = (),
 ) -> np.ndarray:
     """Turn images into vectors, which are close for images that are alike.
 
@@ -24,6 +30,7 @@ def embed(
         images: As for `predict`. A folder's come in the order of their sorted paths.
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
 
     Returns:
         An array with a row of length 1 for each image. The dot product of two rows is their cosine.
@@ -36,7 +43,7 @@ def embed(
         print(vectors @ vectors[0])
     """
     embedder, vectors = Embedder(model, batch_size), []
-    for row in embedder.map(images, progress=progress):
+    for row in embedder.map(images, progress=progress, exclude=exclude):
         if "error" in row:
             name = row.get("path") or f"image {row['index']}"
             raise UsageError(f"Cannot read {name}: {row['error']}.")

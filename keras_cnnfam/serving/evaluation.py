@@ -24,6 +24,7 @@ from keras_cnnfam._support.files import (
     write_json,
 )
 from keras_cnnfam._support.own_tables import replacing_table
+from keras_cnnfam.data.exclusion import Globs, as_globs, excluding
 from keras_cnnfam.data.opening import Reading, open_data
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.split import Example, IndexedSplit, Kind, Opened, Split, TestPass
@@ -63,6 +64,7 @@ def evaluate(
     scales: Sequence[int] = Evaluation.scales,
     mirror: bool = False,
     skip_unreadable: bool = False,
+    exclude: Globs = (),
     batch_size: int = 32,
     task: TaskLike | None = None,
     group: str | None = None,
@@ -83,6 +85,7 @@ def evaluate(
         scales: The shorter sides for "dense" and "multi-scale".
         mirror: For "dense": also average over the mirrored image.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
         batch_size: About how many crops run at once.
         task: The task to score for, in place of the one that the model's card names.
         group: The column or pattern of groups, as for `finetune`. By default the model's own.
@@ -106,7 +109,8 @@ def evaluate(
         figures = cf.evaluate("run", "photos", out="report")
         print(figures["top1"])
     """
-    request = Request(protocol, scales, mirror, skip_unreadable, task, group, positive, threshold)
+    asked = skip_unreadable, as_globs(exclude), task, group, positive, threshold
+    request = Request(protocol, scales, mirror, *asked)
     figures, _ = figures_and_lines(models, data, out, request, batch_size)
     return figures
 
@@ -119,6 +123,7 @@ class Request:
     scales: Sequence[int]
     mirror: bool
     skip_unreadable: bool
+    exclude: Sequence[str]
     task: TaskLike | None
     group: str | None
     positive: Sequence[str] | None
@@ -145,7 +150,8 @@ def figures_and_lines(
     if request.threshold is not None and presenter.has_thresholds:
         raise UsageError("evaluate takes a threshold only for a classifier.")
     presenter.aim(request.positive, request.threshold, is_mean=len(tasks) > 1)
-    opened = opened or open_for_model(data, first, request.skip_unreadable, True, request.group)
+    with excluding(request.exclude):
+        opened = opened or open_for_model(data, first, request.skip_unreadable, True, request.group)
     is_plain = len(given) == len(paths) == 1 and request.protocol == "1-crop" and task is None
     test = images_to_score(opened, tasks, _unseen_results(paths[0]) if is_plain else None)
     report = presenter.report(test.split)
@@ -232,7 +238,9 @@ def _open_for_any_task(model: keras.Model, data: DataLike, request: Request) -> 
         return None
     kinds: list[Kind] = ["classes", "tags"] if last == "logits" else ["classes", "tags", "numbers"]
     reading = Reading(kinds, group=request.group, skip_unreadable=request.skip_unreadable)
-    return open_data(data, replace(reading, trains=False, only_tested=True))
+    return open_data(
+        data, replace(reading, exclude=request.exclude, trains=False, only_tested=True)
+    )
 
 
 def _check_folder(folder: Location, files: Sequence[str]) -> Location:

@@ -9,6 +9,7 @@ from typing import Any
 
 import keras
 
+from keras_cnnfam.data.exclusion import Globs
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.serving.opening import Models
@@ -33,6 +34,7 @@ def predict(
     task: TaskLike | None = None,
     threshold: float | None = None,
     positive: Sequence[str] | None = None,
+    exclude: Globs = (),
 ) -> Iterator[Row]:
     """Run a model on images, each resized and cropped as the model's card says.
 
@@ -52,6 +54,7 @@ def predict(
         threshold: The least score of a box or tag, or of a classifier's positive classes together.
             By default the model's own, or else 0.5.
         positive: For a classifier: the classes to call positive, in place of the model's own.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
 
     Yields:
         A dict for each image, with a file's "path" or else the image's "index", and the task's
@@ -73,8 +76,8 @@ def predict(
     options["positive"] = positive
     # A task that is an object may be given another model at any time.
     if isinstance(model, keras.Model) and isinstance(task, str | type | None):
-        return _kept_predictor(model, options).map(images, progress=progress)
-    return Predictor(model, **options).map(images, progress=progress)
+        return _kept_predictor(model, options).map(images, progress=progress, exclude=exclude)
+    return Predictor(model, **options).map(images, progress=progress, exclude=exclude)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.data.exclusion import Globs, as_globs
 from keras_cnnfam.data.given_images import Frame, list_as_they_come, list_images, with_frames
 from keras_cnnfam.data.inspection import Unreadable, read_each
 from keras_cnnfam.data.passes import make_pass
@@ -100,7 +101,7 @@ class Predictor:
             raise UsageError(f"A predictor takes one image; got {len(listed)}. Use its `map`.")
         return next(self._rows([listed]))
 
-    def map(self, images: Any, *, progress: bool = False) -> Iterator[Row]:
+    def map(self, images: Any, *, progress: bool = False, exclude: Globs = ()) -> Iterator[Row]:
         """Answer for many images, in order.
 
         Lists, arrays and folders run in batches. A generator or a camera is asked for an item only
@@ -109,11 +110,12 @@ class Predictor:
         Args:
             images: As for `predict`.
             progress: Show a bar on standard error, if that is a terminal.
+            exclude: Globs of files and folders to pass over, such as "*_mask.png".
 
         Returns:
             An iterator of the dicts that `predict` yields.
         """
-        groups, count = list_as_they_come(images, self.channels)
+        groups, count = list_as_they_come(images, self.channels, as_globs(exclude))
         if self._answers_each_frame:
             groups = map(with_frames, groups)
         hidden = None if progress else True

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.files import cache_folder
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.given_images import list_images
-from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.serving.embedding import Embedder
-from keras_cnnfam.zoo.fetching import cache_folder
 
 FORMAT_VERSION = 1
 

@@ -224,6 +224,7 @@ def reading_of(settings: Data, kinds: Sequence[Kind]) -> Reading:
         kinds,
         settings.columns,
         group=settings.group or None,
+        exclude=settings.exclude,
         classes=settings.classes,
         tfds_train_split=settings.tfds_train_split,
         skip_unreadable=settings.skip_unreadable,

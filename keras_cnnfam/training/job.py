@@ -9,8 +9,8 @@ import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.augmentations import AUGMENTATIONS, Step, less_harmful, steps_of, view_for
-from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.data.split import WHITE, IndexedSplit, Split, steps_per_epoch
 from keras_cnnfam.data.splits import kin, manifest
 from keras_cnnfam.data.splits.memory import note, note_left_out

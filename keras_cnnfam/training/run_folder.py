@@ -20,7 +20,7 @@ from keras_cnnfam._support.files import (
     remove_drafts,
     write_json,
 )
-from keras_cnnfam.data.listing import count_and_list
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.splits import manifest
 from keras_cnnfam.formats import migrations, records, unseen_results
 from keras_cnnfam.formats.keras_file import MODEL_FILE
@@ -28,7 +28,7 @@ from keras_cnnfam.recipes.schema import ARGUMENTS, Recipe, flatten_settings
 
 # The data may have moved, and `check_data` compares the images themselves. Accumulation makes up
 # for a change of devices.
-FREE_TO_CHANGE = {"data.source", "data.skip_unreadable", "accumulation"}
+FREE_TO_CHANGE = {"data.source", "data.skip_unreadable", "data.exclude", "accumulation"}
 # A network file system may show another machine's new file this late.
 _LONGEST_CACHE_SECONDS = 60
 

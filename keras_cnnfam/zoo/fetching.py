@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 import shutil
 import sys
@@ -11,18 +10,12 @@ from pathlib import Path
 import keras
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam._support.files import replacing
+from keras_cnnfam._support.files import CACHE_VARIABLE, cache_folder, replacing
 from keras_cnnfam.zoo.catalogue import HUB_PREFIX, Record
 from keras_cnnfam.zoo.detector_weights import DetectorRecord
 
-CACHE_VARIABLE = "CNNFAM_WEIGHTS"
 _HUB_FILE = "model.safetensors"
 _SHA256 = re.compile("[0-9a-f]{64}")
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("KERAS_HOME", "~/.keras"), "cnnfam")
-    return Path(os.environ.get(CACHE_VARIABLE) or default).expanduser()
 
 
 def fetch(record: Record | DetectorRecord, path: Path | None = None) -> Path:

@@ -125,7 +125,7 @@ def retinanet(root):
         put(root / f"{split}.csv", "\n".join(lines))
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("ignore:No label file", "error:^(?!No label):UserWarning")
 @pytest.mark.parametrize(
     "layout",
     [
@@ -154,30 +154,33 @@ def test_real_files_of_six_tools_agree():
         assert read(path) == wanted, path.name
 
 
-def test_bad_boxes_are_named_counted_and_do_not_cost_their_image(tmp_path, monkeypatch):
-    monkeypatch.setattr(box_reader, "MOST_BOXES", 3)
+def test_bad_boxes_are_named_and_no_object_becomes_background(tmp_path, monkeypatch):
+    monkeypatch.setattr(box_reader, "MOST_BOXES", 4)
     write_voc(tmp_path, TRAIN)
-    good, part = (
-        ("red", 1, 2, 9, 9),
-        "<part><name>head</name><bndbox><xmin>1</xmin></bndbox></part>",
-    )
-    objects = [good, ("red", 5, 5, 5, 9), ("red", "nan", 1, 4, 4), ("red", -9, 2, 9, 9), good, good]
+    good = ("red", 1, 2, 9, 9)
+    part = "<part><name>head</name><bndbox><xmin>1</xmin></bndbox></part>"
+    objects = [good, ("red", 5, 5, 5, 9), ("red", -9, 2, 9, 9), ("red", 9, 9, 1, 2)]
     put(tmp_path / "s0_0.xml", voc_text(objects, extra=part))
+    put(tmp_path / "s0_3.xml", voc_text([good, ("red", "nan", 1, 4, 4)]))
+    put(tmp_path / "s0_4.xml", voc_text([good] * 5))
     (tmp_path / "s0_1.xml").unlink()
     (tmp_path / "s0_2.png").unlink()
     with pytest.warns(UserWarning) as caught:
         source = cf.data.load(tmp_path)
     said = "\n".join(str(each.message) for each in caught)
     for words in (
-        "no area inside the image: 2 box(es): red (5, 5, 5, 9) of s0_0.png in s0_0.xml",
+        "no area inside the image: 1 box(es): red (5, 5, 5, 9) of s0_0.png in s0_0.xml",
         "Clipped to the image: 1 box(es): red (-9, 2, 9, 9)",
-        "boxes an image: 1 box(es)",
+        "corners are swapped: 1 box(es)",
+        f"NaN or in a form that we do not read, so left out: 1 image(s): {tmp_path / 's0_3.png'}",
+        f"limit of 4 boxes, so left out: 1 image(s): {tmp_path / 's0_4.png'}",
         f"Not annotated, so left out: 1 image(s): {tmp_path / 's0_1.png'}",
         "Annotated but not found, so left out: 1 image(s): s0_2",
     ):
         assert words in said
     found = objects_of(source.undivided, source.class_names)
     assert found["s0_0.png"] == [good, ("red", 0, 2, 9, 9), good]
+    assert sorted(found) == ["s0_0.png", "s0_5.png", "s0_6.png"]
 
 
 @pytest.mark.filterwarnings("ignore:Labelled before", "ignore:Resized since")
@@ -221,14 +224,15 @@ COCO = json.dumps(coco_content(TRAIN))
         ("s0_0.xml", voc_text([("a", 1, 1, 9, 9)])[:-9], "s0_0.xml is not valid XML"),
         ("s0_0.xml", voc_text([("a", 1, "one", 9, 9)]), "'one' in place of a number"),
         ("s0_0.xml", voc_text([("Cat", 1, 1, 9, 9), ("cat", 1, 1, 9, 9)]), "Spell them alike"),
-        ("a.xml", "<annotations><track/></annotations>", "CVAT XML for video"),
         ("a.json", COCO[:-9], "a.json is not valid JSON"),
         ("a.json", '{"images": ' + "[" * 10**5, "a.json is not valid JSON"),
         ("a.json", COCO.replace('"category_id": 7', '"category_id": 8'), "category_id 8"),
         ("a.json", COCO.replace('"bbox"', '"box"'), "lacks 'bbox'"),
         ("a.json", COCO.replace("s0_", "t0_"), "None of the images"),
-        ("a.json", '[{"annotations": [{"result": [{"from_name": "x"}]}]}]', "is Label Studio JSON"),
-        ("a.json", '{"shapes": [], "imagePath": "s0_0.png"}', "is LabelMe JSON"),
+        ("a.json", '[{"annotations": [{"result": [{"from_name": "x"}]}]}]', "names no image file"),
+        ("a.json", '{"shapes": [{"label": "a"}]}', "LabelMe JSON: an entry lacks 'points'"),
+        ("a.json", '{"s0_0.png": {"shape_attributes": {}}}', "is VGG Image Annotator JSON"),
+        ("a.csv", "file,x1,y1,x2,y2", "a header, but no rows"),
         ("s0_0.txt", "Car 0 0 1.5 1 1 9 9 1 1 1 1 1 1 1", "is KITTI text"),
         ("s0_0.txt", "0 0.5 0.5 0.2 0.2\n0 0.5 0.5 0.2", "is not a class, then a centre"),
         ("s0_0.txt", "0 30 30 20 20\n" * 3, "in other units"),

@@ -180,7 +180,7 @@ def test_a_zip_file_reads_as_its_folder(tmp_path, monkeypatch):
         zipped, plain = cf.data.load(file), cf.data.load(photos)
         assert zipped.class_names == plain.class_names
         assert zipped.undivided.fingerprint() == plain.undivided.fingerprint()
-        assert not cache.exists()
+        assert [file.name for file in cache.iterdir()] == ["checked.sqlite"]
         write_images(photos, "a/new.png")
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("blank.bmp", bytes(10**6))

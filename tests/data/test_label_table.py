@@ -66,7 +66,8 @@ def test_a_split_column_and_a_missing_file(table):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "No column"),
+        ("", "is empty"),
+        ("path,label\n", "a header, but no rows"),
         ("path,label\nlost.png,a", "No column .* names files that exist"),
         ("0.png\n1.png", "no column of labels"),
         ("path,colour,size\n0.png,a,b", "several columns"),

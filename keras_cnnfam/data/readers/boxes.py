@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,12 @@ import tensorflow as tf
 from PIL import ExifTags
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.account import Noted, count_and_list, leave_out
 from keras_cnnfam.data.box_split import COLUMNS, BoxSplit
-from keras_cnnfam.data.decoding import BY_PILLOW
 from keras_cnnfam.data.inspection import ImageFile
-from keras_cnnfam.data.listing import count_and_list
-from keras_cnnfam.data.pillow_decoding import decode_with_pillow, open_image
-from keras_cnnfam.data.readers.annotations.marks import Box, Marked
+from keras_cnnfam.data.listing import Entry
+from keras_cnnfam.data.pillow_decoding import open_image
+from keras_cnnfam.data.readers.annotations.marks import Box, Marked, around, around_turned
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
 
 MOST_BOXES = 1000  # in an image
@@ -27,27 +28,51 @@ _MIRRORED = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, Tr
 
 _SKIPPED = "Skipped, having no area inside the image"
 _CLIPPED = "Clipped to the image"
-_SURPLUS = f"Left out, past the limit of {MOST_BOXES:,} boxes an image"
+_REVERSED = "Drawn backwards, so their corners are swapped"
 _TURNED = "Labelled before their EXIF rotation, so their boxes are turned too"
 _SCALED = "Resized since they were labelled, so their boxes are scaled too"
 _STALE = "Not of the size that their annotations declare, so check their boxes"
 _Faults = defaultdict[str, list[str]]
+_Checked = list[tuple[Entry, ImageFile]]
+
+
+def with_checked_boxes(checked: _Checked, origin: Path) -> _Checked:
+    """Return the images with the boxes that are fit to use, as fractions of the upright photo.
+
+    An image that would lose an object is left out, or that would be learnt as background.
+    """
+    places = {box.name: x.target.origin.name for x, _ in checked for box in x.target.boxes}
+    refuse_two_spellings(origin, places)
+    faults: _Faults = defaultdict(list)
+    kept, unplaced, crowded = [], [], []
+    for entry, file in checked:
+        marked = entry.target
+        if not math.isfinite(sum(sum(box.corners) + box.degrees for box in marked.boxes)):
+            unplaced.append(Noted(file.path, f"in {marked.origin.name}"))
+        elif len(marked.boxes) > MOST_BOXES:
+            crowded.append(file.path)
+        else:
+            fit = replace(marked, boxes=_checked(file, marked, faults))
+            kept.append((entry._replace(target=fit), file))
+    _report(faults, sum(len(entry.target.boxes) for entry, _ in checked), origin)
+    leave_out(
+        "An object's box is blank, NaN or in a form that we do not read", unplaced, "image(s)"
+    )
+    leave_out(f"Past the limit of {MOST_BOXES:,} boxes", crowded, "image(s)")
+    if not kept:
+        cause = "a box that is blank, NaN or in a form that we do not read"
+        raise UsageError(f"Every image of {origin} has {cause}, or over {MOST_BOXES:,} boxes.")
+    return kept
 
 
 def store_with_boxes(
-    files: Sequence[ImageFile], marks: Sequence[Marked], origin: Path
+    files: Sequence[ImageFile], marks: Sequence[Marked]
 ) -> tuple[list[str], BoxSplit]:
     """Return the names of the classes that have a box, sorted, and a store of the images."""
-    faults: _Faults = defaultdict(list)
-    sizes = [_upright_size(file) for file in files]
-    boxes = [_checked(*image, faults) for image in zip(files, marks, sizes, strict=True)]
-    _report(faults, sum(len(marked.boxes) for marked in marks), origin)
-    places = {box.name: marked.origin.name for marked in marks for box in marked.boxes}
-    refuse_two_spellings(origin, places)
-
+    boxes, sizes = [marked.boxes for marked in marks], [file.size for file in files]
     names = sorted({box.name for each in boxes for box in each})
     label_of = {name: label for label, name in enumerate(names)}
-    rows = [(*box.corners, label_of[box.name], *box[2:]) for each in boxes for box in each]
+    rows = [(*box.corners, label_of[box.name], *box[2:5]) for each in boxes for box in each]
     counts = [len(each) for each in boxes]
     with tf.device("CPU"):
         values = np.array(rows, np.float32).reshape(-1, COLUMNS)
@@ -68,42 +93,38 @@ def store_with_boxes(
     )
 
 
-def _upright_size(file: ImageFile) -> tuple[int, int]:
-    """Return the width and height."""
-    if file.orientation == BY_PILLOW:
-        height, width, _ = decode_with_pillow(file.path).shape
-        return width, height
-    with open_image(file.path) as image:
-        return (image.height, image.width) if file.orientation in _MIRRORED else image.size
+def _checked(file: ImageFile, marked: Marked, faults: _Faults) -> list[Box]:
+    frame, mirrored = _labelled_frame(file, marked, file.size, faults)
+    (width, height), kept = file.size, list[Box]()
+    across, down = (1, 1) if marked.in_fractions else frame
 
-
-def _checked(file: ImageFile, marked: Marked, size: tuple[int, int], faults: _Faults) -> list[Box]:
-    """Return the boxes that are fit to use, as fractions of the upright photo."""
-    frame, mirrored = _labelled_frame(file, marked, size, faults)
-    units, kept = (1, 1) if marked.in_fractions else frame, list[Box]()
-    for box in marked.boxes:
-        corners = [value / units[at % 2] for at, value in enumerate(box.corners)]
-        if mirrored is not None:
-            spans = [(corners[1], corners[3]), (corners[0], corners[2])]
-            spans = [
-                (1 - b, 1 - a) if m else (a, b) for (a, b), m in zip(spans, mirrored, strict=True)
-            ]
-            corners = [spans[0][0], spans[1][0], spans[0][1], spans[1][1]]
-        left, top, right, bottom = inside = [min(max(value, 0.0), 1.0) for value in corners]
+    def note(fault: str, box: Box) -> None:
         shown = ", ".join(f"{value:g}" for value in box.corners)
-        where = f"{box.name} ({shown}) of {file.path.name} in {marked.origin.name}"
-        if not (all(map(math.isfinite, corners)) and left < right and top < bottom):
-            faults[_SKIPPED].append(where)
-        elif len(kept) == MOST_BOXES:
-            faults[_SURPLUS].append(where)
-        else:
-            if any(abs(corners[at] - inside[at]) * size[at % 2] > _ROUNDING for at in range(4)):
-                faults[_CLIPPED].append(where)
-            scale = math.prod(size) / math.prod(frame)
-            area = (
-                box.area * scale if box.area else (right - left) * (bottom - top) * math.prod(size)
-            )
-            kept.append(box._replace(corners=tuple(inside), area=area))
+        faults[fault].append(f"{box.name} ({shown}) of {file.path.name} in {marked.origin.name}")
+
+    for box in marked.boxes:
+        x1, y1, x2, y2 = box.corners
+        if x1 > x2 or y1 > y2:
+            note(_REVERSED, box)
+            x1, y1, x2, y2 = around(box.corners)
+        x1, y1, x2, y2 = x1 / across, y1 / down, x2 / across, y2 / down
+        if box.degrees:
+            pixels = around_turned(np.multiply((x1, y1, x2, y2), frame * 2).tolist(), box.degrees)
+            x1, y1, x2, y2 = np.divide(pixels, frame * 2).tolist()
+        if mirrored is not None:
+            x1, y1, x2, y2 = y1, x1, y2, x2
+            x1, x2 = (1 - x2, 1 - x1) if mirrored[0] else (x1, x2)
+            y1, y2 = (1 - y2, 1 - y1) if mirrored[1] else (y1, y2)
+        left, top, right, bottom = max(x1, 0.0), max(y1, 0.0), min(x2, 1.0), min(y2, 1.0)
+        if not (left < right and top < bottom):
+            note(_SKIPPED, box)
+            continue
+        if max(max(-x1, x2 - 1) * width, max(-y1, y2 - 1) * height) > _ROUNDING:
+            note(_CLIPPED, box)
+        area = (right - left) * (bottom - top) * (width * height)
+        if box.area:
+            area = box.area * (width * height / math.prod(frame))
+        kept.append(Box(box.name, (left, top, right, bottom), box.is_crowd, box.is_difficult, area))
     return kept
 
 
@@ -128,12 +149,13 @@ def _labelled_frame(
 
 
 def _report(faults: _Faults, boxes: int, origin: Path) -> None:
-    skipped = faults.get(_SKIPPED, [])
-    if 2 * len(skipped) > boxes > 0 and len(skipped) > 2:
+    skipped = list(dict.fromkeys([*faults.get(_SKIPPED, ()), *faults.get(_REVERSED, ())]))
+    count = max(len(faults.get(fault, ())) for fault in (_SKIPPED, _REVERSED))
+    if 2 * count > boxes and count > 2:
         raise UsageError(
             f"Most of the boxes of {origin} have no area inside their image, such as {skipped[0]}. "
             "Are their numbers in another order, or in other units?"
         )
     for fault, cases in faults.items():
-        noun = "box(es)" if fault in (_SKIPPED, _CLIPPED, _SURPLUS) else "image(s)"
+        noun = "box(es)" if fault in (_SKIPPED, _CLIPPED, _REVERSED) else "image(s)"
         warnings.warn(f"{fault}: {count_and_list(cases, noun)}.", stacklevel=2)

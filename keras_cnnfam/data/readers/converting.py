@@ -8,6 +8,7 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.readers.tables import places
 from keras_cnnfam.data.readers.tables.numbers import unnamed_values
+from keras_cnnfam.data.readers.tables.tags import warn_of_unknown
 from keras_cnnfam.data.readers.text_files import as_heading
 from keras_cnnfam.data.split import VECTOR_KINDS, IndexedSplit, Kind, Opened, Split
 
@@ -104,13 +105,19 @@ def _with_one_target(split: Split, names: list[str], kind: Kind) -> tuple[Indexe
 
 def _checked(array: np.ndarray, kind: Kind, where: str) -> np.ndarray:
     """Return a row of float32 for each image."""
-    if array.dtype.kind not in "buif" or array.ndim not in (1, 2) or not np.isfinite(array).all():
+    is_numbers = array.dtype.kind in "buif" and array.ndim in (1, 2)
+    if not is_numbers or not (kind == "tags" or np.isfinite(array).all()):
         raise UsageError(f"{where} must hold a finite number, or a row of them, for each image.")
     values = array.reshape(len(array), -1)
-    if kind == "tags" and not np.isin(values, (-1, 0, 1)).all():
+    if kind == "tags" and not np.isin(np.nan_to_num(values), (-1, 0, 1)).all():
         raise UsageError(f"{where} must have a column for each tag, with 1 for yes and 0 or -1.")
     if kind == "places":
         if values.shape[1] != len(places.NAMES):
             raise UsageError(f"{where} must have a latitude and a longitude for each image.")
         places.require_on_earth(values, where)
-    return (values > 0 if kind == "tags" else values).astype(np.float32)
+    if kind == "tags":
+        # Beside 0 for no, -1 is for unsure.
+        is_unknown = np.isnan(values) | ((values < 0) & (values == 0).any())
+        values = np.where(is_unknown, np.nan, values > 0)
+        warn_of_unknown(values, where[0].lower() + where[1:])
+    return values.astype(np.float32)

@@ -10,12 +10,16 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.account import Noted, count_and_list, leave_out, note_left_out
+from keras_cnnfam.data.checked_files import inspect_each
 from keras_cnnfam.data.file_split import FileSplit
-from keras_cnnfam.data.inspection import ImageFile, Unreadable, inspect_file, read_each
-from keras_cnnfam.data.listing import Entry, Listing, count_and_list, leave_out, note_left_out
+from keras_cnnfam.data.inspection import ImageFile, Unreadable
+from keras_cnnfam.data.listing import Entry, Listing
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
-from keras_cnnfam.data.readers.boxes import store_with_boxes
+from keras_cnnfam.data.readers.audit import account_for_the_rest
+from keras_cnnfam.data.readers.boxes import store_with_boxes, with_checked_boxes
 from keras_cnnfam.data.readers.groups import group_digests
+from keras_cnnfam.data.readers.twins import find_twins
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Split
 from keras_cnnfam.task_names import TASK_FOR
 
@@ -23,9 +27,15 @@ Checked = list[tuple[Entry, ImageFile]]
 _ROLES = ("train", "validation", "test")
 
 
-def open_files(listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool) -> Opened:
-    """Return the listed files as sets that share one store."""
+def open_files(
+    listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool, only_tested: bool
+) -> Opened:
+    """Return the listed files as sets that share one store. They may be `only_tested` ones."""
     checked = check_files(listing.entries, origin, skip_unreadable)
+    if listing.is_by_folder:
+        checked = _without_twins(checked)
+    if kind == "boxes":
+        checked = with_checked_boxes(checked, origin)
     checked = _without_leaks(checked, lambda target: _describe(target, kind, listing.names))
     entries, files = zip(*checked, strict=True)
     roles = np.array([entry.role for entry in entries])
@@ -36,7 +46,7 @@ def open_files(listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool
     names = listing.names
     store: FileSplit
     if kind == "boxes":
-        names, store = store_with_boxes(files, targets, origin)
+        names, store = store_with_boxes(files, targets)
     elif kind in VECTOR_KINDS:
         store = FileSplit.of(files, kind=kind, targets={"target": np.array(targets, np.float32)})
     elif kind == "other":
@@ -49,6 +59,8 @@ def open_files(listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool
         labels = np.array([label_of[name] for name in targets], np.int64)
         store = FileSplit.of(files, labels=labels, classes=len(names))
 
+    if not only_tested:
+        account_for_the_rest(origin, (file.path for file in files))
     store = replace(store, groups=group_digests(entries))
     home = (origin if origin.is_dir() else origin.parent).absolute()
     if store.root and store.root.is_relative_to(home):
@@ -59,14 +71,14 @@ def open_files(listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool
 
 def check_files(entries: Sequence[Entry], origin: Path, skip_unreadable: bool) -> Checked:
     """Return the readable images. Every other file is named in a warning or the error."""
-    results = read_each(inspect_file, (entry.path for entry in entries))
-    results = tqdm(results, "Checking images", len(entries), leave=False, disable=None, delay=1)
+    inspected = inspect_each(entry.path for entry in entries)
+    results = tqdm(inspected, "Checking images", len(entries), leave=False, disable=None, delay=1)
     checked, unreadable, strays = [], [], []
     for result, entry in zip(results, entries, strict=True):
         if not isinstance(result, Unreadable):
             checked.append((entry, result))
         elif has_image_suffix(entry.path) or origin.is_file():
-            unreadable.append(f"{entry.path} ({result})")
+            unreadable.append(Noted(entry.path, str(result)))
         else:
             strays.append(entry.path)
 
@@ -82,13 +94,22 @@ def check_files(entries: Sequence[Entry], origin: Path, skip_unreadable: bool) -
             warnings.warn(f"{verb} {description}.", stacklevel=2)
     if unreadable and not skip_unreadable:
         raise UsageError(
-            f"Cannot read {count_and_list(unreadable)}. Repair or remove them, or go on without "
-            "them by --skip_unreadable."
+            f"Cannot read {count_and_list([*map(str, unreadable)])}. Repair or remove them, or "
+            "go on without them by --skip_unreadable."
         )
     wanted = {entry.role for entry in entries} or {"train"}
     for role in wanted - {entry.role for entry, _ in checked}:
         raise UsageError(f"{origin} has no readable {role} images.")
     return checked
+
+
+def _without_twins(checked: Checked) -> Checked:
+    twins = find_twins(checked)
+    noted = (
+        Noted(checked[x][0].path, f"of {checked[twins[x]][0].path.name}") for x in sorted(twins)
+    )
+    leave_out("Masks or other twins of photos", noted)
+    return [pair for at, pair in enumerate(checked) if at not in twins]
 
 
 def _without_leaks(checked: Checked, describe: Callable[[Any], str]) -> Checked:
@@ -104,7 +125,7 @@ def _without_leaks(checked: Checked, describe: Callable[[Any], str]) -> Checked:
         if first.role == entry.role:
             kept.append((entry, file))
         else:
-            leaks.append(f"{entry.path} (as {first.path})")
+            leaks.append(Noted(entry.path, f"as {first.path}"))
     leave_out("Also in the validation or test set", leaks)
     if conflicts:
         message = f"Identical images with different labels, in {count_and_list(conflicts)}."
@@ -116,5 +137,5 @@ def _describe(target: Any, kind: Kind, names: Sequence[str]) -> str:
     """Put a target in words, so that those of two identical images can be compared."""
     if kind not in VECTOR_KINDS:
         return "" if kind == "boxes" else target
-    present = [(name, value) for name, value in zip(names, target, strict=True) if value]
+    present = [(name, value) for name, value in zip(names, target, strict=True) if abs(value) > 0]
     return ", ".join(name if kind == "tags" else f"{name} {value:g}" for name, value in present)

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import Entry, Listing, count_and_list, normal_name
+from keras_cnnfam.data.account import count_and_list
+from keras_cnnfam.data.listing import Entry, Listing, normal_name
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.formats.learnt import shortened
 

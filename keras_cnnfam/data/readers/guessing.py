@@ -17,7 +17,12 @@ from keras_cnnfam.data.readers.tables.classes import label_columns, one_hot_clas
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
 from keras_cnnfam.data.readers.tables.number_cells import holds_numbers, readings
 from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS
-from keras_cnnfam.data.readers.tables.tag_cells import TAG_HEADINGS, holds_answers, look_like_tags
+from keras_cnnfam.data.readers.tables.tag_cells import (
+    TAG_HEADINGS,
+    hold_numbered_tags,
+    holds_answers,
+    look_like_tags,
+)
 from keras_cnnfam.data.readers.text_files import as_heading
 from keras_cnnfam.data.split import IndexedSplit, Kind, Split
 from keras_cnnfam.task_names import TASK_FOR
@@ -69,6 +74,7 @@ def kind_of_table(table: ImageTable, names: Sequence[str]) -> Kind:
     cells = {column: table.cells(column) for column in columns}
     answers = [column for column in columns if holds_answers(cells[column])]
     numeric = [x for x in columns if x not in answers and holds_numbers(cells[x])]
+    numeric = [x for x in numeric if not hold_numbered_tags(cells[x], table.heading(x))]
     headed = [x for x in tags.tag_columns(table) if x in columns and x not in numeric]
     is_ragged = not table.header and not numeric and not all(map(all, cells.values()))
     has_tags = any(table.heading(x) in TAG_HEADINGS for x in headed) or headed == columns
@@ -86,6 +92,8 @@ def _kind_of_column(table: ImageTable, column: int, warns: bool = True) -> Kind:
     cells, heading = table.cells(column), table.heading(column)
     counts = Counter(cells)
     spills = column == len(table.header) - 1 and max(table.columns) > column
+    if hold_numbered_tags(cells, heading):
+        return "tags"
     if not holds_numbers(cells):
         if spills:
             cells = [";".join(filter(None, row.cells[column:])) for row in table.rows]
@@ -122,7 +130,7 @@ def _has_fractions(cells: Sequence[str]) -> bool:
 
 
 def _kind_of_values(values: np.ndarray) -> Kind | None:
-    if np.isin(values, (-1, 0, 1)).all():
+    if np.isin(np.nan_to_num(values), (-1, 0, 1)).all():
         return "tags"
     return "numbers" if (values % 1).any() else None
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, PathLike, locate, matching, reaching
-from keras_cnnfam.data.listing import entries, subfolders
+from keras_cnnfam.data.listing import subfolders
 from keras_cnnfam.data.readers import archives
 from keras_cnnfam.data.split import IN_MEMORY, Source
 
@@ -17,6 +17,7 @@ DataLike: TypeAlias = PathLike | Source | Mapping[str, Any] | Sequence[Any]
 TFDS_PREFIX = "tfds:"
 _TFDS_MARK = "dataset_info.json"
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_OTHER_ARCHIVES = (".7z", ".rar")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -30,7 +31,7 @@ def reference(data: DataLike) -> str:
 
 
 def existing(name: str) -> Location:
-    """Return the path of data that is there. A zip file stands for its contents."""
+    """Return the path of data that is there. An archive stands for its contents."""
     if name == IN_MEMORY:
         raise UsageError("This run's data was in memory. Give it again, as data or --data.")
     if name == "quickstart":
@@ -46,7 +47,9 @@ def existing(name: str) -> Location:
     suffix = path.suffix.lower() if path.is_file() else ""
     if suffix in _WORKBOOK_SUFFIXES:
         raise UsageError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
-    return _unzipped(path) if suffix == ".zip" and isinstance(path, Path) else path
+    if suffix in _OTHER_ARCHIVES:
+        raise UsageError(f"We do not unpack {suffix} files. Unpack {path}, and name the folder.")
+    return archives.unpacked(path) if isinstance(path, Path) and archives.is_archive(path) else path
 
 
 def is_table(path: Location) -> bool:
@@ -72,14 +75,3 @@ def local(path: Location) -> Path:
             "prepared TFDS dataset."
         )
     return path
-
-
-def _unzipped(file: Path) -> Path:
-    """Return a zip file's folder, or its one table if it has no class folders."""
-    folder = archives.unpacked(file)
-    inside = entries(folder)
-    if len(inside) == 1 and inside[0].is_dir():
-        inside = entries(inside[0])
-    tables = [entry for entry in inside if entry.suffix.lower() in (".csv", ".tsv")]
-    folders = [entry for entry in inside if entry.is_dir()]
-    return tables[0] if len(tables) == 1 and len(folders) < 2 else folder

@@ -9,12 +9,14 @@ import charset_normalizer
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
+from keras_cnnfam.data.account import current_account
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_text(file: Path, most_bytes: int = 2**32) -> str:
     require_at_most(file, most_bytes)
+    current_account().read.add(file)
     return as_text(file.read_bytes(), file)
 
 

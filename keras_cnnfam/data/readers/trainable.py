@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import count_and_list
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.split import Opened
 
 _TINY_CLASS = 10

@@ -21,7 +21,7 @@ def list_unsorted(folder: Path) -> Listing | None:
     files = files_under(folder)
     if not files:
         raise UsageError(f"{folder} has no images.")
-    return Listing([Entry(file) for file in files])
+    return Listing([Entry(file) for file in files], is_by_folder=True)
 
 
 def open_without_classes(arrays: Mapping[str, np.ndarray], origin: str) -> Opened | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import count_and_list
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.split import Source
 from keras_cnnfam.data.splits.training import Sets
 

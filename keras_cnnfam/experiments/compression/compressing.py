@@ -18,6 +18,7 @@ from keras_cnnfam._support.errors import (
     require_number,
 )
 from keras_cnnfam._support.files import PathLike, replacing
+from keras_cnnfam.data.exclusion import Globs, as_globs, excluding
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.experiments.compression import budget as budgets
 from keras_cnnfam.experiments.compression import retraining
@@ -63,6 +64,7 @@ def compress(
     huffman: bool = True,
     max_drop: float = 0.02,
     skip_unreadable: bool = False,
+    exclude: Globs = (),
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
     verbose: bool = True,
@@ -89,6 +91,7 @@ def compress(
         huffman: Huffman-code the values and gaps.
         max_drop: The most that the score, or recall at a threshold, may fall.
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
         overrides: Values of the retraining recipe by dotted key, as for `get_recipe`.
         precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
         verbose: Show progress.
@@ -129,7 +132,8 @@ def compress(
     shares = _sparsities(sparsity, 0.5 if prune_epochs else 0.0, work.kernels())
     widths = _widths(bits, 5 if prune_epochs or share_epochs else 8, work.kernels())
     begun = RunFolder(folder.path / "prune").stored_record()
-    images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable, begun)
+    with excluding((*as_globs(exclude), *stored.get("exclude", ()))):
+        images = Images(known, data, bool(prune_epochs or share_epochs), skip_unreadable, begun)
     recipe = sets = None
     if images.opened is not None:
         recipe = retraining.retraining_recipe(known, reference(data or ""), stored)

@@ -9,6 +9,7 @@ import keras
 
 from keras_cnnfam._support.errors import UsageError, require_choice, require_number
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.exclusion import excluding
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.data.split import Example, IndexedSplit, Split
 from keras_cnnfam.data.splits.kin import marked
@@ -117,7 +118,8 @@ def distill(
     if own is not None:
         _check_student(own, len(reader.class_names) or width, getattr(reader, "activation", None))
 
-    images = open_images(data, reader, settled.data, stored)
+    with excluding(settled.data.exclude):
+        images = open_images(data, reader, settled.data, stored)
     if label_weight and not images.has_labels:
         raise UsageError("label_weight needs images with labels for the teacher's own task.")
     attributes = images.test_attributes if reader.targets == "tags" else None

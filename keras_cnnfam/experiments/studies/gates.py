@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data import opening
+from keras_cnnfam.data.exclusion import Globs
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.studies.watching import watch
@@ -26,6 +27,7 @@ def excitations(
     *,
     images: int = 1000,
     skip_unreadable: bool = False,
+    exclude: Globs = (),
 ) -> Results:
     """Measure how far each squeeze-and-excitation gate depends on the image's class.
 
@@ -35,6 +37,7 @@ def excitations(
         out: The folder for the results.
         images: How many to use at most.
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
 
     Returns:
         What `results.json` holds. Its `rows` have each gate's `mean`; its `class_spread`, the
@@ -50,7 +53,7 @@ def excitations(
     folder, framed = ExperimentFolder(out, "study excitations"), FramedModel.of(open_model(model))
     if not (gates := _gates(traced := trace(framed.model, is_deep=True))):
         raise UsageError(f"{framed.model.name} has no squeeze-and-excitation gates.")
-    source = opening.load(data, skip_unreadable=skip_unreadable, boxes=False)
+    source = opening.load(data, skip_unreadable=skip_unreadable, exclude=exclude, boxes=False)
     labels, values = watch(framed, traced, [*gates], _as_rows, source.test, images)
     present, labels = np.unique(labels, return_inverse=True)
     if not 1 < len(present) < len(labels):

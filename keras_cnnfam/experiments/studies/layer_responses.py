@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.data.exclusion import Globs, as_globs
 from keras_cnnfam.data.opening import Reading, open_data
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.split import Split
@@ -30,6 +31,7 @@ def responses(
     *,
     images: int = 256,
     skip_unreadable: bool = False,
+    exclude: Globs = (),
 ) -> Results:
     """Measure the standard deviation of each 3x3 convolution's output, after any BN.
 
@@ -39,6 +41,7 @@ def responses(
         out: The folder for the results.
         images: How many to use at most.
         skip_unreadable: Warn of each image that cannot be read, rather than stop.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
 
     Returns:
         What `results.json` holds. Its `rows` have each layer's `position`, `std` and `rank`.
@@ -58,7 +61,9 @@ def responses(
             raise UsageError(f"Give one or more models with different names; got {names}.")
         models = dict(zip(names, models, strict=True))
     folder = ExperimentFolder(out, "study responses")
-    reading = Reading(("classes", "boxes", "other"), skip_unreadable=skip_unreadable)
+    reading = Reading(
+        ("classes", "boxes", "other"), exclude=as_globs(exclude), skip_unreadable=skip_unreadable
+    )
     split = as_source(open_data(data, reading)).test
     figure = Figure(figsize=(8, 5), layout="constrained")
     (ordered, ranked), rows = figure.subplots(2, sharey=True), []

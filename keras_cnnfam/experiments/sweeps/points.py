@@ -54,7 +54,10 @@ class Points(Runner):
         if data is not None:
             skips = str(space.shared.get("data.skip_unreadable")).lower() == "true"
             self._data, group = reference(data), space.shared.get("data.group")
-            self.source = load(data, skip_unreadable=skips, boxes=False, group=group)
+            exclude = space.shared.get("data.exclude", ())
+            self.source = load(
+                data, skip_unreadable=skips, boxes=False, group=group, exclude=exclude
+            )
             self._opened = examined(Opened.of(self.source))
             require_scored(for_training(self._opened, holdout=0))
 

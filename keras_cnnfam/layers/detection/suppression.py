@@ -15,10 +15,13 @@ def suppress(
 ) -> tuple[Any, Any]:
     """Return the positions of one image's `count` best boxes, and which of those are real.
 
-    A box is dropped if its score is not above `floor`, or if it overlaps a better one of its group
-    by more than `most_iou`. Coordinates must not be negative.
+    A box is dropped if it has no area, if its score is not above `floor`, or if it overlaps a
+    better one of its group by more than `most_iou`. Coordinates must not be negative.
     """
     apart = boxes + ops.cast(groups, "float32")[:, None] * (ops.max(boxes) + 1)
+    # A box past the border has been clipped to nothing. LiteRT would keep it again and again.
+    has_area = ops.min(apart[:, 2:] - apart[:, :2], axis=1) > 0
+    scores = ops.where(has_area, scores, floor - 1)
     if keras.config.backend() == "tensorflow":
         import tensorflow as tf
 

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_number
 from keras_cnnfam._support.files import NO_ROOM, Location, PathLike, locate, matching, put
+from keras_cnnfam.data.exclusion import Globs, excluding
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.formats import exported
 from keras_cnnfam.formats.card import View, attach_card
@@ -35,6 +36,7 @@ def export(
     data: DataLike | None = None,
     max_drop: float = 0.02,
     skip_unreadable: bool = False,
+    exclude: Globs = (),
     task: TaskLike | None = None,
     class_names: Iterable[Any] | None = None,
     view: View | None = None,
@@ -61,6 +63,7 @@ def export(
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
         max_drop: For int8: the most that the score, or recall at a threshold, may fall.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.
+        exclude: Globs of files and folders to pass over, such as "*_mask.png".
         task: The model's task, in place of the one that its card names.
         class_names: For a model from your own `fit()`: the name of each output, in order.
         view: For such a model: how test images are resized and cropped, as a `data.View`.
@@ -114,7 +117,8 @@ def export(
             if data is None:
                 report: dict[str, Any] = {"difference": _WRITERS[format](served, candidate)}
             else:
-                report = int8_litert.write(served, candidate, data, skip_unreadable, max_drop)
+                with excluding(exclude):
+                    report = int8_litert.write(served, candidate, data, skip_unreadable, max_drop)
             if versioned:
                 saved_model.write_warmup(served, candidate)
         except tf.errors.OpError as error:

@@ -9,8 +9,8 @@ from typing import Any, Self
 import keras
 import numpy as np
 
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.box_split import CLASS, CROWD
-from keras_cnnfam.data.listing import count_and_list
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.graph.wiring import replay
 from keras_cnnfam.layers.detection.detector import stages_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_cnnfam.data.listing import count_and_list
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.tasks.figures import SHARES, describe_images, percent, table_of_shares
@@ -56,7 +56,8 @@ class Tags(Labels):
         return Report(self.task.class_names, self.task.least_scores(), split)
 
     def doubts(self, batch: Example, results: Example) -> Doubts | None:
-        gaps, names = batch["target"] - results["probabilities"], self.task.class_names
+        gaps = np.nan_to_num(batch["target"] - results["probabilities"])
+        names = self.task.class_names
         is_true, is_wrong = batch["target"] > 0.5, np.abs(gaps) > 0.5
         alike = np.where(is_true, (is_wrong & is_true).sum(0), (is_wrong & ~is_true).sum(0))
         credence = slips_among(alike - 1, np.where(is_true, is_true.sum(0), (~is_true).sum(0)))

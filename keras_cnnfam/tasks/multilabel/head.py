@@ -4,6 +4,7 @@ import itertools
 
 import keras
 import numpy as np
+from numpy.typing import ArrayLike
 
 from keras_cnnfam.tasks.head_fit import Batches, RidgeFit
 
@@ -11,9 +12,16 @@ _CHOICES = list(itertools.product(np.geomspace(0.5, 16, 16), np.linspace(-3, 0, 
 
 
 class TagFit(RidgeFit):
-    def __init__(self, model: keras.Model) -> None:
+    """`shares` of the images have each tag. That stands in where a tag is not known."""
+
+    def __init__(self, model: keras.Model, shares: ArrayLike = 0) -> None:
         super().__init__(model)
-        self._slope, self._shift = 1.0, 0.0
+        self._slope, self._shift, self._shares = 1.0, 0.0, shares
+
+    def add(self, batches: Batches) -> None:
+        for features, batch in batches:
+            targets = np.where(np.isnan(batch["target"]), self._shares, batch["target"])
+            self._sums.add(features.mean(axis=1), targets)
 
     def calibration_losses(self, batches: Batches, images: int, smoothing: float) -> np.ndarray:
         (kernel, bias, prior), losses = self._standardised(), np.zeros(len(_CHOICES))
@@ -24,7 +32,7 @@ class TagFit(RidgeFit):
             targets = np.clip(batch["target"], smoothing, 1 - smoothing)
             for at, (slope, shift) in enumerate(_CHOICES):
                 logits = slope * scores + prior + shift
-                losses[at] += np.sum(np.logaddexp(0, logits) - targets * logits)
+                losses[at] += np.nansum(np.logaddexp(0, logits) - targets * logits)
         return losses
 
     def calibrate(self, losses: np.ndarray) -> None:

@@ -12,6 +12,7 @@ from keras_cnnfam.tasks import pictures
 from keras_cnnfam.tasks.multilabel.scores import (
     average_precision,
     best_thresholds,
+    known,
     score_tags,
     shares,
 )
@@ -34,12 +35,12 @@ class Report(Collected):
         self._batches.append(joined_targets([batch]))
 
     def result(self) -> Figures:
-        is_true, is_given, scores = self._answers()
+        (is_true, is_given, scores), truth = self._answers(), self.arrays()[0]
         rows = [
             {
                 "label": tag,
                 "images": int(is_true[:, at].sum()),
-                "ap": average_precision(scores[:, at], is_true[:, at]),
+                "ap": average_precision(scores[:, at], truth[:, at]),
                 "threshold": round(float(self._thresholds[at]), 6),
                 **shares(is_true[:, at], is_given[:, at]),
             }
@@ -72,21 +73,22 @@ class Report(Collected):
         return {"worst": cases, "precision_plot": self._plot(is_true, scores)}
 
     def _answers(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return which tags are true, which are given where the truth is known, and the scores."""
         truth, scores = self.arrays()
-        is_true = truth > 0.5
 
         def choose(chosen: np.ndarray) -> list[float]:
-            return best_thresholds(scores[chosen], is_true[chosen])
+            return best_thresholds(scores[chosen], truth[chosen])
 
         thresholds = thresholds_apart(joined_targets(self._batches), choose, self._thresholds)
-        return is_true, scores >= thresholds, scores
+        return truth > 0.5, (scores >= thresholds) & ~np.isnan(truth), scores
 
     def _plot(self, is_true: np.ndarray, scores: np.ndarray) -> bytes:
         axes, counts = (figure := pictures.new_figure(4.2)).subplots(), is_true.sum(0)
         for at in np.argsort(-counts, kind="stable")[
             : min(_CURVES_SHOWN, np.count_nonzero(counts))
         ]:
-            hits = np.cumsum(is_true[np.argsort(-scores[:, at]), at])
+            own_scores, own_truth = known(scores[:, at], self.arrays()[0][:, at])
+            hits = np.cumsum(own_truth[np.argsort(-own_scores)])
             precision = hits / np.arange(1, len(hits) + 1)
             recall = np.append(0, hits / counts[at])
             axes.step(recall, np.append(precision[0], precision), label=f" {self._tags[at]}")

@@ -1,4 +1,7 @@
-"""Figures for tags, and the choice of their thresholds. Arrays are images x tags."""
+"""Figures for tags, and the choice of their thresholds. Arrays are images x tags.
+
+A truth is NaN where it is not known. Such an image has no say in that tag.
+"""
 
 import numpy as np
 
@@ -9,11 +12,12 @@ USUAL_THRESHOLD = 0.5
 _LEAST_POSITIVES = 5  # for a tag to have a threshold of its own
 
 
-def average_precision(scores: np.ndarray, is_true: np.ndarray) -> float | None:
+def average_precision(scores: np.ndarray, truth: np.ndarray) -> float | None:
     """Return one tag's average precision, or None if no image has it.
 
     Tied scores share the worst rank among them.
     """
+    scores, is_true = known(scores, truth)
     if not is_true.any():
         return None
     positives = np.sort(scores[is_true])
@@ -23,17 +27,23 @@ def average_precision(scores: np.ndarray, is_true: np.ndarray) -> float | None:
 
 def mean_average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
     """Return the mean of the tags' average precisions, leaving out tags that no image has."""
-    each = [x for x in map(average_precision, scores.T, truth.T.astype(bool)) if x is not None]
+    each = [x for x in map(average_precision, scores.T, truth.T) if x is not None]
     return float(np.mean(each)) if each else 0.0
 
 
 def best_thresholds(scores: np.ndarray, truth: np.ndarray) -> list[float]:
     """Return each tag's threshold of best F1. Rare tags share the one that is best for all."""
-    shared = _best_threshold(scores.ravel(), truth.ravel()) if truth.any() else USUAL_THRESHOLD
+    shared = _best_threshold(*known(scores, truth)) if (truth > 0.5).any() else USUAL_THRESHOLD
     return [
         _best_threshold(column, is_true) if is_true.sum() >= _LEAST_POSITIVES else shared
-        for column, is_true in zip(scores.T, truth.T, strict=True)
+        for column, is_true in map(known, scores.T, truth.T)
     ]
+
+
+def known(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values whose truth is known, and whether that is yes."""
+    is_known = ~np.isnan(truth)
+    return values[is_known], truth[is_known] > 0.5
 
 
 def _best_threshold(scores: np.ndarray, is_true: np.ndarray) -> float:
@@ -54,12 +64,11 @@ def _best_threshold(scores: np.ndarray, is_true: np.ndarray) -> float:
 def score_tags(truth: np.ndarray, scores: np.ndarray) -> Figures:
     """Return the loss and mean AP of tags. `truth` may hold probabilities."""
     yes, no = (np.log(np.maximum(each, 1e-30)) for each in (scores, 1 - scores))
-    loss = -float(np.mean(truth * yes + (1 - truth) * no))
-    is_true = truth > 0.5
+    loss = -float(np.nansum(truth * yes + (1 - truth) * no) / truth.size)
     return {
         "loss": loss,
-        "mean_ap": mean_average_precision(scores, is_true),
-        "baseline_mean_ap": mean_average_precision(np.zeros_like(scores), is_true),
+        "mean_ap": mean_average_precision(scores, truth),
+        "baseline_mean_ap": mean_average_precision(np.zeros_like(scores), truth),
     }
 
 

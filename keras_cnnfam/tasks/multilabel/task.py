@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.data.listing import count_and_list, leave_out
+from keras_cnnfam.data.account import count_and_list, leave_out
 from keras_cnnfam.data.readers.converting import with_columns
 from keras_cnnfam.data.split import Example, IndexedSplit, Opened, Split
 from keras_cnnfam.data.splits.training import Sets
@@ -31,8 +31,8 @@ from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
 class MultiLabel(Classification):
     """The task of giving each image any number of tags, by binary cross-entropy.
 
-    In a subclass's `losses`, `batch["target"]` has 1 or 0 for each tag, and `outputs` is a list
-    whose first item is the logits.
+    In a subclass's `losses`, `batch["target"]` has 1 or 0 for each tag, or NaN where that is not
+    known, and `outputs` is a list whose first item is the logits.
 
     Example:
         recipe = cf.get_recipe("quickstart", {"steps": 2, "batch_size": 8, "data.classes": 0})
@@ -72,7 +72,7 @@ class MultiLabel(Classification):
     def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)
         if isinstance(data.train, IndexedSplit) and data.train.kind == self.targets:
-            has_images = data.train.targets["target"][data.train.rows].any(axis=0)
+            has_images = (data.train.targets["target"][data.train.rows] > 0).any(axis=0)
             unseen = [self.class_names[tag] for tag in np.flatnonzero(~has_images)]
             if unseen:
                 message = f"No training image has {count_and_list(unseen, 'tag(s)')}."
@@ -104,18 +104,20 @@ class MultiLabel(Classification):
         return own or Task.build_model(self, **inputs)
 
     def losses(self, batch: Example, outputs: Any) -> Figures:
+        is_unknown = ops.isnan(batch["target"])
+        targets = ops.where(is_unknown, 0.0, batch["target"])
         each = sum(
-            weight * ops.binary_crossentropy(batch["target"], logits, from_logits=True)
+            weight * ops.binary_crossentropy(targets, logits, from_logits=True)
             for weight, logits in zip(loss_weights(self.model), outputs, strict=True)
         )
-        return {"cross_entropy": ops.mean(each, -1)}
+        return {"cross_entropy": ops.mean(ops.where(is_unknown, 0.0, each), -1)}
 
     def metrics(self, batch: Example, outputs: Any) -> Figures:
         return {}
 
     def evaluator(self, split: Split) -> Evaluator:
         def with_thresholds(truth: np.ndarray, scores: np.ndarray) -> Figures:
-            chosen = dict(zip(self.class_names, best_thresholds(scores, truth > 0.5), strict=True))
+            chosen = dict(zip(self.class_names, best_thresholds(scores, truth), strict=True))
             return score_tags(truth, scores) | {"thresholds": chosen}
 
         return Collected(
@@ -142,4 +144,8 @@ class MultiLabel(Classification):
     def head_solver(self) -> HeadFit:
         from keras_cnnfam.tasks.multilabel.head import TagFit
 
-        return TagFit(self.model)
+        train = self.data.train
+        if not (isinstance(train, IndexedSplit) and "target" in train.targets):
+            return TagFit(self.model)
+        shares = np.ma.masked_invalid(train.targets["target"][train.rows]).mean(axis=0)
+        return TagFit(self.model, shares.filled(0))

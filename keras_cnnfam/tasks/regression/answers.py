@@ -3,7 +3,7 @@
 import numpy as np
 
 from keras_cnnfam._support.tables import printable
-from keras_cnnfam.data.listing import count_and_list
+from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks.figures import describe_images, table
 from keras_cnnfam.tasks.presenter import Presenter, Row

@@ -1,135 +1,111 @@
-"""Telling a data set's format from its files, and listing its annotated images by split."""
+"""Choosing among a data set's annotation files, and listing its annotated images by set."""
 
-import re
 import warnings
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import Entry, Listing, entries, files_under, leave_out, subfolders
-from keras_cnnfam.data.pillow_decoding import has_image_suffix
-from keras_cnnfam.data.readers.annotations import csv_files, json_files, xml_files, yolo
-from keras_cnnfam.data.readers.annotations.images import ImageIndex, is_layout_folder
+from keras_cnnfam.data.account import leave_out, note_left_out, on_trial
+from keras_cnnfam.data.listing import Entry, Listing, files_under
+from keras_cnnfam.data.readers.annotations import yolo
+from keras_cnnfam.data.readers.annotations.formats import READERS, VOC, YOLO, format_of
 from keras_cnnfam.data.readers.annotations.marks import Marked
-from keras_cnnfam.data.readers.roles import role_named_by
-from keras_cnnfam.data.readers.text_files import read_text
+from keras_cnnfam.data.readers.annotations.matching import image_of
+from keras_cnnfam.data.readers.annotations.sets import with_roles
+from keras_cnnfam.data.readers.folders import class_folders
+from keras_cnnfam.data.readers.image_index import ImageIndex
+from keras_cnnfam.data.readers.text_files import refuse_two_spellings
 
-_VOC, _COCO, _CVAT, _YOLO, _CREATEML, _CSV = _READ = (
-    *("VOC XML", "COCO JSON", "CVAT XML", "YOLO text", "CreateML JSON", "CSV"),
-)
-_READERS = {_VOC: xml_files.read_voc, _COCO: json_files.read_coco, _CVAT: xml_files.read_cvat}
-_READERS |= {_CREATEML: json_files.read_createml, _CSV: csv_files.read_tables}
-# What the start of a file shows, by its suffix. The formats that we do not read are here too.
-_SIGNS = {
-    ".xml": {_CVAT: r"<annotations[\s>]", "LabelMe XML": "<imagesize>", _VOC: r"<annotation[\s>]"},
-    ".json": {
-        "Label Studio JSON": r'"from_name"|"rectanglelabels"',
-        "LabelMe JSON": r'"shapes"\s*:',
-        "VGG Image Annotator JSON": '"shape_attributes"',
-        _CREATEML: r'(?s)^\W*\[.*"image(filename)?"\s*:.*"annotations?"\s*:|"coordinates"\s*:\s*\{',
-        _COCO: r'(?s)^[^\[]*\{.*"(images|categories|annotations)"\s*:\s*\[',
-    },
-    ".txt": {
-        _YOLO: r"(?m)^\W*\d+(\.0+)?([ \t,]+-?[\d.]+(e-?\d+)?){4}",
-        "KITTI text": r"^[A-Za-z]\w*( -?[\d.]+){14}",
-    },
-    ".csv": {"Label Studio CSV": "rectanglelabels", "VGG Image Annotator CSV": "region_shape"},
-    ".tsv": {},
-    ".record": {"TFRecord": "bbox"},
-    ".tfrecord": {"TFRecord": ""},
-}
-_BYTES_SNIFFED = 2**15
-_SPLIT_LISTS = ("test", "val", "valid", "validation", "train", "trainval", "default")
+_ByFormat = dict[str | None, list[Path]]
 
 
-def holds_boxes(path: Path) -> bool:
+def is_annotated(path: Path) -> bool:
     """Return whether a file or folder has annotations.
 
     Class folders count as classes, even with some.
     """
     if path.is_file():
-        return path.suffix.lower() in yolo.YAML_SUFFIXES or _format_of(path) is not None
-    return not _has_class_folders(path) and any(map(_format_of, files_under(path)))
+        return path.suffix.lower() in yolo.YAML_SUFFIXES or format_of(path) is not None
+    return not class_folders(path) and any(map(format_of, files_under(path)))
 
 
-def list_annotated(path: Path) -> Listing:
-    """List the annotated images of each set.
+def list_annotated(path: Path) -> list[Entry]:
+    """List the annotated images of each set. Each one's target is its `Marked`.
 
     `path` is a folder, an annotation file, or YOLO's yaml file.
     """
     settings = path if path.suffix.lower() in yolo.YAML_SUFFIXES and path.is_file() else None
     root = yolo.folder_named_by(path) if settings else path if path.is_dir() else path.parent
-    index, by_format = ImageIndex(root), defaultdict(list)
-    is_one_file = path.is_file() and not settings
+    index, is_one_file = ImageIndex(root), path.is_file() and not settings
+    by_format: _ByFormat = defaultdict(list)
     for file in [path] if is_one_file else index.files:
-        by_format[_format_of(file)].append(file)
-    form = _choose_format(path, by_format, _YOLO if settings else None)
-    if is_one_file and form in (_VOC, _YOLO):
+        by_format[format_of(file)].append(file)
+    # VOC's own folder comes before copies that lie deeper.
+    own = [file for file in by_format.get(VOC, ()) if file.parent == path / "Annotations"]
+    by_format |= {VOC: own} if own else {}
+
+    form = _choose_format(path, by_format, index, YOLO if settings else None)
+    if is_one_file and form in (VOC, YOLO):
         raise UsageError(f"{path} is one image's {form}. Name the data set's folder.")
     files = by_format[form]
-    found = yolo.read_yolo(files, index, settings) if form == _YOLO else _READERS[form](files)
+    found = yolo.read_yolo(files, index, settings) if settings else READERS[form](files, index)
     found = _with_images(found, index, path)
-    if form != _YOLO and not is_one_file:
+    if form != YOLO and not is_one_file:
         leave_out("Not annotated", index.others({each.image for each in found}), "image(s)")
-    found = _with_roles(found, index, is_one_file)
-    has_sets = len({marked.role or "train" for marked in found}) > 1
-    listed: dict[tuple[str, Path | None], Entry] = {}
-    for marked in found:
-        role = (marked.role or "train") if has_sets else "train"
-        entry = Entry(Path(str(marked.image)), marked, role)
-        first = listed.setdefault((role, marked.image), entry).target
-        if first is not marked:
-            where = " and ".join(dict.fromkeys(map(str, (first.origin, marked.origin))))
-            raise UsageError(f"{marked.image} is annotated twice, in {where}. Name or keep one.")
-    return Listing(list(listed.values()))
+    return _once_in_each_set(with_roles(found, index, is_one_file))
 
 
-def _format_of(file: Path) -> str | None:
-    suffix = file.suffix.lower()
-    if suffix not in _SIGNS or not file.is_file():
+def by_whole_image(listed: Sequence[Entry], origin: Path) -> Listing | None:
+    """Return the images with their tags, if the annotations label whole images and have no box."""
+    if any(x.target.boxes for x in listed) or not any(x.target.tags for x in listed):
         return None
-    with file.open("rb") as stream:
-        # Every sign is ASCII, which is what is left of any encoding without its other bytes.
-        start = stream.read(_BYTES_SNIFFED).replace(b"\0", b"").decode("ascii", "ignore")
-    if suffix in (".csv", ".tsv", ".txt") and csv_files.lists_boxes(file, start[:4000]):
-        return _CSV
-    return next((name for name, sign in _SIGNS[suffix].items() if re.search(sign, start)), None)
+    places = {tag: entry.target.origin.name for entry in listed for tag in entry.target.tags}
+    refuse_two_spellings(origin, places)
+    names = sorted(places)
+    return Listing([x._replace(target=np.isin(names, x.target.tags)) for x in listed], names)
 
 
-def _has_class_folders(root: Path) -> bool:
-    folders = subfolders(root)
-    splits = [folder for folder in folders if role_named_by([folder.name]) == "train"]
-    groups = [folders, *map(subfolders, splits)]
-
-    def is_class(folder: Path) -> bool:
-        return not is_layout_folder(folder) and any(map(has_image_suffix, entries(folder)))
-
-    return any(sum(map(is_class, group)) > 1 for group in groups)
-
-
-def _choose_format(path: Path, by_format: dict[str | None, list[Path]], needed: str | None) -> str:
-    readable = [form for form in _READ if form in by_format and needed in (None, form)]
+def _choose_format(path: Path, by_format: _ByFormat, index: ImageIndex, needed: str | None) -> str:
+    """Return the format that a yaml file describes, or else the one that has the most images."""
+    readable = [form for form in READERS if form in by_format and needed in (None, form)]
     if not readable:
         found = [f"is {form} ({files[0].name})" for form, files in by_format.items() if form]
         raise UsageError(
             f"{path} {found[0] + ', which we do not read' if found else 'has no boxes'}. Export "
-            f"it as one of: {', '.join(_READ)}."
+            f"it as one of: {', '.join(READERS)}."
         )
-    others = [f"{form} ({by_format[form][0].name})" for form in readable[1:]]
-    if others:
-        warnings.warn(
-            f"Reading the {readable[0]} of {path}. To use its {' or '.join(others)}, name that.",
-            stacklevel=2,
-        )
-    if readable[0] == _VOC:  # VOC's own folder comes before copies that lie deeper
-        own = [file for file in by_format[_VOC] if file.parent == path / "Annotations"]
-        by_format[_VOC] = own or by_format[_VOC]
-    return readable[0]
+    if len(readable) == 1:
+        return readable[0]
+
+    def images_in(form: str) -> int:
+        try:
+            marked = READERS[form](by_format[form], index)
+            return len({x.image or image_of(x, index) for x in marked if x.boxes} - {None})
+        except UsageError:
+            if form == readable[0]:
+                raise
+            return 0
+
+    with on_trial():
+        is_described = YOLO in readable and yolo.has_settings(index)
+        chosen = YOLO if is_described else max(readable, key=images_in)
+    others = [form for form in readable if form != chosen]
+    note_left_out("In another format", [file for form in others for file in by_format[form]])
+    named = " or ".join(f"{form} ({by_format[form][0].name})" for form in others)
+    warnings.warn(
+        f"Reading the {chosen} of {path}. To use its {named}, name that, or pass the others over "
+        "by --exclude.",
+        stacklevel=2,
+    )
+    return chosen
 
 
 def _with_images(found: list[Marked], index: ImageIndex, path: Path) -> list[Marked]:
     for marked in found:
-        marked.image = marked.image or index.find(marked)
+        marked.image = marked.image or image_of(marked, index)
     lost = [f"{each.names[0]} (in {each.origin.name})" for each in found if not each.image]
     if len(lost) == len(found):
         such_as = f", such as {lost[0]}," if lost else ""
@@ -138,40 +114,14 @@ def _with_images(found: list[Marked], index: ImageIndex, path: Path) -> list[Mar
     return [marked for marked in found if marked.image]
 
 
-def _with_roles(found: list[Marked], index: ImageIndex, is_one_file: bool) -> list[Marked]:
-    """Give each image its set: training, validation or test.
-
-    The annotations' own word decides; or else their paths, or their images'; or else VOC's lists.
-    """
-    if any(marked.role for marked in found):
-        return found
-    depth = len(index.root.parts)
+def _once_in_each_set(found: list[Marked]) -> list[Entry]:
+    has_sets = len({marked.role or "train" for marked in found}) > 1
+    listed: dict[tuple[str, Path | None], Entry] = {}
     for marked in found:
-        origin, image = marked.origin, marked.image or marked.origin
-        # The name of one image's own file says nothing of its split.
-        own = origin.parts[depth : -1 if origin.stem == image.stem else None]
-        inside = image.parts[depth:-1] if image.is_relative_to(index.root) else ()
-        marked.role = (None if is_one_file else role_named_by(own)) or role_named_by(inside)
-    if is_one_file or len({marked.role for marked in found}) > 1 or not (roles := _listed(index)):
-        return found
-    for marked in found:
-        marked.role = roles.get((marked.image or marked.origin).stem)
-    if not any(marked.role for marked in found):
-        return found
-    leave_out("In no list of a split", [each.image for each in found if not each.role], "image(s)")
-    return [marked for marked in found if marked.role]
-
-
-def _listed(index: ImageIndex) -> dict[str, str]:
-    """Return the role of each image that VOC's or Darknet's lists name, by its stem."""
-    roles: dict[str, str] = {}
-    lists = [
-        x for x in index.files if x.parent == index.root or x.parent.name in ("Main", "ImageSets")
-    ]
-    for name in _SPLIT_LISTS:
-        for file in (each for each in lists if each.name.lower() == f"{name}.txt"):
-            for line in read_text(file).splitlines():
-                image = Path(line.strip().replace("\\", "/"))
-                stem = image.stem if has_image_suffix(image) else image.name
-                roles.setdefault(stem, role_named_by([name]) or "train")
-    return roles
+        assert marked.image is not None
+        role = (marked.role or "train") if has_sets else "train"
+        first = listed.setdefault((role, marked.image), Entry(marked.image, marked, role)).target
+        if first is not marked:
+            where = " and ".join(dict.fromkeys(map(str, (first.origin, marked.origin))))
+            raise UsageError(f"{marked.image} is annotated twice, in {where}. Name or keep one.")
+    return list(listed.values())

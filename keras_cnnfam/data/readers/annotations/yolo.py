@@ -9,11 +9,14 @@ from typing import Any
 import yaml
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import count_and_list, entries, leave_out
+from keras_cnnfam.data.account import count_and_list, leave_out
+from keras_cnnfam.data.listing import entries
 from keras_cnnfam.data.readers.annotations import marks
-from keras_cnnfam.data.readers.annotations.images import ImageIndex
-from keras_cnnfam.data.readers.annotations.marks import Box, Marked
-from keras_cnnfam.data.readers.roles import role_named_by
+from keras_cnnfam.data.readers.annotations.marks import Marked
+from keras_cnnfam.data.readers.annotations.matching import image_of
+from keras_cnnfam.data.readers.annotations.yolo_rows import box_reader
+from keras_cnnfam.data.readers.image_index import ImageIndex, written_parts
+from keras_cnnfam.data.readers.roles import ROLE_OF
 from keras_cnnfam.data.readers.text_files import read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -29,24 +32,37 @@ def read_yolo(files: Sequence[Path], index: ImageIndex, chosen: Path | None) -> 
     """
     folders, claimed = sorted({file.parent for file in files}), set(files)
     settings_file, settings = _settings([chosen] if chosen else _near(index, YAML_SUFFIXES))
-    names, found = _names(settings, settings_file, index), []
+    names, rows, found = _names(settings, settings_file, index), {}, []
     for file in (x for folder in folders for x in entries(folder) if x.suffix.lower() == ".txt"):
         marked = Marked(file, (file.stem,), in_fractions=True)
-        marked.image = index.find(marked)
+        marked.image = image_of(marked, index)
         if marked.image or file in claimed:
-            marked.boxes = _boxes(file, names, "kpt_shape" in settings)
+            rows[file] = _rows(file, names)
             found.append(marked)
+    box_of = box_reader([values for each in rows.values() for _, values in each], settings)
+    for marked in found:
+        marked.boxes = [box_of(*row) for row in rows[marked.origin]]
     labelled = {marked.image for marked in found if marked.image}
     found += [Marked(image, (image.name,), image=image) for image in index.others(labelled)]
     leave_out("In a folder with no labels", index.others(labelled, is_beside=False), "image(s)")
-    return _with_roles(found, settings, settings_file) if settings_file else found
+    found = _with_roles(found, settings, settings_file, index) if settings_file else found
+    bare = [str(marked.image) for marked in found if marked.image == marked.origin]
+    if bare:
+        listed = count_and_list(bare, "image(s)")
+        warnings.warn(f"No label file, so learnt as background: {listed}.", stacklevel=2)
+    return found
+
+
+def has_settings(index: ImageIndex) -> bool:
+    """Return whether a yaml file names the classes."""
+    return "names" in _settings(_near(index, YAML_SUFFIXES))[1]
 
 
 def folder_named_by(file: Path) -> Path:
     """Return the folder of the data set that a yaml file describes."""
     path = _settings([file])[1].get("path")
     folder = file.parent / os.path.expanduser(path if isinstance(path, str) else ".")  # noqa: PTH111
-    return folder if folder.is_dir() else file.parent
+    return folder if os.path.isdir(folder) else file.parent  # noqa: PTH112 (Path's may raise)
 
 
 def _near(index: ImageIndex, suffixes: Sequence[str]) -> list[Path]:
@@ -61,8 +77,8 @@ def _settings(files: Sequence[Path]) -> tuple[Path | None, dict[str, Any]]:
             content = yaml.load(read_text(file, _MOST_BYTES).rstrip("\x1a"), yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError) as error:
             raise UsageError(f"{file} is not valid YAML: {error}") from error
-        if isinstance(content, dict) and "names" in content:
-            return file, content
+        if isinstance(content, dict) and content.keys() & {"names", "task", "kpt_shape"}:
+            return file, {key.lower(): value for key, value in content.items()}
     return None, {}
 
 
@@ -93,40 +109,48 @@ def _lines(file: Path) -> list[str]:
     return [line for line in lines if line]
 
 
-def _boxes(file: Path, names: Mapping[str, str] | None, has_keypoints: bool) -> list[Box]:
-    boxes = []
+def _rows(file: Path, names: Mapping[str, str] | None) -> list[tuple[str, list[float]]]:
+    """Return the class and the other numbers of each row."""
+    rows = []
     for line in _lines(file):
         if line.startswith("#"):
             continue
-        where = f"The row {line!r:.60} of {file}"
-        cells = line.split() if len(line.split()) > 1 else line.split(",")
-        label, *values = (marks.number(cell.rstrip(","), where) for cell in cells)
-        if len(values) in (4, 5) or (has_keypoints and len(values) > 4):
-            corners = marks.from_centre(*values[:4])  # a fifth is a score
-        elif len(values) > 4 and len(values) % 2 == 0:
-            corners = marks.around(values)
-        else:
-            raise UsageError(f"{where} is not a class, then a centre and a size, or a polygon.")
+        try:
+            label, *values = map(float, line.split())
+        except ValueError:
+            cells = line.split() if len(line.split()) > 1 else line.split(",")
+            label, *values = (marks.number(cell.rstrip(","), _where(line, file)) for cell in cells)
+        if len(values) < 4:
+            raise UsageError(
+                f"{_where(line, file)} is not a class, then a centre and a size, or a polygon."
+            )
         key = f"{label:g}"
         if not key.isdecimal() or (names is not None and key not in names):
             count = f", and there are {len(names)} names" if names else ""
-            raise UsageError(f"{where} has the class {key}. Classes count from 0{count}.")
-        boxes.append(Box(names[key] if names else key, corners))
-    return boxes
+            raise UsageError(
+                f"{_where(line, file)} has the class {key}. Classes count from 0{count}."
+            )
+        rows.append((names[key] if names else key, values))
+    return rows
 
 
-def _with_roles(found: list[Marked], settings: Mapping[str, Any], file: Path) -> list[Marked]:
+def _where(line: str, file: Path) -> str:
+    return f"The row {line!r:.60} of {file}"
+
+
+def _with_roles(
+    found: list[Marked], settings: Mapping[str, Any], file: Path, index: ImageIndex
+) -> list[Marked]:
     """Keep the images that the yaml lists. If it lists none, its paths are another machine's."""
-    base, roles = folder_named_by(file), dict[Path, str]()
-    for key in ("train", "val", "valid", "test"):
-        listed = settings.get(key)
-        for name in listed if isinstance(listed, list) else [listed]:
-            for path in _paths(name, base) if name and isinstance(name, str) else ():
-                roles.setdefault(path, str(role_named_by([key])))
+    base, roles = folder_named_by(file), dict[str, str]()
+    for role in ("train", "validation", "test"):
+        given = [settings[key] for key in settings if ROLE_OF.get(key) == role]
+        for name in (x for each in given for x in (each if isinstance(each, list) else [each])):
+            images = _images_of(name, base, index) if name and isinstance(name, str) else []
+            for image in images:
+                roles.setdefault(_plain(image), role)
     for marked in found:
-        image = marked.image and Path(os.path.abspath(marked.image))  # noqa: PTH100 (links stay)
-        places = (image, *image.parents) if image else ()
-        marked.role = next((roles[each] for each in places if each in roles), None)
+        marked.role = roles.get(_plain(marked.image)) if marked.image else None
     if not any(marked.role for marked in found):
         return found
     unlisted = [each.image for each in found if each.image and not each.role]
@@ -134,9 +158,23 @@ def _with_roles(found: list[Marked], settings: Mapping[str, Any], file: Path) ->
     return [marked for marked in found if marked.role or not marked.image]
 
 
-def _paths(name: str, base: Path) -> list[Path]:
-    """Return a folder, or the images of a list. Roboflow's "../train" lies beside the yaml."""
-    name = name.replace("\\", "/")
-    path = next(filter(Path.exists, (base / name.removeprefix("../"), base / name)), base / name)
-    paths = [path.parent / line for line in _lines(path)] if path.is_file() else [path]
-    return [Path(os.path.abspath(each)) for each in paths]  # noqa: PTH100
+def _images_of(name: str, base: Path, index: ImageIndex) -> list[Path]:
+    """Return the images of a folder or a list.
+
+    Its first folders may be another machine's. Roboflow's "../train" lies beside the yaml.
+    """
+    parts, as_written = written_parts(name), base / name.replace("\\", "/")
+    endings = [base.joinpath(*parts[start:]) for start in range(len(parts))]
+    tried = (*endings[:1], as_written, *endings[1 : max(2, len(parts) - 1)])
+    path = next(filter(os.path.exists, tried), None)
+    if path is None:
+        return []
+    if path.is_dir():
+        inside = os.path.join(_plain(path), "")  # noqa: PTH118
+        return [image for image in index.images if _plain(image).startswith(inside)]
+    listed = (image_of(Marked(path, (line,)), index) for line in _lines(path))
+    return [image for image in listed if image]
+
+
+def _plain(path: Path) -> str:
+    return os.path.abspath(path)  # noqa: PTH100 (links stay)

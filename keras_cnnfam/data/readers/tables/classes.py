@@ -3,11 +3,18 @@
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
+
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.listing import Listing, normal_name
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
 from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS
-from keras_cnnfam.data.readers.tables.tag_cells import TAG_HEADINGS, as_answer, look_like_tags
+from keras_cnnfam.data.readers.tables.tag_cells import (
+    TAG_HEADINGS,
+    as_answers,
+    holds_answers,
+    look_like_tags,
+)
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
 from keras_cnnfam.task_names import TASK_FOR
 
@@ -50,6 +57,7 @@ def label_columns(table: ImageTable) -> list[int]:
     for candidates in (
         [column for column in table.columns if table.heading(column) == "label"],
         [column for column in table.columns if table.heading(column) in LABEL_HEADINGS],
+        [x for x in table.columns if table.heading(x).endswith(("label", "labels", "class"))],
         [column for column in table.columns if table.heading(column)],  # not pandas's row numbers
     ):
         if len(candidates) == 1:
@@ -59,10 +67,12 @@ def label_columns(table: ImageTable) -> list[int]:
 
 def one_hot_classes(table: ImageTable, columns: Sequence[int]) -> list[str]:
     """Return each row's class, if every row says yes under exactly one of these headings."""
-    names, found = [*map(table.name, columns)], []
-    for row in table.rows:
-        answers = [as_answer(row.cell(column)) for column in columns]
-        if None in answers or answers.count(True) != 1 or not all(names):
-            return []
-        found.append(names[answers.index(True)])
-    return found
+    names, cells = [*map(table.name, columns)], [*map(table.cells, columns)]
+    if not (names and all(names) and all(map(holds_answers, cells))):
+        return []
+    answers = as_answers(cells)
+    # A blank beside a row's one yes is a no, but -1 beside 0 may be another yes.
+    has_doubts = (np.isnan(answers) & (np.array(cells).T != "")).any()
+    if has_doubts or (np.nansum(answers, axis=1) != 1).any():
+        return []
+    return [names[at] for at in np.nanargmax(answers, axis=1)]

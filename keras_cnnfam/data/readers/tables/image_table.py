@@ -8,22 +8,14 @@ from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.listing import Entry, normal_name
-from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.readers import groups
 from keras_cnnfam.data.readers.roles import ROLE_OF
-from keras_cnnfam.data.readers.tables.number_cells import holds_numbers, readings
-from keras_cnnfam.data.readers.tables.paths import find_paths
-from keras_cnnfam.data.readers.tables.table import (
-    ROLE_OF_CELL,
-    SPLIT_HEADINGS,
-    Row,
-    Table,
-    parse_rows,
-)
+from keras_cnnfam.data.readers.tables.image_rows import ImageRows
+from keras_cnnfam.data.readers.tables.number_cells import holds_numbers
+from keras_cnnfam.data.readers.tables.table import SPLIT_HEADINGS, Row, Table, role_of_cell
 from keras_cnnfam.data.readers.tables.tag_cells import as_answer, holds_answers
-from keras_cnnfam.data.readers.text_files import as_heading, read_text
+from keras_cnnfam.data.readers.text_files import as_heading
 
-_PATH_HEADING = re.compile(r"(image|img|photo|picture|file)?s?(path|name|id|file|filename)?s?")
 _GROUP_HEADING = re.compile(r"(group|patient|video|subject|participant|session)(id)?")
 _IDENTIFIER = re.compile(r"(?i:id|idx|index|no\.?|row|unnamed\W*\d+|.*[\W_]id)|.*[a-z]I[dD]|#")
 _BLANKS = ("", "nan", "n/a", "na", "null", "none", "unknown", "-", "?")
@@ -35,18 +27,11 @@ class ImageTable(Table):
     `group` names the column of groups, if there is such a column. Without it, one is looked for.
     """
 
-    def __init__(self, file: Path, group: str | None = None) -> None:
-        text = read_text(file)
-        self._files, delimiter, self.path_column = find_paths(file, text)
-        rows = list(parse_rows(file, text, delimiter))
-        first = self._first_of_data(rows)
-        above = rows[first - 1].cells if first else []
-        header = above if any(above[1:]) else []  # A title has only a first cell.
-        super().__init__(file, delimiter, header, rows[first:])
-        if self.delimiter == " " and self.path_column == 0:
-            self._mend_spaced_rows()
-        filled = {column for row in self.rows for column, cell in enumerate(row.cells) if cell}
-        others = sorted(filled - {self.path_column})
+    def __init__(self, source: Path | ImageRows, group: str | None = None) -> None:
+        read = ImageRows(source) if isinstance(source, Path) else source
+        super().__init__(read.file, read.delimiter, read.header, read.rows)
+        self.path_column, others = read.path_column, read.filled()
+        self._names_folders = read.names_folders
         self._split_column = next(filter(self._is_split, others), None)
         self._asked = (
             None if self._split_column is None else self._role_asked_by(self._split_column)
@@ -93,6 +78,8 @@ class ImageTable(Table):
         """Settle the columns of targets. One of the others may give the groups."""
         if self._may_guess_groups:
             self._group_column = self._guess_groups(used, are_classes)
+            if self._group_column is None and self._names_folders:
+                self._group_column = self.path_column
         elif self._group_column in used:
             raise UsageError(f"{self.group} cannot be both learnt and the groups.")
         others = (x for x in self.columns if x not in (*used, self._group_column))
@@ -111,7 +98,7 @@ class ImageTable(Table):
     def _guess_groups(self, used: Sequence[int], are_classes: bool) -> int | None:
         """Return the column that is headed as groups, or else the likeliest whose values repeat."""
         targets = [tuple(map(row.cell, used)) for row in self.rows]
-        files, headed = self.cells(self.path_column), self._group_column
+        files, headed = [str(row.image) for row in self.rows], self._group_column
         if headed is not None and headed not in used:
             cells = self.cells(headed)
             pairs = len(set(zip(cells, targets, strict=True)))
@@ -142,12 +129,13 @@ class ImageTable(Table):
         if not name:
             raise UsageError(f"{self.where(row)} has no path. Fill or remove it.")
         self.require_one_line(row, name)
-        return self._files.path(name)
+        assert row.image is not None
+        return row.image
 
     def _role(self, row: Row) -> str:
         column = self._split_column
-        if column is None:
-            return "train"
+        if row.role or column is None:
+            return row.role or "train"
         if not self._asked:
             return self.role_in(row, column)
         is_so = as_answer(row.cell(column)) if row.cell(column) else None
@@ -167,39 +155,6 @@ class ImageTable(Table):
                 return known.index(wanted)
         return -1
 
-    def _mend_spaced_rows(self) -> None:
-        headings, *rows = ([*filter(None, x)] for x in (self.header, *(y.cells for y in self.rows)))
-        lengths = set(map(len, rows))
-        if len(lengths) > 1 and len(headings) <= 2:  # labels have spaces too
-            pairs = zip(self.rows, rows, strict=True)
-            self.rows = [Row(row.line, [cells[0], " ".join(cells[1:])]) for row, cells in pairs]
-        elif headings and lengths == {len(headings) + 1}:
-            self.header = ["", *headings]  # CelebA's paths have no heading
-
-    def _first_of_data(self, rows: Sequence[Row]) -> int:
-        """Return the number of the table's first row of data.
-
-        Rows above the first file that exists may be a title, the header, or lost files.
-        """
-        names = [row.cell(self.path_column) for row in rows]
-        first = next(
-            i for i, x in enumerate(names) if has_image_suffix(Path(x)) or self._files.has(x)
-        )
-        headings = (as_heading(name) for name in names[:first])
-        headers = [at for at, x in enumerate(headings) if x and _PATH_HEADING.fullmatch(x)]
-        if headers:
-            return headers[-1] + 1
-
-        def fits(column: int, cell: str) -> bool:
-            below = [row.cell(column) for row in rows[first:]]
-            return cell in below or (bool(readings(cell)) and holds_numbers(below))
-
-        while first and names[first - 1] and len(cells := rows[first - 1].cells) > 1:
-            if not all(x and fits(at, x) for at, x in enumerate(cells) if at != self.path_column):
-                break
-            first -= 1
-        return first
-
     def _is_group(self, column: int) -> bool:
         """Return whether a column names groups, such as patients.
 
@@ -215,7 +170,7 @@ class ImageTable(Table):
         """
         if self.heading(column) in SPLIT_HEADINGS or self._role_asked_by(column):
             return True
-        roles = [ROLE_OF_CELL.get(as_heading(cell)) for cell in self.cells(column) if cell]
+        roles = [role_of_cell(cell) for cell in self.cells(column) if cell]
         has_several = len(set(roles) - {None}) > 1
         return None not in roles or (has_several and 10 * roles.count(None) <= len(roles))
 

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import ExifTags
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.listing import Entry, Listing, leave_out
+from keras_cnnfam.data.account import leave_out
+from keras_cnnfam.data.listing import Entry, Listing
 from keras_cnnfam.data.pillow_decoding import open_image
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.listing import normal_name
+from keras_cnnfam.data.readers.layout_names import words_of
 from keras_cnnfam.data.readers.roles import ROLE_OF
 from keras_cnnfam.data.readers.tables.number_cells import as_number
 from keras_cnnfam.data.readers.text_files import as_heading
@@ -15,12 +16,17 @@ from keras_cnnfam.data.readers.text_files import as_heading
 DELIMITERS = ",;\t|"
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target")
 SPLIT_HEADINGS = ("split", "set", "subset")
-ROLE_OF_CELL = ROLE_OF | {"publictest": "validation", "privatetest": "test"}
+_ROLE_OF_CELL = ROLE_OF | {"publictest": "validation", "privatetest": "test"}
 
 
 class Row(NamedTuple):
+    """A row of data. One of a table of images also knows its image, and what its file implies."""
+
     line: int
     cells: list[str]
+    file: Path | None = None
+    image: Path | None = None
+    role: str | None = None
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -45,7 +51,11 @@ class Table:
         return [row.cell(column) for row in self.rows]
 
     def where(self, row: Row) -> str:
-        return f"Line {row.line} of {self.file}"
+        return f"Line {row.line} of {row.file or self.file}"
+
+    def require_rows(self) -> None:
+        if not self.rows:
+            raise UsageError(f"{self.file} has a header, but no rows under it.")
 
     def number(self, row: Row, column: int, marks: set[str]) -> float:
         """Read a cell as a number. `marks` are the decimal marks that other cells show."""
@@ -60,9 +70,10 @@ class Table:
     def role_in(self, row: Row, column: int) -> str:
         """Read a cell as the name of a set."""
         cell = row.cell(column)
-        if as_heading(cell) not in ROLE_OF_CELL:
+        role = role_of_cell(cell)
+        if role is None:
             raise UsageError(f"{self.where(row)} has the split {cell!r}. Use train, val or test.")
-        return ROLE_OF_CELL[as_heading(cell)]
+        return role
 
     def require_no_spill(self) -> None:
         for row in self.rows if self.header else ():
@@ -71,6 +82,11 @@ class Table:
                     f"{self.where(row)} has more cells than the header. Quote text with "
                     "separators, and numbers with commas."
                 )
+
+
+def role_of_cell(cell: str) -> str | None:
+    has_digits = any(map(str.isdigit, cell))
+    return None if has_digits else _ROLE_OF_CELL.get("".join(words_of(cell)))
 
 
 def parse_rows(table: Path, text: str, delimiter: str) -> Iterator[Row]:

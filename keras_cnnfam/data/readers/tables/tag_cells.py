@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from keras_cnnfam.data.readers.tables.number_cells import readings
 
 TAG_HEADINGS = ("tag", "tags", "keywords")
@@ -11,6 +13,8 @@ TAG_HEADINGS = ("tag", "tags", "keywords")
 _SEPARATORS = ";|,"
 _WORDS = dict.fromkeys(("true", "yes", "y", "x", "wahr", "vrai", "verdadero"), True)
 _WORDS |= dict.fromkeys(("false", "no", "n", "", "falsch", "faux", "falso"), False)
+_UNSURE = ("?", "unsure", "uncertain", "unknown", "n/a", "na", "nan")
+_WHOLE_NUMBERS = re.compile(r"\d+([\s,;|]+\d+)*")
 _PYTHON_LIST = re.compile(r"[\[({](.*)[\])}]")
 
 
@@ -22,8 +26,45 @@ def as_answer(cell: str) -> bool | None:
     return number == 1 if number in (-1, 0, 1) else None
 
 
+def is_unsure(cell: str) -> bool:
+    return cell.lower() in _UNSURE
+
+
 def holds_answers(cells: Sequence[str]) -> bool:
-    return None not in map(as_answer, set(cells))
+    answers = [as_answer(cell) for cell in set(cells) if not is_unsure(cell)]
+    return bool(answers) and None not in answers
+
+
+def as_answers(columns: Sequence[Sequence[str]]) -> np.ndarray:
+    """Return images x columns of 1 for yes, 0 for no, and NaN where a cell does not say.
+
+    -1 is no, unless the table also has another no. A blank is no, unless its column spells no out.
+    """
+    said = [{cell: as_answer(cell) for cell in set(cells)} for cells in columns]
+    noes = [{x for x in each if x and each[x] is False} for each in said]
+    minus_ones = {x for each in noes for x in each if -1 in readings(x).values()}
+    unsure = minus_ones if set().union(*noes) - minus_ones else set()
+    values = []
+    for cells, answers, own_noes in zip(columns, said, noes, strict=True):
+        unknown = unsure | {cell for cell, answer in answers.items() if answer is None}
+        blanks = {"", "nan", "NaN"}
+        unknown = unknown | blanks if own_noes - unsure else unknown - blanks
+        values.append([np.nan if x in unknown else bool(answers[x]) for x in cells])
+    return np.array(values, np.float32).T
+
+
+def hold_numbered_tags(cells: Sequence[str], heading: str) -> bool:
+    """Tell tags such as "0 3" and "12 345" from numbers with thousands or decimal commas."""
+    filled = {cell for cell in cells if cell}
+    if not all(_WHOLE_NUMBERS.fullmatch(cell) for cell in filled):
+        return False
+    several = {cell for cell in filled if not cell.isdecimal()}
+    is_headed = heading in (*TAG_HEADINGS, "labels") or heading.endswith(("ids", "classes"))
+    if sum(not readings(cell) for cell in several) > 1:
+        return True
+    spaced = [cell for cell in several if " " in cell]
+    recombine = len(spaced) > 1 and all(set(cell.split()) <= filled for cell in spaced)
+    return bool(several) and (is_headed or recombine)
 
 
 def split_cells(cells: Sequence[str], at_spaces: bool = True) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """Tags in a table: several in a cell, a row for each, or a yes-or-no column for each."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS
 from keras_cnnfam.data.readers.tables.tag_cells import (
     TAG_HEADINGS,
     as_answer,
+    as_answers,
     holds_answers,
+    is_unsure,
     split_cells,
 )
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
@@ -22,7 +25,7 @@ MOST_CELLS = 2**29  # images times tags
 
 def has_a_row_a_tag(table: ImageTable, column: int) -> bool:
     """Return whether images come back with other labels, too often for that to be a slip."""
-    pairs = set(zip(table.cells(table.path_column), table.cells(column), strict=True))
+    pairs = set(zip((row.image for row in table.rows), table.cells(column), strict=True))
     return len(pairs) - len({name for name, _ in pairs}) > max(1, len(pairs) / 10)
 
 
@@ -50,18 +53,30 @@ def read_tags(table: ImageTable, names: Sequence[str]) -> Listing:
     table.learn_from(columns, names)
     if all(holds_answers(table.cells(column)) for column in columns):
         table.require_no_spill()
-        said = [[as_answer(row.cell(column)) for column in columns] for row in table.rows]
+        said = as_answers([table.cells(column) for column in columns])
+        warn_of_unknown(said, table.file)
         names = [table.name(column) or str(at) for at, column in enumerate(columns)]
-        return _merged(Listing(table.entries(np.array(said, bool)), names))
+        return _merged(Listing(table.entries(said), names))
     if not (names or headed) and len(named := [*filter(None, map(table.name, columns))]) > 1:
         raise UsageError(f"Any of {named} could hold the tags of {table.file}. Give --columns.")
     return _merged(_from_cells(table, columns))
 
 
+def warn_of_unknown(answers: np.ndarray, origin: object) -> None:
+    count = int(np.isnan(answers).sum())
+    if count:
+        warnings.warn(
+            f"{count:,} of the {answers.size:,} tags of {origin} say neither yes nor no, as -1 or "
+            "a blank beside 0 does. They are left out of the loss and the score. For no, write 0.",
+            stacklevel=2,
+        )
+
+
 def _refuse_slips(table: ImageTable, others: Sequence[int]) -> None:
     """Refuse a column that nearly always says yes or no: it is a tag with a mistake in it."""
     for column in others:
-        slips = [row for row in table.rows if as_answer(row.cell(column)) is None]
+        unclear = (row for row in table.rows if as_answer(row.cell(column)) is None)
+        slips = [row for row in unclear if not is_unsure(row.cell(column))]
         if slips and 10 * len(slips) <= sum(map(bool, table.cells(column))):
             cell, name = slips[0].cell(column), table.name(column)
             raise UsageError(f"{table.where(slips[0])} has {cell!r} for {name}. Use 1 or 0.")
@@ -98,6 +113,6 @@ def _merged(listing: Listing) -> Listing:
     for entry in listing.entries:
         key = entry.role, entry.path
         if key in images:
-            entry = entry._replace(target=entry.target | images[key].target)
+            entry = entry._replace(target=np.fmax(entry.target, images[key].target))
         images[key] = entry
     return Listing(list(images.values()), listing.names)

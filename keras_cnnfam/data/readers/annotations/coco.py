@@ -1,0 +1,118 @@
+"""COCO JSON, as its authors and the labelling tools write it."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.account import leave_out
+from keras_cnnfam.data.readers.annotations import marks
+from keras_cnnfam.data.readers.annotations.json_files import read_json
+from keras_cnnfam.data.readers.annotations.marks import Box, Marked
+
+_SHAPES = ("bbox", "segmentation")
+
+
+def read_coco(files: Sequence[Path]) -> list[Marked]:
+    # COCO's captions and keypoints lie beside its boxes.
+    instances = [file for file in files if file.name.lower().startswith("instances")]
+    found = {file: read_json(file, _coco, "COCO") for file in instances or files}
+    # Such a file lists a competition's test images, whose objects are kept back.
+    blank = [x for x in found if not any(marked.boxes or marked.tags for marked in found[x])]
+    if len(blank) < len(found):
+        leave_out("No annotations", blank)
+        found = {file: each for file, each in found.items() if file not in blank}
+    return [marked for each in found.values() for marked in each]
+
+
+def _coco(content: Any, file: Path) -> Iterator[Marked]:
+    names = {_key(x["id"]): marks.class_name(x["name"], file) for x in content["categories"]}
+    ids = {names[_key(each["id"])]: each["id"] for each in content["categories"]}
+    images = dict[str, Marked]()
+    for image in content["images"]:
+        size = marks.declared_size(image.get("width"), image.get("height"))
+        marked = Marked(file, (str(image["file_name"]),), size=size, image_id=image["id"])
+        marked.category_ids = ids
+        if images.setdefault(_key(image["id"]), marked) is not marked:
+            raise UsageError(f"{file} gives two images the id {image['id']!r}.")
+
+    entries = content.get("annotations") or ()
+    has_shapes = any(key in entry for entry in entries for key in (*_SHAPES, "box", "keypoints"))
+    # Some tools call every mask a crowd, since COCO's own are the ones in run lengths.
+    has_crowds = not all(marks.is_set(entry.get("iscrowd")) for entry in entries)
+    for entry in entries:
+        image, category = _key(entry["image_id"]), _key(entry["category_id"])
+        if image not in images or category not in names:
+            key = "image_id" if image not in images else "category_id"
+            raise UsageError(
+                f"{_where(entry, file)} has the {key} {entry[key]!r}, which is not listed."
+            )
+        if has_shapes:
+            images[image].boxes.append(_box(entry, names[category], has_crowds, file))
+        else:
+            images[image].tags.append(names[category])
+    yield from images.values()
+
+
+def _box(entry: Any, name: str, has_crowds: bool, file: Path) -> Box:
+    outline = entry.get("segmentation")
+    bbox = entry.get("bbox") if outline else entry["bbox"]
+    if bbox and len(bbox) != 4:
+        raise UsageError(f"{_where(entry, file)} needs a bbox of x, y, width and height.")
+    corners = marks.from_corner(*(marks.number(x, file) for x in bbox or [None] * 4))
+    if outline and not (corners[0] < corners[2] and corners[1] < corners[3]):
+        corners = _around_outline(outline, file)
+
+    # CVAT adds attributes. It leaves a turned box unturned, and calls every mask a crowd.
+    attributes = entry.get("attributes")
+    is_crowd, degrees = has_crowds and marks.is_set(entry.get("iscrowd")), 0.0
+    if isinstance(attributes, dict):
+        if isinstance(outline, dict):
+            is_crowd = marks.is_set(attributes.get("is_crowd"))
+        elif not outline:
+            degrees = marks.number(attributes.get("rotation") or 0, file)
+    area = marks.number(entry.get("area") or 0, file)
+    known_area = area if 0 < area < math.inf else None
+    return Box(name, corners, is_crowd, marks.is_set(entry.get("ignore")), known_area, degrees)
+
+
+def _around_outline(outline: Any, file: Path) -> tuple[float, ...]:
+    """Return the box around polygons, or around a mask's run lengths, which go down the columns."""
+    if not isinstance(outline, dict):
+        values = itertools.chain(*outline) if isinstance(outline[0], list) else outline
+        return marks.around([marks.number(value, file) for value in values])
+    counts, height = outline["counts"], max(1, outline["size"][0])
+    ends = list(itertools.accumulate(_decoded(counts) if isinstance(counts, str) else counts))
+    points: list[float] = []
+    for start, end in zip(ends[::2], ends[1::2], strict=False):
+        (left, top), (right, bottom) = divmod(start, height), divmod(end - 1, height)
+        if start < end:
+            points += (
+                (left, top, right + 1, bottom + 1)
+                if left == right
+                else (left, 0, right + 1, height)
+            )
+    return marks.around(points)
+
+
+def _decoded(text: str) -> list[int]:
+    """Read run lengths from COCO's text: five bits a letter, each less the last but one."""
+    counts, value, shift = list[int](), 0, 0
+    for code in (ord(letter) - 48 for letter in text):
+        value, shift = value | (code & 0x1F) << shift, min(shift + 5, 64)
+        if not code & 0x20:
+            value -= 1 << shift if code & 0x10 else 0
+            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+    return counts
+
+
+def _where(entry: Any, file: Path) -> str:
+    return f"Annotation {entry.get('id')} of {file}"
+
+
+def _key(identifier: Any) -> str:
+    """Return one spelling of an id, which converters write as 7, 7.0 and "7"."""
+    return str(identifier).removesuffix(".0")
