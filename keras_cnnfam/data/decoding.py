@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 import tensorflow as tf
+from PIL import Image
 
 from keras_cnnfam.data import headers
 from keras_cnnfam.data.depth import WHITE, WHITES
@@ -17,6 +18,7 @@ FULL_SIZE = 2**16
 
 _UPRIGHT = 1
 _COLOUR_MARGIN = 4  # columns: a JPEG's colour is interpolated from its neighbours
+_DCT_METHOD = "INTEGER_ACCURATE"  # The default is several levels off Pillow's.
 _HUGE_PIXELS = 2**24
 _JPEG_RATIOS = (1, 2, 4, 8)
 _MOST_JPEG_PIXELS = 2**27 - 1  # TensorFlow refuses to produce more
@@ -126,6 +128,22 @@ def _decode_any_format(
     return tf.ensure_shape(headers.turn_upright(image, orientation), (None, None, 3))
 
 
+def decode_if_plain(contents: bytes, header: Image.Image, least_side: int) -> tf.Tensor | None:
+    """Decode as `decode_bytes` does, if nothing calls for more than one op; or else return None.
+
+    For a small image, running that function's graph takes several times as long as decoding.
+    """
+    if header.width * header.height > _HUGE_PIXELS:
+        return None
+    if header.format == "JPEG" and b"Exif\0" not in contents:
+        ratio = max(x for x in _JPEG_RATIOS if x == 1 or min(header.size) // x >= least_side)
+        return tf.io.decode_jpeg(contents, 3, ratio, dct_method=_DCT_METHOD)
+    is_opaque = header.mode in ("L", "RGB") and b"tRNS" not in contents
+    if header.format == "PNG" and is_opaque and contents[24] == 8 and b"eXIf" not in contents:
+        return tf.io.decode_png(contents, 3)
+    return None
+
+
 def shrunk_if_huge(image: tf.Tensor, least_side: int) -> tf.Tensor:
     """Average a very large image down while it is bytes, since floats take four times the room."""
     sides = tf.shape(image, tf.int64)[:2]
@@ -151,8 +169,7 @@ def _decode_jpeg(
     halvings = tf.maximum(halvings, tf.cast(tf.reduce_prod(sides) > _MOST_JPEG_PIXELS, tf.int64))
 
     def run(decode: Callable[..., tf.Tensor]) -> tf.Tensor:
-        # The default transform is several levels off Pillow's.
-        decode = partial(decode, channels=3, dct_method="INTEGER_ACCURATE")
+        decode = partial(decode, channels=3, dct_method=_DCT_METHOD)
         by_ratio = [partial(decode, ratio=ratio) for ratio in _JPEG_RATIOS]
         return tf.switch_case(tf.cast(halvings, tf.int32), by_ratio)
 

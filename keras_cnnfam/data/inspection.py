@@ -1,5 +1,6 @@
 """Reading image files that nothing has checked yet, and saying why one cannot be read."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -14,7 +15,7 @@ import tensorflow as tf
 from PIL import Image
 
 from keras_cnnfam.data import depth, headers
-from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, shrunk_if_huge
+from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, decode_if_plain, shrunk_if_huge
 from keras_cnnfam.data.depth import WHITE
 from keras_cnnfam.data.likeness.sketches import sketch_of
 from keras_cnnfam.data.pillow_decoding import (
@@ -55,7 +56,7 @@ class ImageFile(NamedTuple):
 
 def inspect_file(path: Path, digest: bytes | None = None) -> ImageFile:
     """Really decode the file, a JPEG at down to an eighth of its size. Raises `Unreadable`."""
-    read = _trial_reader().read(path, counts_frames=True)
+    read = _read_if_plain(path) or _trial_reader().read(path, counts_frames=True)
     pixels = read.image.numpy()
     return ImageFile(
         path,
@@ -162,6 +163,15 @@ class _Reader:
                 return _Read(image, BY_PILLOW, *facts, (pixels.shape[1], pixels.shape[0]))
         except Exception as error:  # Pillow's decoders raise many kinds
             raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
+
+
+def _read_if_plain(path: Path) -> _Read | None:
+    # Pillow and TensorFlow raise many kinds. The whole reader will name the cause.
+    with contextlib.suppress(Exception), open_image(path) as header, tf.device("CPU"):
+        if header.format in _TENSORFLOW_FORMATS and count_frames(header) == 1:
+            image = decode_if_plain(path.read_bytes(), header, _SKETCHED_FROM)
+            return None if image is None else _Read(image, 1, WHITE, 1, header.size)
+    return None
 
 
 def _deep_pixels(header: Image.Image, path: Path) -> np.ndarray | None:

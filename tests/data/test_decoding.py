@@ -1,6 +1,7 @@
 """Files decode to what a viewer shows, by every route."""
 
 import io
+import itertools
 import struct
 import zlib
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 from support import SHARED_DATA, pixels
 
-from keras_cnnfam.data import decoding, headers
+from keras_cnnfam.data import decoding, headers, inspection
 from keras_cnnfam.data.inspection import Unreadable, image_reader, inspect_file
 
 read_orientation = tf.function(headers.read_orientation, autograph=False)
@@ -135,3 +136,15 @@ def test_files_from_real_cameras_and_editors():
             assert (found[0, 0] == 255).all(), file
         else:
             np.testing.assert_allclose(found, as_shown(file).astype(int), atol=1, err_msg=str(file))
+
+
+def test_the_short_way_to_check_a_plain_file_finds_the_same(tmp_path, rng, monkeypatch):
+    for number, side in enumerate((9, 191, 192, 400, 801)):
+        image = Image.fromarray(rng.integers(0, 256, (side, side + 30, 3), "uint8"))
+        for mode, suffix in itertools.product(("RGB", "L"), ("jpg", "png")):
+            image.convert(mode).save(tmp_path / f"{number}{mode}.{suffix}")
+    files = sorted(tmp_path.iterdir())
+    assert all(map(inspection._read_if_plain, files))
+    short = [*map(inspect_file, files)]
+    monkeypatch.setattr(inspection, "_read_if_plain", lambda path: None)
+    np.testing.assert_equal(short, [*map(inspect_file, files)])
