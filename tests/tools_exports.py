@@ -239,14 +239,15 @@ def corners_in_a_cell(root, sets):
 
 def records_in_a_cell(root, sets):
     for role, scenes in sets.items():
-        save_images(root / f"{role}_images", scenes)
-        rows = [["image_id", "video_id", "annotations"]]
-        for name, _, _, objects in sized(scenes):
+        rows = [["frame", "image_id", "video_id", "annotations"]]
+        for at, (name, _, _, objects) in enumerate(sized(scenes)):
+            video, frame = 2 * len(role) + at % 2, at // 2
+            save_images(root / f"{role}_images/video_{video}", {f"{frame}.png": scenes[name]})
             boxes = [
                 {"x": a, "y": b, "width": c - a, "height": d - b, "label": x}
                 for x, a, b, c, d in objects
             ]
-            rows.append([name[:-4], 0, repr(boxes)])
+            rows.append([frame, f"{video}-{frame}", video, repr(boxes)])
         write_table(root / f"{role}.csv", rows)
 
 
@@ -303,6 +304,21 @@ def masks_beside_photos(root, sets):
         twin = (f"{name[:-4]}_mask_1.png", f"masks/{name}", f"{name[:-4]}.bmp", f"m_{name}")
         save_images(root / role / label / "masks", {})
         save_images(root / role / label, {name: (pixels, ()), twin[number % 4]: (mask, ())})
+
+
+def folders_with_lists(root, sets):
+    for _, name, label, save in labelled(sets):
+        save(root / "images" / label / name)
+    for role, scenes in sets.items():
+        lines = (f"{objects[0][0]}/{name[:-4]} 1" for name, (_, objects) in scenes.items())
+        put(root / f"meta/{role}_list.txt", "\n".join(lines))
+
+
+def a_table_beside_a_few_boxes(root, sets):
+    ids_in_parts(root, sets)
+    write_table(
+        root / "BBox.csv", [["Image Index", "x", "y", "w", "h"], ["ISIC_00001", 1, 1, 9, 9]]
+    )
 
 
 def roboflow_classes(root, sets):
@@ -382,7 +398,7 @@ OF_CLASSES = [
     *(folders_in_chinese, folders_in_an_unknown_word, sets_inside_classes, classes_in_names),
     *(masks_beside_photos, roboflow_classes, numbered_alike_in_each_set, ids_in_parts),
     *(paths_of_another_machine, names_that_another_column_tells_apart, a_folder_a_study),
-    *(label_studio_choices, cvat_tags),
+    *(label_studio_choices, cvat_tags, folders_with_lists, a_table_beside_a_few_boxes),
 ]
 
 

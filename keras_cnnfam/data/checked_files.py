@@ -5,6 +5,7 @@ name, and no picture that can be seen without the file itself.
 """
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import sqlite3
@@ -14,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_cnnfam import __version__
 from keras_cnnfam._support.files import cache_folder
 from keras_cnnfam.data.inspection import (
     ImageFile,
@@ -27,6 +27,7 @@ from keras_cnnfam.data.inspection import (
 from keras_cnnfam.data.likeness.sketches import SIDE
 
 FILE = "checked.sqlite"
+FORMAT_VERSION = 1  # to be raised when `inspect_file` would find anything else
 
 _FACTS = struct.Struct("<5id")  # orientation, white, frames, width, height and flatness
 _AT_ONCE, _MOST_ROWS = 512, 500_000  # of about 1 kB
@@ -46,11 +47,15 @@ def inspect_each(paths: Iterable[Path]) -> Iterator[ImageFile | Unreadable]:
             if _key(secret) in rows
         }
         new = [path for path in digests if path not in found]
-        results = list(read_each(lambda path, known=digests: inspect_file(path, known[path]), new))  # type: ignore[misc]
+        results = list(read_each(functools.partial(_inspected, digests), new))
         readable = (x for x in results if isinstance(x, ImageFile) and x.path in secrets)
         _store([(_key(secrets[x.path]), _sealed(x, secrets[x.path])) for x in readable])
         found |= dict(zip(new, results, strict=True))
         yield from (found[path] for path in chunk)
+
+
+def _inspected(digests: dict[Path, bytes], path: Path) -> ImageFile:
+    return inspect_file(path, digests[path])
 
 
 def _digest_if_readable(path: Path) -> bytes:
@@ -61,8 +66,8 @@ def _digest_if_readable(path: Path) -> bytes:
 
 
 def _secret(path: Path, digest: bytes) -> bytes:
-    # Some suffixes are refused whatever the file holds, and another release may decode otherwise.
-    return digest + f"{path.suffix.lower()!a} {__version__}".encode()
+    # Some suffixes are refused whatever the file holds.
+    return digest + f"{path.suffix.lower()!a} {FORMAT_VERSION}".encode()
 
 
 def _key(secret: bytes) -> bytes:

@@ -11,13 +11,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
-from keras_cnnfam.data.account import (
-    current_account,
-    keeping_account,
-    leave_out,
-    note_left_out,
-    on_trial,
-)
+from keras_cnnfam.data.account import current_account, keeping_account, leave_out, on_trial
 from keras_cnnfam.data.exclusion import Globs, as_globs, excluding, is_excluded
 from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.readers import folders, groups, guessing, locating, unlabelled
@@ -26,14 +20,16 @@ from keras_cnnfam.data.readers.annotations.finding import (
     is_annotated,
     list_annotated,
 )
+from keras_cnnfam.data.readers.annotations.formats import format_of
 from keras_cnnfam.data.readers.arrays import as_arrays, open_arrays, read_arrays
 from keras_cnnfam.data.readers.converting import as_kind, with_columns
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.readers.roles import are_numbered, tested_role
+from keras_cnnfam.data.readers.set_lists import with_listed_sets
 from keras_cnnfam.data.readers.tables import classes, numbers, places, tags
 from keras_cnnfam.data.readers.tables.image_rows import ImageRows, tables_in
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
-from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS
+from keras_cnnfam.data.readers.tables.table import may_head_labels
 from keras_cnnfam.data.readers.text_files import as_heading
 from keras_cnnfam.data.readers.trainable import require_trainable
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Source
@@ -213,11 +209,21 @@ def _is_annotated(path: Path, reading: Reading) -> bool:
         return True
     if reading.kinds[0] == "places" or not is_annotated(path):
         return False
+    if path.is_dir() and _has_a_fuller_table(path):
+        return False
     if "boxes" in reading.kinds or reading.kinds[0] in ("tags", "numbers"):
         return True
     # Only labels of whole images will do. A table of boxes may have a class for each too.
     with on_trial(), contextlib.suppress(UsageError):
         return by_whole_image(list_annotated(path), path) is not None
+    return False
+
+
+def _has_a_fuller_table(root: Path) -> bool:
+    """Return whether a table labels far more of a folder's images than have annotations."""
+    with on_trial(), contextlib.suppress(UsageError):
+        rows = tables_in(root, format_of)
+        return rows is not None and rows.count_images() > 2 * len(list_annotated(root))
     return False
 
 
@@ -271,12 +277,7 @@ def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
     if listing:
         return _open_files(listing, "other", name, root, reading)
     kind = reading.usable("classes")
-    has_own_labels = kind in ("classes", "identities") and not reading.columns
-    class_folders = folders.class_folders(root) if has_own_labels else []
-    rows = None if class_folders and not are_numbered(class_folders) else tables_in(root)
-    if class_folders and rows and not set(map(as_heading, rows.header)) & set(LABEL_HEADINGS):
-        note_left_out("The folders give the classes", [rows.file])
-        rows = None
+    rows = _labelling_table(root, kind in ("classes", "identities") and not reading.columns)
     if rows:
         return _open_table(name, rows, root, reading)
     if kind in _FROM_FOLDERS:
@@ -286,11 +287,25 @@ def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
     return _finished(_open_files(listing, kind, name, root, reading), kind, reading.columns)
 
 
+def _labelling_table(root: Path, may_be_by_folders: bool) -> ImageRows | None:
+    """Return a folder's table of labels, unless its class folders are the likelier labels."""
+    class_folders = folders.class_folders(root) if may_be_by_folders else []
+    if class_folders and not are_numbered(class_folders):
+        return None
+    with on_trial():
+        rows = tables_in(root, format_of)
+    if not rows or (class_folders and not any(may_head_labels(as_heading(x)) for x in rows.header)):
+        return None
+    return tables_in(root, format_of)
+
+
 def _open_files(listing: Listing, kind: Kind, name: str, path: Path, reading: Reading) -> Opened:
     from keras_cnnfam.data.readers.files import open_files  # Arrays must open without TensorFlow.
 
     root = path if path.is_dir() else path.parent
     listing = _with_groups(_without_excluded(listing, root), reading, root)
+    if path.is_dir() and kind != "boxes":
+        listing = with_listed_sets(listing, root)
     if reading.only_tested:
         role = tested_role({entry.role for entry in listing.entries})
         listing = listing._replace(entries=[each for each in listing.entries if each.role == role])

@@ -240,6 +240,12 @@ def test_a_cell_that_says_neither_yes_nor_no_is_unknown(rows, wanted, tmp_path):
     assert np.nan_to_num(found, nan=-1).tolist() == wanted
 
 
+def test_a_hospitals_findings_are_tags_beside_its_patients_facts(tmp_path):
+    rows = [["F", 30 + n, n % 2, "" if n % 3 else 1, n % 3 - 1] for n in range(6)]
+    found = opened(table_of(tmp_path, ["Sex", "Age", "Edema", "Clear", "Mass"], rows))
+    assert (found.kind, found.names) == ("tags", ("Edema", "Clear", "Mass"))
+
+
 def test_unknown_tags_have_no_say_in_the_loss_or_the_score(rng):
     truth, scores = rng.choice([0, 1, np.nan], (60, 2)), rng.random((60, 2))
     each = [

@@ -28,6 +28,7 @@ from keras_cnnfam.task_names import TASK_FOR
 
 _NUMBERED = re.compile(r"(?P<name>[^\W\d_].*?)[\W_]*\d+\)?")
 _CAMERAS_NAMES = {"dsc", "dscn", "dscf", "pxl", "p", "photo", "pic", "frame", "screenshot", "scan"}
+_EITHER_SET = ("eval", "evaluation", "dev", "holdout")
 _UNEVEN = 1.5  # times as many images in a training set as in any other
 
 
@@ -98,12 +99,17 @@ def list_photos(root: Path) -> Listing:
 def unwrapped(root: Path) -> Path:
     """Return the folder that matters, inside any that an archive unpacked around it."""
     inner = root
-    while len(subfolders(inner)) == 1 and not _loose_images(inner):
-        (only,) = subfolders(inner)
+    while len(_without_notes(subfolders(inner))) == 1 and not _loose_images(inner):
+        (only,) = _without_notes(subfolders(inner))
         if is_just_a_set(only.name) or only.is_symlink():
             return inner
         inner = only
     return inner if _is_made_of_folders(inner) or _named_by_class(inner) else root
+
+
+def _without_notes(folders: list[Path]) -> list[Path]:
+    """Drop each folder that has files and nothing else, none of them an image, as meta/ has."""
+    return [x for x in folders if subfolders(x) or _holds_images(x) or not files_in(x)] or folders
 
 
 def _class_folders(folder: Path) -> list[Path]:
@@ -138,6 +144,10 @@ def _set_folders(root: Path, has_classes: bool) -> dict[str, Path]:
     unnamed = [folder for folder in found if folder not in roles]
     if roles and "train" not in roles.values() and len(unnamed) == 1 and _are_crossed(found):
         roles[unnamed[0]] = "train"  # in a word that we do not know
+    for folder in unnamed if "train" in roles.values() else ():
+        free = [role for role in ("test", "validation") if role not in roles.values()]
+        if free and folder.name.lower() in _EITHER_SET:
+            roles[folder] = free[0]
     if has_classes:
         is_split = (bool(found) and len(roles) == len(found)) or _hold_classes(list(roles))
     else:

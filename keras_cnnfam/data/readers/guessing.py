@@ -3,6 +3,7 @@
 Each function raises `UsageError` where the user has to say.
 """
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,7 @@ from keras_cnnfam.task_names import TASK_FOR
 
 _CLASS_HEADINGS = [heading for heading in LABEL_HEADINGS if heading != "target"]
 _REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "description")
+_FACTS = re.compile(r"(patient)?age|.*(width|height|fold)")  # that lie beside columns of tags
 _LEAST_REPEATS = 5  # of each fraction, such as 1.5, for it to be a class's name
 _FEWEST_JUDGED = 20  # rows, to tell that values do not repeat
 
@@ -78,7 +80,8 @@ def kind_of_table(table: ImageTable, names: Sequence[str]) -> Kind:
     headed = [x for x in tags.tag_columns(table) if x in columns and x not in numeric]
     is_ragged = not table.header and not numeric and not all(map(all, cells.values()))
     has_tags = any(table.heading(x) in TAG_HEADINGS for x in headed) or headed == columns
-    if len(columns) > 1 and (answers == columns or has_tags or is_ragged):
+    is_of_findings = len(answers) > 2 and all(_FACTS.fullmatch(table.heading(x)) for x in numeric)
+    if len(columns) > 1 and (answers == columns or is_of_findings or has_tags or is_ragged):
         return "tags"
     if numeric == columns and any(_has_fractions(cells[column]) for column in columns):
         return "numbers"

@@ -84,12 +84,16 @@ class ImageIndex:
         return _preferring_used(self._by_ending(len(parts)).get(ending, []), self.root)
 
     def with_id(self, name: str) -> list[Path]:
-        """Return the images with this id in their names, as 7 and 7.0 are in 007 and img_7."""
+        """Return the images with this id in their names, as 7 and 7.0 are in 007 and img_7.
+
+        An id of several parts may begin in the image's folder, as 2-7 does in video_2/7.
+        """
         wanted = _tokens(stem_of(name).removesuffix(".0"))
         rarest = min((self._by_token.get(token, []) for token in wanted), key=len, default=[])
-        whole = [image for image, tokens in rarest if tokens == wanted]
-        partly = (image for image, tokens in rarest if _contains(tokens, wanted))
-        return _preferring_used(whole or list(partly), self.root)
+        found = [image for image, own, _ in rarest if own == wanted]
+        found = found or [image for image, own, _ in rarest if _contains(own, wanted)]
+        found = found or [x for x, _, longer in rarest if longer[-len(wanted) :] == wanted]
+        return _preferring_used(found, self.root)
 
     def others(self, images: Collection[Path | None], is_beside: bool = True) -> list[Path]:
         """Return the other images in the folders of these; or else those in other folders."""
@@ -105,12 +109,14 @@ class ImageIndex:
         return found
 
     @functools.cached_property
-    def _by_token(self) -> dict[str, list[tuple[Path, Parts]]]:
+    def _by_token(self) -> dict[str, list[tuple[Path, Parts, Parts]]]:
+        """Each image under its tokens: with those of its name, and of its folder and name."""
         found = defaultdict(list)
         for image in self.images:
-            tokens = _tokens(stem_of(image.name))
-            for token in set(tokens):
-                found[token].append((image, tokens))
+            own = _tokens(stem_of(image.name))
+            longer = (*_tokens(folded(image.parent.name)), *own)
+            for token in set(longer):
+                found[token].append((image, own, longer))
         return found
 
 

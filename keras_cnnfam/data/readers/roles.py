@@ -32,6 +32,14 @@ def role_named_by(names: Iterable[str]) -> str | None:
     return next((ROLE_OF[word] for word in reversed(words) if word in ROLE_OF), None)
 
 
+def role_of_list(stem: str) -> str | None:
+    """Return the set that a list's name gives and no more. train_val is for training."""
+    if stem == "default":  # CVAT's name for images in no set
+        return "train"
+    roles = [ROLE_OF[word] for word in _words(stem) if word in ROLE_OF]
+    return roles[0] if roles and not _other_words(stem) else None
+
+
 def is_just_a_set(name: str) -> bool:
     """Return whether a name is a set's and no more, as Train and testset are."""
     words = _words(name)

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -154,8 +154,10 @@ def _read(file: Path, index: ImageIndex) -> list[Marked]:
             has_role = cells.get("split", "").lower() not in ("", "unassigned")
             role = table.role_in(row, columns["split"]) if has_role else None
             numbered = index.with_id(cells["image"]) if by_id else []
-            name = numbered[0].name if len({x.name for x in numbered}) == 1 else cells["image"]
-            images[cells["image"]] = Marked(file, (name,), size=size, role=role)
+            image = numbered[0] if len(numbered) == 1 else None
+            is_one_name = len({each.name for each in numbered}) == 1
+            names = (numbered[0].name if is_one_name else cells["image"],)
+            images[cells["image"]] = Marked(file, names, size=size, role=role, image=image)
         for each in boxes:
             name = marks.class_name(each.name or cells.get("class", "object"), table.where(row))
             is_crowd, is_difficult = (marks.is_set(cells.get(x)) for x in ("crowd", "difficult"))
@@ -197,7 +199,7 @@ def _likely_form(
     """Tell what four numbers in a cell are, by which reading keeps the boxes in their images."""
     judged = []
     for marked, box in boxes[:: 1 + len(boxes) // _BOXES_JUDGED]:
-        image = image_of(marked, index)
+        image = marked.image or image_of(marked, index)
         with contextlib.suppress(OSError, ValueError):  # The check of the files will name it.
             size = marked.size or (image and upright_sides(image)[::-1])
             if size and math.isfinite(sum(box.corners)):
@@ -221,17 +223,23 @@ def _with_image_column(table: Table, layout: _Layout, index: ImageIndex) -> dict
     known = {at for key, at in layout.columns.items() if key != "image"} | {*layout.coordinates}
     columns = [at for at in range(len(table.header)) if at not in known and table.name(at)]
     headed = layout.columns.get("image")
-    columns.sort(key=lambda at: at != headed)
 
     def by_name(cell: str) -> list[Path]:
         return index.ending_in(written_parts(cell)[-1:])
 
-    for find in (by_name, index.with_id) if layout.header else ():
-        counts = {at: len({x[0] for x in map(find, set(_some(table, at))) if x}) for at in columns}
-        counts = {x: count for x, count in counts.items() if 2 * count > len(set(_some(table, x)))}
-        if counts:
-            best = headed if headed in counts else max(counts, key=counts.__getitem__)
-            return layout.columns | {"image": best}
+    def count(column: int, find: Callable[[str], list[Path]]) -> int:
+        cells = set(_some(table, column))
+        named = len({found[0] for found in map(find, cells) if found})
+        return named if 2 * named > len(cells) else 0
+
+    if headed is not None and (
+        not columns or count(headed, by_name) or count(headed, index.with_id)
+    ):
+        return layout.columns
+    for find in (by_name, index.with_id):
+        counts = {at: count(at, find) for at in columns}
+        if any(counts.values()):
+            return layout.columns | {"image": max(counts, key=counts.__getitem__)}
     if headed is None:
         raise UsageError(
             f"No column of {table.file} names images in {index.root}. Head the one that should "

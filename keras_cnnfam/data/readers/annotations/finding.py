@@ -17,6 +17,7 @@ from keras_cnnfam.data.readers.annotations.matching import image_of
 from keras_cnnfam.data.readers.annotations.sets import with_roles
 from keras_cnnfam.data.readers.folders import class_folders
 from keras_cnnfam.data.readers.image_index import ImageIndex
+from keras_cnnfam.data.readers.roles import are_numbered, role_named_by
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
 
 _ByFormat = dict[str | None, list[Path]]
@@ -25,11 +26,17 @@ _ByFormat = dict[str | None, list[Path]]
 def is_annotated(path: Path) -> bool:
     """Return whether a file or folder has annotations.
 
-    Class folders count as classes, even with some.
+    Class folders count as classes, even with some. Numbered folders, as of videos, do unless the
+    annotations lie outside them.
     """
     if path.is_file():
         return path.suffix.lower() in yolo.YAML_SUFFIXES or format_of(path) is not None
-    return not class_folders(path) and any(map(format_of, files_under(path)))
+    folders = {x for x in class_folders(path) if not role_named_by([x.name])}
+    if len(folders) < 2:
+        folders = set()
+    elif not are_numbered(list(folders)):
+        return False
+    return any(format_of(file) for file in files_under(path) if file.parent not in folders)
 
 
 def list_annotated(path: Path) -> list[Entry]:

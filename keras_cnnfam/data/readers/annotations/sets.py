@@ -5,12 +5,9 @@ from pathlib import Path
 
 from keras_cnnfam.data.account import leave_out
 from keras_cnnfam.data.readers.annotations.marks import Marked
-from keras_cnnfam.data.readers.annotations.matching import image_of
 from keras_cnnfam.data.readers.image_index import ImageIndex
-from keras_cnnfam.data.readers.roles import ROLE_OF, role_named_by, roles_in
-from keras_cnnfam.data.readers.text_files import read_text
-
-_DEFAULT_LIST = "default"  # CVAT's name for images in no set
+from keras_cnnfam.data.readers.roles import roles_in
+from keras_cnnfam.data.readers.set_lists import listed_roles
 
 
 def with_roles(found: list[Marked], index: ImageIndex, is_one_file: bool) -> list[Marked]:
@@ -23,7 +20,7 @@ def with_roles(found: list[Marked], index: ImageIndex, is_one_file: bool) -> lis
     found = _by_paths(found, index.root, is_one_file)
     if is_one_file or len({marked.role for marked in found}) > 1:
         return found
-    roles = _listed(index)
+    roles = listed_roles(index)
     if not any(marked.image in roles for marked in found):
         return found
     for marked in found:
@@ -59,21 +56,3 @@ def _by_paths(found: list[Marked], root: Path, is_one_file: bool) -> list[Marked
     wholes = {origin for origin, images in of_all.items() if images <= in_a_set}
     leave_out("Its images are all in the files of the sets", sorted(wholes))
     return [marked for marked in found if marked.origin not in wholes]
-
-
-def _listed(index: ImageIndex) -> dict[Path | None, str]:
-    """Return the set of each image that VOC's or Darknet's lists name."""
-    lists = [
-        file
-        for file in index.files
-        if file.suffix.lower() == ".txt"
-        and file.stem.lower() in (*ROLE_OF, _DEFAULT_LIST)
-        and file.parent.name not in ("Action", "Layout", "Segmentation")  # VOC's other tasks
-    ]
-    roles: dict[Path | None, str] = {}
-    for role in ("test", "validation", "train"):
-        for file in (x for x in lists if (role_named_by([x.stem]) or "train") == role):
-            for line in filter(None, map(str.strip, read_text(file).splitlines())):
-                roles.setdefault(image_of(Marked(file, (line,)), index), role)
-    roles.pop(None, None)
-    return roles

@@ -8,7 +8,7 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.listing import Listing, normal_name
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
-from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS
+from keras_cnnfam.data.readers.tables.table import LABEL_HEADINGS, may_head_labels
 from keras_cnnfam.data.readers.tables.tag_cells import (
     TAG_HEADINGS,
     as_answers,
@@ -57,7 +57,7 @@ def label_columns(table: ImageTable) -> list[int]:
     for candidates in (
         [column for column in table.columns if table.heading(column) == "label"],
         [column for column in table.columns if table.heading(column) in LABEL_HEADINGS],
-        [x for x in table.columns if table.heading(x).endswith(("label", "labels", "class"))],
+        [x for x in table.columns if may_head_labels(table.heading(x))],
         [column for column in table.columns if table.heading(column)],  # not pandas's row numbers
     ):
         if len(candidates) == 1:

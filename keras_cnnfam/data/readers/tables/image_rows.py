@@ -1,6 +1,6 @@
 """The rows of one table of images, or of a folder's tables joined, each with its image."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from keras_cnnfam._support.errors import UsageError
@@ -22,7 +22,9 @@ class ImageRows(Table):
 
     def __init__(self, file: Path, index: ImageIndex | None = None) -> None:
         text = read_text(file)
-        paths = find_paths(file, text, index or ImageIndex(file.parent))
+        index = index or ImageIndex(file.parent)
+        paths = find_paths(file, text, index)
+        self.is_by_id = paths.find == index.with_id
         self.path_column, self.names_folders = paths.column, paths.means_all
         rows = list(parse_rows(file, text, paths.delimiter))
         first = _first_of_data(rows, paths)
@@ -32,6 +34,9 @@ class ImageRows(Table):
         if self.delimiter == " " and self.path_column == 0:
             self._mend_spaced_rows()
         self.rows = with_images(file, self.rows, paths)
+
+    def count_images(self) -> int:
+        return len({row.image for row in self.rows})
 
     def filled(self) -> list[int]:
         """Return the columns that hold anything, besides that of the images."""
@@ -70,14 +75,17 @@ class ImageRows(Table):
             self.header = ["", *headings]  # CelebA's paths have no heading
 
 
-def tables_in(root: Path) -> ImageRows | None:
-    """Return the rows of a folder's tables that label its images, or None if it has none."""
+def tables_in(root: Path, is_other: Callable[[Path], object]) -> ImageRows | None:
+    """Return the rows of a folder's tables that label its images, or None if it has none.
+
+    `is_other` tells the files that hold something else, such as boxes.
+    """
     index, folders, found = ImageIndex(root), [root], dict[Path, ImageRows]()
     for _ in range(_LEVELS_SEARCHED):
         files = (
             x for each in folders for x in files_in(each) if x.suffix.lower() in (".csv", ".tsv")
         )
-        for file in (x for x in files if "submission" not in x.stem.lower()):
+        for file in (x for x in files if "submission" not in x.stem.lower() and not is_other(x)):
             found |= _if_labelled(file, index)
         folders = [inner for folder in folders for inner in subfolders(folder)]
     if not found:
@@ -96,18 +104,27 @@ def tables_in(root: Path) -> ImageRows | None:
         by_role["train"] = unnamed
     else:
         by_role = {"train": list(found)}
-    for several in (each for each in by_role.values() if len(each) > 1):
-        raise UsageError(
-            f"{' and '.join(str(x.relative_to(root)) for x in several)} could each label the "
-            f"images of {root}. Name one as the data, or pass the others over by --exclude."
-        )
 
-    rows = found[by_role.pop("train")[0]]
-    lacking = [
-        files[0] for role, files in by_role.items() if not rows.extend(found[files[0]], str(role))
-    ]
+    chosen = {role: _fullest([found[x] for x in files], root) for role, files in by_role.items()}
+    rows = chosen.pop("train")
+    lacking = [other.file for role, other in chosen.items() if not rows.extend(other, str(role))]
     leave_out(f"Without the labels of {rows.file.name}", lacking, "table(s)")
     return rows
+
+
+def _fullest(tables: Sequence[ImageRows], root: Path) -> ImageRows:
+    """Return the one table that names far more images than the others, and more plainly."""
+    plain = [table for table in tables if not table.is_by_id] or tables
+    best, *others = sorted(plain, key=ImageRows.count_images, reverse=True)
+    if others and best.count_images() < 2 * others[0].count_images():
+        raise UsageError(
+            f"{best.file.relative_to(root)} and {others[0].file.relative_to(root)} could each "
+            f"label the images of {root}. Name one as the data, or --exclude the others."
+        )
+    leave_out(
+        f"{best.file.name} labels more", [x.file for x in tables if x is not best], "table(s)"
+    )
+    return best
 
 
 def _if_labelled(file: Path, index: ImageIndex) -> dict[Path, ImageRows]:

@@ -1,5 +1,6 @@
 """Finding which column of a table names the images, and the files that it means."""
 
+import filecmp
 import functools
 import itertools
 import os
@@ -109,10 +110,13 @@ def _readings(
         for above in table.absolute().parents[1:3]:
             yield functools.partial(_as_written, above), False
     # The first folders of each path may be another machine's.
-    for foreign in range(min(deepest, _MOST_FOREIGN_FOLDERS)):
-        yield (lambda cell, start=foreign: index.ending_in(written_parts(cell)[start:])), False  # type: ignore[misc]
-    yield (lambda cell: index.ending_in(written_parts(cell)[-1:])), False
+    for first in (*range(min(deepest, _MOST_FOREIGN_FOLDERS)), -1):
+        yield functools.partial(_by_its_ending, index, first), False
     yield index.with_id, True
+
+
+def _by_its_ending(index: ImageIndex, first: int, cell: str) -> list[Path]:
+    return index.ending_in(written_parts(cell)[first:])
 
 
 def _as_written(folder: Path, cell: str) -> list[Path]:
@@ -183,7 +187,8 @@ def _likeliest(table: Path, row: Row, column: int, images: list[Path], full: set
         return cell.endswith(image.name), len(hints & named), is_of_its_set, image.parent in full
 
     best, second, *_ = sorted(images, key=agreement, reverse=True)
-    if agreement(best) == agreement(second):
+    tied = [image for image in images if agreement(image) == agreement(best)]
+    if not all(filecmp.cmp(best, other, shallow=False) for other in tied if other != best):
         raise UsageError(
             f"Line {row.line} of {table}: {cell!r} could be {best} or {second}. Give its path from "
             "the table's folder, or pass the others over by --exclude."

@@ -84,6 +84,12 @@ class Table:
                 )
 
 
+def may_head_labels(heading: str) -> bool:
+    """Return whether a heading speaks of labels, as Finding Labels, ClassId and dx do."""
+    usual = (*LABEL_HEADINGS, "classid", "categoryid", "dx", "diagnosis", "species", "breed")
+    return heading in usual or heading.endswith(("label", "labels", "class"))
+
+
 def role_of_cell(cell: str) -> str | None:
     has_digits = any(map(str.isdigit, cell))
     return None if has_digits else _ROLE_OF_CELL.get("".join(words_of(cell)))

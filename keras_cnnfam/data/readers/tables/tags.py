@@ -36,7 +36,7 @@ def tag_columns(table: ImageTable) -> list[int]:
         found = [column for column, stem in stems.items() if stem in headings]
         if found:
             return found
-    return []
+    return [column for column in table.columns if table.heading(column).endswith("labels")]
 
 
 def read_tags(table: ImageTable, names: Sequence[str]) -> Listing:
