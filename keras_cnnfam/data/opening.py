@@ -21,11 +21,11 @@ from keras_cnnfam.data.readers.annotations.finding import (
     list_annotated,
 )
 from keras_cnnfam.data.readers.annotations.formats import format_of
+from keras_cnnfam.data.readers.annotations.set_lists import with_listed_sets
 from keras_cnnfam.data.readers.arrays import as_arrays, open_arrays, read_arrays
 from keras_cnnfam.data.readers.converting import as_kind, with_columns
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.readers.roles import are_numbered, tested_role
-from keras_cnnfam.data.readers.set_lists import with_listed_sets
 from keras_cnnfam.data.readers.tables import classes, numbers, places, tags
 from keras_cnnfam.data.readers.tables.image_rows import ImageRows, tables_in
 from keras_cnnfam.data.readers.tables.image_table import ImageTable

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from keras_cnnfam.data.account import leave_out
 from keras_cnnfam.data.readers.annotations.marks import Marked
+from keras_cnnfam.data.readers.annotations.set_lists import listed_roles
 from keras_cnnfam.data.readers.image_index import ImageIndex
 from keras_cnnfam.data.readers.roles import roles_in
-from keras_cnnfam.data.readers.set_lists import listed_roles
 
 
 def with_roles(found: list[Marked], index: ImageIndex, is_one_file: bool) -> list[Marked]:
