@@ -81,9 +81,7 @@ def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: b
     if len(history) == 1:
         reason = ", since it makes no mistakes" if is_faultless else ""
         return f"Kept the head alone{reason}."
-    if job.is_cross_validated:
-        return f"Kept the last epoch, {kept['epoch']}, and solved its head again on all the images."
-    if job.recipe.keep == "last" or job.validation is None:
+    if job.recipe.keep == "last" or job.validation is None or job.is_cross_validated:
         return f"Kept the last epoch, {kept['epoch']}."
 
     def describe(row: Row) -> str:

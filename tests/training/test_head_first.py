@@ -23,6 +23,8 @@ from keras_cnnfam.tasks.classification.two_classes import TwoClasses, score_two_
 from keras_cnnfam.tasks.earlier_head import EarlierHead
 from keras_cnnfam.tasks.intervals import wilson_interval
 from keras_cnnfam.tasks.summary import Pictures
+from keras_cnnfam.training.head_first.contest import Contest
+from keras_cnnfam.training.head_first.solving import Judged
 from keras_cnnfam.training.selection import has_stalled, most_helpful
 
 pytestmark = pytest.mark.usefixtures("without_exports")
@@ -179,3 +181,18 @@ def test_every_pooled_task_agrees_with_its_evaluation(task, epochs, start, tmp_p
     assert figures["loss"] == pytest.approx(metrics["loss"], rel=1e-3, abs=1e-4)
     assert metrics["interval"]["low"] <= metrics["interval"]["high"]
     assert next(cf.predict(run, tmp_path / "data/0.png"))["novelty"] > 0
+
+
+def test_no_image_chooses_the_head_that_answers_for_it():
+    def judged(outputs):
+        return Judged(np.arange(40), {}, np.float32(outputs))
+
+    folds = np.arange(40) // 10
+    # The trained head is right only where the other is wrong, and in one fold.
+    contest = Contest(
+        judged([1] * 10 + [0, 1] * 15), judged([0] * 10 + [0, 1] * 15), lambda x: x.outputs.mean()
+    )
+    assert contest.trained_wins()
+    assert contest.cross_fitted(folds).outputs.mean() == contest.solved.outputs.mean()
+    everywhere = Contest(judged([1] * 40), contest.solved, contest.merit)
+    assert everywhere.cross_fitted(folds).outputs.all()

@@ -92,10 +92,12 @@ def _for_recall(scores: np.ndarray, groups: np.ndarray, recall: float) -> float:
     missable = 1 - recall - margin
     threshold = float(np.sort(scores)[int(max(0, missable) * len(scores))])
     if missable < 0 and count > 1 and recall < 1:
-        # Too few were seen to show that tail, so a normal curve through their logits stands in.
+        # Too few were seen to show that tail, so a normal curve stands in. It is fitted to the
+        # lower half of the logits, since a few very sure answers say nothing of the doubtful ones.
         logits = special.logit(np.clip(scores, 1e-7, 1 - 1e-7, dtype=np.float64))
-        spread = logits.std(ddof=1) * np.sqrt(1 + 1 / count)
-        bound = logits.mean() - stats.t.ppf(1 - _CAUTION * (1 - recall), max(1, count - 1)) * spread
+        centre = np.median(logits)
+        spread = np.sqrt(np.mean((logits[logits <= centre] - centre) ** 2) * (1 + 2 / count))
+        bound = centre - stats.t.ppf(1 - _CAUTION * (1 - recall), max(1, count - 1)) * spread
         threshold = min(threshold, float(special.expit(bound)))
     return threshold * _JUST_UNDER
 

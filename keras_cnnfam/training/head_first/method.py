@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,14 +22,25 @@ from keras_cnnfam.tasks.novelty import measure_familiar
 from keras_cnnfam.tasks.scoring import CHOSE, GROUP, Figures
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.head_first import harm
+from keras_cnnfam.training.head_first.contest import Contest
 from keras_cnnfam.training.head_first.review import Place, Review
 from keras_cnnfam.training.head_first.solving import Judged, Solver, Tail, Weights
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.messages import describe_choice
 from keras_cnnfam.training.run_folder import RunFolder
-from keras_cnnfam.training.selection import Row, merit, standard_error
+from keras_cnnfam.training.selection import Row
 
 _FOLDS = 5
+
+
+class _LastHead(NamedTuple):
+    """`answers` are this head's for images that it has not seen. `scored` may give the score."""
+
+    solver: Solver
+    weights: Weights
+    is_solved: bool
+    answers: Judged
+    scored: Judged
 
 
 class HeadFirst:
@@ -115,15 +126,16 @@ class HeadFirst:
         job, score = self._job, self._task.score
         self._say(describe_choice(job, kept, history, self.is_faultless))
         if kept["epoch"] == 1:
-            solver, (weights, held_out), is_solved = self._frozen, self._alone, True
+            weights, held_out = self._alone
+            last = _LastHead(self._frozen, weights, True, held_out, held_out)
         else:
-            solver, weights, held_out, is_solved = self._after_unfreezing(kept)
-        self._settle(solver, weights, held_out)
+            last = self._after_unfreezing()
+        self._settle(last.solver, last.weights, last.answers)
         facts = {
             "cross_validated": job.is_cross_validated,
-            "head_refitted": is_solved and self._learns_all,
+            "head_refitted": last.is_solved and self._learns_all,
         }
-        judged = self._tested(weights, held_out, is_frozen=kept["epoch"] == 1)
+        judged = self._tested(last.weights, last.scored, is_frozen=kept["epoch"] == 1)
         if judged is None:
             return facts
 
@@ -189,33 +201,37 @@ class HeadFirst:
     def _solved(self, solver: Solver) -> Weights:
         return solver.solve(slice(None if self._learns_all else self._own))
 
-    def _after_unfreezing(self, kept: Row) -> tuple[Solver, Weights, Judged, bool]:
+    def _after_unfreezing(self) -> _LastHead:
         """Choose the last head, once the body has trained.
 
-        The body has seen the training images, so only the others can judge or calibrate. A solved
-        head replaces the trained one, unless they show it to be clearly worse. Where they give the
-        run's score, they have no such say.
+        The body has seen the training images, so only the others can judge or calibrate.
         """
-        job, score, (own, unseen) = self._job, self._task.score, self._read()
+        job, (own, unseen) = self._job, self._read()
         both = Kept.joined([own, unseen])
         folds = np.where(np.arange(len(both)) < len(own), -1, 0)
         if job.is_cross_validated:
             folds[len(own) :] = fold_numbers(unseen.targets["label"], self._kin[len(own) :], _FOLDS)
         solver = Solver(self._task, self._tail, both, folds, self._earlier_head)
-        judged = solver.judged()
-        if job.is_cross_validated:
-            return solver, self._solved(solver), judged, True
-        if job.validation is not None and job.recipe.transfer.refit_head:
-            reached, found = merit(kept, score), self._tail.score(judged, job.validation)
-            shortfall = reached - score.read(found) - standard_error(reached, len(unseen))
-            if self._engine.gather(shortfall)[0] <= 1e-6:
-                return solver, self._solved(solver), judged, True
-        weights = self._tail.head.get_weights()
+        solved, weights = solver.judged(), self._tail.head.get_weights()
         if job.validation is not None:
             results = self._tail.results(self._judge(weights, job.validation, unseen))
             weights = self._task.head_solver().tempered(weights, unseen.targets, results)
-        judged = replace(self._judge(weights, self._watched, unseen), positions=judged.positions)
-        return solver, weights, judged, False
+        trained = replace(self._judge(weights, self._watched, unseen), positions=solved.positions)
+        if job.validation is None or not job.recipe.transfer.refit_head:
+            return _LastHead(solver, weights, False, trained, trained)
+
+        contest = Contest(trained, solved, self._merit)
+        scored = contest.cross_fitted(folds[len(own) :]) if job.is_cross_validated else solved
+        if self._engine.gather(contest.trained_wins())[0]:
+            self._say("Kept its trained head, which is clearly better than one solved again.")
+            return _LastHead(solver, weights, False, trained, scored)
+        return _LastHead(solver, self._solved(solver), True, solved, scored)
+
+    def _merit(self, judged: Judged) -> float:
+        score = self._task.score
+        grouped = replace(judged, targets=judged.targets | {GROUP: self._kin[judged.positions]})
+        value = score.read(self._tail.score(grouped, self._watched))
+        return value if score.higher_is_better else -value
 
     def _judge(self, weights: Weights, split: Split, kept: Kept | None) -> Judged:
         """Return the model's exact outputs, from the split's kept features where those suffice."""
