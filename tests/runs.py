@@ -10,7 +10,8 @@ import keras
 import numpy as np
 
 import keras_cnnfam as cf
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.splits.training import for_training
 
 CNNFAM = "import sys; from keras_cnnfam.cli.main import main; sys.exit(main())"

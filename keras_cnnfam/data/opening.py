@@ -4,89 +4,28 @@ import contextlib
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
-from keras_cnnfam.data.account import current_account, keeping_account, leave_out, on_trial
+from keras_cnnfam.data.account import current_account, keeping_account
 from keras_cnnfam.data.exclusion import Globs, as_globs, excluding, is_excluded
 from keras_cnnfam.data.listing import Listing
-from keras_cnnfam.data.readers import folders, groups, guessing, locating, unlabelled
-from keras_cnnfam.data.readers.annotations.finding import (
-    by_whole_image,
-    is_annotated,
-    list_annotated,
-)
-from keras_cnnfam.data.readers.annotations.formats import format_of
+from keras_cnnfam.data.readers import groups, guessing, locating, unlabelled
 from keras_cnnfam.data.readers.annotations.set_lists import with_listed_sets
 from keras_cnnfam.data.readers.arrays import as_arrays, open_arrays, read_arrays
 from keras_cnnfam.data.readers.converting import as_kind, with_columns
+from keras_cnnfam.data.readers.layouts import list_files
 from keras_cnnfam.data.readers.locating import DataLike
-from keras_cnnfam.data.readers.roles import are_numbered, tested_role
-from keras_cnnfam.data.readers.tables import classes, numbers, places, tags
-from keras_cnnfam.data.readers.tables.image_rows import ImageRows, tables_in
-from keras_cnnfam.data.readers.tables.image_table import ImageTable
-from keras_cnnfam.data.readers.tables.table import may_head_labels
-from keras_cnnfam.data.readers.text_files import as_heading
+from keras_cnnfam.data.readers.roles import tested_role
+from keras_cnnfam.data.readers.tables import places
 from keras_cnnfam.data.readers.trainable import require_trainable
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Source
 from keras_cnnfam.data.splits.training import as_source
-from keras_cnnfam.task_names import TASK_FOR
-
-# The kinds that data itself can show. Identities look like classes.
-ANY_KIND: tuple[Kind, ...] = ("classes", "boxes", *VECTOR_KINDS)
-
-_FROM_TABLE = {
-    "tags": tags.read_tags,
-    "numbers": numbers.read_numbers,
-    "places": places.read_places,
-}
-_FROM_FOLDERS = {
-    "tags": folders.list_tags,
-    "numbers": folders.list_numbers,
-    "places": lambda root: places.placed_by_exif(folders.list_photos(root).entries),
-}
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read some data.
-
-    Attributes:
-        kinds: The kinds of target that the caller can use. The data chooses among several, and
-            where it has none of them, it is read as the first. With "other", it may have no labels.
-        columns: The table's columns, or the other data's names, to read.
-        likely_columns: Columns to read if the data is a table that has them.
-        group: The table's column of groups, a pattern that finds them in paths, or "none".
-        likely_group: The one to use if it fits the data.
-        exclude: Globs of files and folders to pass over.
-        classes: How many there are, for arrays that do not name them.
-        trains: Whether a new model will learn from it, for which it must be fit.
-        only_tested: Leave out, unchecked, the files that a test would not use.
-    """
-
-    kinds: Sequence[Kind] = ANY_KIND
-    columns: Sequence[str] = ()
-    likely_columns: Sequence[str] = ()
-    group: str | None = None
-    likely_group: str | None = None
-    exclude: Sequence[str] = ()
-    classes: int | None = None
-    tfds_train_split: str = "train"
-    skip_unreadable: bool = False
-    trains: bool = True
-    only_tested: bool = False
-
-    @property
-    def guesses(self) -> bool:
-        return len(self.kinds) > 1 and bool(set(self.kinds) & set(VECTOR_KINDS))
-
-    def usable(self, kind: Kind) -> Kind:
-        """Return the kind to read data as that has this one."""
-        return kind if kind in self.kinds else self.kinds[0]
 
 
 def load(
@@ -172,13 +111,17 @@ def _open_named(name: str, reading: Reading) -> Opened:
     prepared = locating.prepared_tfds(path)
     if prepared:
         return _open_tfds(name, prepared, reading)
-    if isinstance(path, Path) and _is_annotated(path, reading):
-        return _open_annotated(name, path, reading)
-    if locating.is_table(path):
-        return _open_table(name, ImageRows(locating.local(path)), locating.local(path), reading)
-    if path.is_file():
+    is_arrays = path.is_file() and not locating.is_table(path)
+    is_remote_arrays = is_arrays and not isinstance(path, Path)
+    listed = None if is_remote_arrays else list_files(locating.local(path), reading)
+    if listed is None:
         return _open_arrays(read_arrays(path), name, reading)
-    return _open_folders(name, locating.local(path), reading)
+    kind = reading.usable(listed.kind)
+    if listed.kind == "boxes" != kind:
+        # Every set has a say in which tags or counts there are.
+        reading = replace(reading, only_tested=False)
+    opened = _open_files(listed.listing, listed.kind, name, locating.local(path), reading)
+    return _finished(opened, kind, () if listed.has_columns else reading.columns)
 
 
 def _open_arrays(arrays: Mapping[str, np.ndarray], origin: str, reading: Reading) -> Opened:
@@ -202,101 +145,6 @@ def _open_tfds(name: str, folder: "Location | None", reading: Reading) -> Opened
     else:
         opened = tfds.load_prepared(folder, *options)
     return _finished(replace(opened, origin=name), reading.usable(opened.kind), reading.columns)
-
-
-def _is_annotated(path: Path, reading: Reading) -> bool:
-    if tuple(reading.kinds) == ("boxes",):
-        return True
-    if reading.kinds[0] == "places" or not is_annotated(path):
-        return False
-    if path.is_dir() and _has_a_fuller_table(path):
-        return False
-    if "boxes" in reading.kinds or reading.kinds[0] in ("tags", "numbers"):
-        return True
-    # Only labels of whole images will do. A table of boxes may have a class for each too.
-    with on_trial(), contextlib.suppress(UsageError):
-        return by_whole_image(list_annotated(path), path) is not None
-    return False
-
-
-def _has_a_fuller_table(root: Path) -> bool:
-    """Return whether a table labels far more of a folder's images than have annotations."""
-    with on_trial(), contextlib.suppress(UsageError):
-        rows = tables_in(root, format_of)
-        return rows is not None and rows.count_images() > 2 * len(list_annotated(root))
-    return False
-
-
-def _open_annotated(name: str, path: Path, reading: Reading) -> Opened:
-    listed = list_annotated(path)
-    tagged = None if tuple(reading.kinds) == ("boxes",) else by_whole_image(listed, path)
-    if tagged:
-        return _open_tagged(name, tagged, path, reading)
-    if "validation" in reading.tfds_train_split and any(entry.role == "test" for entry in listed):
-        # VOC's papers train on the validation set too.
-        learnt = [entry for entry in listed if entry.role == "train"]
-        learnt += [entry._replace(role="train") for entry in listed if entry.role == "validation"]
-        listed = learnt + [entry for entry in listed if entry.role == "test"]
-    kind = reading.usable("boxes")
-    if kind != "boxes":
-        # Every set has a say in which tags or counts there are.
-        reading = replace(reading, only_tested=False)
-    opened = _open_files(Listing(listed), "boxes", name, path, reading)
-    return _finished(opened, kind, reading.columns)
-
-
-def _open_tagged(name: str, listing: Listing, path: Path, reading: Reading) -> Opened:
-    """Open a labelling tool's labels of whole images: as classes, if none has several."""
-    has_several = any(entry.target.sum() > 1 for entry in listing.entries)
-    if reading.usable("tags" if has_several else "classes") == "tags":
-        return _finished(_open_files(listing, "tags", name, path, reading), "tags", reading.columns)
-    if has_several:
-        raise UsageError(f"Images of {name} have several labels. Give --task {TASK_FOR['tags']}.")
-    leave_out("No label", [x.path for x in listing.entries if not x.target.any()], "image(s)")
-    labelled = (entry for entry in listing.entries if entry.target.any())
-    listed = [entry._replace(target=listing.names[entry.target.argmax()]) for entry in labelled]
-    opened = _open_files(Listing(listed), "classes", name, path, reading)
-    return _finished(opened, reading.usable("classes"))
-
-
-def _open_table(name: str, rows: ImageRows, path: Path, reading: Reading) -> Opened:
-    table = ImageTable(rows, reading.group)
-    if reading.likely_group and not reading.group and table.has([reading.likely_group]):
-        table = ImageTable(rows, reading.likely_group)
-    columns = reading.columns
-    if not columns and table.has(reading.likely_columns):
-        columns = reading.likely_columns
-    kind = reading.usable(guessing.kind_of_table(table, columns) if reading.guesses else "classes")
-    listing = _FROM_TABLE.get(kind, classes.read_classes)(table, columns)
-    listing = listing._replace(group=table.group)
-    return _finished(_open_files(listing, kind, name, path, reading), kind)
-
-
-def _open_folders(name: str, root: Path, reading: Reading) -> Opened:
-    listing = unlabelled.list_unsorted(root) if "other" in reading.kinds else None
-    if listing:
-        return _open_files(listing, "other", name, root, reading)
-    kind = reading.usable("classes")
-    rows = _labelling_table(root, kind in ("classes", "identities") and not reading.columns)
-    if rows:
-        return _open_table(name, rows, root, reading)
-    if kind in _FROM_FOLDERS:
-        listing = _FROM_FOLDERS[kind](root)
-    else:
-        listing = folders.list_classes(root, is_sure=not reading.guesses)
-    return _finished(_open_files(listing, kind, name, root, reading), kind, reading.columns)
-
-
-def _labelling_table(root: Path, may_be_by_folders: bool) -> ImageRows | None:
-    """Return a folder's table of labels, unless its class folders are the likelier labels."""
-    class_folders = folders.class_folders(root) if may_be_by_folders else []
-    if class_folders and not are_numbered(class_folders):
-        return None
-    with on_trial():
-        rows = tables_in(root, format_of)
-    if not rows or (class_folders and not any(may_head_labels(as_heading(x)) for x in rows.header)):
-        return None
-    return tables_in(root, format_of)
 
 
 def _open_files(listing: Listing, kind: Kind, name: str, path: Path, reading: Reading) -> Opened:

@@ -25,8 +25,9 @@ from keras_cnnfam._support.files import (
 )
 from keras_cnnfam._support.own_tables import replacing_table
 from keras_cnnfam.data.exclusion import Globs, as_globs, excluding
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
 from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import Example, IndexedSplit, Kind, Opened, Split, TestPass
 from keras_cnnfam.data.splits.scoring import TestSet
 from keras_cnnfam.formats import unseen_results

@@ -10,7 +10,8 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.augmentations import view_for
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import Example, Kind, Opened, Source, Split, TestPass
 from keras_cnnfam.data.splits.training import Sets, as_source
 from keras_cnnfam.formats.card import Card, View, attach_card

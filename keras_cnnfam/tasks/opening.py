@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.data.opening import ANY_KIND, Reading, open_data
+from keras_cnnfam.data.opening import open_data
 from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.reading import ANY_KIND, Reading
 from keras_cnnfam.data.split import Opened, Source
 from keras_cnnfam.data.splits.scoring import TestSet, for_scoring
 from keras_cnnfam.data.splits.training import with_test_set

@@ -10,7 +10,8 @@ from shapes import draw_scenes
 from tools_exports import OF_BOXES, OF_CLASSES, packed
 
 import keras_cnnfam as cf
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
+from keras_cnnfam.data.reading import Reading
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -4,7 +4,8 @@ import pytest
 from support import paths_of, write_images
 
 import keras_cnnfam as cf
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
+from keras_cnnfam.data.reading import Reading
 
 ROWS = range(60)
 

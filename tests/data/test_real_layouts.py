@@ -19,7 +19,8 @@ from tools_exports import write_table
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data import checked_files
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.layers.detection.suppression import suppress
 from keras_cnnfam.tasks.multilabel.scores import score_tags
 
@@ -146,6 +147,17 @@ def test_folders_that_may_be_sets_are_refused_until_renamed_or_called_classes(tm
     assert cf.finetune(tmp_path / "data", tmp_path / "run", **options)["read"] == {"train": 20}
     (tmp_path / "data/koe").rename(tmp_path / "data/test")
     assert opened(tmp_path / "data").names == ("g", "r")
+
+
+def test_folders_are_classes_beside_a_table_unless_they_are_its_ids(tmp_path):
+    write_images(tmp_path, "ann/1.png", "ann/2.png", "bob/3.png", "bob/4.png")
+    rows = "\n1,ann,x\n2,ann,y\n3,bob,x\n4,bob,y"
+    put(tmp_path / "a.csv", f"image,kind,label{rows}")
+    with pytest.warns(UserWarning, match="To use the labels of a.csv, name that"):
+        assert opened(tmp_path).names == ("ann", "bob")
+    assert opened(tmp_path / "a.csv").names == ("x", "y")
+    put(tmp_path / "a.csv", f"image,patient,label{rows}")
+    assert opened(tmp_path).names == ("x", "y")
 
 
 def test_a_cameras_names_are_no_classes(tmp_path):

@@ -11,10 +11,11 @@ from shapes import draw_scenes, write_voc
 from support import write_images
 
 import keras_cnnfam as cf
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
 from keras_cnnfam.data.readers.guessing import kind_of_table
 from keras_cnnfam.data.readers.tables import numbers, places, tags
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.task_names import TASK_FOR
 
 

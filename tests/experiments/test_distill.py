@@ -11,7 +11,8 @@ from support import ROOT, colour_model, infer, write_colours, write_images
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.graph.embedder import before_last_kernel
 from keras_cnnfam.tasks.imitation import SoftScores
 from keras_cnnfam.tasks.multilabel.scores import mean_average_precision

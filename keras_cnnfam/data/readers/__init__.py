@@ -1,1 +1,1 @@
-"""The layouts that data comes in. Only `data.opening` chooses among them."""
+"""The layouts that data comes in. Only `data.opening` and `layouts` choose among them."""

@@ -9,10 +9,11 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import locate
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
 from keras_cnnfam.data.readers.converting import as_kind
 from keras_cnnfam.data.readers.locating import DataLike, is_table, prepared_tfds
 from keras_cnnfam.data.readers.roles import tested_role
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import VECTOR_KINDS, IndexedSplit, Opened
 from keras_cnnfam.data.splits.training import with_test_set
 from keras_cnnfam.recipes.schema import Data

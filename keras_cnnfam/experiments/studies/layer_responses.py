@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.data.exclusion import Globs, as_globs
-from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.data.opening import open_data
 from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.data.splits.training import as_source
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
