@@ -76,6 +76,8 @@ def test_a_split_column_and_a_missing_file(table):
         ("path,label\n0.png,a,b\n1.png,c", "Line 2 .* more cells"),
         ("0.png,Cat\n1.png,cat", r"'Cat' \(line 1\) and 'cat'"),
         ("0.png,1\n1.png,1.0", "Spell them alike"),
+        ("0.png,cat.\n1.png,cat", "Spell them alike"),
+        ("0.png,\uff43\uff41\uff54\n1.png,cat", "Spell them alike"),
         ("path,label,split\n0.png,a,train\n1.png,b,dev", "Line 3 .* split 'dev'"),
         ('path,label\n0.png,"a\n1.png,b\n2.png,b', "line break"),
     ],

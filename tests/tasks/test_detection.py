@@ -122,9 +122,8 @@ def test_exports_and_protocols_keep_the_score(run, data, tmp_path):
 
 @pytest.mark.slow
 def test_a_detector_is_compressed_and_labels_photos_for_another(run, data, tmp_path):
-    rows = cf.compress(run, tmp_path / "small", prune_epochs=1, share_epochs=1, verbose=False)[
-        "rows"
-    ]
+    briefly = {"prune_epochs": 1, "share_epochs": 1, "max_drop": 0.2, "verbose": False}
+    rows = cf.compress(run, tmp_path / "small", **briefly)["rows"]
     assert rows[-1]["ap50"] > rows[0]["ap50"] - 0.2 and rows[-1]["ratio"] > 3
     with pytest.raises(cf.UsageError, match="`predict --csv` labels"):
         cf.distill(run, "resnet8", data, tmp_path / "student")

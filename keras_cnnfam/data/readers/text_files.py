@@ -1,6 +1,7 @@
 """Text files, as editors and spreadsheets save them."""
 
 import contextlib
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,11 +52,13 @@ def as_heading(cell: str) -> str:
 
 
 def refuse_two_spellings(origin: Path, places: Mapping[str, str]) -> None:
-    """Refuse labels that differ only in case or spacing. `places` says where each label stands."""
+    """Refuse labels that differ only in case, spacing or a full stop. `places` locates each."""
     first_spellings: dict[str, str] = {}
     for label, place in places.items():
         # Letters, such as a and A, may be meant to differ.
-        key = label.strip() if len(label.strip()) == 1 else " ".join(label.casefold().split())
+        key = unicodedata.normalize("NFKC", label).strip()
+        if len(key) > 1:
+            key = " ".join(key.casefold().split()).removesuffix(".")
         with contextlib.suppress(ValueError):
             # Only whole numbers: "1.1" and "1.10" are different sections.
             key = str(int(key.removesuffix(".00").removesuffix(".0").removesuffix(",0")))

@@ -100,7 +100,7 @@ def parse_rows(table: Path, text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            cells = [cell.strip().strip("\ufeff\u200b\x1a") for cell in cells]
+            cells = [cell.strip().strip("\ufeff\u200b\x1a\0") for cell in cells]
             if any(cells):
                 yield Row(reader.line_num, cells)
     except csv.Error as error:
