@@ -43,15 +43,24 @@ FAMILIES = {
     "inception_v4": ("inception_v4", {"bn_momentum": 0.9}),
     "inception_resnet": ("inception_resnet_v2", {"bn_momentum": 0.9}),
     "nasnet": ("nasnet_cifar", {"cells": 1, "filters": 4}),
+    "xception": ("xception", {}),
+    "mobilenet_v2": ("mobilenetv2_035", {}),
+    "mobilenet_v3": ("mobilenetv3_small_050", {}),
+    "mobilenet_v4": ("mobilenetv4_conv_small_050", {}),
+    "efficientnet": ("efficientnet_b0", {}),
+    "efficientnet_v2": ("efficientnetv2_b0", {}),
+    "convnext": ("convnext_atto", {"layer_scale": 0.5}),
 }
+# One of these is enough for a quick test of the block that they share.
+DEEP_AND_LATER = ("xception", "mobilenet_v2", "mobilenet_v4", "efficientnet", "efficientnet_v2")
 # These have no small member.
 INCEPTIONS = ("inception_v2", "inception_v3", "inception_v4", "inception_resnet")
 # With fewer, BN on 1x1 maps divides by almost nothing, and rounding shows in the third digit.
 CALIBRATION_IMAGES = 24
-_LEAST_SIDES = {"alexnet": 39, **dict.fromkeys(INCEPTIONS, 75)}
+_LEAST_SIDES = {"alexnet": 39, "xception": 71, **dict.fromkeys(INCEPTIONS, 75)}
 
 
-def families(slow=(*INCEPTIONS, "nasnet", "resnet9")):
+def families(slow=(*INCEPTIONS, *DEEP_AND_LATER, "nasnet", "resnet9")):
     marked = [pytest.param(f, marks=[pytest.mark.slow] if f in slow else []) for f in FAMILIES]
     return pytest.mark.parametrize("family", marked)
 

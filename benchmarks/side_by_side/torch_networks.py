@@ -19,6 +19,8 @@ def torch_network(name: str) -> Any:
         return torchvision.models.squeezenet1_0()
     if name == "resnet20":
         return _resnet20()
+    if name == "efficientnet_b0":  # with the regularisation that ours and Keras's have
+        return timm.create_model(name, drop_rate=0.2, drop_path_rate=0.2)
     network = timm.create_model(_TIMM_NAMES.get(name, name))
     if name == "resnet50":
         # As in ours and Keras's. Striding the 3x3, as timm does, is 6% more work.

@@ -27,6 +27,9 @@ CASES = {
     "densenet121": Case(stock="DenseNet121"),
     "resnext50_32x4d": Case(is_grouped=True),
     "squeezenet": Case(side=227),
+    "mobilenetv2_100": Case(stock="MobileNetV2"),
+    "efficientnet_b0": Case(stock="EfficientNetB0"),
+    "convnext_tiny": Case(stock="ConvNeXtTiny"),
 }
 
 

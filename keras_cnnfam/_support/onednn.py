@@ -83,7 +83,7 @@ def run_padded(function: Callable[[Any], Any], images: Any) -> Any:
     import keras
 
     count = keras.tree.flatten(images)[0].shape[0]
-    if count is None or count >= fewest_images():
+    if count is None or count >= fewest_images() or keras.config.backend() != "tensorflow":
         return function(images)
     results = function(keras.tree.map_structure(lambda x: keras.ops.concatenate([x, x]), images))
     return keras.tree.map_structure(lambda each: each[:1], results)

@@ -5,15 +5,15 @@ Editors read their arguments from __init__.pyi, which tools/constructor_stubs.py
 
 import importlib
 
-_FAMILIES = "alexnet allcnn densenet googlenet inception lenet mobilenet nasnet resnet resnet_v2"
-_FAMILIES += " resnext senet squeezenet vgg inception_v2 detection"
-# The names that keras.applications gives some of these modules.
-_ALIASES = {"inception_v3": "inception", "inception_resnet_v2": "inception", "resnet50": "resnet"}
-_ALIASES |= {"vgg16": "vgg", "vgg19": "vgg"}
+_MODULES = """
+    alexnet allcnn convnext densenet detection efficientnet efficientnet_v2 googlenet imagenet_utils
+    inception inception_resnet_v2 inception_v2 inception_v3 lenet mobilenet mobilenet_v2
+    mobilenet_v3 mobilenet_v4 nasnet resnet resnet50 resnet_v2 resnext senet squeezenet vgg vgg16
+    vgg19 wide_resnet xception
+"""
 
-_public = {name: importlib.import_module(f"{__name__}.{name}") for name in _FAMILIES.split()}
+_public = {name: importlib.import_module(f"{__name__}.{name}") for name in _MODULES.split()}
 for _family in list(_public.values()):
     _public |= {name: x for name, x in vars(_family).items() if hasattr(x, "__signature__")}
-_public |= {alias: _public[name] for alias, name in _ALIASES.items()}
 globals().update(_public)
 __all__ = sorted(_public)

@@ -7,7 +7,7 @@ from keras import KerasTensor, layers
 from keras_cnnfam._support.errors import require_choice, require_number
 from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import hidden_dense
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CAFFE_INPUT, IMAGENET_INPUT, Network, mark_level
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.local_response import LocalResponseNormalization
@@ -87,4 +87,4 @@ class AlexNetConfig(Network):
         return [parts.spatial(layers.MaxPooling2D, f"pool{number}", 3, 2)]
 
 
-AlexNet = named("AlexNet", application(training_only="initial_bias")(AlexNetConfig))
+AlexNet = named("AlexNet", application()(AlexNetConfig))

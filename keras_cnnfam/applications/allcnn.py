@@ -6,7 +6,7 @@ from keras import KerasTensor, layers
 
 from keras_cnnfam._support.errors import require_bool, require_choice, require_number
 from keras_cnnfam.applications.constructors import application, named
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CIFAR_INPUT, Network, mark_level
 from keras_cnnfam.layers import reviving_relu
 from keras_cnnfam.layers.parts import Parts, chain

@@ -14,8 +14,9 @@ from keras_cnnfam.applications.network import Network
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.round_trips import equip
 from keras_cnnfam.formats.weight_file import WeightFile
+from keras_cnnfam.graph.dilating import dilated
 from keras_cnnfam.graph.wiring import name_prefix, own_layers
-from keras_cnnfam.layers.parts import read_activation
+from keras_cnnfam.layers.parts import Parts, read_activation
 from keras_cnnfam.task_names import TASK_FOR
 
 _POOLINGS = {"avg": layers.GlobalAveragePooling2D, "max": layers.GlobalMaxPooling2D}
@@ -40,6 +41,7 @@ def assemble(
     include_preprocessing: bool = True,
     mean: ArrayLike | None = None,
     std: ArrayLike | None = None,
+    output_stride: int | None = None,
 ) -> keras.Model:
     """Put an input, normalisation and a head around a network's body.
 
@@ -57,6 +59,8 @@ def assemble(
         include_preprocessing: Keep the normalisation layer in the graph.
         mean: Replaces the paper's mean: a number, one per channel, or a whole image.
         std: Replaces the paper's standard deviation, in the same forms.
+        output_stride: 4, 8, 16 or 32: the most pixels between neighbours in a feature map. Later
+            strides become dilation, so the same weights give finer maps.
 
     Returns:
         A Keras model. It takes channels-last pixels in 0..255, uint8 or float, and normalises them
@@ -70,6 +74,9 @@ def assemble(
         _check_activation(classifier_activation, classes)
     elif network.aux_heads:
         raise UsageError("aux_heads=True needs include_top=True.")
+    require_choice("output_stride", output_stride, (None, 4, 8, 16, 32))
+    if output_stride and include_top and network.top_needs_size():
+        raise UsageError(f"The top of {network.name} fixes its stride. Set include_top=False.")
     shape = resolve_shape(network, include_top, input_tensor, input_shape)
     weight_file = None if weights is None else WeightFile(weights)
 
@@ -86,8 +93,11 @@ def assemble(
         x = layer(x)
     elif mean is not None or std is not None:
         raise UsageError("mean and std have no effect with include_preprocessing=False.")
-    parts.first_conv_fixes += [(x, network.border_kernel)] * (network.border_kernel is not None)
-    x = network.body(x, parts)
+    if output_stride:
+        images = keras.Input(shape)
+        x = dilated(keras.Model(images, _body(network, images, parts)), x, output_stride)
+    else:
+        x = _body(network, x, parts)
     if include_top:
         heads = [(parts, network.head(x, classes, parts))]
         for number, tap in enumerate(parts.taps if network.aux_heads else [], 1):
@@ -96,7 +106,8 @@ def assemble(
         options = {"activation": classifier_activation, "dtype": full_precision()}
         outputs = [own.make(layers.Activation, "predictions", **options)(y) for own, y in heads]
     else:
-        outputs = [parts.spatial(_POOLINGS[pooling], f"{pooling}_pool")(x) if pooling else x]
+        x = parts.spatial(_POOLINGS[pooling], f"{pooling}_pool")(x) if pooling else x
+        outputs = [network.finish(x, parts)]
 
     model = network.model_class()(
         _lone_or_list(keras.tree.flatten(sources)),
@@ -118,6 +129,12 @@ def assemble(
     if weight_file:
         weight_file.load_into(model, own_layers(model, name, input_tensor))
     return model
+
+
+def _body(network: Network, images: KerasTensor, parts: Parts) -> KerasTensor:
+    if network.border_kernel is not None:
+        parts.first_conv_fixes.append((images, network.border_kernel))
+    return network.body(images, parts)
 
 
 def _lone_or_list(tensors: list[KerasTensor]) -> KerasTensor | list[KerasTensor]:

@@ -18,12 +18,12 @@ Constructor = Callable[..., keras.Model]
 
 
 def application(
-    classes: int = 1000, options: type | None = None, training_only: str | None = None
+    classes: int = 1000, options: type | None = None, leading: str = ""
 ) -> Callable[[Callable[..., Network]], Constructor]:
     """Decorate a family's `Network`, or a function of its own keyword arguments that returns one.
 
-    If it takes `**` arguments, they are the fields of the dataclass `options`. `training_only`
-    names an argument of its own that pretrained weights leave free.
+    If it takes `**` arguments, they are the fields of the dataclass `options`. `leading` lists
+    the first positional arguments, where keras.applications has them in an order of their own.
     """
 
     def decorate(describe: Callable[..., Network]) -> Constructor:
@@ -36,7 +36,7 @@ def application(
         }
         _, *shared = inspect.signature(assemble).parameters.values()
         shared = [p.replace(default=classes) if p.name == "classes" else p for p in shared]
-        signature = inspect.Signature([*shared, *own.values()], return_annotation=keras.Model)
+        signature = _ordered([*shared, *own.values()], leading.split())
 
         def build(**arguments: Any) -> keras.Model:
             network = describe(**{key: arguments.pop(key) for key in own if key in arguments})
@@ -54,7 +54,7 @@ def application(
             arguments = signature.bind(*args, **kwargs).arguments
             if arguments.get("weights") is None or is_keras_file(arguments["weights"]):
                 return build(**arguments)
-            defaults = {name: each.default for name, each in own.items() if name != training_only}
+            defaults = {name: each.default for name, each in own.items()}
             return build_pretrained(construct.__name__, build, defaults, arguments)
 
         construct.__signature__ = signature  # type: ignore[attr-defined]
@@ -63,6 +63,12 @@ def application(
         return construct
 
     return decorate
+
+
+def _ordered(parameters: list[inspect.Parameter], leading: list[str]) -> inspect.Signature:
+    by_name = {each.name: each for each in parameters}
+    first = [by_name.pop(x).replace(kind=inspect.Parameter.POSITIONAL_OR_KEYWORD) for x in leading]
+    return inspect.Signature([*first, *by_name.values()], return_annotation=keras.Model)
 
 
 def named(name: str, constructor: Constructor) -> Constructor:

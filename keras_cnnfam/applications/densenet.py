@@ -8,7 +8,7 @@ from keras import KerasTensor, layers
 from keras_cnnfam._support.errors import require_bool, require_int, require_number
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.heads import pooled_head
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
     IMAGENET_INPUT,

@@ -32,14 +32,10 @@ def import_classifier(
 ) -> keras.Model:
     """Do what `import_weights` does, for a classifier."""
     peer = _find_peer(name)
-    peer = replace(
-        peer,
-        statistics=(
-            _statistic("mean", mean, peer.statistics[0]),
-            _statistic("std", std, peer.statistics[1]),
-        ),
-    )
     arrays = tidy(as_mapping(state_dict, peer), peer)
+    usual = (peer.read_statistics and peer.read_statistics(arrays)) or peer.statistics
+    statistics = _statistic("mean", mean, usual[0]), _statistic("std", std, usual[1])
+    peer = replace(peer, statistics=statistics)
     if peer.read_graph:
         peer = replace(peer, graph={**peer.graph, **peer.read_graph(arrays, arguments)})
     classes = classifier_size(peer, arrays)

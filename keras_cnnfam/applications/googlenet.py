@@ -7,7 +7,7 @@ from keras import KerasTensor, layers
 from keras_cnnfam._support.errors import require_choice
 from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import auxiliary_entry, hidden_dense, pooled_head
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CAFFE_INPUT, NormalizedNetwork, mark_level
 from keras_cnnfam.layers.inception import InceptionModule, style_parts
 from keras_cnnfam.layers.local_response import LocalResponseNormalization

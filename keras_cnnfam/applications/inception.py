@@ -9,7 +9,7 @@ from keras_cnnfam._support.errors import require_bool, require_choice, require_n
 from keras_cnnfam.applications import inception_plans
 from keras_cnnfam.applications.constructors import application
 from keras_cnnfam.applications.heads import pooled_head, slim_auxiliary_head
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.inception_plans import Stage
 from keras_cnnfam.applications.network import SLIM_INPUT, DescribedNetwork, mark_level
 from keras_cnnfam.layers.inception import (
@@ -54,6 +54,7 @@ class InceptionConfig(DescribedNetwork):
     aux_weight: float
     dropout: float
     pool_padding: str
+    drop_path: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,6 +88,8 @@ class InceptionConfig(DescribedNetwork):
         options |= {"bn_scale": self.bn_scale, "pool_padding": self.pool_padding}
         if stage.scale is None:
             return InceptionModule(stage.steps, **options).inline(x)
+        residuals = [each.name for each in self.plan if each.scale]
+        options["drop_path"] = self.drop_path * residuals.index(stage.name) / (len(residuals) - 1)
         unit = InceptionResidual(stage.steps, stage.scale, activate=stage.activate, **options)
         return unit.inline(x)
 
@@ -130,7 +133,11 @@ def InceptionV4(*, bn_scale: bool = True, **options: Any) -> InceptionConfig:
 
 @application(options=InceptionOptions)
 def InceptionResNetV2(
-    *, residual_scale: float | None = None, bn_scale: bool = False, **options: Any
+    *,
+    residual_scale: float | None = None,
+    bn_scale: bool = False,
+    drop_path: float = 0.0,
+    **options: Any,
 ) -> InceptionConfig:
     """Inception-ResNet v2 (Szegedy et al. 2016), for 299x299 images by default.
 
@@ -138,7 +145,9 @@ def InceptionResNetV2(
         residual_scale: Multiplies each residual but the last, which is not scaled. By default as
             released: 0.17, 0.1 and 0.2 in the three stages.
         bn_scale: Give BN its learned scale, gamma, as timm does.
+        drop_path: As for `ResNet50`.
     """
+    require_number("drop_path", drop_path, at_least=0, below=1)
     plan = inception_plans.RESNET_V2
     if residual_scale is not None:
         require_number("residual_scale", residual_scale, above=0)
@@ -146,4 +155,4 @@ def InceptionResNetV2(
             replace(stage, scale=residual_scale) if stage.scale and stage.activate else stage
             for stage in plan
         )
-    return _config("inception_resnet_v2", plan, bn_scale, **options)
+    return replace(_config("inception_resnet_v2", plan, bn_scale, **options), drop_path=drop_path)

@@ -6,7 +6,7 @@ from keras import KerasTensor, layers
 
 from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import pooled_head
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
 from keras_cnnfam.layers.inception import InceptionModule, style_parts
 from keras_cnnfam.layers.parts import SLIM_BN_EPSILON, TORCH_BN_MOMENTUM, Parts, chain

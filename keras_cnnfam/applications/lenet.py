@@ -7,7 +7,7 @@ from keras import KerasTensor, initializers, layers, ops
 
 from keras_cnnfam._support.errors import require_bool
 from keras_cnnfam.applications.constructors import application, named
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.parts import Parts, chain

@@ -13,7 +13,7 @@ from keras_cnnfam._support.errors import (
 )
 from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import pooled_head
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import SLIM_INPUT, NormalizedNetwork, mark_level
 from keras_cnnfam.layers.parts import (
     SLIM_BN_EPSILON,
@@ -118,4 +118,5 @@ class MobileNetConfig(NormalizedNetwork):
         return chain([*conv, *parts.bn_act(name)], x)
 
 
-MobileNet = named("MobileNet", application()(MobileNetConfig))
+_LEADING = "input_shape alpha depth_multiplier dropout"
+MobileNet = named("MobileNet", application(leading=_LEADING)(MobileNetConfig))

@@ -10,7 +10,7 @@ from keras_cnnfam._support.errors import require_int, require_number
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.constructors import application, named
 from keras_cnnfam.applications.heads import slim_auxiliary_head
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import (
     CIFAR_INPUT,
     SLIM_INPUT,
@@ -135,6 +135,6 @@ class _Large(_Mobile):
     drop_path: float = 0.3
 
 
-NASNetCIFAR = named("NASNetCIFAR", application(10, training_only="drop_path")(NASNetConfig))
-NASNetMobile = named("NASNetMobile", application(training_only="drop_path")(_Mobile))
-NASNetLarge = named("NASNetLarge", application(training_only="drop_path")(_Large))
+NASNetCIFAR = named("NASNetCIFAR", application(10)(NASNetConfig))
+NASNetMobile = named("NASNetMobile", application(leading="input_shape")(_Mobile))
+NASNetLarge = named("NASNetLarge", application(leading="input_shape")(_Large))

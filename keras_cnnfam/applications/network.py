@@ -40,6 +40,7 @@ CAFFE_INPUT = InputSpec(
 SLIM_INPUT = InputSpec(
     View(224, crop_fraction=0.875, keep_aspect=False), (127.5,) * 3, (127.5,) * 3, min_size=32
 )
+CENTRED_INPUT = replace(SLIM_INPUT, view=IMAGENET_INPUT.view)
 CIFAR_INPUT = InputSpec(View(32), (125.3, 123.0, 113.9), (63.0, 62.1, 66.7), min_size=4)
 
 
@@ -66,6 +67,10 @@ class Network(ABC):
     def head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
         """Return the logits, from the last feature map."""
         return pooled_head(x, classes, self.dropout, replace(parts, initializer=torch_linear))
+
+    def finish(self, x: KerasTensor, parts: Parts) -> KerasTensor:
+        """Return the output of a model without its top, from the last map or its pooling."""
+        return x
 
     def auxiliary_head(self, x: KerasTensor, classes: int, parts: Parts) -> KerasTensor:
         """Return logits that only training uses, from a map that `body` put in `parts.taps`."""

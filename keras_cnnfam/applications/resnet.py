@@ -5,7 +5,7 @@ from typing import Any
 
 from keras_cnnfam._support.errors import require_bool, require_int
 from keras_cnnfam.applications.constructors import Constructor, application, named
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.resnet9_config import ResNet9Config
 from keras_cnnfam.applications.resnet_config import (
     ResNetConfig,

@@ -113,12 +113,14 @@ class ResNetConfig(DescribedNetwork):
 
     def _layers_in_a_unit(self) -> int:
         unit = self.unit
-        extras = (unit.dropout > 0, unit.branch_scale != 1, unit.gate, self.form != "grouped")
+        extras = [unit.dropout, unit.drop_path, unit.gate]
+        extras += [unit.branch_scale != 1, self.form != "grouped"]
         return (10 if self.bottleneck else 7) + 4 * bool(self.reduction) + sum(map(bool, extras))
 
     def _block(self, stage: int, index: int, strides: int, parts: Parts) -> Block:
         options = self.block_options(f"stage{stage + 1}_block{index + 1}", parts)
         options |= vars(self.unit)
+        options["drop_path"] *= (sum(self.stages[:stage]) + index) / max(1, sum(self.stages) - 1)
         options |= {"shortcut": self.shortcut, "ordering": self.ordering}
         options |= {"reduction": self.reduction, "use_bias": self.use_bias}
         if stage == index == 0:

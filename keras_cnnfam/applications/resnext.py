@@ -1,9 +1,10 @@
 """ResNeXt: Xie et al., "Aggregated Residual Transformations for Deep Neural Networks" (2017)."""
 
 from keras_cnnfam.applications.constructors import Constructor, application, named
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.resnet_config import ResNetConfig, cifar_config, imagenet_config
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM
+from keras_cnnfam.layers.unit_options import UnitOptions
 
 __all__ = ["ResNeXt50", "ResNeXt101", "ResNeXtCIFAR", "decode_predictions", "preprocess_input"]
 
@@ -15,6 +16,7 @@ def _imagenet_constructor(depth: int) -> Constructor:
         cardinality: int = 32,
         bottleneck_width: int = 4,
         form: str = "grouped",
+        drop_path: float = 0.0,
         bn_momentum: float = TORCH_BN_MOMENTUM,
     ) -> ResNetConfig:
         """An ImageNet ResNeXt (Xie et al. 2017).
@@ -23,6 +25,7 @@ def _imagenet_constructor(depth: int) -> Constructor:
             cardinality: Paths in a unit.
             bottleneck_width: Channels of a path in the first stage; each stage doubles it.
             form: "grouped", or the paper's two slower equivalents, "concatenated" and "summed".
+            drop_path: As for `ResNet50`.
             bn_momentum: Momentum of the moving statistics.
         """
         return imagenet_config(
@@ -33,6 +36,7 @@ def _imagenet_constructor(depth: int) -> Constructor:
             bottleneck_width=bottleneck_width,
             form=form,
             bn_momentum=bn_momentum,
+            unit=UnitOptions(drop_path=drop_path),
         )
 
     return named(f"ResNeXt{depth}", construct)
@@ -50,6 +54,7 @@ def ResNeXtCIFAR(
     bottleneck_width: int = 64,
     form: str = "grouped",
     reduction: int | None = None,
+    drop_path: float = 0.0,
     bn_momentum: float = TORCH_BN_MOMENTUM,
 ) -> ResNetConfig:
     """A ResNeXt for 32x32 images (Xie et al. 2017).
@@ -60,6 +65,7 @@ def ResNeXtCIFAR(
         bottleneck_width: Channels of a path in the first stage; each stage doubles it.
         form: "grouped", or the paper's two slower equivalents, "concatenated" and "summed".
         reduction: Adds squeeze-and-excitation, with this reduction.
+        drop_path: As for `ResNet50`.
         bn_momentum: Momentum of the moving statistics.
     """
     return cifar_config(
@@ -74,4 +80,5 @@ def ResNeXtCIFAR(
         form=form,
         reduction=reduction,
         bn_momentum=bn_momentum,
+        unit=UnitOptions(drop_path=drop_path),
     )

@@ -2,9 +2,10 @@
 
 from keras_cnnfam._support.errors import require_int
 from keras_cnnfam.applications.constructors import Constructor, application, named
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.resnet_config import ResNetConfig, imagenet_config
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM
+from keras_cnnfam.layers.unit_options import UnitOptions
 
 __all__ = ["SENet154", "SEResNeXt50", "SEResNeXt101", "SEResNet50", "SEResNet101", "SEResNet152"]
 __all__ += ["decode_predictions", "preprocess_input"]
@@ -17,6 +18,7 @@ def _resnet_constructor(depth: int) -> Constructor:
         reduction: int = 16,
         stride_in: str = "1x1",
         stem_pool: str = "caffe",
+        drop_path: float = 0.0,
         bn_momentum: float = TORCH_BN_MOMENTUM,
     ) -> ResNetConfig:
         """A ResNet with squeeze-and-excitation in every unit (Hu et al. 2018).
@@ -26,6 +28,7 @@ def _resnet_constructor(depth: int) -> Constructor:
             stride_in: Where a bottleneck strides: its first "1x1" (as released) or its "3x3".
             stem_pool: "caffe" (as released) pads the stem's pool at the bottom right; "torch"
                 pads every side.
+            drop_path: As for `ResNet50`.
             bn_momentum: Momentum of the moving statistics.
         """
         require_int("reduction", reduction)
@@ -36,6 +39,7 @@ def _resnet_constructor(depth: int) -> Constructor:
             stride_in=stride_in,
             stem_pool=stem_pool,
             bn_momentum=bn_momentum,
+            unit=UnitOptions(drop_path=drop_path),
         )
 
     return named(f"SEResNet{depth}", construct)
@@ -49,6 +53,7 @@ def _resnext_constructor(depth: int) -> Constructor:
         bottleneck_width: int = 4,
         reduction: int = 16,
         stem_pool: str = "caffe",
+        drop_path: float = 0.0,
         bn_momentum: float = TORCH_BN_MOMENTUM,
     ) -> ResNetConfig:
         """A ResNeXt with squeeze-and-excitation in every unit (Hu et al. 2018).
@@ -59,6 +64,7 @@ def _resnext_constructor(depth: int) -> Constructor:
             reduction: A unit's channels over those of its gate's hidden layer.
             stem_pool: "caffe" (as released) pads the stem's pool at the bottom right; "torch" pads
                 every side.
+            drop_path: As for `ResNet50`.
             bn_momentum: Momentum of the moving statistics.
         """
         require_int("reduction", reduction)
@@ -71,6 +77,7 @@ def _resnext_constructor(depth: int) -> Constructor:
             stride_in="3x3",
             stem_pool=stem_pool,
             bn_momentum=bn_momentum,
+            unit=UnitOptions(drop_path=drop_path),
         )
 
     return named(f"SEResNeXt{depth}", construct)
@@ -91,6 +98,7 @@ def SENet154(
     reduction: int = 16,
     dropout: float = 0.2,
     stem_pool: str = "caffe",
+    drop_path: float = 0.0,
     bn_momentum: float = TORCH_BN_MOMENTUM,
 ) -> ResNetConfig:
     """SENet-154 (Hu et al. 2018): an SE-ResNeXt-152 with a deep stem and 3x3 projections.
@@ -102,6 +110,7 @@ def SENet154(
         dropout: Rate before the classifier.
         stem_pool: "caffe" (as released) pads the stem's pool at the bottom right; "torch" pads
             every side.
+        drop_path: As for `ResNet50`.
         bn_momentum: Momentum of the moving statistics.
     """
     require_int("reduction", reduction)
@@ -118,4 +127,5 @@ def SENet154(
         stride_in="3x3",
         stem_pool=stem_pool,
         bn_momentum=bn_momentum,
+        unit=UnitOptions(drop_path=drop_path),
     )

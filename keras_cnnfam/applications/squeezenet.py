@@ -14,7 +14,7 @@ from keras_cnnfam._support.errors import (
     require_number,
 )
 from keras_cnnfam.applications.constructors import application, named
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import InputSpec, Network, mark_level
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers import reviving_relu
@@ -144,4 +144,4 @@ def _round_half_up(value: float) -> int:
     return math.floor(value + 0.5)
 
 
-SqueezeNet = named("SqueezeNet", application(training_only="revive_classes")(SqueezeNetConfig))
+SqueezeNet = named("SqueezeNet", application()(SqueezeNetConfig))

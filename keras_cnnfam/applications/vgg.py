@@ -7,7 +7,7 @@ from keras import KerasTensor, initializers, layers
 from keras_cnnfam._support.errors import require_bool, require_choice
 from keras_cnnfam.applications.constructors import Constructor, application, named
 from keras_cnnfam.applications.heads import hidden_dense
-from keras_cnnfam.applications.imagenet import decode_predictions, preprocess_input
+from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
 from keras_cnnfam.applications.network import CAFFE_INPUT, DescribedNetwork, mark_level
 from keras_cnnfam.layers.parts import TORCH_BN_MOMENTUM, Parts, chain
 

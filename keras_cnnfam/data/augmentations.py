@@ -93,6 +93,7 @@ AUGMENTATIONS = {
         _area(0.05, _FLIP, _SLIM_COLOURS, ("hue_contrast",), squashes=False), 0.875, False
     ),
     "senet": Augmentation(_area(0.08, _FLIP, ("rotate",), ("pixel_jitter",)), 224 / 256),
+    "efficientnet": Augmentation(_area(0.08, _FLIP), 224 / 256, interpolation="bicubic"),
     "photos": Augmentation(_area(0.4, _FLIP)),
     "close_ups": Augmentation(_area(0.12, _FLIP)),
     "crops": Augmentation(_area(0.4)),
@@ -205,10 +206,10 @@ def augmentation(
     Args:
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg", "googlenet",
-            "inception", "senet", or ours for fine-tuning: "photos", "close_ups", "crops", "whole",
-            "whole_flip" and "warps". For a detector: "boxes" (resizing alone), "boxes_flip" (Faster
-            R-CNN's), "ssd", "ssd_crop" (SSD-MobileNet's), or ours: "boxes_shift", "boxes_zoom" and
-            "boxes_overhead".
+            "inception", "senet", "efficientnet" (ConvNeXt's too), or ours for fine-tuning:
+            "photos", "close_ups", "crops", "whole", "whole_flip" and "warps". For a detector:
+            "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
+            (SSD-MobileNet's), or ours: "boxes_shift", "boxes_zoom" and "boxes_overhead".
         size: Side of the images that come out, or a `View` from `view_for`. For boxes, the
             detector's `View`.
         padding: For "pad_crop": pixels added to each side.

@@ -12,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from keras_cnnfam.data import views
+from keras_cnnfam.data.auto_augment import auto_augment
 from keras_cnnfam.data.rand_augment import rand_augment
 from keras_cnnfam.data.warping import Move, Moved, MovingOp, about_centre, to_window, turn
 from keras_cnnfam.data.windows import WindowOp, resize_window
@@ -19,7 +20,8 @@ from keras_cnnfam.formats.card import View
 
 __all__ = ["area_crop", "center_crop", "pad_crop", "random_crop", "scale_jitter", "squash"]
 __all__ += ["brightness_saturation", "color_jitter", "hue_contrast", "pca_color", "pixel_jitter"]
-__all__ += ["cutout", "flip", "rand_augment", "rotate", "shift", "warp"]
+__all__ += ["cutout", "flip", "random_erasing", "rotate", "shift", "warp"]
+__all__ += ["auto_augment", "rand_augment"]
 
 Op = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -406,11 +408,49 @@ def cutout(size: int, fill: ArrayLike = 0.0) -> Op:
     def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         whole = tf.shape(image)[:2]
         corner = _integers_below(whole, seed) - size // 2
-        rows, columns = (tf.range(whole[axis]) - corner[axis] for axis in (0, 1))
-        inside = ((rows >= 0) & (rows < size))[:, None] & ((columns >= 0) & (columns < size))
-        return tf.ensure_shape(tf.where(inside[..., None], values, image), image.shape)
+        return _painted(image, corner, tf.constant([size, size]), values)
 
     return op
+
+
+def random_erasing(chance: float = 0.25, mean: ArrayLike = 128.0, std: ArrayLike = 58.0) -> Op:
+    """Fill an oblong of 2% to a third of the image with noise (Zhong and others, 2020).
+
+    Args:
+        chance: That an image gets one.
+        mean: Of the normal noise: a number, or one for each channel.
+        std: Its standard deviation, in the same forms.
+
+    Returns:
+        A function `(image, seed) -> image`.
+
+    Example:
+        op = cf.data.ops.random_erasing(0.25)
+        changed = op(np.full((48, 64, 3), 128, "float32"), np.int64([0, 1]))
+    """
+    centre, spread = np.asarray(mean, np.float32), np.asarray(std, np.float32)
+
+    def op(image: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        shape_seed, place_seed, noise_seed = tf.unstack(tf.random.split(seed, 3))
+        draws, whole = tf.random.stateless_uniform((3,), shape_seed), tf.shape(image)[:2]
+
+        def erased() -> tf.Tensor:
+            area = _floats(tf.reduce_prod(whole)) * (0.02 + draws[1] * (1 / 3 - 0.02))
+            aspect = 0.3 ** (2 * draws[2] - 1)
+            sides = tf.round(tf.sqrt(area * tf.stack([aspect, 1 / aspect])))
+            sides = tf.minimum(tf.cast(sides, tf.int32), whole)
+            noise = centre + spread * tf.random.stateless_normal(tf.shape(image), noise_seed)
+            return _painted(image, _integers_below(whole - sides + 1, place_seed), sides, noise)
+
+        return tf.cond(draws[0] < chance, erased, lambda: tf.identity(image))
+
+    return op
+
+
+def _painted(image: tf.Tensor, corner: tf.Tensor, sides: tf.Tensor, fill: ArrayLike) -> tf.Tensor:
+    rows, columns = (tf.range(tf.shape(image)[axis]) - corner[axis] for axis in (0, 1))
+    inside = ((rows >= 0) & (rows < sides[0]))[:, None] & ((columns >= 0) & (columns < sides[1]))
+    return tf.ensure_shape(tf.where(inside[..., None], fill, image), image.shape)
 
 
 def _integers_below(limits: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -1,10 +1,11 @@
-"""Running a function over every image of a split, on the devices of a `tf.distribute` strategy."""
+"""Running a function over every image of a split, on the devices that hold a model."""
 
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -13,6 +14,12 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.batches import framed_examples, without_autograph
 from keras_cnnfam.data.split import Example, Split, TestPass
 from keras_cnnfam.data.views import Framing
+from keras_cnnfam.layers.backends import (
+    is_tensorflow,
+    keep_tensorflow_off_the_gpu,
+    on_arrays,
+    to_arrays,
+)
 
 _BLANK_SIDE = 128
 
@@ -22,7 +29,7 @@ def make_pass(
     frame: Callable[[tf.Tensor], tf.Tensor],
     run: Callable[[Example], Example],
     batch_size: int,
-    strategy: tf.distribute.Strategy,
+    model: keras.Model,
     crops: int = 1,
     keeps_images: bool = False,
     is_ragged: bool = False,
@@ -34,6 +41,9 @@ def make_pass(
     """
     if split.spatial and not isinstance(frame, Framing):
         raise UsageError(f"{', '.join(split.spatial)} can follow only the model's own 1-crop view.")
+    keep_tensorflow_off_the_gpu()
+    strategy = model.distribute_strategy if is_tensorflow() else tf.distribute.get_strategy()
+    run = run if is_tensorflow() else on_arrays(run, [model])
     replicas, fewest = strategy.num_replicas_in_sync, math.ceil(onednn.fewest_images() / crops)
     images_per_batch = replicas * max(fewest, min(batch_size // crops, len(split)) // replicas)
     images_per_batch = replicas if is_ragged else images_per_batch
@@ -56,17 +66,19 @@ def make_pass(
         return targets, run(batch), tf.cast(is_real, tf.int64)
 
     @tf.function(autograph=False)
-    def on_batch(batch: Any) -> Any:
+    def on_replicas(batch: Any) -> Any:
         return tf.nest.map_structure(
             lambda x: strategy.gather(x, 0), strategy.run(on_replica, batch)
         )
 
-    def real_rows(targets: Example, results: Example, is_real: tf.Tensor) -> Any:
-        return tf.nest.map_structure(lambda x: x.numpy()[is_real.numpy() > 0], (targets, results))
+    def real_rows(batch: Any) -> Any:
+        found = on_replicas(batch) if is_tensorflow() else on_replica(*batch)
+        targets, results, is_real = to_arrays(found)
+        return tf.nest.map_structure(lambda x: x[is_real > 0], (targets, results))
 
     def predict() -> Iterator[tuple[Example, Example]]:
         for batch in itertools.islice(distributed, math.ceil(len(split) / images_per_batch)):
-            yield real_rows(*on_batch(batch))
+            yield real_rows(batch)
 
     return predict
 

@@ -1,28 +1,26 @@
 """RandAugment (Cubuk and others, 2020): a few changes to each image, drawn from fourteen."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.data.warping import Move, Moved, MovingOp, about_centre, move_about_centre, turn
+from keras_cnnfam.data.changes import CHANGES, changed
+from keras_cnnfam.data.warping import Moved, MovingOp
 
 STRONGEST = 30
 
-_SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
-_STILL = np.eye(2, 3, dtype=np.float32)
+_CHOICES = list(CHANGES).index("equalise") + 1  # The rest are AutoAugment's alone.
 
 
 def rand_augment(
-    magnitude: float = 9, count: int = 2
+    magnitude: float = 9, count: int = 2, chance: float = 1.0
 ) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
     """Make random changes of colour or geometry, as RandAugment does.
 
     Args:
         magnitude: How strong they are, from 0 to 30.
         count: How many to make to each image.
+        chance: That each of those is made.
 
     Returns:
         A function `(image, seed) -> image`.
@@ -33,80 +31,13 @@ def rand_augment(
     """
 
     def op(image: tf.Tensor, seed: tf.Tensor) -> Moved:
-        shape, image, moves = image.shape, tf.clip_by_value(image, 0, 255), []
+        image, moves = tf.clip_by_value(image, 0, 255), []
         for draws in tf.unstack(tf.random.stateless_uniform((count, 2), seed)):
-            which = tf.cast(draws[0] * len(CHANGES), tf.int32)
+            # The first change is none at all.
+            which = tf.cast(tf.where(draws[0] < chance, draws[0] / chance, 0) * _CHOICES, tf.int32)
             level = tf.where(draws[1] < 0.5, -1.0, 1.0) * magnitude / STRONGEST
-            moves.append(_move_of(which, image, level))
-            changed = tf.switch_case(which, [partial(x, image, level) for x in CHANGES.values()])
-            image = tf.ensure_shape(tf.clip_by_value(changed, 0, 255), shape)
+            image, move = changed(image, tf.minimum(which, _CHOICES - 1), level)
+            moves.append(move)
         return image, moves
 
     return MovingOp(op)
-
-
-def _move_of(which: tf.Tensor, image: tf.Tensor, level: tf.Tensor) -> Move:
-    each = [_AFFINE[name](level) if name in _AFFINE else _STILL for name in CHANGES]
-    return move_about_centre(image, tf.gather(tf.stack(each), which), "CONSTANT")
-
-
-def _moved(name: str, image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
-    return about_centre(image - 128, _AFFINE[name](level), "CONSTANT")[0] + 128
-
-
-def _away_from(plain: Callable[[tf.Tensor], Any]) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    return lambda image, level: image + 0.9 * level * (image - plain(image))
-
-
-def _grey(image: tf.Tensor) -> tf.Tensor:
-    return tf.image.rgb_to_grayscale(image) if image.shape[-1] == 3 else image
-
-
-def _smoothed(image: tf.Tensor) -> tf.Tensor:
-    kernel = np.tile(_SMOOTHING[..., None, None], (1, 1, image.shape[-1], 1))
-    padded = tf.pad(image, [[1, 1], [1, 1], [0, 0]], "SYMMETRIC")
-    return tf.nn.depthwise_conv2d(padded[None], kernel, (1, 1, 1, 1), "VALID")[0]
-
-
-def _posterised(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
-    step = 2 ** tf.round(4 * tf.abs(level))
-    return tf.floor(image / step) * step
-
-
-def _stretched(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
-    low, high = tf.reduce_min(image, (0, 1)), tf.reduce_max(image, (0, 1))
-    return tf.where(high > low, (image - low) * 255 / tf.maximum(high - low, 1e-3), image)
-
-
-def _equalised(image: tf.Tensor, level: tf.Tensor) -> tf.Tensor:
-    def one(channel: tf.Tensor) -> tf.Tensor:
-        values = tf.cast(channel, tf.int32)
-        below = tf.cast(
-            tf.cumsum(tf.math.bincount(values, minlength=256), exclusive=True), "float32"
-        )
-        most = below[tf.reduce_max(values)]
-        return tf.where(most > 0, tf.gather(below, values) * 255 / tf.maximum(most, 1), channel)
-
-    return tf.stack([one(channel) for channel in tf.unstack(image, axis=-1)], -1)
-
-
-_AFFINE: dict[str, Callable[[tf.Tensor], Any]] = {
-    "shear_x": lambda level: [[1.0, 0.3 * level, 0.0], [0.0, 1.0, 0.0]],
-    "shear_y": lambda level: [[1.0, 0.0, 0.0], [0.3 * level, 1.0, 0.0]],
-    "move_x": lambda level: [[1.0, 0.0, 0.45 * level], [0.0, 1.0, 0.0]],
-    "move_y": lambda level: [[1.0, 0.0, 0.0], [0.0, 1.0, 0.45 * level]],
-    "rotate": lambda level: turn(level * np.pi / 6),
-}
-# Each takes the image and a level from -1 to 1.
-CHANGES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
-    "identity": lambda image, level: image,
-    **{name: partial(_moved, name) for name in _AFFINE},
-    "brightness": _away_from(tf.zeros_like),
-    "colour": _away_from(_grey),
-    "contrast": _away_from(lambda image: tf.reduce_mean(_grey(image))),
-    "sharpness": _away_from(_smoothed),
-    "posterise": _posterised,
-    "solarise": lambda image, level: tf.where(image < 255 * (1 - abs(level)), image, 255 - image),
-    "autocontrast": _stretched,
-    "equalise": _equalised,
-}

@@ -16,6 +16,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, local_copy, matching
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import require_a_name_each
+from keras_cnnfam.layers.backends import require_tensorflow
 
 CARD_FILE, EXTRA_FOLDER, GRAPH_FILE = "card.json", "assets.extra", "saved_model.pb"
 # Stored in place of the card of a model that has none, to mark the export as ours.
@@ -91,8 +92,7 @@ def stored_card(path: Location) -> bytes | None:
 
 
 def read_export(path: Location) -> keras.Model:
-    if keras.config.backend() != "tensorflow":
-        raise UsageError(f"Opening {path} needs the TensorFlow backend.")
+    require_tensorflow(f"Opening {path}")
     if (text := stored_card(path)) is None:
         raise UsageError(f"{path} is damaged, or was not exported by keras_cnnfam: it has no card.")
     try:

@@ -46,9 +46,18 @@ class Trace:
     steps: tuple[Step, ...]
     output: Any
 
-    def run(self, images: Any, watch: Watch | None = None, mode: Mapping[str, bool] = _TEST) -> Any:
-        """Return the outputs at test time. `watch` is shown each tensor as it is made."""
-        tensors = {self.input: images}
+    def run(
+        self,
+        images: Any,
+        watch: Watch | None = None,
+        mode: Mapping[str, bool] = _TEST,
+        known: Mapping[Value, Any] | None = None,
+    ) -> Any:
+        """Return the outputs at test time.
+
+        `watch` is shown each tensor as it is made. `known` holds any that no step makes.
+        """
+        tensors = {self.input: images, **(known or {})}
 
         def fill(structure: Any) -> Any:
             return tree.map_structure(

@@ -4,12 +4,14 @@
 Every block takes `activation`, in place of its ReLU: a Keras name, a function or a layer.
 """
 
-from keras_cnnfam.layers import reviving_relu  # noqa: F401  (registers a stand-in)
+from keras_cnnfam.layers import dilated_pooling, reviving_relu  # noqa: F401  (register classes)
 from keras_cnnfam.layers.batch_norm import BatchNormalization
+from keras_cnnfam.layers.convnext import ConvNeXtBlock
 from keras_cnnfam.layers.dense import DenseBlock, Transition
 from keras_cnnfam.layers.detection import detector, maps  # noqa: F401  (register their classes)
 from keras_cnnfam.layers.fire import Fire
 from keras_cnnfam.layers.inception import InceptionModule, InceptionResidual
+from keras_cnnfam.layers.inverted_residual import InvertedResidual
 from keras_cnnfam.layers.local_response import LocalResponseNormalization
 from keras_cnnfam.layers.nas_cell import NASCell
 from keras_cnnfam.layers.residual import BottleneckBlock, ResidualBlock
@@ -18,4 +20,5 @@ from keras_cnnfam.layers.squeeze_excite import SqueezeExcite
 
 __all__ = ["BottleneckBlock", "DenseBlock", "Fire", "ResidualBlock", "SeparableBlock", "Transition"]
 __all__ += ["InceptionModule", "InceptionResidual", "NASCell", "SqueezeExcite"]
+__all__ += ["ConvNeXtBlock", "InvertedResidual"]
 __all__ += ["BatchNormalization", "LocalResponseNormalization"]

@@ -136,6 +136,7 @@ class InceptionResidual(InceptionModule):
         branches: As for `InceptionModule`.
         residual_scale: Multiplies the projection.
         activate: End with a ReLU.
+        drop_path: Chance that an image skips the module in training.
         **kwargs: The other arguments of `InceptionModule`.
 
     Example:
@@ -149,18 +150,21 @@ class InceptionResidual(InceptionModule):
         residual_scale: float = 0.1,
         *,
         activate: bool = True,
+        drop_path: float = 0.0,
         **kwargs: Any,
     ) -> None:
         require_number("residual_scale", residual_scale, above=0)
         require_bool("activate", activate)
+        require_number("drop_path", drop_path, at_least=0, below=1)
         super().__init__(branches, **kwargs)
-        self.residual_scale, self.activate = residual_scale, activate
+        self.residual_scale, self.activate, self.drop_path = residual_scale, activate, drop_path
 
     def _create(self, parts: Parts, channels: int) -> None:
         super()._create(parts, channels)
         self.projection = [
             *parts.conv("projection", channels, 1, use_bias=True),
             *parts.scale("residual", self.residual_scale),
+            *parts.drop_path(self.drop_path),
         ]
         self.merge = parts.make(layers.Add, "add")
         self.after = [parts.act("out")] if self.activate else []

@@ -1,6 +1,6 @@
 """A factory for the stock layers that blocks, stems and heads are made of."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from keras import KerasTensor, initializers, layers, ops
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.layers import cpu_conv
 from keras_cnnfam.layers.batch_norm import BatchNormalization
+from keras_cnnfam.layers.drop_path import PER_EXAMPLE
 
 TORCH_BN_MOMENTUM = 0.9
 TORCH_BN_EPSILON = 1e-5
@@ -69,6 +70,7 @@ class Parts:
     """Makes layers that share a name prefix, an initialiser and BN constants.
 
     With `batch_norm=False`, BN layers are left out and convolutions get biases in their place.
+    `renamed` gives some layers other names, such as those of keras.applications.
     """
 
     prefix: str = ""
@@ -80,12 +82,14 @@ class Parts:
     bn_momentum: float = TORCH_BN_MOMENTUM
     bn_epsilon: float = TORCH_BN_EPSILON
     layer_options: dict[str, Any] = field(default_factory=dict)
+    renamed: Mapping[str, str] = field(default_factory=dict)
     made: list[layers.Layer] = field(default_factory=list)
     taps: list[KerasTensor] = field(default_factory=list)  # where auxiliary heads may attach
     first_conv_fixes: list[Any] = field(default_factory=list)  # the images, and a border's kernel
 
     def make(self, layer_class: type, name: str, *args: Any, **kwargs: Any) -> keras.Layer:
-        layer = layer_class(*args, name=self.prefix + name, **(self.layer_options | kwargs))
+        name = self.prefix + self.renamed.get(name, name)
+        layer = layer_class(*args, name=name, **(self.layer_options | kwargs))
         self.made.append(layer)
         return layer
 
@@ -139,14 +143,13 @@ class Parts:
         return [lambda x: add([x, reached - kernel.sum(axis=(0, 1, 2))])]
 
     def depthwise(self, name: str, kernel_size: int, strides: int, **kwargs: Any) -> layers.Layer:
-        options = {"padding": "same", "depthwise_initializer": self.initializer()} | kwargs
+        options = {
+            "padding": "same",
+            "use_bias": False,
+            "depthwise_initializer": self.initializer(),
+        }
         return self.spatial(
-            cpu_conv.DepthwiseConv2D,
-            f"{name}_conv",
-            kernel_size,
-            strides,
-            use_bias=False,
-            **options,
+            cpu_conv.DepthwiseConv2D, f"{name}_conv", kernel_size, strides, **(options | kwargs)
         )
 
     def dense(self, name: str, units: int, **kwargs: Any) -> layers.Layer:
@@ -185,6 +188,10 @@ class Parts:
 
     def dropout(self, name: str, rate: float) -> list[layers.Layer]:
         return [self.make(layers.Dropout, f"{name}_dropout", rate)] if rate else []
+
+    def drop_path(self, rate: float) -> list[layers.Layer]:
+        """Make the layer that drops a whole residual branch, for each image by itself."""
+        return [self.make(layers.Dropout, "drop", rate, noise_shape=PER_EXAMPLE)] if rate else []
 
     def max_pool(self, name: str, style: str) -> list[layers.Layer]:
         """Return the layers of a 3x3 max pool of stride 2, padded as Torch or Caffe does.

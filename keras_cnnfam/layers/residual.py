@@ -68,6 +68,8 @@ class _ResidualUnit(Block):
         require_bool("use_bias", use_bias)
         given = [option.name for option in fields(UnitOptions) if option.name in kwargs]
         options = UnitOptions(**{name: kwargs.pop(name) for name in given})
+        if shortcut == "none" and options.drop_path:
+            raise UsageError("With shortcut='none' an image that skipped a unit would be lost.")
         if shortcut == "none" and options.changes_shortcut:
             raise UsageError("With shortcut='none' there is no shortcut to scale, gate or drop.")
         super().__init__(bn_momentum, bn_epsilon, activation=options.activation, **kwargs)
@@ -106,6 +108,7 @@ class _ResidualUnit(Block):
         self.excitation = (
             excitation_layers(parts, "se_", width, self.reduction) if self.reduction else []
         )
+        self.skipping = parts.drop_path(self._options.drop_path)
         self.bypass = [
             *self._match_shape(parts, channels, width),
             *parts.scale("shortcut", self._options.shortcut_scale),
@@ -156,7 +159,7 @@ class _ResidualUnit(Block):
             y = excite(self.excitation, y)
         if self.merge is None:
             return chain(self.after, y)
-        carried = chain(self.bypass, x)
+        y, carried = chain(self.skipping, y), chain(self.bypass, x)
         if self.gating:
             conv, complement, gate_shortcut, *gate_branch = self.gating
             gate = conv(x)
@@ -186,7 +189,8 @@ class ResidualBlock(_ResidualUnit):
         bn_momentum: Momentum of the moving statistics.
         bn_epsilon: Added to the variance.
         **kwargs: Also `shortcut_scale`, `branch_scale`, `gate`, `gate_bias`, `shortcut_dropout`,
-            `dropout`, `batch_norm` and `activation`, as for `applications.ResNetCIFAR`.
+            `dropout`, `drop_path`, `batch_norm` and `activation`, as for
+            `applications.ResNetCIFAR`.
 
     Example:
         maps = keras.Input((8, 8, 16))

@@ -18,6 +18,8 @@ class UnitOptions:
         gate_bias: The initial bias of that convolution.
         shortcut_dropout: Dropout rate on the shortcut.
         dropout: Dropout rate before the last convolution of F.
+        drop_path: Chance that an image skips F in training. In a network it rises from 0 at the
+            first unit to this at the last.
         batch_norm: False leaves out every BN, and gives the convolutions biases.
         activation: In place of ReLU: a Keras name, a function or a layer.
     """
@@ -28,6 +30,7 @@ class UnitOptions:
     gate_bias: float = -6.0
     shortcut_dropout: float = 0.0
     dropout: float = 0.0
+    drop_path: float = 0.0
     batch_norm: bool = True
     activation: Activation = "relu"
 
@@ -38,6 +41,7 @@ class UnitOptions:
         require_number("gate_bias", self.gate_bias, above=-100, below=100)
         require_number("shortcut_dropout", self.shortcut_dropout, at_least=0, below=1)
         require_number("dropout", self.dropout, at_least=0, below=1)
+        require_number("drop_path", self.drop_path, at_least=0, below=1)
         require_bool("batch_norm", self.batch_norm)
 
     @property

@@ -16,7 +16,7 @@ __all__ = ["Data", "Evaluation", "Optimizer", "Schedule", "Transfer"]
 RecipeLike: TypeAlias = PathLike | Recipe
 
 _FILES = "short fast resnet resnext densenet squeezenet mobilenet early inception detection"
-_FILES += " mobilenet_tasks"
+_FILES += " mobilenet_tasks later_mobilenets efficientnet convnext wide_resnet"
 _MODULES = [import_module(f"{__name__}.{file}") for file in _FILES.split()]
 _RECIPES = {recipe.name: recipe for module in _MODULES for recipe in module.recipes()}
 

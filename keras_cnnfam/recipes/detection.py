@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from keras_cnnfam.recipes.schema import Data, Optimizer, Recipe, Schedule, Transfer
+from keras_cnnfam.recipes.schema import KERNELS, Data, Optimizer, Recipe, Schedule, Transfer
 from keras_cnnfam.zoo.detector_weights import COCO_SCALES
 from keras_cnnfam.zoo.variants import DETECTORS
 
 _VOC = Data("tfds:voc/2007+voc/2012", augmentation="ssd", tfds_train_split="train+validation")
 _COCO = Data("tfds:coco/2017", augmentation="ssd")
-_KERNELS = ("conv", "depthwise", "dense")
 _COCO_SCALES = {300: COCO_SCALES, 512: (0.04, 0.1, 0.26, 0.42, 0.58, 0.74, 0.9, 1.06)}
 _COCO_2017 = {"data.source": "COCO 2017 holds the images of 2014, and trains on all but 5,000."}
 _NO_WEIGHTS = {"model_args.weights": "We have no ImageNet weights for Inception v2. Give a model."}
@@ -32,7 +31,7 @@ def _recipe(model: str, data: Data, size: int, lr: float, decay: float, **settin
         model=model,
         model_args={"weights": weights, **settings.pop("model_args", {})},
         data=replace(data, image_size=size),
-        optimizer=Optimizer(lr, decay, _KERNELS, **settings.pop("optimizer", {})),
+        optimizer=Optimizer(lr, decay, KERNELS, **settings.pop("optimizer", {})),
         open_choices=(_COCO_2017 if is_coco else {})
         | ({} if weights else _NO_WEIGHTS)
         | settings.pop("open_choices", {}),

@@ -1,14 +1,13 @@
-"""The recipes of GoogLeNet, the later Inception networks and NASNet."""
+"""The recipes of GoogLeNet, the later Inception networks, Xception and NASNet."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from keras_cnnfam.recipes.datasets import CIFAR10, IMAGENET
 from keras_cnnfam.recipes.resnet import for_models
-from keras_cnnfam.recipes.schema import Evaluation, Optimizer, Recipe, Schedule
+from keras_cnnfam.recipes.schema import KERNELS, Evaluation, Optimizer, Recipe, Schedule
 from keras_cnnfam.zoo.variants import PAPERS
 
-_KERNELS = ("conv", "depthwise", "dense")
 _REPLICA = "Not in the paper; the Caffe replica's."
 _RELEASED = "Not in the paper; the released code's."
 _SUMMED_REPLICAS = "The authors' replicas as one batch; each part is one replica's."
@@ -19,7 +18,7 @@ _GOOGLENET = Recipe(
     model="googlenet",
     model_args={"aux_heads": True},
     data=replace(IMAGENET, augmentation="googlenet"),
-    optimizer=Optimizer(lr=0.01, weight_decay=2e-4, decay_on=_KERNELS, averaging=0.9999),
+    optimizer=Optimizer(lr=0.01, weight_decay=2e-4, decay_on=KERNELS, averaging=0.9999),
     schedule=Schedule("exponential", factor=0.96, every_epochs=8),
     test=Evaluation(protocols=("10-crop", "144-crop")),
     batch_size=32,
@@ -44,7 +43,7 @@ _V3 = Recipe(
         name="rmsprop",
         lr=0.045,
         weight_decay=4e-5,
-        decay_on=_KERNELS,
+        decay_on=KERNELS,
         clip_norm=2.0,
         averaging=0.9999,
     ),
@@ -72,6 +71,25 @@ _V4 = replace(
     },
 )
 
+_XCEPTION = Recipe(
+    name="xception_imagenet",
+    source=PAPERS["xception"],
+    model="xception",
+    model_args={"dropout": 0.5},
+    data=replace(IMAGENET, image_size=299, augmentation="inception"),
+    optimizer=Optimizer(lr=0.045, weight_decay=1e-5, decay_on=KERNELS, averaging=0.9999),
+    schedule=_V3.schedule,
+    batch_size=_V3.batch_size,
+    accumulation=_V3.accumulation,
+    epochs=100,
+    open_choices={
+        "optimizer.averaging": _V3.open_choices["optimizer.averaging"],
+        **dict.fromkeys(
+            ("data.augmentation", "batch_size", "epochs"), "Not in the paper; Inception v3's."
+        ),
+    },
+)
+
 _NASNET_SOURCE = f"{PAPERS['nasnet']}, and its released code"
 
 _NASNET_CIFAR = Recipe(
@@ -80,7 +98,7 @@ _NASNET_CIFAR = Recipe(
     model="nasnet_cifar",
     model_args={"aux_heads": True},
     data=CIFAR10,
-    optimizer=Optimizer(lr=0.025, weight_decay=5e-4, decay_on=_KERNELS, clip_norm=5.0),
+    optimizer=Optimizer(lr=0.025, weight_decay=5e-4, decay_on=KERNELS, clip_norm=5.0),
     schedule=Schedule("cosine"),
     batch_size=32,
     epochs=600,
@@ -106,6 +124,7 @@ _NASNET_LARGE = replace(
 
 
 def recipes() -> Iterator[Recipe]:
+    yield _XCEPTION
     yield from (_GOOGLENET, _V3)
     yield from for_models(_V4, "imagenet", "inception_v4", "inception_resnet_v2")
     yield _NASNET_CIFAR

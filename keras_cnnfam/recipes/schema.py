@@ -12,7 +12,8 @@ from keras_cnnfam.zoo.variants import get_variant
 NORMALIZATIONS = ("model", "channel", "pixel", "zca")
 PROTOCOLS = ("1-crop", "10-crop", "144-crop", "dense")
 BOX_PROTOCOLS = ("refined", "multi-scale", "refined-multi-scale")
-WEIGHT_KINDS = ("conv", "depthwise", "dense", "bias", "norm")
+KERNELS = ("conv", "depthwise", "dense")
+WEIGHT_KINDS = (*KERNELS, "bias", "norm")
 # Off unless set, and only some tasks honour them.
 OPTIONAL_SETTINGS = (
     *("data.mixup", "data.cutmix", "data.label_smoothing", "data.class_weights"),
@@ -76,6 +77,9 @@ class Data:
         group: A table's column, or a pattern for paths, that gives each image's group. By default,
             or if empty, a column of ids is looked for. "none" takes no column.
         exclude: Globs of files and folders to pass over.
+        rand_augment_chance: That each of RandAugment's two changes is made.
+        auto_augment: Use AutoAugment, with EfficientNet's policy.
+        random_erasing: The chance that an oblong of an image is filled with noise.
 
     Example:
         data = cf.recipes.Data("photos", image_size=64, augmentation="photos", holdout=0.1)
@@ -105,6 +109,9 @@ class Data:
     first_size: int = 0  # that is, `image_size` throughout
     group: str = ""  # that is, any column of ids
     exclude: tuple[str, ...] = ()
+    rand_augment_chance: float = 1.0
+    auto_augment: bool = False
+    random_erasing: float = 0.0
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
@@ -124,6 +131,8 @@ class Data:
         require_choice("data.framing", self.framing, (None, *FRAMINGS))
         require_choice("data.interpolation", self.interpolation, (None, "bilinear", "bicubic"))
         require_number("data.rand_augment", self.rand_augment, at_least=0, at_most=30)
+        require_number("data.rand_augment_chance", self.rand_augment_chance, above=0, at_most=1)
+        require_number("data.random_erasing", self.random_erasing, at_least=0, at_most=1)
         if self.balanced and self.class_weights:
             raise UsageError("Balanced sampling and class weights each even the classes. Pick one.")
         require_int("data.padding", self.padding, minimum=0)

@@ -17,6 +17,7 @@ from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.formats.learnt import merged
 from keras_cnnfam.graph.endings import MEAN_PROBABILITIES
 from keras_cnnfam.graph.wiring import functional_view
+from keras_cnnfam.layers.backends import to_arrays
 from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -66,7 +67,7 @@ class Ensemble:
         for batch, results in first:
             own = results["probabilities"]
             theirs = [np.stack(list(itertools.islice(rows, len(own)))) for rows in streams]
-            yield batch, {"probabilities": np.asarray(self.mean([own, *theirs]))}
+            yield batch, {"probabilities": to_arrays(self.mean([own, *theirs]))}
 
     def as_one_model(self, may_take_any_size: bool) -> keras.Model:
         """Return the ensemble as one Keras model.

@@ -36,6 +36,7 @@ from keras_cnnfam.formats.records import CURVES_FILE, read_record, wrong_folder
 from keras_cnnfam.formats.unseen_results import UnseenResults
 from keras_cnnfam.graph.endings import ending
 from keras_cnnfam.graph.wiring import without_auxiliary_heads
+from keras_cnnfam.layers.backends import to_arrays, to_backend
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
 from keras_cnnfam.serving.ensembles import Ensemble
@@ -210,9 +211,9 @@ def _answers(
         new = np.concatenate([results["outputs"] for _, results in batches])
         outputs |= dict(zip(np.flatnonzero(~is_stored).tolist(), new, strict=True))
     targets = {name: column[split.rows] for name, column in split.columns.items()}
-    results = results_of(task, np.stack([outputs[at] for at in range(len(split))]))
+    results = results_of(task, to_backend(np.stack([outputs[at] for at in range(len(split))])))
     targets |= {GROUP: split.kin(), CHOSE: is_stored}
-    return iter([(targets, keras.tree.map_structure(np.asarray, results))])
+    return iter([(targets, to_arrays(results))])
 
 
 def _test_pass(task: Task, split: Split, batch_size: int, request: Request) -> TestPass:

@@ -9,6 +9,7 @@ import keras
 import matplotlib
 import numpy as np
 import tensorflow as tf
+from keras import ops
 from PIL import Image
 
 from keras_cnnfam._support import onednn
@@ -19,6 +20,13 @@ from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.graph.endings import squashing_of
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.graph.tracing import Step, Trace, Value, trace
+from keras_cnnfam.layers.backends import (
+    gradient_of,
+    keep_tensorflow_off_the_gpu,
+    to_arrays,
+    to_backend,
+)
+from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.serving.opening import OneModel, open_trained
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import task_of
@@ -51,6 +59,7 @@ def explain(model: OneModel, image: Any, *, label: str | None = None) -> Explana
     Example:
         cf.explain("run", "cat.jpg").overlay.save("why.png")
     """
+    keep_tensorflow_off_the_gpu()
     model = open_trained(model)
     require_layers(model)
     task, framed = task_of(model, logits="linear"), FramedModel.of(model)
@@ -73,9 +82,9 @@ def explain(model: OneModel, image: Any, *, label: str | None = None) -> Explana
         name = listed[0] if isinstance(listed[0], Path) else "the image"
         raise UsageError(f"Cannot read {name}: {error}.") from error
 
-    images = pixels[None]
+    images = to_backend(pixels[None])
     outputs = onednn.run_padded(lambda x: framed.model(x, training=False), images)
-    (scores,) = np.asarray(task.answers(outputs)["probabilities"])
+    (scores,) = to_arrays(task.answers(outputs)["probabilities"])
     if len(scores) == 1:
         scores = np.concatenate([1 - scores, scores])
     first = len(scores) - len(names)  # 1 for a lone tag, which comes after its own absence
@@ -101,7 +110,7 @@ def _up_to_logits(whole: Trace) -> Trace:
         return whole
     layer: Any = last[0].operation
 
-    def without_activation(inputs: tf.Tensor) -> tf.Tensor:
+    def without_activation(inputs: Any) -> Any:
         if not getattr(layer, "weights", None):
             return inputs
         squashing, layer.activation = layer.activation, keras.activations.linear
@@ -126,19 +135,17 @@ def _last_feature_map(logits: Trace) -> Value:
     return ([step for step in maps if level_marked_by(step.operation)] or maps)[-1].output
 
 
-def _evidence(logits: Trace, images: tf.Tensor, chosen: int) -> np.ndarray:
-    target, seen = _last_feature_map(logits), []
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
+def _evidence(logits: Trace, images: Any, chosen: int) -> np.ndarray:
+    target, seen = _last_feature_map(logits), dict[Value, Any]()
+    logits.run(images, seen.__setitem__)
+    after = 1 + [step.output for step in logits.steps].index(target)
 
-        def watch(value: Value, tensor: tf.Tensor) -> None:
-            if value is target:
-                tape.watch(tensor)
-                seen.append(tensor)
+    def logit(features: Any) -> Any:
+        rest = replace(logits, steps=logits.steps[after:])
+        outputs = keras.tree.flatten(rest.run(images, known=seen | {target: features}))[0]
+        return ops.sum(outputs[:, chosen] if outputs.shape[1] > 1 else outputs * (2 * chosen - 1))
 
-        outputs = keras.tree.flatten(logits.run(images, watch))[0]
-        logit = outputs[:, chosen] if outputs.shape[1] > 1 else outputs * (2 * chosen - 1)
-    gradient = tape.gradient(logit, seen[0], unconnected_gradients="zero")
-    features, gradient = (tf.cast(each, tf.float32).numpy() for each in (seen[0], gradient))
+    features, gradient = to_arrays(in_float32((seen[target], gradient_of(logit, seen[target]))))
     return np.maximum(np.einsum("nhwc,nc->nhw", features, gradient.mean(axis=(1, 2))), 0)
 
 

@@ -11,7 +11,7 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
-from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS, get_variant
+from keras_cnnfam.zoo.variants import DETECTORS, TENSORFLOW_PREFIX, VARIANTS, get_variant
 
 if TYPE_CHECKING:
     import keras
@@ -45,11 +45,11 @@ def open_trained(model: OneModel, weights: str | None = None) -> keras.Model:
     from keras_cnnfam.applications.by_name import create_model
     from keras_cnnfam.formats.loading import open_model
 
-    name = model.partition(".")[0].lower() if isinstance(model, str) else None
-    is_known = name in VARIANTS or name in DETECTORS
+    name = model.partition(".")[0].lower() if isinstance(model, str) else ""
+    is_known = name in VARIANTS | DETECTORS or name.removeprefix(TENSORFLOW_PREFIX) in VARIANTS
     if not (isinstance(model, str) and is_known) or is_path(model, weights):
         return open_model(model)
-    if not weights and get_variant(str(name)).builder:
+    if not weights and get_variant(name).builder:
         return open_model(create_model(model))  # The user's builder loads any weights itself.
     best = model if "." in model else "coco" if name in DETECTORS else "imagenet"
     trained = create_model(model, weights=weights or best)

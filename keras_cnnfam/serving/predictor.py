@@ -16,6 +16,12 @@ from keras_cnnfam.data.given_images import Frame, list_as_they_come, list_images
 from keras_cnnfam.data.inspection import Unreadable, read_each
 from keras_cnnfam.data.passes import make_pass
 from keras_cnnfam.data.split import Example, Split, TestPass
+from keras_cnnfam.layers.backends import (
+    is_tensorflow,
+    keep_tensorflow_off_the_gpu,
+    on_arrays,
+    to_arrays,
+)
 from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.serving.ensembles import Ensemble
 from keras_cnnfam.serving.opening import Models, open_models
@@ -67,6 +73,7 @@ class Predictor:
         require_choice("precision", precision, ("float32",))
         require_int("top", top)
         require_int("batch_size", batch_size)
+        keep_tensorflow_off_the_gpu()
         self._tasks = [task_of(each, task, logits="linear") for each in open_models(model)]
         self._ensemble = Ensemble.of_classifiers(self._tasks) if len(self._tasks) > 1 else None
         self.task = self._tasks[0]
@@ -135,7 +142,7 @@ class Predictor:
             member.frame,
             run,
             self._batch_size,
-            self.task.model.distribute_strategy,
+            self.task.model,
             keeps_images=not self._is_ragged,
             is_ragged=self._is_ragged,
         )
@@ -149,14 +156,26 @@ class Predictor:
         outputs, novelty = found[0]
         return self.presenter.in_fractions(self.task.answers(outputs), batches[0]), outputs, novelty
 
-    def _readable(self, batches: list[tf.Tensor]) -> tuple[Example, Example]:
+    def _plain_answers(self, batches: list[Any]) -> tuple[Example, Example]:
         answers, _, novelty = self._answers(batches)
-        return self.presenter.readable(answers), novelty
+        return answers, novelty
 
     def _forward(self, batch_size: int | None) -> Any:
-        if batch_size not in self._traced:
+        """Return the function from batches to their readable answers and their novelty."""
+        if batch_size in self._traced:
+            return self._traced[batch_size]
+        answer: Any = self._plain_answers
+        if not is_tensorflow():
+            answer = on_arrays(answer, [task.model for task in self._tasks])
+
+        def forward(batches: list[tf.Tensor]) -> tuple[Example, Example]:
+            answers, novelty = answer(batches)
+            return self.presenter.readable(answers), novelty
+
+        self._traced[batch_size] = forward
+        if is_tensorflow():
             specs = [tf.TensorSpec((batch_size, *member.shape)) for member in self._members]
-            function = tf.function(self._readable, autograph=False)
+            function = tf.function(forward, autograph=False)
             self._traced[batch_size] = function.get_concrete_function(specs)
         return self._traced[batch_size]
 
@@ -184,8 +203,7 @@ class Predictor:
         batches = [tf.stack([pixels for pixels, _ in member]) for member in by_member]
         # A lone image has a graph of its own, since the forms that suit a batch are slower on one.
         forward = self._forward(onednn.fewest_images() if is_alone else None)
-        found = onednn.run_padded(forward, batches)
-        answers, novelty = tf.nest.map_structure(lambda tensor: tensor.numpy(), found)
+        answers, novelty = to_arrays(onednn.run_padded(forward, batches))
         if self.presenter.locates:
             answers[PHOTO_SIZE] = np.stack([size for _, size in by_member[0]])
         rows = self.presenter.rows(answers, self._top, self._threshold)

@@ -180,7 +180,7 @@ class Task(ABC):
         return Means(lambda batch, out: measure(self, self.prepare_batch(batch), out["outputs"]))
 
     def test_pass(self, split: Split, batch_size: int, **protocol: Any) -> TestPass:
-        """Wire a pass of the model's current weights over a split, on TensorFlow."""
+        """Wire a pass of the model's current weights over a split."""
         from keras_cnnfam.data.passes import make_pass
 
         if protocol.get("protocol", "1-crop") != "1-crop":
@@ -191,7 +191,7 @@ class Task(ABC):
             framed.frame,
             lambda batch: results_of(self, framed.model(batch["image"], training=False)),
             batch_size,
-            self.model.distribute_strategy,
+            self.model,
             keeps_images=True,
         )
 

@@ -6,16 +6,20 @@ import keras
 
 from keras_cnnfam.graph.folding import fold
 from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.layers.backends import is_tensorflow
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.tasks.novelty import with_novelty
 
 
 class Folded:
-    """`network`, which is all or a part of `model`, as a flat list of steps with BN folded."""
+    """`network`, which is all or a part of `model`, as a flat list of steps.
+
+    On TensorFlow, BN is folded.
+    """
 
     def __init__(self, model: keras.Model, network: keras.Model, for_cpu: bool = False) -> None:
         traced = trace(network)
-        self.trace = fold(traced, for_cpu)
+        self.trace = fold(traced, for_cpu) if is_tensorflow() else traced
         self._run = with_novelty(model, traced, self.trace)
 
     def __call__(self, images: Any) -> tuple[Any, dict[str, Any]]:

@@ -62,20 +62,32 @@ class FramedModel:
 
         Those are the photo's own only `at_full_size`, since a large file is decoded smaller.
         """
-        from keras_cnnfam.data import decoding, given_images  # which need TensorFlow
+        import tensorflow as tf
+
+        from keras_cnnfam.data import decoding, given_images
 
         def frame(image: Any) -> tuple[Any, Any]:
-            return self.frame(image), ops.stack(ops.shape(image)[:2])
+            return self.frame(image), tf.shape(image)[:2]
 
         side = decoding.FULL_SIZE if at_full_size else decoding.decoded_side(self.resized_side)
         return given_images.any_image_reader(frame, side, self.white)
 
     def with_own_channels(self, images: Any) -> Any:
+        """Return a backend's images in float32, as grey or RGB to suit the model."""
         images = ops.cast(images, "float32")
         if (images.shape[-1], self.shape[2]) == (3, 1):
             return ops.image.rgb_to_grayscale(images, "channels_last")
         is_grey = (images.shape[-1], self.shape[2]) == (1, 3)
         return ops.concatenate([images] * 3, -1) if is_grey else images
+
+    def read_in_own_channels(self, image: Any) -> Any:
+        """Do the same for an image that TensorFlow is reading, whatever the backend."""
+        import tensorflow as tf
+
+        image, channels = tf.cast(image, tf.float32), (image.shape[-1], self.shape[2])
+        if channels == (3, 1):
+            return tf.image.rgb_to_grayscale(image)
+        return tf.image.grayscale_to_rgb(image) if channels == (1, 3) else image
 
     @property
     def frame(self) -> Callable[[Any], Any]:
@@ -91,4 +103,4 @@ class FramedModel:
         # An image of unknown size is sure to be resized, which reads bytes faster than floats.
         if image.shape[-1] == self.shape[2] and image.shape[0] is None:
             return image
-        return self.with_own_channels(image)
+        return self.read_in_own_channels(image)

@@ -216,7 +216,11 @@ class Job:
         steps = steps_of(settings.augmentation, view, round(scale * settings.padding), mean)
         steps = less_harmful(steps, view, self.mirrors, self.moves)
         if settings.rand_augment:
-            steps.append(("rand_augment", settings.rand_augment))
+            steps.append(("rand_augment", settings.rand_augment, 2, settings.rand_augment_chance))
+        if settings.auto_augment:
+            steps.append(("auto_augment",))
+        if settings.random_erasing:
+            steps.append(("random_erasing", settings.random_erasing, mean))
         if settings.cutout:
             steps.append(("cutout", round(scale * settings.cutout), mean))
         return steps

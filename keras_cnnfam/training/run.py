@@ -40,10 +40,14 @@ Callbacks = Sequence[keras.callbacks.Callback]
 def make_engine(options: Options) -> Engine:
     """Call it before TensorFlow runs anything, or workers cannot join."""
     backend = keras.config.backend()
-    if backend not in ("tensorflow", "jax") or keras.config.dtype_policy().name != "float32":
+    if backend not in ("tensorflow", "jax"):
         raise UsageError(
-            "Recipes need Keras's TensorFlow or JAX backend, and its default float32 policy. "
-            "For mixed precision, pass precision."
+            f"Our trainer needs Keras's TensorFlow or JAX backend, and this is {backend}. "
+            "Set KERAS_BACKEND=tensorflow, or use your own `fit()`."
+        )
+    if keras.config.dtype_policy().name != "float32":
+        raise UsageError(
+            "Recipes need Keras's default float32 policy. For mixed precision, pass precision."
         )
     if options.tensorboard and not importlib.util.find_spec("tensorboard"):
         raise UsageError("TensorBoard logs need `pip install tensorboard`.")

@@ -11,6 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.layers.nesting import leaf_layers
 from keras_cnnfam.zoo.peers import Peer
 from keras_cnnfam.zoo.torch_files import read_torch_file
 from keras_cnnfam.zoo.variants import VARIANTS
@@ -46,7 +47,7 @@ def read_file(path: Path, peer: Peer) -> Mapping[str, Any]:
 
 def from_model(model: Any) -> Mapping[str, Any]:
     if isinstance(model, keras.Model):
-        return {f"{x.name}/{weight.name}": weight for x in model.layers for weight in x.weights}
+        return {f"{x.name}/{each.name}": each for x in leaf_layers(model) for each in x.weights}
     return model.state_dict()
 
 
@@ -54,7 +55,8 @@ def tidy(given: Mapping[str, Any], peer: Peer) -> Arrays:
     arrays = {}
     for name, value in given.items():
         plain = _keras_name(str(name)) if peer.is_keras else _WRAPPERS.sub("", str(name))
-        plain = re.sub(*peer.old_names, plain) if peer.old_names else plain
+        for pattern, replacement in peer.renamed:
+            plain = re.sub(pattern, replacement, plain)
         if plain in arrays:
             raise UsageError(f"Two arrays are both named {plain!r}.")
         if not _UNUSED.fullmatch(plain):

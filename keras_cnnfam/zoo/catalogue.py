@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib import resources
@@ -9,6 +10,7 @@ from importlib import resources
 from keras_cnnfam.zoo.peers import PEERS, STATISTICS, Peer
 
 HUB_PREFIX = "hf:"
+IMAGENET_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Record:
         licence: As its publisher states it.
         published: The publisher's ImageNet top-1 in percent, by test size; never our measurement.
         was_loaded: We have loaded the real file. For the rest, only the importer is tested.
+        classes: How many its classifier scores. Only with 1,000 are they ImageNet's.
     """
 
     name: str
@@ -32,6 +35,7 @@ class Record:
     licence: str
     published: Mapping[int, float]
     was_loaded: bool
+    classes: int
 
     @property
     def model(self) -> str:
@@ -48,9 +52,15 @@ class Record:
         return self.location.rpartition("/")[2]
 
     @property
+    def may_be_default(self) -> bool:
+        """Whether `weights="imagenet"` may mean it: never if its licence forbids commerce."""
+        is_restricted = re.search(r"\bnc\b|non-?commercial", self.licence, re.IGNORECASE)
+        return self.classes == IMAGENET_CLASSES and not is_restricted
+
+    @property
     def rank(self) -> tuple[bool, float]:
-        """The authors' own weights come first, then the most accurate."""
-        return self.tag.startswith("authors"), max(self.published.values(), default=0.0)
+        """A file that we have tested comes first, then the most accurate."""
+        return self.was_loaded, max(self.published.values(), default=0.0)
 
     def describe_published(self) -> str:
         return ", ".join(f"{top1:g}% at {size}" for size, top1 in self.published.items())
@@ -103,6 +113,7 @@ def _record(row: Mapping[str, str]) -> Record:
         licence=row["licence"],
         published={int(side): float(top1) for top1, side in figures},
         was_loaded=row["tested"] == "file",
+        classes=int(row["classes"]),
     )
 
 

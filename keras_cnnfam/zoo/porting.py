@@ -42,7 +42,9 @@ class Target:
 
 def fill(target: Target, peer: Peer, arrays: Arrays) -> None:
     """Set every weight, or none and raise `MismatchError`."""
-    unused, missing, misshapen = dict(arrays), [], []
+    # Keras's EfficientNets keep their input's statistics as weights, which the peer has read.
+    unused = {key: x for key, x in arrays.items() if not key.startswith("normalization")}
+    missing, misshapen = [], []
     values: dict[str, dict[str, np.ndarray]] = {}
 
     def take(peer_layer: str, layer: keras.Layer, role: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -89,8 +91,10 @@ def classifier_size(peer: Peer, arrays: Arrays) -> int | None:
 
 
 def _key(peer: Peer, peer_layer: str, role: str) -> str:
+    """Return an array's name. A layer's name with a slash in it names its one array already."""
     if not peer.is_keras:
-        return f"{peer_layer}.{_TORCH_NAMES[role]}"
+        is_whole = "/" in peer_layer
+        return peer_layer.replace("/", ".") if is_whole else f"{peer_layer}.{_TORCH_NAMES[role]}"
     return peer_layer if "/" in peer_layer else f"{peer_layer}/{role}"
 
 
@@ -99,11 +103,16 @@ def _peer_shapes(
 ) -> list[tuple[int, ...]]:
     """Return the shapes in which the peer may hold a weight.
 
-    A dense layer can be a convolution there.
+    A dense layer can be a convolution there, and a depthwise one a grouped one.
     """
     shape = tuple(shape)
-    if peer.is_keras or len(shape) == 1:
-        return [shape, (1, 1, *shape)] if len(shape) == 2 else [shape]
+    if len(shape) == 1:
+        return [shape, (*shape, 1, 1)]
+    if peer.is_keras and len(shape) == 2:
+        return [shape, (1, 1, *shape)]
+    if peer.is_keras:
+        is_depthwise = isinstance(layer, keras.layers.DepthwiseConv2D) and shape[3] == 1
+        return [shape, (*shape[:2], 1, shape[2])] if is_depthwise else [shape]
     if len(shape) == 2:
         height, width, channels = flattened_shape(model, layer) or (1, 1, shape[0])
         return [shape[::-1], (shape[1], channels, height, width)]
@@ -117,7 +126,7 @@ def _our_layout(
     peer: Peer, model: keras.Model, layer: keras.Layer, array: np.ndarray
 ) -> np.ndarray:
     """Return the values in our order, for a reshape to finish."""
-    if peer.is_keras or array.ndim == 1:
+    if peer.is_keras or array.ndim in (1, 3):
         return array
     if flattened := flattened_shape(model, layer):
         height, width, channels = flattened

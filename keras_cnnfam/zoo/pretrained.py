@@ -14,13 +14,11 @@ from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import mark_origin
 from keras_cnnfam.zoo.adapting import border_kernel, channel_statistics, transfer
 from keras_cnnfam.zoo.arrays import Arrays, read_file, tidy
-from keras_cnnfam.zoo.catalogue import Record, imagenet_classes
+from keras_cnnfam.zoo.catalogue import IMAGENET_CLASSES, Record, imagenet_classes
 from keras_cnnfam.zoo.fetching import checksum_of, damaged, fetch
 from keras_cnnfam.zoo.peers import Peer
 from keras_cnnfam.zoo.porting import MismatchError, Target, fill
 from keras_cnnfam.zoo.selection import choose_record, settle_graph
-
-IMAGENET_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,12 @@ def build_pretrained(
         read = functools.partial(_read_record, record, path)
         checksum = functools.partial(checksum_of, record, path)
         checkpoint = Checkpoint(
-            record.name, record.peer, read, licence=record.licence, checksum=checksum
+            record.name,
+            record.peer,
+            read,
+            record.classes,
+            licence=record.licence,
+            checksum=checksum,
         )
     peer = checkpoint.peer
     graph = settle_graph(checkpoint.name, peer, defaults, arguments)

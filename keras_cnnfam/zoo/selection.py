@@ -9,12 +9,14 @@ from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.zoo.catalogue import Record, records
 from keras_cnnfam.zoo.fetching import matches_checksum
 from keras_cnnfam.zoo.peers import Peer
-from keras_cnnfam.zoo.variants import VARIANTS
+from keras_cnnfam.zoo.variants import TENSORFLOW_PREFIX, VARIANTS
 
 Arguments = Mapping[str, Any]
 
 # They change how a model trains, and not what its weights compute.
-_FREE_ARGUMENTS = {"aux_heads", "aux_weight", "bn_momentum", "dropout", "resolution"}
+_FREE_ARGUMENTS = {"aux_heads", "aux_weight", "bn_momentum", "resolution"}
+_FREE_ARGUMENTS |= {"dropout", "dropout_rate", "drop_path", "initial_bias", "layer_scale"}
+_FREE_ARGUMENTS |= {"revive_classes"}
 
 
 def choose_record(
@@ -30,14 +32,16 @@ def choose_record(
             f"{constructor} has no pretrained weights, so weights must be None, or a .keras or "
             f".weights.h5 file; got {weights!r}."
         )
-    text, names = str(weights).strip().lower(), [record.name for record in family]
+    text = str(weights).strip().lower().removeprefix(TENSORFLOW_PREFIX)
+    names = [record.name for record in family]
     if text in names:
         return records()[text], None
 
     candidates = _of_the_variant(family, defaults, arguments)
     if text == "imagenet" or any(text == record.tag for record in family):
-        if tagged := [record for record in candidates if text in ("imagenet", record.tag)]:
-            return tagged[0], None
+        for record in candidates:
+            if record.may_be_default if text == "imagenet" else text == record.tag:
+                return record, None
         given = ", ".join(f"{k}={arguments[k]!r}" for k in defaults if k in arguments)
         raise UsageError(
             f"{constructor}({given}) has no {text!r} weights. There are: {', '.join(names)}."

@@ -34,7 +34,17 @@ PAPERS = {
     "faster_rcnn": "Ren et al. 2015, arXiv:1506.01497",
     "fpn": "Lin et al. 2017, arXiv:1612.03144",
     "nasnet": "Zoph et al. 2018, arXiv:1707.07012",
+    "wide_resnet": "Zagoruyko and Komodakis 2016, arXiv:1605.07146",
+    "xception": "Chollet 2017, arXiv:1610.02357",
+    "mobilenet_v2": "Sandler et al. 2018, arXiv:1801.04381",
+    "mobilenet_v3": "Howard et al. 2019, arXiv:1905.02244",
+    "mobilenet_v4": "Qin et al. 2024, arXiv:2404.10518",
+    "efficientnet": "Tan and Le 2019, arXiv:1905.11946",
+    "efficientnet_v2": "Tan and Le 2021, arXiv:2104.00298",
+    "convnext": "Liu et al. 2022, arXiv:2201.03545",
 }
+# timm puts it before the networks that pad as TensorFlow does, as ours do by default.
+TENSORFLOW_PREFIX = "tf_"
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,7 @@ def register_model(
 
 def get_variant(name: str) -> Variant:
     known = DETECTORS | VARIANTS
-    if str(name).lower() not in known:
-        raise UsageError(describe_unknown("model", name, VARIANTS | DETECTORS))
-    return known[name.lower()]
+    for key in (str(name).lower(), str(name).lower().removeprefix(TENSORFLOW_PREFIX)):
+        if key in known:
+            return known[key]
+    raise UsageError(describe_unknown("model", name, VARIANTS | DETECTORS))

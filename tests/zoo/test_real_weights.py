@@ -9,9 +9,10 @@ from PIL import Image
 from support import SHARED_DATA
 
 import keras_cnnfam as cf
-from keras_cnnfam.zoo.catalogue import imagenet_classes
+from keras_cnnfam.zoo.catalogue import imagenet_classes, records
 
 SAMPLE = SHARED_DATA / "imagenet_sample"
+FROM_TIMM = [x.name for x in records().values() if x.was_loaded and "timm" in x.peer.name]
 pytestmark = pytest.mark.skipif(not SAMPLE.is_dir(), reason="the ImageNet sample is absent")
 
 
@@ -40,11 +41,17 @@ def test_resnet18():
 
 
 @pytest.mark.slow
-def test_resnet50_gives_timms_labels():
+@pytest.mark.parametrize("name", FROM_TIMM)
+def test_a_real_checkpoint_gives_timms_labels(name):
     timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
-    peer = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
+    peer = timm.create_model(name, pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(peer))
     images = torch.stack([transform(Image.open(path).convert("RGB")) for path in sample()[0]])
     with torch.no_grad():
         expected = torch.cat([peer(batch) for batch in images.split(20)]).argmax(1).tolist()
-    assert agreement(cf.applications.ResNet50(weights="imagenet"), expected) >= 0.99
+    model = cf.create_model(name)
+    names = cf.Card.of(model).class_names or [str(n) for n in range(records()[name].classes)]
+    found = [row["labels"][0] for row in cf.predict(model, sample()[0], top=1)]
+    agreeing = sum(label == names[index] for label, index in zip(found, expected, strict=True))
+    print(f"{name}: {agreeing} of {len(found)}")
+    assert agreeing >= 298

@@ -12,6 +12,7 @@ from keras_cnnfam.applications.detection.backbones import Backbone
 from keras_cnnfam.applications.detection.options import FasterRCNNOptions
 from keras_cnnfam.applications.detection.pyramid import pyramid, shapes_by_map
 from keras_cnnfam.applications.heads import hidden_dense
+from keras_cnnfam.layers.backends import require_tensorflow
 from keras_cnnfam.layers.detection.anchors import Anchors
 from keras_cnnfam.layers.detection.detector import REGION_HEAD
 from keras_cnnfam.layers.detection.maps import PadToMultiple
@@ -43,8 +44,7 @@ _ON_PYRAMID = {
 def wire_faster_rcnn(
     images: KerasTensor, backbone: Backbone, class_names: Sequence[str], options: FasterRCNNOptions
 ) -> Any:
-    if keras.config.backend() != "tensorflow":
-        raise UsageError("Faster R-CNN needs Keras's TensorFlow backend. SSD runs on any.")
+    require_tensorflow("Faster R-CNN, unlike SSD,")
     by_family = _ON_SLIM if backbone.is_slim else _ON_VGG if backbone.family == "vgg" else {}
     usual: Any = _ON_PYRAMID if options.pyramid else by_family
     given, is_original = (

@@ -37,6 +37,7 @@ from keras_cnnfam.formats import cnnz
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import adopt_card
 from keras_cnnfam.formats.loading import ModelLike, load, open_model
+from keras_cnnfam.layers.backends import require_tensorflow
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
@@ -116,8 +117,7 @@ def compress(
     require_bool("huffman", huffman)
     if budget is not None and (sparsity, bits) != (None, None):
         raise UsageError("Give a budget, or sparsity and bits, but not both.")
-    if keras.config.backend() != "tensorflow":
-        raise UsageError("A .cnnz file needs Keras's TensorFlow backend.")
+    require_tensorflow("Compression")
     most_bytes = None if budget is None else parse_bytes(budget)
     folder, engine = ExperimentFolder(out, "compress"), make_engine(options_of(precision, devices))
     work, stored = (

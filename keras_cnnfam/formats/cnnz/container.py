@@ -17,6 +17,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.cnnz.codec import Layout, decode, encode
 from keras_cnnfam.formats.records import require_readable_version
+from keras_cnnfam.layers.backends import require_tensorflow
 from keras_cnnfam.layers.stand_in import STAND_INS
 
 FORMAT_VERSION = 1
@@ -66,8 +67,7 @@ def read(file: Path, name: object) -> keras.Model:
 
     Nothing large is allocated until the sizes agree with the file's length and the model.
     """
-    if keras.config.backend() != "tensorflow":
-        raise UsageError(f"Opening {name} needs the TensorFlow backend.")
+    require_tensorflow(f"Opening {name}")
     header_length = _verify(file, name)
     try:
         with file.open("rb") as stream:

@@ -18,6 +18,7 @@ from keras_cnnfam.formats import exported
 from keras_cnnfam.formats.card import View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.wiring import functional_view
+from keras_cnnfam.layers.backends import require_tensorflow
 from keras_cnnfam.serving.ensembles import Ensemble
 from keras_cnnfam.serving.exports import int8 as int8_litert
 from keras_cnnfam.serving.exports import litert, onnx_file, saved_model
@@ -82,6 +83,7 @@ def export(
         cf.export("run", "served")
         cf.export("run", "model.tflite", "litert")
     """
+    require_tensorflow("Exporting")
     require_choice("format", format, _WRITERS)
     require_bool("int8", int8)
     require_number("max_drop, a fraction,", max_drop, at_least=0, at_most=1)

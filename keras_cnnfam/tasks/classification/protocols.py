@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int
@@ -17,6 +18,7 @@ from keras_cnnfam.formats.card import View
 from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.graph.convolutional import dense_to_conv
 from keras_cnnfam.graph.wiring import has_fixed_preprocessing, image_shape, replay
+from keras_cnnfam.layers.backends import require_tensorflow
 from keras_cnnfam.recipes.schema import PROTOCOLS, Evaluation
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -40,6 +42,7 @@ def predictor(
     split = framed.prepared(split)
     if protocol != "dense":
         return _by_crops(task, framed, split, int(protocol.removesuffix("-crop")), batch_size)
+    require_tensorflow("The dense protocol")
     require_int("The number of scales", len(scales))
     for scale in scales:
         require_int("Each of scales", scale)
@@ -76,14 +79,14 @@ def _by_crops(task: Task, framed: FramedModel, split: Split, crops: int, batch: 
         if crops == 1:
             return framed.frame(image)[None]
         cut = views.ten_crops if crops == 10 else views.googlenet_crops
-        return cut(framed.with_own_channels(image), view)
+        return cut(framed.read_in_own_channels(image), view)
 
     def run(batch: Example) -> Example:
-        outputs = model(tf.reshape(batch["image"], (-1, *shape)), training=False)
+        outputs = model(ops.reshape(batch["image"], (-1, *shape)), training=False)
         each = task.answers(outputs)["probabilities"]
-        return {"probabilities": tf.reduce_mean(tf.reshape(each, (-1, crops, each.shape[-1])), 1)}
+        return {"probabilities": ops.mean(ops.reshape(each, (-1, crops, each.shape[-1])), 1)}
 
-    return make_pass(split, frame, run, batch, task.model.distribute_strategy, crops)
+    return make_pass(split, frame, run, batch, task.model, crops)
 
 
 def _densely(
@@ -97,7 +100,7 @@ def _densely(
     model = _resized(framed.model, (None, None), slides=True)
 
     def frame(image: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        image, interpolation = framed.with_own_channels(image), framed.view.interpolation
+        image, interpolation = framed.read_in_own_channels(image), framed.view.interpolation
         return tuple(views.resize_shorter_side(image, side, interpolation) for side in scales)
 
     @tf.function(input_signature=[tf.TensorSpec(image_shape(model))], autograph=False)

@@ -65,7 +65,7 @@ def predictor(
         lambda image: views.whole(framed.with_own_channels(image), view),
         (lambda batch: onednn.run_padded(run, batch)) if view.longest else run,
         batch_size if protocol == "1-crop" else 1,
-        model.distribute_strategy,
+        model,
         is_ragged=bool(view.longest),
     )
 

@@ -59,10 +59,15 @@ class Detection(Task):
     def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)
         self.class_names = data.class_names
-        if recipe.data.normalization != "model" or recipe.data.cutout:
-            raise UsageError("A detector needs data.normalization=model and data.cutout=0.")
-        if recipe.data.framing not in (None, "squash") or recipe.data.rand_augment:
+        settings = recipe.data
+        if settings.normalization != "model" or settings.cutout or settings.random_erasing:
+            raise UsageError(
+                "A detector needs data.normalization=model and data.cutout=0, and no erasing."
+            )
+        if settings.framing not in (None, "squash") or settings.rand_augment:
             raise UsageError("A detector's images are squashed, and RandAugment moves no boxes.")
+        if settings.auto_augment:
+            raise UsageError("AutoAugment moves no boxes. Set data.auto_augment=false.")
 
     def view(self) -> View:
         settings = self.recipe.data

@@ -67,6 +67,8 @@ class JaxEngine(Engine):
             "data.image_width": data.image_width not in (0, data.image_size),
             "data.framing=pad": data.framing == "pad",
             "data.rand_augment": data.rand_augment,
+            "data.auto_augment": data.auto_augment,
+            "data.random_erasing": data.random_erasing,
             "test.protocols": recipe.test.protocols,
             "model_args.memory_efficient": recipe.model_args.get("memory_efficient"),
         }

@@ -74,6 +74,16 @@ NAMINGS: dict[str, Naming] = {
         ("stem_bn", "conv1_bn"),
         ("logits", "conv_preds"),
     ),
+    "keras_later": rules(("logits", "predictions")),
+    "keras_mobilenet_v3": list,
+    "keras_convnext": rules((r"convnext_[a-z]+_(.+)", "{}"), ("logits", "head_dense")),
+    "keras_xception": rules(
+        (r"(.+_sepconv\d)_depthwise_conv", "{}/depthwise_kernel"),
+        (r"(.+_sepconv\d)", "{}/pointwise_kernel"),
+        (r"block(\d+)_shortcut_conv", lambda block: f"conv2d_{min(block - 2, 3)}"),
+        (r"block(\d+)_shortcut_bn", lambda block: f"batch_normalization_{min(block - 2, 3)}"),
+        ("logits", "predictions"),
+    ),
     "keras_inception": _keras_inception,
     "keras_nasnet": _keras_nasnet,
 }

@@ -8,10 +8,12 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.zoo.catalogue import imagenet_classes
 
+__all__ = ["decode_predictions", "preprocess_input"]
+
 Images = TypeVar("Images")
 
 
-def preprocess_input(x: Images, data_format: str | None = None) -> Images:
+def preprocess_input(x: Images, data_format: str | None = None, mode: str = "caffe") -> Images:
     """Return the images as they are. Our models take pixels in 0..255, and normalise them.
 
     It exists so that code written for `keras.applications` runs unchanged.
@@ -19,6 +21,7 @@ def preprocess_input(x: Images, data_format: str | None = None) -> Images:
     Args:
         x: Images.
         data_format: Ignored.
+        mode: Ignored.
 
     Returns:
         `x`.
