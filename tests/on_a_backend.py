@@ -25,7 +25,7 @@ for protocol in ("1-crop", "10-crop"):
     found[protocol] = cf.evaluate(later, photos, protocol=protocol, out=folder / protocol)["loss"]
 
 # Transfer learning, as in Keras's guides.
-base = cf.applications.MobileNetV3Small((32, 32, 3), 0.25, include_top=False, pooling="avg")
+base = cf.create_model("resnet8", include_top=False, pooling="avg", output_stride=4)
 base.trainable = False
 images = np.random.default_rng(0).uniform(0, 255, (4, 32, 32, 3)).astype("float32")
 inputs = keras.Input((32, 32, 3))

@@ -51,6 +51,10 @@ def has_fast_bfloat16() -> bool:
     return setting() != "off" and (_may_use("avx512_bf16") or _may_use("amx_bf16"))
 
 
+def has_avx512() -> bool:
+    return may_be_on() and _may_use("avx512f")
+
+
 def has_amx() -> bool:
     return setting() != "off" and _may_use("amx_bf16")
 

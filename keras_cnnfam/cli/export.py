@@ -21,7 +21,7 @@ FLAGS = (
     flags.text("out PATH", "A folder for a SavedModel, or a .tflite or .onnx file."),
     flags.text("format NAME", "saved_model, litert or onnx. Default: by the ending of --out."),
     flags.switch("versioned", "For TF Serving: add the next numbered version to --out.", False),
-    flags.switch("int8", "For litert: quantise the weights and activations to 8 bits.", False),
+    flags.switch("int8", "For litert: quantise to 8 bits, except where that does harm.", False),
     flags.text("data PATH", "For --int8: images to calibrate and test on. Default: the run's."),
     flags.number("max_drop SHARE", "For --int8: the largest loss of score. Default: 0.02.", 0.02),
     flags.SKIP,
@@ -67,4 +67,9 @@ def run(arguments: list[str], values: flags.Values) -> None:
         )
     else:
         result = f"Its outputs are within {report['difference']:.1e} of the model's."
+    if report.get("float_maps"):
+        result += (
+            " Full int8 changed its answers too much, so only the large kernels are in int8, and"
+            " it takes and gives floats."
+        )
     print(printable(f"Wrote {report.get('path', values.out)}. {result}"))

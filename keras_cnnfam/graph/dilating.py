@@ -32,9 +32,9 @@ def dilated(body: keras.Model, images: KerasTensor, output_stride: int) -> Keras
             lambda x: tensors[x] if isinstance(x, Value) else x, (step.args, step.kwargs)
         )
         if not isinstance(step.operation, keras.Layer):
-            tensors[step.output] = type(step.operation).from_config(step.operation.get_config())(
-                *args, **kwargs
-            )
+            operation: Any = step.operation
+            fresh = type(operation).from_config(operation.get_config())
+            tensors[step.output] = fresh(*args, **kwargs)
         elif strides.get(step.output, 1) > output_stride:
             source = step.inputs()[0]
             rate = max(1, strides.get(source, 1) // output_stride)

@@ -1,4 +1,4 @@
-"""Batch normalisation folded into the layer before it, or into a scale and a shift."""
+"""Batch normalisation and layer scales folded into the layer before, or kept as arithmetic."""
 
 import gc
 from collections import Counter
@@ -13,7 +13,7 @@ from keras import layers
 from keras_cnnfam.graph.linear_map import CONVOLUTIONS, LinearMap
 from keras_cnnfam.graph.thinning import thin
 from keras_cnnfam.graph.tracing import Step, Trace
-from keras_cnnfam.layers import batch_norm, cpu_conv
+from keras_cnnfam.layers import batch_norm, convnext, cpu_conv
 
 Operation = Callable[[tf.Tensor], tf.Tensor]
 
@@ -61,7 +61,7 @@ def fold(trace: Trace, for_cpu: bool = False) -> Trace:
                 operation = linear_map(layer, *_scale_and_shift(norm.operation))
                 step = replace(_with_operation(step, operation), output=norm.output)
                 folded.add(norm)
-            elif isinstance(layer, CONVOLUTIONS):
+            elif len(step.output.shape) == 4:
                 step = _with_operation(step, linear_map(layer, np.ones(1), np.zeros(1)))
         steps.append(step)
     return thin(replace(trace, steps=tuple(steps)))
@@ -73,6 +73,8 @@ def _with_operation(step: Step, operation: Operation) -> Step:
 
 def _is_norm(step: Step) -> bool:
     layer: keras.Layer = step.operation
+    if type(layer) is convnext.EinsumDense:
+        return True
     is_fixed = type(layer) in _NORMS and not step.kwargs.get("training")
     return is_fixed and layer.axis in (-1, len(step.output.shape) - 1)
 
@@ -95,6 +97,8 @@ def _in_scalars(normalization: keras.Layer) -> Operation:
 
 
 def _scale_and_shift(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:
+    if type(norm) is convnext.EinsumDense:
+        return norm.kernel.numpy(), np.zeros(1)
     gamma, beta = norm.gamma.numpy() if norm.scale else 1, norm.beta.numpy() if norm.center else 0
     scale = gamma / np.sqrt(norm.moving_variance.numpy().astype(np.float64) + norm.epsilon)
     return scale, beta - scale * norm.moving_mean.numpy()

@@ -30,6 +30,10 @@ class LinearMap:
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         layer, x = self.layer, tf.cast(x, tf.float32)
+        if isinstance(layer, layers.Dense) and len(x.shape) == 4:
+            # As a convolution, which converters keep whole whatever the batch's size.
+            x = tf.nn.conv2d(x, self.kernel[None, None], 1, "VALID")
+            return layer.activation(tf.nn.bias_add(x, self.bias))
         if isinstance(layer, layers.Dense):
             return layer.activation(tf.matmul(x, self.kernel) + self.bias)
         if self.strides and any(borders := [side // 2 for side in layer.kernel_size]):

@@ -6,6 +6,7 @@ from keras import KerasTensor, initializers, layers
 
 from keras_cnnfam._support.errors import require_int, require_number
 from keras_cnnfam.layers.block import Block, serializable
+from keras_cnnfam.layers.cpu_elementwise import LayerNormalization
 from keras_cnnfam.layers.parts import Activation, Parts, chain
 from keras_cnnfam.layers.stand_in import stand_in
 
@@ -31,7 +32,7 @@ def convnext_normal() -> initializers.Initializer:
 
 
 def layer_norm(parts: Parts, name: str) -> layers.Layer:
-    return parts.make(layers.LayerNormalization, name, epsilon=_EPSILON)
+    return parts.make(LayerNormalization, name, epsilon=_EPSILON)
 
 
 @serializable

@@ -73,20 +73,26 @@ class Conv2D(keras.layers.Conv2D):
 
 @stand_in
 class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
-    """`keras.layers.DepthwiseConv2D`, which on a CPU leaves bfloat16 where that is slower.
+    """`keras.layers.DepthwiseConv2D`, with faster gradients on a CPU.
 
-    That is for all but a 3x3 kernel of stride 1: oneDNN takes 2 to 20 times as long over their
-    gradients as in float32.
+    Where those do not apply, all but a 3x3 kernel of stride 1 leave bfloat16: oneDNN takes 2 to 20
+    times as long over their gradients as in float32.
     """
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        if training and _suits_own_gradients(self, inputs.shape):
+            from keras_cnnfam.layers import depthwise_gradients  # which needs TensorFlow
+
+            geometry = self.strides[0], self.padding
+            outputs = depthwise_gradients.convolve(inputs, self.kernel, *geometry)
+            return self.activation(outputs + self.bias if self.use_bias else outputs)
         is_slow = self.compute_dtype == "bfloat16" and self.data_format == "channels_last"
         is_slow &= (self.kernel_size, self.strides) != ((3, 3), (1, 1))
         if not (is_slow and is_tensorflow_on_cpu()):
             return super().call(inputs)
-        geometry = self.strides, self.padding, self.data_format, self.dilation_rate
+        layout = self.strides, self.padding, self.data_format, self.dilation_rate
         maps, kernel = ops.cast(inputs, "float32"), ops.cast(self.kernel, "float32")
-        outputs = ops.cast(ops.depthwise_conv(maps, kernel, *geometry), self.compute_dtype)
+        outputs = ops.cast(ops.depthwise_conv(maps, kernel, *layout), self.compute_dtype)
         return self.activation(outputs + self.bias if self.use_bias else outputs)
 
 
@@ -121,6 +127,15 @@ def suits_winograd(layer: keras.Layer, shape: Sequence[int | None]) -> bool:
         and min(height, width) >= _WINOGRAD_SIDE
         and images * height * width >= _WINOGRAD_PIXELS
     )
+
+
+def _suits_own_gradients(layer: DepthwiseConv2D, shape: Sequence[int | None]) -> bool:
+    (size, across), is_fixed = layer.kernel_size, None not in tuple(shape[1:])
+    is_plain = layer.data_format == "channels_last" and layer.depth_multiplier == 1
+    is_plain &= layer.dilation_rate == (1, 1) and size == across and size in (3, 5, 7)
+    is_fast = layer.compute_dtype == "float32" or onednn.has_fast_bfloat16()
+    is_fast &= layer.compute_dtype in ("float32", "bfloat16") and onednn.may_be_on()
+    return is_fixed and is_plain and is_fast and is_tensorflow_on_cpu()
 
 
 def _is_plain_3x3(layer: keras.Layer) -> bool:

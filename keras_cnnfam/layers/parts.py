@@ -8,7 +8,7 @@ import keras
 from keras import KerasTensor, initializers, layers, ops
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.layers import cpu_conv
+from keras_cnnfam.layers import cpu_conv, cpu_elementwise
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 from keras_cnnfam.layers.drop_path import PER_EXAMPLE
 
@@ -164,7 +164,7 @@ class Parts:
         if self.activation in _RELU_CEILINGS:
             return self.make(layers.ReLU, f"{name}_relu", _RELU_CEILINGS[self.activation])
         if not isinstance(self.activation, keras.Layer):
-            return self.make(layers.Activation, f"{name}_activation", self.activation)
+            return self.make(cpu_elementwise.Activation, f"{name}_activation", self.activation)
         # A copy for each place, since it may have weights.
         own = {k: v for k, v in self.activation.get_config().items() if k not in _SET_BY_BLOCK}
         return self.make(type(self.activation), f"{name}_activation", **own)

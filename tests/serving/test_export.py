@@ -231,3 +231,31 @@ def test_a_large_networks_kernels_are_held_outside_its_graph(format, tmp_path, m
     assert [x.shape for x in captured if x.dtype == tf.float32] == [(3, 3, 3, 64)]
     path = tmp_path / {"saved_model": "m", "litert": "m.tflite", "onnx": "m.onnx"}[format]
     assert cf.export(model, path, format)["difference"] < 1e-5
+
+
+def test_int8_leaves_the_maps_in_float_where_one_channel_drowns_the_others(tmp_path):
+    names, photos = ["blue", "green", "red"], tmp_path / "photos"
+    write_colours(photos, dict.fromkeys(names, 4))
+    layers = keras.layers
+    images, wide = keras.Input((16, 16, 3)), layers.Conv2D(64, 3, padding="same", use_bias=False)
+    maps = layers.Activation("swish")(layers.Conv2D(64, 1, name="spread")(images))
+    maps = wide(wide(layers.DepthwiseConv2D(1, name="even", activation="relu")(maps)))
+    maps = layers.Conv2D(256, 1, name="widen")(maps)
+    scores = layers.Dense(3, "softmax", name="choose")(layers.GlobalAveragePooling2D()(maps))
+    model = keras.Model(images, scores)
+    sizes, passing = np.where(np.arange(64) < 3, 1, 1e4), np.zeros((3, 3, 64, 64))
+    passing[1, 1] = np.eye(64)
+    spread = np.tile(np.eye(3), 22)[:, :64] * sizes
+    wide.kernel.assign(passing)
+    model.get_layer("spread").kernel.assign(spread[None, None])
+    model.get_layer("even").kernel.assign(1 / sizes.reshape(1, 1, 64, 1))
+    model.get_layer("widen").kernel.assign(np.eye(64, 256)[None, None])
+    model.get_layer("choose").kernel.assign(np.eye(256, 3) / 30)
+
+    path = tmp_path / "small.tflite"
+    report = cf.export(model, path, "litert", int8=True, data=photos, class_names=names)
+    assert report["float_maps"] and report["top1_int8"] == 1
+    assert path.stat().st_size < 1.4 * model.count_params()
+    expected = infer(model, pixels(2, 16, 16, 3))
+    found = open_runner(path)(images=pixels(2, 16, 16, 3))["probabilities"]
+    np.testing.assert_allclose(found, expected, atol=0.02)

@@ -156,8 +156,9 @@ def test_cells_hold_their_photos_within_the_limits(rng):
     ],
 )
 def test_real_positions_give_the_reference_cells(limits, counts, of_centres, of_means):
+    """The reference has no floor on a cell's size."""
     places = np.loadtxt(COORDINATES, "float32", delimiter=",", skiprows=1)
-    cells, others = Cells.partition(places[:80_000], *limits), places[80_000:]
+    cells, others = Cells.partition(places[:80_000], *limits, finest_km=0), places[80_000:]
     assert (len(cells.tokens), np.sum(cells.holding(places[:80_000]) >= 0)) == counts
     held, centres = cells.holding(others), np.array([*map(s2cell.token_to_lat_lon, cells.tokens)])
     for answers, wanted in ((centres, of_centres), (cells.places, of_means)):

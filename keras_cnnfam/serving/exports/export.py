@@ -73,8 +73,8 @@ def export(
 
     Returns:
         The largest `difference` between the export's outputs and the model's. For int8:
-        `top1_float`, `top1_int8`, `test_images` and `tested_on`. The scores are None if the model
-        has learnt from all of the images.
+        `top1_float`, `top1_int8`, `test_images`, `tested_on`, and whether it has `float_maps`. The
+        scores are None if the model has learnt from all of the images.
 
     Raises:
         ExportFailed: If the model does not convert, or the export is not faithful to it.

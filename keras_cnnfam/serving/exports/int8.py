@@ -20,6 +20,9 @@ from keras_cnnfam.tasks.served import Served
 
 _CALIBRATION_IMAGES = 200
 _BATCH_SIZE = 16
+_TRIAL_IMAGES, _COMPARED_IMAGES = 8, 64
+# Scores that move by a tenth of their length cost an ImageNet classifier a point or two.
+_DRIFT_FOR_A_DROP = 5
 
 
 def write(
@@ -44,7 +47,9 @@ def write(
             image[0, 0], image[-1, -1] = 0, 255
             yield image
 
-    litert.convert(served, path, calibration)
+    is_whole = _convert_whole(served, path, list(calibration()), _DRIFT_FOR_A_DROP * max_drop)
+    if not is_whole:
+        litert.convert(served, path, rounds_kernels=True)
     in_int8, _ = litert_runner(path)
     examples = framed_examples(test.split.for_resizing_to(framed.resized_side), framed.frame)
 
@@ -69,4 +74,33 @@ def write(
         f"{score.name}_int8": score.read(after) if is_scored else None,
         "test_images": len(test.split) if is_scored else 0,
         "tested_on": test.description,
+        "float_maps": not is_whole,
     }
+
+
+def _convert_whole(served: Served, path: Path, images: list[np.ndarray], most_drift: float) -> bool:
+    """Write the file with its maps in int8 too, and return whether it answers as the model does.
+
+    No label is read, so the choice leaves the test set's score fair.
+    """
+    # Calibrating is slow, and a few images already show a network that cannot take it.
+    trials = [images[:_TRIAL_IMAGES]] if len(images) > _COMPARED_IMAGES else []
+    for chosen in (*trials, images):
+        litert.convert(served, path, chosen.__iter__)
+        if not _drift(served, path, np.stack(chosen[:_COMPARED_IMAGES])) <= most_drift:
+            return False
+    return True
+
+
+def _drift(served: Served, path: Path, images: np.ndarray) -> float:
+    """Return how far the file's scores are from the model's, as a mean share of their length."""
+    run, shares = litert_runner(path)[0], []
+    for batch in np.array_split(images, -(-len(images) // _BATCH_SIZE)):
+        expected = served.source_outputs(batch)
+        name, *_ = (key for key in ("probabilities", "scores", *expected) if key in expected)
+        found, wanted = (np.reshape(x[name], (len(batch), -1)) for x in (run(batch), expected))
+        # An image with no tag or box has scores near 0, which may well double.
+        least = 0.5 if name in ("probabilities", "scores") else 1e-6
+        lengths = np.maximum(np.linalg.norm(wanted, axis=1), least)
+        shares += list(np.linalg.norm(found - wanted, axis=1) / lengths)
+    return float(np.mean(shares))

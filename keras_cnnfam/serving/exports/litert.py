@@ -14,6 +14,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from keras_cnnfam._support.errors import ExportFailed
 from keras_cnnfam.formats.exported import CARD_FILE, litert_runner
+from keras_cnnfam.serving.exports.int8_kernels import with_int8_kernels
 from keras_cnnfam.serving.exports.litert_metadata import LABELS_FILE, with_metadata
 from keras_cnnfam.serving.exports.saved_model import save_signatures
 from keras_cnnfam.tasks.served import DEFAULT, Served
@@ -28,8 +29,13 @@ def write(served: Served, path: Path) -> float:
     return served.compare(litert_runner(path)[0](images), served.source_outputs(images))
 
 
-def convert(served: Served, path: Path, calibration: Calibration | None = None) -> None:
-    """Convert to a LiteRT file: in int8 if `calibration` yields images to calibrate on."""
+def convert(
+    served: Served, path: Path, calibration: Calibration | None = None, rounds_kernels: bool = False
+) -> None:
+    """Convert to a LiteRT file: in int8 if `calibration` yields images to calibrate on.
+
+    Without one, `rounds_kernels` puts the large kernels alone in int8.
+    """
     # A fixed image size, which LiteRT's fast kernels need.
     function = served.portable(served.sample().shape[1:])
     with tempfile.TemporaryDirectory() as scratch:
@@ -44,6 +50,7 @@ def convert(served: Served, path: Path, calibration: Calibration | None = None) 
             cause = textwrap.shorten(str(error), 400)
             raise ExportFailed(f"LiteRT cannot convert the model: {cause}") from error
 
+    converted = with_int8_kernels(converted) if rounds_kernels else converted
     path.write_bytes(with_metadata(converted, served))
     # The runtime ignores what follows the model, and a zip file is read from its end.
     with zipfile.ZipFile(path, "a") as archive:

@@ -1,0 +1,40 @@
+"""Activations and layer normalisation in the forms that train fastest on a CPU."""
+
+from typing import Any
+
+import keras
+
+from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
+from keras_cnnfam.layers.stand_in import stand_in
+
+
+@stand_in
+class Activation(keras.layers.Activation):
+    """`keras.layers.Activation`, whose GELU, swish and hard swish train faster on a CPU."""
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        if not (training and _suits_xla(inputs)):
+            return super().call(inputs)
+        from keras_cnnfam.layers import one_pass  # which needs TensorFlow
+
+        return one_pass.ACTIVATIONS.get(self.activation, super().call)(inputs)
+
+
+@stand_in
+class LayerNormalization(keras.layers.LayerNormalization):
+    """`keras.layers.LayerNormalization`, which trains faster on a CPU over a map's channels."""
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        is_plain = self.center and self.scale and not self.rms_scaling
+        if not (training and is_plain and self.axis in ([-1], [3]) and _suits_xla(inputs)):
+            return super().call(inputs)
+        from keras_cnnfam.layers import one_pass  # which needs TensorFlow
+
+        outputs = one_pass.normalize_channels(inputs, self.gamma, self.beta, self.epsilon)
+        return keras.ops.cast(outputs, self.compute_dtype)
+
+
+def _suits_xla(maps: Any) -> bool:
+    """Return whether these are maps of one size. XLA compiles again for each size that it meets."""
+    is_fixed = len(maps.shape) == 4 and None not in tuple(maps.shape[1:])
+    return is_tensorflow_on_cpu() and is_fixed and maps.dtype in ("float32", "bfloat16")
