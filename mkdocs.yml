@@ -61,11 +61,16 @@ nav:
   - Models:
       - models/index.md
       - models/resnet.md
+      - models/wide_resnet.md
       - models/resnext.md
       - models/senet.md
       - models/densenet.md
       - models/squeezenet.md
       - models/mobilenet.md
+      - models/mobilenet_v2.md
+      - models/efficientnet.md
+      - models/convnext.md
+      - models/xception.md
       - models/inception.md
       - models/nasnet.md
       - models/vgg.md

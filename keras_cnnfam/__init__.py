@@ -1,4 +1,4 @@
-"""The classic CNN families for Keras 3, with their papers' training recipes.
+"""The CNN families from LeNet to ConvNeXt for Keras 3, with their papers' training recipes.
 
 Names are imported on first use. Importing TensorFlow takes seconds, sets environment variables
 and fixes its oneDNN setting, none of which `import keras_cnnfam` may do.

@@ -41,7 +41,9 @@ def test_a_run_is_explained_compressed_and_exported(family, tmp_path):
     ),
 )
 def test_a_detector_takes_a_later_backbone(detector, backbone):
-    model = getattr(cf.applications, detector)(backbone, classes=2, input_shape=(96, 96, 3))
+    model = getattr(cf.applications, detector)(
+        backbone=backbone, classes=2, input_shape=(96, 96, 3)
+    )
     found = model(np.zeros((2, 96, 96, 3), "float32"))
     assert all(np.isfinite(each).all() for each in keras.tree.flatten(found))
     assert found["boxes"].shape[::2] == (2, 4)

@@ -50,7 +50,9 @@ def draft_plan(
     if start.is_pretrained and "transfer.head_first" in task.optional_settings:
         plan.choose("transfer.head_first", True, "The head is solved on the frozen features.")
         plan.choose("transfer.refit_head", True, "In the end it learns the held-out images too.")
-    if is_small and may_cross_validate(plan.recipe, task):
+    # A user who asks for early stopping or a plateau gets a test set, and so the best epoch.
+    is_watched = plan.recipe.transfer.patience or plan.recipe.schedule.name == "plateau"
+    if is_small and not is_watched and may_cross_validate(plan.recipe, task):
         plan.choose("data.holdout", _SCORED_SHARE, "With no test set, this share gives the score.")
         plan.choose("keep", "last", "The images that give the score must not choose the epoch.")
     return plan

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from keras_cnnfam.zoo.catalogue import read_table
 
-MACHINE = "2 cores of a 2 GHz Intel Xeon with AVX-512"
+MACHINE = "2 cores of a fifth-generation AMD EPYC"
 
 
 class Speed(NamedTuple):

@@ -117,7 +117,7 @@ def test_strips_are_not_cropped_and_two_classes_get_a_roc_curve(start, tmp_path,
     assert (figures["images"], figures["roc_auc"] > 0.95) == (80, True)
     page = (tmp_path / "report/report.html").read_text("utf-8")
     assert ("ROC curve" in page, "Top-5" in page) == (True, False)
-    with pytest.warns(UserWarning, match="learnt from these images"):
+    with pytest.raises(cf.UsageError, match="has learnt from every image"):
         cf.evaluate(tmp_path / "head/model.keras", data)
     with pytest.warns(UserWarning, match="cuts 67% off"):
         cf.finetune(data, tmp_path / "cut", head_only=True, image_size=32, framing="crop", **start)

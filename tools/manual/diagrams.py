@@ -31,12 +31,18 @@ BLOCKS: dict[str, tuple[str, dict[str, Any], str]] = {
     "allcnn": ("allcnn", {}, "block1_|C0"),
     "inception": ("googlenet", {}, "inception3a_"),
     "nasnet": ("nasnet_cifar", {"cells": 3, "drop_path": 0.0}, "cell3_"),
+    "wide_resnet": ("wide_resnet16_4", {}, "stage1_block2_"),
+    "xception": ("xception", {}, "block6_"),
+    "mobilenet_v2": ("mobilenetv2_100", {}, "block_4_"),
+    "efficientnet": ("efficientnet_b0", {}, "block3b_"),
+    "convnext": ("convnext_atto", {"drop_path": 0.1}, "convnext_atto_stage_0_block_1_"),
 }
 _UNSEEN = (layers.Identity, layers.ZeroPadding2D, layers.Dropout, layers.Rescaling)
 _RESHAPING = (layers.Flatten, layers.Reshape)
 # These share a box with the layer beside them.
 _SMALL = (layers.BatchNormalization, layers.ReLU, layers.Activation)
 _WEIGHTED = (layers.Conv2D, layers.DepthwiseConv2D, layers.Dense)
+_WORDS = {"batch normalization": "BN", "activation": "", "einsum dense": "scale"}
 _STYLE = """\
 digraph {
   graph [bgcolor=white, ranksep=0.25, nodesep=0.2, pad=0.1]
@@ -101,7 +107,7 @@ def _describe(layer: keras.Layer) -> str:
     config, kind = layer.get_config(), type(layer).__name__
     window = config.get("kernel_size") or config.get("pool_size")
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", kind.removesuffix("2D")).lower()
-    words = {"batch normalization": "BN", "activation": ""}.get(words, words)
+    words = _WORDS.get(words, words)
     if kind == "ReLU":
         return f"ReLU{config['max_value'] or 0:g}".removesuffix("0")
     details = [
@@ -111,4 +117,5 @@ def _describe(layer: keras.Layer) -> str:
         window and config["strides"][0] > 1 and f"stride {config['strides'][0]}",
         config.get("activation", "linear") != "linear" and config["activation"],
     ]
-    return ", ".join(map(str, filter(None, details))).replace("relu", "ReLU")
+    text = ", ".join(map(str, filter(None, details)))
+    return text.replace("relu", "ReLU").replace("silu", "swish")

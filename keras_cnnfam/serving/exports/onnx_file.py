@@ -27,6 +27,7 @@ def write(served: Served, path: Path) -> float:
     try:
         converted, _ = tf2onnx.convert.from_function(forward, forward.input_signature, opset=_OPSET)
         _embed_captured_constants(converted.graph, forward.get_concrete_function())
+        _spell_out_erfc(converted.graph)
         onnx.helper.set_model_props(converted, metadata)
         onnx.checker.check_model(converted)
         onnx.save(converted, path)
@@ -51,3 +52,20 @@ def _embed_captured_constants(graph: Any, function: Any) -> None:
     for entry in [each for each in graph.input if each.name in captured]:
         graph.initializer.append(from_array(captured[entry.name].numpy(), entry.name))
         graph.input.remove(entry)
+
+
+def _spell_out_erfc(graph: Any) -> None:
+    """Write TensorFlow's `erfc`, which its GELU uses and ONNX lacks, as `1 - erf`."""
+    from onnx.helper import make_node
+
+    for at, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "Erfc":
+            one, erf = f"{node.name}/one", f"{node.name}/erf"
+            spelt = [
+                make_node("Constant", [], [one], value_float=1.0),
+                make_node("Erf", list(node.input), [erf]),
+                make_node("Sub", [one, erf], list(node.output)),
+            ]
+            del graph.node[at]
+            for each in reversed(spelt):
+                graph.node.insert(at, each)
