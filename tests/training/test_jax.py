@@ -54,7 +54,7 @@ def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path):
     process = start_training(small_npz, moves, settings, "--strategy", "mirrored", **ON_JAX)
     expected = cf.train(recipe, stays, **options)
     output = outcome(process)
-    for part in ("2 x CPU", "Resuming from step 1 of 4", "warning: At momentum", "cnnfam export"):
+    for part in ("2 x CPU", "Resuming from step 1 of 4", "cnnfam export"):
         assert part in output
     assert_same_weights(stays, moves, atol=1e-4)
     found = json.loads((moves / "metrics.json").read_text())

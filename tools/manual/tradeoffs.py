@@ -10,15 +10,16 @@ from keras_cnnfam.zoo.listing import Entry, of_weights
 from keras_cnnfam.zoo.speeds import MACHINE
 
 _FAMILIES = {
-    "ResNet": "resnet",
-    "ResNeXt": "resnext",
+    "ResNet, ResNeXt": "resnet|resnext|wide",
+    "EfficientNet": "efficientnet",
     "SENet": "se",
     "DenseNet": "densenet",
     "MobileNet": "mobilenet",
     "SqueezeNet": "squeezenet",
-    "Inception": "inception|googlenet",
+    "Inception, Xception": "inception|googlenet|xception",
     "AlexNet, VGG": "alexnet|vgg",
     "NASNet": "nasnet",
+    "ConvNeXt": "convnext",
 }
 _AXES = {
     "macs": (1e6, "Millions of multiply-adds"),
@@ -30,7 +31,7 @@ def plot_tradeoffs() -> Figure:
     entries = [x for x in map(of_weights, records().values()) if x.top1]
     figure = Figure(figsize=(8, 10), layout="constrained")
     for axes, (cost, (unit, title)) in zip(figure.subplots(2), _AXES.items(), strict=True):
-        for (family, pattern), marker in zip(_FAMILIES.items(), "osD^vPX*p", strict=True):
+        for (family, pattern), marker in zip(_FAMILIES.items(), "osD^vPX*ph", strict=True):
             own = [x for x in entries if re.match(pattern, x.name)]
             points = [getattr(x, cost) / unit for x in own], [x.top1 for x in own]
             axes.scatter(*points, s=30, marker=marker, label=family if own else None)
@@ -44,7 +45,7 @@ def plot_tradeoffs() -> Figure:
                 axes.annotate(entry.name, point, fontsize=7, **place)
                 named = point[1]
         axes.set(xscale="log", xlabel=title, ylabel="Published ImageNet top-1, %")
-        axes.set_xlim(left=line[0][0] / 6)
+        axes.set_xlim(left=line[0][0] / 12)
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
