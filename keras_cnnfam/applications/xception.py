@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from keras import KerasTensor, layers
+from keras import KerasTensor, initializers, layers
 
 from keras_cnnfam._support.errors import require_choice, require_number
 from keras_cnnfam.applications.constructors import application, named
@@ -42,6 +42,9 @@ class XceptionConfig(NormalizedNetwork):
         super().__post_init__()
         require_number("drop_path", self.drop_path, at_least=0, below=1)
         require_choice("padding", self.padding, PADDINGS)
+
+    def parts(self, prefix: str) -> Parts:
+        return replace(super().parts(prefix), initializer=initializers.GlorotUniform)
 
     def body(self, x: KerasTensor, parts: Parts) -> KerasTensor:
         for number, (filters, strides) in enumerate(((32, 2), (64, 1)), 1):

@@ -46,7 +46,7 @@ def test_flat_nested_and_reloaded_models_give_the_class_activation_map(photo, tm
 @pytest.mark.slow
 @families()
 def test_every_family_gives_a_map(family, photo):
-    side = {"lenet": 32, **dict.fromkeys(INCEPTIONS, 139)}.get(family, 67)
+    side = {"lenet": 32, "xception": 75, **dict.fromkeys(INCEPTIONS, 139)}.get(family, 67)
     model = build(family, input_shape=(side, side, 3), classes=4)
     heatmap = cf.explain(calibrate(model, pixels(4, side, side, 3)), photo).heatmap
     assert (heatmap.shape, heatmap.max()) == ((side, side), 1)

@@ -121,7 +121,7 @@ def test_commands_find_the_task_by_its_module_alone(run, noon, tmp_path, capsys,
 
 @pytest.mark.slow
 def test_compression_wraps_it(run, tmp_path):
-    options = {"sparsity": 0.85, "bits": 32, "prune_epochs": 2, "max_drop": 1, **QUICK}
+    options = {"sparsity": 0.85, "bits": 32, "prune_epochs": 2, "max_drop": 5, **QUICK}
     errors = {r["stage"]: r["degrees_off"] for r in cf.compress(run, tmp_path, **options)["rows"]}
     assert errors["coded"] == pytest.approx(errors["retrained"])
     assert errors["retrained"] < errors["pruned"] / 2

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -176,7 +177,7 @@ def test_the_commands_on_a_run(start, run, tmp_path, capsys, monkeypatch):
     assert main(["export", str(run), "--out", "m.tflite", "--int8"]) == 0
     assert main(["predict", str(run), photo]) == 0
     output = capsys.readouterr().out
-    assert (output.count("0.jpg: 2 "), "100.00% in int8" in output) == (2, True)
+    assert (output.count("0.jpg: 2 "), "It has no score" in output) == (2, True)
     assert (tmp_path / "0_gradcam.png").is_file()
     other = ROOT / "tests/stored/0.1.0/finetune"
     assert main(["compare", str(run), str(other)]) == 0
@@ -255,11 +256,14 @@ def test_swapped_flower_labels_and_resaved_photos_are_found(tmp_path, rng):
     (table := tmp_path / "photos.csv").write_text("\n".join(["path,label,split", *rows]))
     cf.finetune(table, run := tmp_path / "run", head_only=True)
     copies, doubtful = (
-        [row["image"] for row in csv.DictReader((run / name).read_text("utf-8-sig").splitlines())]
+        [
+            Path(row["image"]).name
+            for row in csv.DictReader((run / name).read_text("utf-8-sig").splitlines())
+        ]
         for name in ("near_copies.csv", "doubtful_labels.csv")
     )
-    found = len({*doubtful[:30]} & {*map(str, swapped)})
+    found = len({*doubtful[:30]} & {photo.name for photo in swapped})
     print(f"{found} of 15 swapped labels are among the first 30; {len(copies)} near copies")
     assert found >= 12
-    assert {str(tmp_path / f"{at}.jpg") for at in range(50)} <= {*copies}
+    assert {f"{at}.jpg" for at in range(50)} <= {*copies}
     assert len(copies) <= 52

@@ -61,11 +61,8 @@ def test_a_tensorflow_run_ends_alike_on_two_jax_devices(small_npz, tmp_path):
     assert found["loss"] == pytest.approx(expected["loss"], rel=1e-4)
 
     assert main(["export", str(moves), "--out", str(moves / "saved_model")]) == 0
-    test = np.load(small_npz)
-    served = tf.saved_model.load(str(moves / "saved_model")).signatures["serving_default"]
-    scores = served(images=test["x_test"].astype("float32"))["probabilities"].numpy()
-    loss = -np.log(scores[np.arange(33), test["y_test"]]).mean()
-    assert loss == pytest.approx(found["loss"], rel=1e-4)
+    served = cf.evaluate(moves / "saved_model", small_npz)
+    assert served["loss"] == pytest.approx(found["loss"], rel=1e-4)
 
 
 @pytest.mark.slow

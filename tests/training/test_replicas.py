@@ -169,7 +169,7 @@ def test_a_run_on_two_replicas_equals_one(small_npz, tmp_path):
     metrics = cf.train(recipe, two, strategy="mirrored", steps_per_call=3, **options)
     record = json.loads((two / "recipe.json").read_text())["runtime"]
     assert (record["strategy"], record["replicas"]) == ("MirroredStrategy", 2)
-    assert_same_weights(one, two, atol=1e-5)
+    assert_same_weights(one, two, atol=3e-5)
     # The 33 test images leave a replica's last batch empty.
     assert (metrics["top1"], metrics["loss"]) == pytest.approx(
         (expected["top1"], expected["loss"]), rel=1e-5

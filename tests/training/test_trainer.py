@@ -199,7 +199,8 @@ def one_recipe_of_each_kind():
 @pytest.mark.parametrize("name", one_recipe_of_each_kind())
 def test_recipes_run_from_class_folders(name, photos):
     paper = cf.get_recipe(name)
-    side = min(paper.data.image_size, 128 if paper.model_args.get("aux_heads") else 40)
+    needs_room = paper.model_args.get("aux_heads") or paper.model == "xception"
+    side = min(paper.data.image_size, 128 if needs_room else 40)
     overrides = {"steps": 2, "batch_size": 4, "data.image_size": side, "test.scales": (40, 48)}
     overrides["accumulation"] = min(2, paper.accumulation)
     # SENet-154's rate of 1, for 2,048 images, overflows on four.
