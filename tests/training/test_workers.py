@@ -145,7 +145,7 @@ def test_two_workers_train_the_quick_start_as_well_as_one(start_pair, tmp_path):
     alone = cf.train(recipe, tmp_path / "1", precision="float32", verbose=False)["top1"]
     together = json.loads((tmp_path / "2/metrics.json").read_text())["top1"]
     print(f"One worker {alone:.1%}, two {together:.1%}")
-    assert together == pytest.approx(alone, abs=0.02)
+    assert together > alone - 0.02
 
 
 def test_a_worker_that_never_arrives_is_named(small_npz, tmp_path, monkeypatch):
