@@ -53,12 +53,14 @@ def _by_wiring(traced: Trace) -> dict[str, Value]:
     for step in traced.steps:
         if isinstance(step.operation, _ENLARGING):
             break  # a decoder
-        stride = strides.get(step.output, 1) if isinstance(step.output, Value) else 1
-        if stride > 1 and stride.bit_count() == 1:
+        stride = strides.get(step.output, 0) if isinstance(step.output, Value) else 0
+        has_begun = stages or hasattr(step.operation, "kernel")  # after any preprocessing
+        if has_begun and stride.bit_count() == 1:
             stages.setdefault(stride, []).append(step)
+    if not stages.keys() - {1}:
+        return {}
     ends = {stride: _end_of(steps, traced) for stride, steps in sorted(stages.items())}
-    if stages:
-        ends[max(stages)] = stages[max(stages)][-1].output
+    ends[max(stages)] = stages[max(stages)][-1].output
     return {f"C{stride.bit_length() - 1}": value for stride, value in ends.items()}
 
 

@@ -87,13 +87,10 @@ def _copy_from_hub(repository: str, target: Path) -> str:
 
     # The download comes first, since the client retries it and serves its cache when offline.
     file, declared = Path(hub.hf_hub_download(repository, _HUB_FILE)), ""
-    # A large file's ETag is its SHA-256, which the cache also names it by where it can link.
-    etag = file.resolve().name
-    if not _SHA256.fullmatch(etag):
-        with contextlib.suppress(Exception):  # of the client's HTTP library
-            etag = hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE)).etag or ""
-    if _SHA256.fullmatch(etag):
-        declared = f"sha256:{etag}"
+    with contextlib.suppress(Exception):  # of the client's HTTP library, as when offline
+        # A large file's ETag is its SHA-256. Its name in the cache may be another hash.
+        etag = hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE)).etag or ""
+        declared = f"sha256:{etag}" if _SHA256.fullmatch(etag) else ""
     if declared and not matches_checksum(file, declared):
         file = Path(hub.hf_hub_download(repository, _HUB_FILE, force_download=True))
     shutil.copyfile(file, target)

@@ -133,7 +133,6 @@ def test_a_busy_hub_is_asked_again(from_hub, server):
     assert from_hub("busy") == [str(len(CONTENT))] and server.was_busy
 
 
-@pytest.mark.slow
 def test_hub_files_arrive_by_xet_or_http_and_are_checked(from_hub, server, cache):
     xet, good, absent, altered = from_hub("xet", "good", "absent", "altered")
     assert xet == good == str(len(CONTENT))
