@@ -17,7 +17,9 @@ class Activation(keras.layers.Activation):
             return super().call(inputs)
         from keras_cnnfam.layers import one_pass  # which needs TensorFlow
 
-        return one_pass.ACTIVATIONS.get(self.activation, super().call)(inputs)
+        if self.activation in one_pass.ACTIVATIONS:
+            return one_pass.ACTIVATIONS[self.activation](inputs)
+        return super().call(inputs)
 
 
 @stand_in
