@@ -49,5 +49,7 @@ def test_answers_agree_on_every_backend(tmp_path):
         found = answers_on(backend, tmp_path)
         assert found.keys() == expected.keys()
         for key, wanted in expected.items():
-            flat = keras.tree.flatten(found[key])
-            assert flat == pytest.approx(keras.tree.flatten(wanted), 1e-3, 1e-4), (backend, key)
+            for pair in zip(*map(keras.tree.flatten, (found[key], wanted)), strict=True):
+                is_number = isinstance(pair[1], float)
+                limit = pytest.approx(pair[1], rel=1e-3, abs=1e-4) if is_number else pair[1]
+                assert pair[0] == limit, (backend, key)

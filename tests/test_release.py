@@ -19,6 +19,8 @@ pytestmark = pytest.mark.usefixtures("without_exports")
 
 STORED = ROOT / "tests/stored/0.1.0"
 ADDED_TO_TRANSFER = "ends_if_faultless=False, checks_augmentation=False"
+# Their arguments now come in the order of keras.applications. CHANGELOG.md has the upgrade.
+REORDERED = (".MobileNet", ".NASNetMobile", ".NASNetLarge")
 each_release = pytest.mark.parametrize("version", release.RELEASES)
 
 
@@ -37,6 +39,9 @@ def test_every_name_takes_its_arguments_with_their_defaults(version):
             [*x[:2], x[2].replace("patience=0)", f"patience=0, {ADDED_TO_TRANSFER})")]
             for x in before
         ]
+        if name.endswith(REORDERED):
+            assert {(x[0], x[2]) for x in before} <= {(x[0], x[2]) for x in now[name]}, name
+            continue
         positional = [each for each in before if each[1].startswith("POSITIONAL")]
         assert now[name][: len(positional)] == positional, name
         assert not [each for each in before if each not in now[name]], name

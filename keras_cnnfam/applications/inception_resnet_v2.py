@@ -1,6 +1,4 @@
-"""InceptionResNetV2, where keras.applications has it."""
+"""The `inception` module, under a name that keras.applications has."""
 
-from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
-from keras_cnnfam.applications.inception import InceptionResNetV2
-
-__all__ = ["InceptionResNetV2", "decode_predictions", "preprocess_input"]
+from keras_cnnfam.applications.inception import *  # noqa: F403
+from keras_cnnfam.applications.inception import __all__ as __all__

@@ -1,6 +1,4 @@
-"""InceptionV3, where keras.applications has it."""
+"""The `inception` module, under a name that keras.applications has."""
 
-from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
-from keras_cnnfam.applications.inception import InceptionV3
-
-__all__ = ["InceptionV3", "decode_predictions", "preprocess_input"]
+from keras_cnnfam.applications.inception import *  # noqa: F403
+from keras_cnnfam.applications.inception import __all__ as __all__

@@ -1,6 +1,4 @@
-"""ResNet50, where keras.applications has it."""
+"""The `resnet` module, under a name that keras.applications has."""
 
-from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
-from keras_cnnfam.applications.resnet import ResNet50
-
-__all__ = ["ResNet50", "decode_predictions", "preprocess_input"]
+from keras_cnnfam.applications.resnet import *  # noqa: F403
+from keras_cnnfam.applications.resnet import __all__ as __all__

@@ -1,6 +1,4 @@
-"""VGG19, where keras.applications has it."""
+"""The `vgg` module, under a name that keras.applications has."""
 
-from keras_cnnfam.applications.imagenet_utils import decode_predictions, preprocess_input
-from keras_cnnfam.applications.vgg import VGG19
-
-__all__ = ["VGG19", "decode_predictions", "preprocess_input"]
+from keras_cnnfam.applications.vgg import *  # noqa: F403
+from keras_cnnfam.applications.vgg import __all__ as __all__

@@ -144,7 +144,7 @@ def listed(capsys, command):
 
 
 def test_list_keeps_what_passes_every_filter(capsys):
-    assert list(listed(capsys, "--match MobileNet --budget 2Mparams --sort params")) == [
+    assert list(listed(capsys, "--match MobileNet_ --budget 2Mparams --sort params")) == [
         "mobilenet_025",
         "mobilenet_050",
     ]

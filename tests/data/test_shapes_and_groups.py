@@ -10,7 +10,8 @@ from PIL import Image
 from support import contents, write_colours
 
 import keras_cnnfam as cf
-from keras_cnnfam.data import rand_augment, views
+from keras_cnnfam.data import views
+from keras_cnnfam.data.changes import CHANGES
 from keras_cnnfam.data.dealing import balanced_positions, fold_numbers
 from keras_cnnfam.data.decoding import decode_bytes
 from keras_cnnfam.data.pillow_decoding import decode_with_pillow, upright_sides
@@ -44,10 +45,10 @@ def test_what_each_framing_keeps_of_the_left_edge(framing, left, top):
 @pytest.mark.parametrize("channels", [1, 3])
 def test_each_random_change_changes_and_at_no_strength_most_do_not(channels, rng):
     image = tf.constant(rng.integers(20, 200, (12, 18, channels)).astype("float32"))
-    for name, change in rand_augment.CHANGES.items():
+    for name, change in CHANGES.items():
         does_nothing = name == "identity" or (name, channels) == ("colour", 1)
         assert np.allclose(change(image, tf.constant(0.5)), image) == does_nothing, name
-        is_fixed = name in ("autocontrast", "equalise")
+        is_fixed = name in ("autocontrast", "equalise", "invert")
         assert np.allclose(change(image, tf.constant(0.0)), image, atol=1e-3) != is_fixed, name
     changed = tf.function(cf.data.ops.rand_augment(30), autograph=False)(image, SEED)
     assert (changed.shape, 0 <= np.min(changed) <= np.max(changed) <= 255) == (image.shape, True)

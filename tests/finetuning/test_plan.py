@@ -14,7 +14,8 @@ from targets import learnt_body, write_shades
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.data.readers import files
+from keras_cnnfam.data import checked_files
+from keras_cnnfam.data.inspection import inspect_file
 
 pytestmark = pytest.mark.usefixtures("without_exports")
 
@@ -85,13 +86,14 @@ def test_each_folder_is_listed_once_and_each_file_checked_once(layout, tmp_path,
         data = write_shades(data, 42)["regression"]
     else:
         write_voc(data, draw_scenes(12))
+    monkeypatch.setenv("CNNFAM_WEIGHTS", str(tmp_path / "cache"))  # where no check is kept yet
     listed, checked = collections.Counter(), collections.Counter()
 
     def counting(function, counts):
-        return lambda path: counts.update([path]) or function(path)
+        return lambda path, *more: counts.update([path]) or function(path, *more)
 
     monkeypatch.setattr(pathlib.Path, "iterdir", counting(pathlib.Path.iterdir, listed))
-    monkeypatch.setattr(files, "inspect_file", counting(files.inspect_file, checked))
+    monkeypatch.setattr(checked_files, "inspect_file", counting(inspect_file, checked))
     plan = planned(data, model="resnet8", weights=None)
     assert set(checked.values()) == {1} and len(checked) == plan["read"]["train"]
     assert max(listed.values(), default=1) == 1

@@ -18,7 +18,9 @@ def test_every_recipe_is_named_cited_and_marked_consistently():
         if recipe.name.endswith("_short") or recipe.keep == "best":
             assert recipe.data.holdout > 0
         else:
-            assert recipe.data.image_size == (VARIANTS | DETECTORS)[recipe.model].input_size
+            # EfficientNetV2 trains on smaller images than it is tested on.
+            sides = recipe.data.image_size, recipe.test.crop_size
+            assert (VARIANTS | DETECTORS)[recipe.model].input_size in sides
             assert recipe.trains_a_detector == (recipe.model in DETECTORS)
 
 

@@ -45,9 +45,9 @@ def test_every_record_is_complete():
         assert record.model in VARIANTS
         assert record.licence, name
         assert record.location.startswith(("https://", "hf:")), name
-        # The hub declares its files' hashes, and Keras publishes none for MobileNet.
-        is_exempt = record.location.startswith("hf:") or record.peer.name == "keras/MobileNet"
-        assert record.checksum or is_exempt, name
+        # The hub declares its files' hashes, and Keras publishes none for MobileNet or its V2.
+        has_none = record.peer.name in ("keras/MobileNet", "keras/MobileNetV2")
+        assert record.checksum or record.location.startswith("hf:") or has_none, name
     assert len({record.filename for record in records().values()}) == len(cf.list_weights())
 
 
