@@ -43,19 +43,10 @@ def open_onnx(path):
     return onnxruntime.InferenceSession(path)
 
 
-@families(
-    slow=(
-        *INCEPTIONS,
-        *DEEP_AND_LATER,
-        "vgg",
-        "alexnet",
-        "lenet",
-        "allcnn",
-        "googlenet",
-        "nasnet",
-        "senet",
-    )
-)
+SLOW_TO_EXPORT = ("vgg", "alexnet", "googlenet", "nasnet", "senet", "lenet", "allcnn")
+
+
+@families(slow=(*INCEPTIONS, *DEEP_AND_LATER, *SLOW_TO_EXPORT))
 def test_litert_and_onnx_give_the_models_outputs(family, tmp_path):
     # These are deep enough to amplify rounding, unless no map is 1x1 and most ReLUs are on.
     side, shift = (107, 1.5) if family in INCEPTIONS else (small_side(family), 0.5)
