@@ -1,7 +1,6 @@
 import gc
 import json
 import weakref
-from dataclasses import replace
 
 import keras
 import numpy as np
@@ -13,7 +12,6 @@ from runs import AtEpoch, history, interrupt, scored_arrays, snapshot, untimed
 from support import fashion, infer, tiny_recipe
 
 import keras_cnnfam as cf
-from keras_cnnfam.formats.card import attach_card
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
@@ -242,8 +240,8 @@ def test_averaged_weights_are_validated_kept_and_resumed(small_npz, tmp_path):
         )
     held_out = cf.data.load(small_npz).train.divide(recipe.data.holdout)[1]
     model = cf.load(whole)
-    attach_card(model, replace(cf.Card.of(model), learnt=()))  # or these would give no score
-    loss = cf.training.evaluate(model, held_out)["loss"]
+    model.compile(loss="categorical_crossentropy")
+    loss = model.evaluate(cf.data.evaluation_batches(held_out, cf.Card.of(model).view), verbose=0)
     assert loss == pytest.approx(history(whole)[-1]["val_loss"], rel=1e-4)
 
 
