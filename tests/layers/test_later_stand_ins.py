@@ -10,7 +10,10 @@ from keras_cnnfam.layers import cpu_conv, cpu_elementwise, depthwise_gradients
 from keras_cnnfam.layers.convnext import EinsumDense
 
 TOLERANCES = {"float32": 1e-4, "mixed_bfloat16": 3e-2}
-precisions = pytest.mark.parametrize("precision", TOLERANCES)
+needs_bfloat16 = pytest.mark.skipif(not onednn.has_fast_bfloat16(), reason="no bfloat16 here")
+precisions = pytest.mark.parametrize(
+    "precision", ["float32", pytest.param("mixed_bfloat16", marks=needs_bfloat16)]
+)
 
 
 def assert_as_stock(ours, shape, precision, rng):
@@ -47,7 +50,6 @@ def assert_as_stock(ours, shape, precision, rng):
 @pytest.mark.parametrize("name", ["gelu", "swish", "hard_swish"])
 def test_an_activation(name, precision):
     layer = cpu_elementwise.Activation(name, dtype=precision)
-    # The slope of hard swish jumps at 3, where either side's is right.
     rng = np.random.default_rng(1)
     assert "PartitionedCall" in assert_as_stock(layer, (2, 3, 3, 5), precision, rng)
 
@@ -65,7 +67,7 @@ def test_layer_normalisation_and_scale(precision):
 def test_depthwise_convolutions_of_any_geometry(precision, monkeypatch):
     used, convolve = [], depthwise_gradients.convolve
     monkeypatch.setattr(depthwise_gradients, "convolve", lambda *x: used.append(x) or convolve(*x))
-    for name in ("may_be_on", "has_avx512", "has_fast_bfloat16"):
+    for name in ("may_be_on", "has_avx512"):
         monkeypatch.setattr(onednn, name, lambda: True)
     rng = np.random.default_rng(0)
     for _ in range(30):
