@@ -1,9 +1,10 @@
-"""Writes the six small sets of benchmarks/finetuning.py, as train and test folders of classes.
+"""Writes the nine small sets of benchmarks/finetuning.py, as train and test folders of classes.
 
 python benchmarks/finetuning_sets.py DATA SETS [--for_choosing]
 
-DATA holds flowers/, cifar10/, omniglot/ and detection/{bccd,voc100}. With --for_choosing the sets
-share no image with the benchmark's test sets, so that defaults can be chosen on them.
+DATA holds flowers/, cifar10/, omniglot/, detection/{bccd,voc100} and
+classification/{beans,neu-steel,rsscn7-aerial}. With --for_choosing the sets share no image with the
+benchmark's test sets, so that defaults can be chosen on them.
 """
 
 import shutil
@@ -34,16 +35,14 @@ def drawn(images: np.ndarray, labels: np.ndarray, classes: np.ndarray, each: int
             yield ("train", "test")[at // each], str(label), Image.fromarray(pixels.squeeze())
 
 
-def flowers(data: Path) -> Examples:
-    for at, photo in enumerate(sorted((data / "flowers").glob("*/*/*.jpg"))):
-        if photo.parent.parent.name == "train":
-            yield (
-                "test" if FOR_CHOOSING.value and at % 3 == 0 else "train",
-                photo.parent.name,
-                photo,
-            )
-        elif not FOR_CHOOSING.value:
-            yield "test", photo.parent.name, photo
+def photos(root: Path) -> Examples:
+    """A set that comes in folders for training and for testing."""
+    for at, photo in enumerate(sorted(root.glob("*/*/*.jpg"))):
+        is_training = photo.parent.parent.name == "train"
+        if not FOR_CHOOSING.value:
+            yield "train" if is_training else "test", photo.parent.name, photo
+        elif is_training:
+            yield "train" if at % 3 else "test", photo.parent.name, photo
 
 
 def cifar10(data: Path) -> Examples:
@@ -86,7 +85,10 @@ def objects(root: Path) -> Examples:
 
 def main(arguments: list[str]) -> None:
     data, out = map(Path, arguments[1:])
-    sets = {make.__name__: make(data) for make in (flowers, cifar10, fashion, omniglot)}
+    sets = {make.__name__: make(data) for make in (cifar10, fashion, omniglot)}
+    sets["flowers"] = photos(data / "flowers")
+    for name in ("beans", "neu-steel", "rsscn7-aerial"):
+        sets[name] = photos(data / "classification" / name)
     sets |= {name: objects(data / "detection" / name) for name in ("bccd", "voc100")}
     for name, examples in sets.items():
         counts = Counter[str]()

@@ -10,7 +10,7 @@ import gc
 import keras
 
 import keras_cnnfam as cf
-from keras_cnnfam.experiments.sweeps.measuring import measure
+from keras_cnnfam.graph.measuring import measure
 from keras_cnnfam.zoo.catalogue import records
 
 

@@ -1,79 +1,97 @@
-"""What a user of timm would write: a linear head on frozen ResNet-18, or all of it fine-tuned.
+"""What a practised user of timm would write: ConvNeXt-Tiny frozen, then its last two stages.
 
-python benchmarks/side_by_side/timm_finetuning.py linear|full SET
+python benchmarks/side_by_side/timm_finetuning.py SET
 
-Prints the test accuracy, and the time at which the model was on disk.
+Prints the test accuracy of both models, and the time at which the second was on disk. Nothing
+touches the test set before that time.
 """
 
+import copy
 import json
-import pickle
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from sklearn.linear_model import LogisticRegression
 from torchvision import datasets, transforms
 
-_NAME, _BATCH = "resnet18.a1_in1k", 16
-_EPOCHS, _RATE = 6, 1e-3
+_NAME, _SIDE, _BATCH = "convnext_tiny.fb_in22k", 160, 16
+_EPOCHS, _RATE, _FROZEN_STAGES = 5, 1e-4, 2
+_BICUBIC = transforms.InterpolationMode.BICUBIC
+_SQUASH = [transforms.Resize((_SIDE, _SIDE), _BICUBIC)]
+_CROP = [
+    transforms.RandomResizedCrop(_SIDE, (0.5, 1), interpolation=_BICUBIC),
+    transforms.RandomHorizontalFlip(),
+]
 
 
-def batches(folder: Path, transform: Any, classes: list[str], shuffles: bool = False) -> Any:
+def batches(folder: Path, steps: list[Any], classes: list[str]) -> Any:
+    statistics = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+    transform = transforms.Compose(
+        [*steps, transforms.ToTensor(), transforms.Normalize(*statistics)]
+    )
     images = datasets.ImageFolder(folder, transform)
     images.target_transform = lambda label: classes.index(images.classes[label])
-    return torch.utils.data.DataLoader(images, _BATCH, shuffle=shuffles, drop_last=shuffles)
+    trains = steps is _CROP
+    return torch.utils.data.DataLoader(images, _BATCH, shuffle=trains, drop_last=trains)
+
+
+def run(model: Any, images: Any) -> Any:
+    is_fast = torch.cpu._is_avx512_bf16_supported()
+    with torch.autocast("cpu", torch.bfloat16, enabled=is_fast):
+        return model(images.to(memory_format=torch.channels_last)).float()
 
 
 @torch.no_grad()
 def outputs(model: Any, folder: Path, classes: list[str]) -> tuple[Any, Any]:
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    each = [(model.eval()(x), y) for x, y in batches(folder, transform, classes)]
+    each = [(run(model.eval(), x), y) for x, y in batches(folder, _SQUASH, classes)]
     return torch.cat([x for x, _ in each]).numpy(), torch.cat([y for _, y in each]).numpy()
 
 
-def linear(train: Path, classes: list[str]) -> tuple[Any, Callable[[Any], Any]]:
-    from sklearn.linear_model import LogisticRegression
-
+def with_linear_head(train: Path, classes: list[str]) -> Any:
     model = timm.create_model(_NAME, pretrained=True, num_classes=0)
     model = model.to(memory_format=torch.channels_last)
-    return model, LogisticRegression(max_iter=1000).fit(*outputs(model, train, classes)).predict
+    fitted = LogisticRegression(max_iter=1000).fit(*outputs(model, train, classes))
+    model.reset_classifier(len(classes))
+    rows = len(fitted.coef_)  # one for two classes
+    with torch.no_grad():
+        model.head.fc.weight.zero_()[-rows:] = torch.tensor(fitted.coef_)
+        model.head.fc.bias.zero_()[-rows:] = torch.tensor(fitted.intercept_)
+    return model
 
 
-def full(train: Path, classes: list[str]) -> tuple[Any, Callable[[Any], Any]]:
-    model = timm.create_model(_NAME, pretrained=True, num_classes=len(classes))
-    model = model.to(memory_format=torch.channels_last)
-    steps = [
-        transforms.RandomResizedCrop(224, (0.5, 1)),
-        transforms.RandomHorizontalFlip(),
-        transforms.ToTensor(),
-        transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
-    ]
-    loader = batches(train, transforms.Compose(steps), classes, shuffles=True)
-    optimizer = torch.optim.AdamW(model.parameters(), _RATE)
+def unfreeze(model: Any, train: Path, classes: list[str]) -> None:
+    for part in (model.stem, *model.stages[:_FROZEN_STAGES]):
+        part.requires_grad_(False)
+    loader = batches(train, _CROP, classes)
+    optimizer = torch.optim.AdamW([x for x in model.parameters() if x.requires_grad], _RATE)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, _EPOCHS * len(loader))
     for _ in range(_EPOCHS):
         for images, labels in loader:
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(images), labels).backward()
+            torch.nn.functional.cross_entropy(run(model.train(), images), labels).backward()
             optimizer.step()
             schedule.step()
-    return model, lambda logits: logits.argmax(1)
 
 
-def main(method: str, folder: Path) -> None:
+def main(folder: Path) -> None:
     torch.manual_seed(0)
     classes = sorted(each.name for each in (folder / "train").iterdir())
-    model, decide = {"linear": linear, "full": full}[method](folder / "train", classes)
+    model = with_linear_head(folder / "train", classes)
+    frozen = copy.deepcopy(model)
+    unfreeze(model, folder / "train", classes)
     with tempfile.TemporaryFile() as file:
-        pickle.dump(model.state_dict(), file)
-    saved = time.time()
-    found, labels = outputs(model, folder / "test", classes)
-    print(json.dumps({"top1": float((decide(found) == labels).mean()), "saved": saved}))
+        torch.save(model.state_dict(), file)
+    result = {"saved": time.time()}
+    for name, each in {"head_top1": frozen, "top1": model}.items():
+        logits, labels = outputs(each, folder / "test", classes)
+        result[name] = float((logits.argmax(1) == labels).mean())
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(Path(sys.argv[1]))

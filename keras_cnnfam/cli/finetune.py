@@ -9,10 +9,11 @@ If training is interrupted, the same command resumes it.
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.quantities import parse_budget
 from keras_cnnfam.cli import flags
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.task_names import TASK_FOR
-from keras_cnnfam.zoo.starting import named_start
+from keras_cnnfam.zoo.starting import BEST_FEATURES, named_start
 
 FLAGS = (
     flags.text("out DIR", "The run folder. Default: runs/finetune.", "runs/finetune"),
@@ -28,9 +29,9 @@ FLAGS = (
     flags.number("min_precision P", "Or the one at which this share of the alarms is right."),
     flags.text(
         "model NAME",
-        "A name from `cnnfam list`, ssd or faster_rcnn. Default: resnet18.",
-        "resnet18",
+        f"A name from `cnnfam list`, anchor_free, ssd or faster_rcnn. Default: {BEST_FEATURES}.",
     ),
+    flags.text("budget LIMIT", "Or the best network within a limit: 10MB, 300Mmacs or 20ms."),
     flags.text(
         "weights TAG",
         "Which weights to start from, a file, an earlier run, or none. Default: the model's best.",
@@ -54,7 +55,11 @@ def run(arguments: list[str], values: flags.Values) -> None:
     sources, overrides = flags.names_and_overrides(arguments, values)
     if len(sources) != 1:
         raise UsageError(f"finetune takes one folder, CSV or annotation file; got {sources}.")
-    named_start(values.model, values.weights)  # refuses a wrong name before the slow start
+    # A wrong name or budget is refused before the slow start.
+    if values.model:
+        named_start(values.model, values.weights)
+    if values.budget:
+        parse_budget(values.budget)
     start_tensorflow()
     cf.finetune(
         sources[0],
@@ -64,6 +69,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         **flags.picked(
             values, "seed task columns minutes head_only folds framing balanced dry_run"
         ),
-        **flags.picked(values, "group exclude positive recall min_precision"),
+        **flags.picked(values, "budget group exclude positive recall min_precision"),
         **flags.devices(values),
     )

@@ -14,9 +14,9 @@ from keras_cnnfam._support.errors import (
     require_choice,
     require_number,
 )
+from keras_cnnfam._support.quantities import MEASURES, parse_budget
 from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.cli import flags
-from keras_cnnfam.experiments.quantities import MEASURES, parse_budget
 from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.quantities import parse_budget
 from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, results
 from keras_cnnfam.cli.startup import import_users_module, start_tensorflow
-from keras_cnnfam.experiments.quantities import parse_budget
 
 # A worker uses every GPU that it sees. Here, --strategy is the search's.
 _DEVICES = tuple(flag for flag in flags.DEVICES if flag.name in ("precision", "tpu", "xla"))

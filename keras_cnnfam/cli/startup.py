@@ -1,6 +1,8 @@
 """Starting Keras's backend for a command, and importing the user's own code."""
 
+import atexit
 import contextlib
+import gc
 import importlib.util
 import logging
 import os
@@ -37,6 +39,8 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
     os.environ[_BACKEND] = "tensorflow"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     onednn.choose(smallest_batch)
+    if "tensorflow" not in sys.modules:
+        _collect_garbage_seldom()
     if os.environ.setdefault(_LOG_LEVEL, _QUIET) != _QUIET:
         return
     with silenced_native_output():
@@ -44,6 +48,12 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
     tf.get_logger().setLevel(logging.ERROR)
     for name in ("absl", "tf2onnx"):
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def _collect_garbage_seldom() -> None:
+    """TensorFlow makes a million lasting objects, and Python would search them again and again."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or it would search them once more, as the command ends
 
 
 def import_users_module(name: str) -> None:

@@ -10,10 +10,10 @@ resnext_cardinality or senet_reduction.
 
 import keras_cnnfam as cf
 from keras_cnnfam._support.errors import ExperimentFailed, UsageError
+from keras_cnnfam._support.quantities import parse_budget
 from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, results
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.experiments.quantities import parse_budget
 
 FLAGS = (
     flags.several(

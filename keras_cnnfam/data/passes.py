@@ -20,6 +20,7 @@ from keras_cnnfam.layers.backends import (
     on_arrays,
     to_arrays,
 )
+from keras_cnnfam.layers.cpu_elementwise import fast_at_test_time
 
 _BLANK_SIDE = 128
 
@@ -63,7 +64,9 @@ def make_pass(
 
     def on_replica(batch: Example, is_real: tf.Tensor) -> Any:
         targets = {name: each for name, each in batch.items() if keeps_images or name != "image"}
-        return targets, run(batch), tf.cast(is_real, tf.int64)
+        with fast_at_test_time():
+            results = run(batch)
+        return targets, results, tf.cast(is_real, tf.int64)
 
     @tf.function(autograph=False)
     def on_replicas(batch: Any) -> Any:

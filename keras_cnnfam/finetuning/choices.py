@@ -8,6 +8,7 @@ from typing import Any
 from keras_cnnfam._support import errors
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam._support.quantities import Budget
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data, Recipe
 from keras_cnnfam.tasks.plan import Plan
@@ -78,8 +79,9 @@ class Aim:
 class Choices:
     """`finetune` describes each field."""
 
-    model: str | ModelOrBuilder
+    model: str | ModelOrBuilder | None
     weights: PathLike | None
+    budget: Budget | None
     length: Length
     images: Images
     aim: Aim
@@ -87,6 +89,8 @@ class Choices:
     overrides: Mapping[str, Any]
 
     def __post_init__(self) -> None:
+        if self.budget and (self.model is not None or self.weights != "imagenet"):
+            raise UsageError("A budget chooses the network, so give no model or weights with it.")
         length = self.length
         has_count = length.epochs is not None or bool(self.overrides.keys() & {"epochs", "steps"})
         if [has_count, bool(length.minutes), length.head_only].count(True) > 1:

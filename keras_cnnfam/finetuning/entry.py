@@ -6,18 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam._support.quantities import parse_budget
 from keras_cnnfam.data.exclusion import Globs, as_globs
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.data.split import Opened
 from keras_cnnfam.data.splits.kin import examined
 from keras_cnnfam.data.splits.training import Sets, can_cross_validate, in_folds
-from keras_cnnfam.finetuning.budget import Budget
 from keras_cnnfam.finetuning.choices import Aim, Choices, Images, Length
 from keras_cnnfam.finetuning.dry_run import report_plan
 from keras_cnnfam.finetuning.earlier_models import head_to_keep
 from keras_cnnfam.finetuning.folds import add_folds
 from keras_cnnfam.finetuning.planning import draft_plan, make_plan, read_plan
 from keras_cnnfam.finetuning.start import starting_from, task_of_model
+from keras_cnnfam.finetuning.time_limit import TimeLimit
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.opening import open_to_learn
@@ -34,8 +35,9 @@ def finetune(
     out: PathLike,
     *,
     task: TaskLike | None = None,
-    model: str | ModelOrBuilder = "resnet18",
+    model: str | ModelOrBuilder | None = None,
     weights: PathLike | None = "imagenet",
+    budget: str | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
     head_only: bool = False,
@@ -61,8 +63,8 @@ def finetune(
     """Teach a pretrained network your own images, and write a run folder.
 
     It first fits a new last layer on the frozen network's features, and saves that model at once.
-    It then trains the network itself. A detector gets an image shape and anchors that suit the
-    boxes. The score comes from images that neither trained nor chose the model, nor resemble any
+    It then trains the network itself. A detector gets an image shape that suits the boxes.
+    The score comes from images that neither trained nor chose the model, nor resemble any
     that did. Called again, it resumes.
 
     Args:
@@ -73,9 +75,13 @@ def finetune(
             that the data is for, where only one fits.
         model: A name from `list_models` or `list_weights`; or your own model or builder, as for
             `train`. Yours gets a new head if need be, and is trained whole if it is untrained. For
-            boxes: a backbone, "ssd", "faster_rcnn" or another detector's name.
+            boxes: a backbone, "anchor_free", "ssd", "faster_rcnn" or another detector's name. By
+            default "convnext_tiny.fb_in22k", or "anchor_free" on that; but "resnet18" from scratch
+            or with `weights` that are a tag or a checkpoint.
         weights: "imagenet", a tag, a checkpoint's file or folder; an earlier run or model, whatever
             its classes; or None to start from scratch.
+        budget: In place of `model`: take the best pretrained network within this limit, such as
+            "10MB", "300Mmacs" or "20ms". Not for boxes.
         epochs: Train for exactly so many, of which the first fits the last layer. By default they
             suit the data; from scratch there are 30.
         minutes: In place of `epochs`: run as many as fit in this time.
@@ -113,8 +119,9 @@ def finetune(
     length = Length(epochs, minutes, head_only, folds)
     reading = columns, group, skip_unreadable, as_globs(exclude)
     images = Images(image_size, framing, class_weights, balanced, *reading)
+    limit = None if budget is None else parse_budget(budget)
     aim = Aim(positive, recall, min_precision)
-    choices = Choices(model, weights, length, images, aim, seed, overrides or {})
+    choices = Choices(model, weights, limit, length, images, aim, seed, overrides or {})
     data = choices.overrides.get("data.source", data)
     task = choices.overrides.get("task", task) or task_of_model(model, weights)
     folder = RunFolder(out)
@@ -133,7 +140,7 @@ def finetune(
             sets = sets_for(recipe, task, opened, stored)
         else:
             sets = sets_for(draft.recipe, task, opened)
-            recipe = make_plan(draft, sets, task, start, engine.replicas)
+            recipe = make_plan(draft, sets, task, start, engine)
         if dry_run:
             copy.copy(task).start(recipe, sets)  # It refuses what the run would.
             return report_plan(opened, sets, recipe, bool(minutes and not stored), verbose)
@@ -154,10 +161,10 @@ def _train(
     """Carry out the plan within any time given, and then repeat it on any folds."""
     folds = in_folds(opened, length.folds) if length.folds else []
     if length.minutes:
-        budget = Budget(length.started + 60 * length.minutes, run.engine)
-        run = replace(run, callbacks=[budget])
+        limit = TimeLimit(length.started + 60 * length.minutes, run.engine)
+        run = replace(run, callbacks=[limit])
         if not folder.stored_record():
-            recipe = budget.fit(recipe, task, sets)
+            recipe = limit.fit(recipe, task, sets)
     unstarted = copy.copy(task)
     metrics = run.carry_out(recipe, task, sets, folder.path)
     return add_folds(run, recipe, unstarted, folds, folder) if folds else metrics

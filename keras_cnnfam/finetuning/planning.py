@@ -14,6 +14,7 @@ from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.plan import SHAPE, USERS_REASON, Plan
 from keras_cnnfam.tasks.summary import Summary
+from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.run_data import fitting_settings, may_cross_validate
 from keras_cnnfam.training.run_folder import FREE_TO_CHANGE, RunFolder
 from keras_cnnfam.zoo.variants import get_variant
@@ -58,9 +59,12 @@ def draft_plan(
     return plan
 
 
-def make_plan(plan: Plan, sets: Sets, task: Task, start: Start, devices: int) -> Recipe:
+def make_plan(plan: Plan, sets: Sets, task: Task, start: Start, engine: Engine) -> Recipe:
     """Fit a draft to the images and the devices. The recipe's `open_choices` has the reasons."""
-    plan.summary = Summary(sets)
+    plan.summary, plan.network = Summary(sets), start.network
+    plan.most_side = start.most_side
+    plan.is_on_a_cpu = engine.device == "CPU"
+    plan.choose_all(start.fixed, "")
     task.plan(plan)
     plan.choose_all(start.fixed, "The model leaves no choice.")
 
@@ -68,14 +72,14 @@ def make_plan(plan: Plan, sets: Sets, task: Task, start: Start, devices: int) ->
     if sets.validation is None and recipe.data.holdout:
         plan.choose("keep", "last", "The model has learnt from every image that could choose.")
     if recipe.transfer.head_first and not plan.is_given("epochs", "steps"):
-        if sets.is_cross_validated or sets.validation is None:
+        if recipe.keep == "last" or sets.is_cross_validated or sets.validation is None:
             plan.choose("transfer.ends_if_faultless", True, "A head with no mistakes is enough.")
         elif recipe.transfer.stages:
             plan.choose("transfer.patience", PATIENCE, "So many epochs without gain end the run.")
         else:
             patience = max(PATIENCE, (recipe.epochs or 0) // 2)
             plan.choose("transfer.patience", patience, "With all stages free, gains come late.")
-    fitting = fitting_settings(recipe, sets, devices)
+    fitting = fitting_settings(recipe, sets, engine.replicas)
     if sets.group and not plan.is_given("data.group"):
         plan.choose("data.group", "", f"The column {sets.group} has ids, so it gives the groups.")
     plan.choose("data.classes", fitting["data.classes"], "")

@@ -14,7 +14,8 @@ from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.data.split import Opened
 from keras_cnnfam.finetuning.choices import Choices
 from keras_cnnfam.finetuning.earlier_models import builder_from, earlier_model
-from keras_cnnfam.formats.describing import learnt_by
+from keras_cnnfam.finetuning.fitting_a_device import best_within
+from keras_cnnfam.formats.describing import describe, learnt_by
 from keras_cnnfam.formats.learnt import Learnt
 from keras_cnnfam.graph.features import level_marked_by
 from keras_cnnfam.layers.detection.detector import detections_layer
@@ -23,8 +24,10 @@ from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.training.given_models import ModelOrBuilder, has_learnt, registered, settings_of
-from keras_cnnfam.zoo.starting import as_detector, named_start
+from keras_cnnfam.zoo.starting import as_detector, default_model, named_start
 from keras_cnnfam.zoo.variants import get_variant
+
+_UNKNOWN_WIDTH = 128  # of a head, for targets that have no names
 
 
 @dataclass(frozen=True)
@@ -33,19 +36,23 @@ class Start:
 
     Attributes:
         fixed: The settings that this network leaves no choice in.
+        network: The name of the pretrained network in it, as far as that is known.
         earlier: The model of an earlier run, if the network is made from one.
         learnt: The images that the network has learnt from here.
+        most_side: The side of the largest square input that a budget allows.
     """
 
     model: str
     model_args: Mapping[str, Any]
     is_pretrained: bool
     fixed: Mapping[str, Any] = field(default_factory=dict)
+    network: str = ""
     earlier: keras.Model | None = None
     learnt: Learnt = ()
+    most_side: int | None = None
 
 
-def task_of_model(model: str | ModelOrBuilder, weights: PathLike | None) -> str | None:
+def task_of_model(model: str | ModelOrBuilder | None, weights: PathLike | None) -> str | None:
     """Return the task that only this model can do, if any. A wrong name is refused."""
     if isinstance(model, str):
         is_detector = named_start(model, weights)[0].is_detector
@@ -63,6 +70,13 @@ def starting_from(
     `resumed` has the settings of a run that has begun.
     """
     model, weights, earlier = choices.model, choices.weights, None
+    if choices.budget:
+        yield _within_budget(choices, task, opened, resumed)
+        return
+    if model is None and weights == "imagenet" and resumed.get("model_args.weights"):
+        yield _as_stored(resumed)
+        return
+    model = model or default_model(weights, task.targets == "boxes")
     # Arguments for the named model mean that `weights` are only weights, even if they are a run.
     has_arguments = any(key.startswith("model_args.") for key in choices.overrides)
     keeps_name = has_arguments or resumed.get("model_args.weights") == str(weights)
@@ -79,6 +93,27 @@ def starting_from(
         yield _as_earlier(start, earlier) if earlier and not detections_layer(earlier) else start
 
 
+def _as_stored(resumed: Mapping[str, Any]) -> Start:
+    """Return the start of a run that has begun, whichever network the default was then."""
+    keys = ("weights", "backbone")
+    arguments = {x: resumed[f"model_args.{x}"] for x in keys if f"model_args.{x}" in resumed}
+    return Start(resumed["model"], arguments, is_pretrained=True)
+
+
+def _within_budget(
+    choices: Choices, task: Task, opened: Opened, resumed: Mapping[str, Any]
+) -> Start:
+    if task.targets == "boxes":
+        raise UsageError(
+            "A budget chooses no detector. For a small one, see `cnnfam list detectors`."
+        )
+    budget: Any = choices.budget
+    if resumed and budget.measure == "milliseconds":  # A second timing might choose another.
+        return _as_stored(resumed)
+    name, side = best_within(budget, len(opened.names) or _UNKNOWN_WIDTH, choices.images.size)
+    return replace(_named(name, "imagenet", task, opened), most_side=side)
+
+
 def _named(model: str, weights: PathLike | None, task: Task, opened: Opened) -> Start:
     variant, chosen = named_start(model, weights)
     if task.targets == "boxes":
@@ -89,7 +124,7 @@ def _named(model: str, weights: PathLike | None, task: Task, opened: Opened) -> 
         raise UsageError(f"{variant.name} is a detector, and {opened.origin} has no boxes.")
     # A user's builder loads any weights itself.
     if chosen and not (variant.builder and chosen == "imagenet"):
-        return Start(variant.name, {"weights": chosen}, is_pretrained=True)
+        return Start(variant.name, {"weights": chosen}, is_pretrained=True, network=variant.name)
     # The usual momentum is too slow for BN's statistics to settle in a short run.
     return Start(variant.name, {"bn_momentum": 0.9} if variant.statistics else {}, False)
 
@@ -99,7 +134,7 @@ def _own(name: str, model: ModelOrBuilder, weights: PathLike | None, task: Task)
         raise UsageError("weights is for a model's name. Your own model brings its weights.")
     built = create_model(name, include_top=False)
     start = _built(name, model, built, bool(weights) and has_learnt(built), task)
-    return replace(start, learnt=learnt_by(built))
+    return replace(start, network=_origin(built), learnt=learnt_by(built))
 
 
 def _built(
@@ -129,6 +164,9 @@ def _as_earlier(start: Start, earlier: keras.Model) -> Start:
         "data.framing": view.framing,
     }
     fixed = {**start.fixed, **framing}
-    return replace(
-        start, is_pretrained=True, fixed=fixed, earlier=earlier, learnt=learnt_by(earlier)
-    )
+    known: Any = {"network": _origin(earlier), "earlier": earlier, "learnt": learnt_by(earlier)}
+    return replace(start, is_pretrained=True, fixed=fixed, **known)
+
+
+def _origin(model: keras.Model) -> str:
+    return getattr(describe(model), "weights", None) or ""

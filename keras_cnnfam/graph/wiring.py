@@ -106,4 +106,6 @@ def logits_model(model: keras.Model) -> keras.Model | None:
     if sum(isinstance(layer, keras.layers.Activation) for layer in ends) != len(model.outputs):
         return None
     logits = [layer.input for layer in ends]
-    return keras.Model(model.inputs[0], logits if len(logits) > 1 else logits[0])
+    shorter = keras.Model(model.inputs[0], logits if len(logits) > 1 else logits[0])
+    shorter.input_spec = model.input_spec
+    return shorter

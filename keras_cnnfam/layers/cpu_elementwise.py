@@ -1,5 +1,8 @@
 """Activations and layer normalisation in the forms that train fastest on a CPU."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -7,13 +10,25 @@ import keras
 from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.layers.stand_in import stand_in
 
+_IS_ALWAYS_FAST = contextvars.ContextVar("is_always_fast", default=False)
+
+
+@contextlib.contextmanager
+def fast_at_test_time() -> Iterator[None]:
+    """Use the faster forms outside training too. They hold XLA, so this is not for an export."""
+    token = _IS_ALWAYS_FAST.set(True)
+    try:
+        yield
+    finally:
+        _IS_ALWAYS_FAST.reset(token)
+
 
 @stand_in
 class Activation(keras.layers.Activation):
     """`keras.layers.Activation`, whose GELU, swish and hard swish train faster on a CPU."""
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        if not (training and _suits_xla(inputs)):
+        if not _suits_xla(inputs, training):
             return super().call(inputs)
         from keras_cnnfam.layers import one_pass  # which needs TensorFlow
 
@@ -28,7 +43,7 @@ class LayerNormalization(keras.layers.LayerNormalization):
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         is_plain = self.center and self.scale and not self.rms_scaling
-        if not (training and is_plain and self.axis in ([-1], [3]) and _suits_xla(inputs)):
+        if not (is_plain and self.axis in ([-1], [3]) and _suits_xla(inputs, training)):
             return super().call(inputs)
         from keras_cnnfam.layers import one_pass  # which needs TensorFlow
 
@@ -36,7 +51,9 @@ class LayerNormalization(keras.layers.LayerNormalization):
         return keras.ops.cast(outputs, self.compute_dtype)
 
 
-def _suits_xla(maps: Any) -> bool:
+def _suits_xla(maps: Any, training: bool | None) -> bool:
     """Return whether these are maps of one size. XLA compiles again for each size that it meets."""
+    if not (training or _IS_ALWAYS_FAST.get()):
+        return False
     is_fixed = len(maps.shape) == 4 and None not in tuple(maps.shape[1:])
     return is_tensorflow_on_cpu() and is_fixed and maps.dtype in ("float32", "bfloat16")

@@ -58,7 +58,7 @@ def _with_alternatives_cleared(overrides: Mapping[str, Any]) -> dict[str, Any]:
     # These work with a rate that the recipe states, which a relative one would replace.
     is_plateau = overrides.get("schedule.name") == "plateau"
     if is_plateau or overrides.keys() & {"optimizer.lr", "optimizer.averaging"}:
-        cleared["transfer.body_lr"] = None
+        cleared["transfer.body_lr"] = cleared["transfer.top_lr"] = None
     if overrides.get("optimizer.name") == "adam":
         cleared["optimizer.weight_decay"] = 0
     return cleared | dict(overrides)

@@ -269,14 +269,22 @@ class Transfer:
     Args:
         freeze_bn: Keep BN's statistics, scales and shifts as they are.
         refit_head: At the end, fit the head again, on the held-out images too.
-        stages: How many resolutions, counted from the head, are unfrozen. None is all.
+        stages: How many resolutions, counted from the head, are unfrozen. None is all, and 0
+            leaves only the head to train.
         body_lr: Their rate, relative to the size of their weights. Setting `optimizer.lr` clears
             it.
+        top_lr: The peak rate of the layers after the backbone, if it is not the others'. Setting
+            `optimizer.lr` clears it.
         head_first: Fit the head in one go on the frozen network's features, as the first epoch.
         patience: Stop after so many epochs that do not help. 0 never stops.
         ends_if_faultless: Train no further than a head that makes no mistakes in cross-validation.
         checks_augmentation: Drop the mirror, or the crops and warps, if the solved head shows that
             they hide an image's label.
+        crop_size: With `head_first`: train on crops of this side, which saves time. A crop shows
+            things larger than the whole image does, so they look as they will at `data.image_size`.
+            0 is off.
+        reuse: Show each augmented image so many times in an epoch. On a CPU, a detector's frozen
+            backbone then runs only once for all of them.
 
     Example:
         transfer = cf.recipes.Transfer(head_first=True, freeze_bn=True)
@@ -286,17 +294,26 @@ class Transfer:
     refit_head: bool = False
     stages: int | None = None
     body_lr: float | None = None
+    top_lr: float | None = None
     head_first: bool = False
     patience: int = 0
     ends_if_faultless: bool = False
     checks_augmentation: bool = False
+    crop_size: int = 0
+    reuse: int = 1
 
     def __post_init__(self) -> None:
         require_int("transfer.patience", self.patience, minimum=0)
+        require_int("transfer.crop_size", self.crop_size, minimum=0)
+        require_int("transfer.reuse", self.reuse)
+        if self.crop_size and not self.head_first:
+            raise UsageError("transfer.crop_size needs transfer.head_first. Set it to 0.")
         if self.stages is not None:
-            require_int("transfer.stages", self.stages)
+            require_int("transfer.stages", self.stages, minimum=0)
         if self.body_lr is not None:
             require_number("transfer.body_lr", self.body_lr, above=0)
+        if self.top_lr is not None:
+            require_number("transfer.top_lr", self.top_lr, above=0)
 
 
 @dataclass(frozen=True)
@@ -430,6 +447,8 @@ class Recipe:
                 "Scores stay low while the images grow, which looks like a plateau. "
                 "Set data.first_size=0, or schedule.name=linear."
             )
+        if self.data.first_size and self.transfer.crop_size:
+            raise UsageError("Set data.first_size or transfer.crop_size to 0.")
         if self.data.first_size and self.trains_a_detector:
             raise UsageError("A detector trains at one size. Set data.first_size=0.")
 

@@ -159,6 +159,13 @@ class Task(ABC):
         """Return what fits the head in one go, for a task that honours `transfer.head_first`."""
         raise UsageError(f"For transfer.head_first, the task {self.name} needs a `head_solver`.")
 
+    def frozen_outputs(self, batch: Example) -> Example:
+        """Return, by name, what layers that never train make of a batch.
+
+        With `transfer.reuse` on a CPU, they are added to the batch, so `forward` may start there.
+        """
+        return {}
+
     def forward(self, batch: Example) -> Any:
         """Run the model in training, and return what `losses` takes."""
         return in_float32(self.model(batch["image"], training=True))

@@ -1,5 +1,6 @@
 """What a model's last layer reads of each image."""
 
+from keras_cnnfam.graph.copying import is_float32
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +9,13 @@ from typing import Any, Self
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm.auto import tqdm
 
 from keras_cnnfam._support import onednn
+from keras_cnnfam._support.waiting import counting
 from keras_cnnfam.data import views
 from keras_cnnfam.data.batches import BATCHES_AHEAD, framed_examples
 from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.layers.cpu_elementwise import fast_at_test_time
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.head_fit import Batches, linear_head
 
@@ -54,46 +56,52 @@ class Kept:
 
 
 class FeatureReader:
-    """It runs the model's current weights, at the precision that it had at the first call."""
+    """It runs the model's current weights, at the precision that it has when this is made."""
 
     def __init__(self, model: keras.Model) -> None:
-        framed = FramedModel.of(model)
+        framed, self.is_exact = FramedModel.of(model), is_float32(model)
         self._view, body = framed.view, keras.Model(model.input, linear_head(model).input)
 
         @tf.function(input_signature=[tf.TensorSpec(body.input.shape)], autograph=False)
         def extract(images: tf.Tensor) -> tf.Tensor:
-            features = tf.cast(body(images, training=False), tf.float32)
+            with fast_at_test_time():
+                features = tf.cast(body(images, training=False), tf.float32)
             return tf.reshape(features, (tf.shape(images)[0], -1, features.shape[-1]))
 
-        self._extract = extract
+        self._extract = extract.get_concrete_function()
+        self._wired: dict[int, tuple[Split, tf.data.Dataset]] = {}  # since wiring takes long
 
-    def read(self, split: Split) -> Batches:
+    def read(self, split: Split, shows_progress: bool = False) -> Batches:
         """Yield the features at every position, with their batch."""
-        return ((x.features.astype(np.float64), x.targets) for x in self._parts(split))
+        parts = self._parts(split, shows_progress)
+        return ((x.features.astype(np.float64), x.targets) for x in parts)
 
     def keep(self, split: Split, shows_progress: bool = False, ops: Sequence[Any] = ()) -> Kept:
         """Return the features of the images: as they are tested, or else after these ops."""
-        parts, hidden = list[Kept](), None if shows_progress else True
-        random = np.random.RandomState(0)
-        with tqdm(total=len(split), unit=" images", leave=False, disable=hidden) as bar:
-            for part in self._parts(split, ops):
-                positions = part.features.shape[1]
-                if positions > 1:
-                    spot = part.features[:, random.randint(positions)]
-                    part = replace(part, features=np.stack([spot, 2 * part.pooled - spot], 1))
-                parts.append(part)
-                bar.update(len(part))
+        parts, random = list[Kept](), np.random.RandomState(0)
+        for part in self._parts(split, shows_progress, ops):
+            positions = part.features.shape[1]
+            if positions > 1:
+                spot = part.features[:, random.randint(positions)]
+                part = replace(part, features=np.stack([spot, 2 * part.pooled - spot], 1))
+            parts.append(part)
         return Kept.joined(parts)
 
-    def _parts(self, split: Split, ops: Sequence[Any] = ()) -> Iterator[Kept]:
-        view, size = self._view, onednn.batch_size_without_lone_image(len(split), _BATCH_SIZE)
+    def _parts(self, split: Split, shows_progress: bool, ops: Sequence[Any] = ()) -> Iterator[Kept]:
+        if not ops and id(split) not in self._wired:
+            self._wired[id(split)] = split, self._batches(split, ops)
+        batches = self._batches(split, ops) if ops else self._wired[id(split)][1]
+        with counting("Running the network", len(split), shows_progress) as count:
+            for batch in batches:
+                features = onednn.run_padded(self._extract, batch.pop("image")).numpy()
+                count(len(features))
+                yield Kept(features, {k: x.numpy() for k, x in batch.items()})
 
+    def _batches(self, split: Split, ops: Sequence[Any]) -> tf.data.Dataset:
+        view, size = self._view, onednn.batch_size_without_lone_image(len(split), _BATCH_SIZE)
         shrunk = split.for_resizing_to(max(view.resize, view.width or 0))
         frame = functools.partial(_augmented, ops) if ops else views.Framing(view)
-        examples = framed_examples(shrunk, frame)
-        for batch in examples.batch(size).prefetch(BATCHES_AHEAD):
-            features = onednn.run_padded(self._extract, batch.pop("image")).numpy()
-            yield Kept(features, {k: x.numpy() for k, x in batch.items()})
+        return framed_examples(shrunk, frame).batch(size).prefetch(BATCHES_AHEAD)
 
 
 def _augmented(ops: Sequence[Any], image: tf.Tensor) -> tf.Tensor:

@@ -8,15 +8,15 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.summary import Summary
+from keras_cnnfam.tasks.tunings import tuning_for
 
 USERS_REASON = "Your choice."
+CUT_SHORT = "The run is cut short to save time."  # It begins a reason for the epochs.
 SHAPE = ("data.image_size", "data.image_width")
 # These are checked against the image's size, so they wait until that is settled.
 _BOUND_BY_THE_SIZE = ("data.cutout", "data.first_size")
 # On a last map of 2x2, oneDNN without AVX-512 trains several times more slowly.
-_LEAST_SIDE, _LEAST_PRETRAINED_SIDE = 96, 160
-# Trained on crops of the photo, ImageNet models do better on a whole one that is a little larger.
-_LARGER_SIZES = {224: 256}
+_LEAST_SIDE = 96
 
 
 class Plan:
@@ -39,6 +39,9 @@ class Plan:
     """
 
     summary: Summary
+    network = ""  # the name of the one that was pretrained
+    most_side: int | None = None  # of a square input, within a budget
+    is_on_a_cpu = True
 
     def __init__(
         self, base: Recipe, given: Mapping[str, Any], is_pretrained: bool, has_shape: bool
@@ -92,33 +95,53 @@ def fit_input(plan: Plan) -> None:
         return
     most, least = plan.recipe.data.image_size, _LEAST_SIDE
     if plan.is_pretrained:
-        most, least = _LARGER_SIZES.get(most, most), _LEAST_PRETRAINED_SIDE
-    pictures = plan.summary.pictures
+        tuning = tuning_for(plan.network)
+        most, least = tuning.photo_sides.get(most, most), tuning.least_side
+    pictures, most = plan.summary.pictures, plan.most_side or most
     plan.choose_all(pictures.shape(most, least), f"The images are {pictures}.")
 
 
 def fit_unfreezing(plan: Plan) -> None:
-    """Choose how much of a pretrained network trains, how fast and for how long.
-
-    The values were chosen by cross-validation.
-    """
-    pictures = plan.summary.pictures
+    """Choose how much of a pretrained network trains, how fast and for how long."""
+    pictures, tuning = plan.summary.pictures, tuning_for(plan.network)
     plan.choose("transfer.freeze_bn", True, "Small batches would spoil the learnt statistics.")
-    plan.choose("transfer.body_lr", 0.0065, "Checkpoints differ in scale, so the rate is relative.")
+    rate = tuning.rates[0] if pictures.are_photos else tuning.rates[1]
+    plan.choose("transfer.body_lr", rate, "Checkpoints differ in scale, so the rate is relative.")
     if not pictures.are_photos:
-        plan.choose("transfer.body_lr", 0.003, "These are not like photos, so a gentler rate.")
         plan.choose("data.interpolation", "bicubic", "Bilinear enlargement blurs too much.")
     # Colour thumbnails are near enough to ImageNet to be harmed by training its first stages.
-    if pictures.is_grey or pictures.aspect != 1:
-        shown, least = 2000, 6
-        plan.choose("transfer.stages", None, "All stages train, as ImageNet has no such images.")
-    else:
-        shown, least = 1000, 4
-        plan.choose("transfer.stages", 2, "The first stages already suit such images.")
+    is_foreign = pictures.is_grey or pictures.aspect != 1
+    stages = tuning.stages[is_foreign]
+    reason = "The first stages already suit such images." if stages else "All stages need to adapt."
+    plan.choose("transfer.stages", stages, reason)
 
+    transfer, schedule = plan.recipe.transfer, plan.recipe.schedule
+    if tuning.is_steady and transfer.head_first and not transfer.patience:
+        if schedule.name != "plateau":
+            plan.choose(
+                "keep", "last", "It is the best, unless the held-out images clearly say no."
+            )
+        plain = {"optimizer.weight_decay": 0, "optimizer.clip_norm": None}
+        plan.choose_all(plain, "In so short a run it would only cost time.")
+    fit_length(plan, tuning.images_shown[is_foreign], tuning.least_passes[is_foreign])
+
+
+def fit_length(plan: Plan, shown: int, least: int) -> None:
+    """Choose the epochs that show about so many images, in at least so many passes."""
     passes = min(max(least, round(shown / plan.summary.images)), 3 * least)
     if plan.recipe.transfer.head_first:
         reason = f"One for the head, then about {shown:,} images in {least} to {3 * least} passes."
         plan.choose("epochs", 1 + passes, reason)
     else:
         plan.choose("epochs", 2 * passes, "The head starts untrained, so twice the usual passes.")
+
+
+def fit_crops(plan: Plan) -> None:
+    """Train on crops of the photos, in fewer pixels if the network is costly."""
+    data, tuning = plan.recipe.data, tuning_for(plan.network)
+    plan.choose("data.augmentation", tuning.crops, "Most photos bear crops and mirrors.")
+    is_free = not (data.image_width or data.first_size or plan.is_given("data.first_size"))
+    if tuning.crop_share < 1 and is_free:
+        side = max(_LEAST_SIDE, 32 * round(tuning.crop_share * data.image_size / 32))
+        if side < data.image_size:
+            plan.choose("transfer.crop_size", side, "A crop needs fewer pixels than the whole.")

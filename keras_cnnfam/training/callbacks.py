@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from tqdm.auto import tqdm
 
+from keras_cnnfam._support import waiting
 from keras_cnnfam._support.errors import TrainingDiverged, require_int
 from keras_cnnfam._support.tables import describe_score
 from keras_cnnfam.layers import drop_path
@@ -17,7 +18,6 @@ from keras_cnnfam.layers.nesting import leaf_layers
 
 Logs = dict[str, Any]
 
-_SECONDS_BETWEEN_LOG_LINES = 60
 _UNSAID = ("learning_rate", "images_per_second", "unfrozen")
 _SHARES = ("accuracy", "_ap", "recall_at_1", "mean_within", "top1")
 
@@ -51,7 +51,7 @@ class Progress(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._steps_done, self._logged_at = 0, time.monotonic()
         if self._bar is None:
-            self._is_log = not sys.stderr.isatty() and "ipykernel" not in sys.modules
+            self._is_log = waiting.is_logging()
             steps = self.params.get("steps") or 0
             total = self.params.get("total_steps") or steps * self.params["epochs"]
             first_step = self.params.get("first_step", epoch * steps)
@@ -74,7 +74,7 @@ class Progress(keras.callbacks.Callback):
         self._bar.set_postfix_str(f"{self._time_left()} left, loss {loss:.3f}", refresh=False)
         self._bar.update((batch + 1 - self._steps_done) * self.batch_size)
         self._steps_done = batch + 1
-        is_due = time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES
+        is_due = time.monotonic() - self._logged_at > waiting.SECONDS_BETWEEN_LOG_LINES
         if self._is_log and is_due:
             print(self._bar, flush=True)
             self._logged_at = time.monotonic()

@@ -73,8 +73,6 @@ def optimizer_with(
 
 def recipe_callbacks(recipe: Recipe, score: Score) -> list[keras.callbacks.Callback]:
     callbacks = [StopOnNaN(), DropPathSchedule(), DistinctDropout()]
-    if recipe.optimizer.averaging:
-        callbacks.append(keras.callbacks.SwapEMAWeights())
     schedule = recipe.schedule
     if schedule.name == "plateau":
         drops = keras.callbacks.ReduceLROnPlateau(

@@ -25,7 +25,7 @@ from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import adopt_card, describe, learnt_by
 from keras_cnnfam.formats.learnt import Role, merged
 from keras_cnnfam.graph.outline import outline
-from keras_cnnfam.graph.wiring import image_shape
+from keras_cnnfam.graph.wiring import image_shape, replay
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, OPTIONAL_SETTINGS, Recipe
 from keras_cnnfam.tasks.base import Task
@@ -84,7 +84,8 @@ class Job:
             decoded_for = max(decoded_for, task.companion.resized_side)
         self.train = data.train.for_resizing_to(decoded_for)
         self._take_test_set(data.scored)
-        self.steps_per_epoch = steps_per_epoch(self.train, recipe.batch_size)
+        self._batches = steps_per_epoch(self.train, recipe.batch_size)
+        self.steps_per_epoch = recipe.transfer.reuse * self._batches
         self.total_steps = recipe.total_steps(self.steps_per_epoch)
         self.part_size = recipe.batch_size // recipe.accumulation
         self._statistics: dict[str, np.ndarray] = {}
@@ -132,6 +133,8 @@ class Job:
             whitened = _whiten(keras.Input(shape), *self._whitening)
             inputs = {"input_tensor": whitened, "include_preprocessing": False}
         model = task.build_model(**inputs)
+        if self.recipe.transfer.crop_size:
+            _let_take_any_size(model)
         task.adopt(model)
         if grows and any(image_shape(model)[:2]):
             raise UsageError(f"{model.name} takes one size of image. Set data.first_size=0.")
@@ -200,6 +203,8 @@ class Job:
     def fed_size(self, epoch: int) -> int:
         """Return the side of an epoch's training images."""
         side = self.recipe.training_size(epoch, self.steps_per_epoch)
+        if self.recipe.transfer.crop_size and self.moves:
+            side = self.recipe.transfer.crop_size
         return self._fed_size * side // self.recipe.data.image_size
 
     def augmentation(self, side: int | None = None) -> list[Step]:
@@ -230,7 +235,7 @@ class Job:
         positions = self.task.order(epoch)
         if positions is None:
             return None
-        needed = self.steps_per_epoch * self.recipe.batch_size
+        needed = self._batches * self.recipe.batch_size
         if not isinstance(self.train, IndexedSplit) or len(positions) < needed:
             raise UsageError(f"A task's order needs {needed} positions, in arrays or image files.")
         return self.train.only(np.asarray(positions)[:needed])
@@ -251,6 +256,15 @@ class Job:
             for layer in norms:
                 layer.momentum = released
         self.unsettled = [x for x in norms if x.trainable and x.momentum**updates > _SETTLED]
+
+
+def _let_take_any_size(model: keras.Model) -> None:
+    """Let a model be called on crops. It is still saved and exported for its own size."""
+    try:
+        replay(model, [(None, None, image_shape(model)[2])])
+    except ValueError as error:
+        raise UsageError(f"{model.name} takes one size. Set transfer.crop_size=0.") from error
+    model.input_spec = keras.InputSpec(ndim=4)
 
 
 def _warn_if_much_is_cut(view: View, train: Split) -> None:

@@ -82,6 +82,8 @@ def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: b
         reason = ", since it makes no mistakes" if is_faultless else ""
         return f"Kept the head alone{reason}."
     if job.recipe.keep == "last" or job.validation is None or job.is_cross_validated:
+        if kept["epoch"] == 1:
+            return "Kept the head alone, which did clearly better on the held-out images."
         return f"Kept the last epoch, {kept['epoch']}."
 
     def describe(row: Row) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import keras
@@ -26,9 +26,10 @@ from keras_cnnfam.training.replicas import synchronize_batch_norm
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.selection import Row, best_epoch, has_stalled
 from keras_cnnfam.training.stopping import StopRequest, stop_as
-from keras_cnnfam.training.unfreezing import last_stages, with_absolute_rate
+from keras_cnnfam.training.unfreezing import give_the_head_its_rate, last_stages, with_absolute_rate
 
 _CALLS_TIMED = 2
+_SLOW_TO_SAVE, _SECONDS_BETWEEN_SAVES = 10_000_000, 45  # The first is a count of parameters.
 
 
 class Trainer:
@@ -64,9 +65,11 @@ class Trainer:
 
         self._trained = last_stages(model, recipe.transfer.stages)
         steps = max(1, job.total_steps - self.skipped_epochs * job.steps_per_epoch)
-        stepped = with_absolute_rate(replace(recipe, epochs=None, steps=steps), self._trained)
+        stepped = replace(recipe, epochs=None, steps=steps)
+        stepped = with_absolute_rate(stepped, model, self._trained)
         with engine.scope():
             optimizer = optimizer_with(engine.adamw, stepped, model, job.steps_per_epoch)
+            give_the_head_its_rate(optimizer, stepped, model, self._trained)
             self._step = engine.make_step(job, optimizer, self._trained)
         variables = [*model.variables, *self._step.optimizer.variables]
         scaling = self._step.scaling_variables
@@ -90,6 +93,7 @@ class Trainer:
         score = self._job.task.score
         kept, history = self.fit(callbacks), self.state.history
         self.compute_plainly()
+        kept = self._reconsider(kept, history)
         metrics = self._conclude(kept, history)
         job = self._job
         if "test_images" not in metrics:
@@ -119,6 +123,10 @@ class Trainer:
             self._step(feed, count)
         a_step = (time.perf_counter() - first) / max(1, calls * count)
         return first - started + a_step * (steps - count)
+
+    def _reconsider(self, kept: Row, history: Sequence[Row]) -> Row:
+        """Return the epoch to keep, now that training is over."""
+        return kept
 
     def _conclude(self, kept: Row, history: Sequence[Row]) -> Figures:
         """Make the kept epoch's model the final one, and test it."""
@@ -186,7 +194,8 @@ class Trainer:
             with StopRequest() as self._stop:
                 while len(state.history) < epochs and not self._should_stop():
                     self._run_epoch(len(state.history), callbacks)
-                    self._save()
+                    if self._is_worth_saving():
+                        self._save()
                     self._write_history()
                     self._pause()
         finally:
@@ -219,10 +228,11 @@ class Trainer:
         self._train(epoch, steps, callbacks)
 
         started, sums = time.perf_counter(), state.partial_epoch
-        callbacks.on_test_begin()
-        self._settle_statistics()
-        scores = self._scores_by_column(self._validate()) if self._is_watched else {}
-        callbacks.on_test_end()
+        with self._averaged_weights():
+            callbacks.on_test_begin()
+            self._settle_statistics()
+            scores = self._scores_by_column(self._validate()) if self._is_watched else {}
+            callbacks.on_test_end()
         logs = {
             **self._running_means(steps),
             **scores,
@@ -235,6 +245,16 @@ class Trainer:
         seconds = sums["seconds"] + time.perf_counter() - started
         state.history.append({"epoch": epoch + 1, "step": state.step, **logs, "seconds": seconds})
         state.partial_epoch = {}
+
+    @contextlib.contextmanager
+    def _averaged_weights(self) -> Iterator[None]:
+        """Put any running averages in place. Keras's callback needs all weights to train."""
+        averaged = self._trained if self._job.recipe.optimizer.averaging else []
+        own = [weight.numpy() for weight in averaged]
+        self._step.optimizer.finalize_variable_values(self._trained)
+        yield
+        for weight, value in zip(averaged, own, strict=True):
+            weight.assign(value)
 
     def _settle_statistics(self) -> None:
         """Measure the statistics of any BN whose moving averages are too slow for this run."""
@@ -295,6 +315,15 @@ class Trainer:
             advice = " The same command resumes from there." if self._resumes else ""
             self._say(f"Stopped at step {self.state.step:,}.{advice}")
             stop_as(int(signal))
+
+    def _is_worth_saving(self) -> bool:
+        """Return whether to save at an epoch's end. A short epoch is soon redone."""
+        job = self._job
+        keeps_last = job.recipe.keep == "last" or job.is_cross_validated
+        if not keeps_last or self._model.count_params() < _SLOW_TO_SAVE:
+            return True
+        is_due = time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
+        return bool(self._engine.gather(is_due).any())
 
     def _save(self) -> None:
         self._job.require_unchanged_files()  # or what was learnt from them would be kept

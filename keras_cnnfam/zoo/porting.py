@@ -90,6 +90,14 @@ def classifier_size(peer: Peer, arrays: Arrays) -> int | None:
     return len(bias) if bias is not None and bias.ndim == 1 else None
 
 
+def without_classifier(target: Target, peer: Peer, arrays: Arrays) -> tuple[Target, Arrays]:
+    """Return the layers and the arrays that are the same for any classes."""
+    (head,) = NAMINGS[peer.naming]([peer.head])
+    keys = {_key(peer, head, role) for role in ("kernel", "bias")}
+    layers = {name: layer for name, layer in target.layers.items() if name != peer.head}
+    return Target(target.model, layers), {key: x for key, x in arrays.items() if key not in keys}
+
+
 def _key(peer: Peer, peer_layer: str, role: str) -> str:
     """Return an array's name. A layer's name with a slash in it names its one array already."""
     if not peer.is_keras:

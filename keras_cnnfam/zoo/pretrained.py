@@ -17,7 +17,7 @@ from keras_cnnfam.zoo.arrays import Arrays, read_file, tidy
 from keras_cnnfam.zoo.catalogue import IMAGENET_CLASSES, Record, imagenet_classes
 from keras_cnnfam.zoo.fetching import checksum_of, damaged, fetch
 from keras_cnnfam.zoo.peers import Peer
-from keras_cnnfam.zoo.porting import MismatchError, Target, fill
+from keras_cnnfam.zoo.porting import MismatchError, Target, fill, without_classifier
 from keras_cnnfam.zoo.selection import choose_record, settle_graph
 
 
@@ -69,7 +69,11 @@ def build_pretrained(
     target = Target.of(build(**wanted), name, input_tensor)
     arrays = checkpoint.read()
     try:
-        fill(target, peer, arrays)
+        if has_top and wanted["classes"] == checkpoint.classes:
+            fill(target, peer, arrays)
+        else:
+            body, own = without_classifier(target, peer, arrays)
+            fill(body, peer, own)
     except MismatchError:
         native = {
             "input_shape": (peer.view.size, peer.view.size, 3),

@@ -9,7 +9,22 @@ from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
 from keras_cnnfam.zoo.variants import Variant, get_variant
 
-_LIGHT_DETECTORS = {"ssd": "ssd_resnet18_fpn", "faster_rcnn": "faster_rcnn_resnet18_fpn"}
+# The checkpoint whose features carry over best to new images, for the time that it takes.
+BEST_FEATURES = "convnext_tiny.fb_in22k"
+
+_QUICK_TO_TRAIN = "resnet18"
+_LIGHT_DETECTORS = {
+    "anchor_free": "anchor_free_convnext_tiny",
+    "ssd": "ssd_resnet18_fpn",
+    "faster_rcnn": "faster_rcnn_resnet18_fpn",
+}
+
+
+def default_model(weights: PathLike | None, has_boxes: bool) -> str:
+    """Return the name of the network to fine-tune, where the user names none."""
+    if weights != "imagenet":
+        return _QUICK_TO_TRAIN
+    return "anchor_free" if has_boxes else BEST_FEATURES
 
 
 def named_start(model: str, weights: PathLike | None) -> tuple[Variant, str | None]:
@@ -29,6 +44,8 @@ def named_start(model: str, weights: PathLike | None) -> tuple[Variant, str | No
         )
     if tag:
         return variant, model
+    if variant.name == _LIGHT_DETECTORS["anchor_free"]:
+        return variant, BEST_FEATURES
     return variant, "coco" if f"{variant.name}.coco" in DETECTOR_RECORDS else "imagenet"
 
 

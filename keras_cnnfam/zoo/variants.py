@@ -32,6 +32,7 @@ PAPERS = {
     "inception_v2": "Ioffe and Szegedy 2015, arXiv:1502.03167",
     "ssd": "Liu et al. 2016, arXiv:1512.02325",
     "faster_rcnn": "Ren et al. 2015, arXiv:1506.01497",
+    "tood": "Feng et al. 2021, arXiv:2108.07755",
     "fpn": "Lin et al. 2017, arXiv:1612.03144",
     "nasnet": "Zoph et al. 2018, arXiv:1707.07012",
     "wide_resnet": "Zagoruyko and Komodakis 2016, arXiv:1605.07146",

@@ -9,10 +9,10 @@ from runs import assert_same_weights, snapshot
 from support import tiny_recipe, write_colours
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.quantities import parse_budget, parse_bytes
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.experiments.compression.kernels import kernel_variables
 from keras_cnnfam.experiments.compression.retraining import HeldWeights
-from keras_cnnfam.experiments.quantities import parse_budget, parse_bytes
 from keras_cnnfam.formats.card import Card, View, attach_card
 
 

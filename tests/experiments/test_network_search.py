@@ -13,8 +13,8 @@ from shapes import draw_scenes, write_coco
 from targets import write_shades
 
 import keras_cnnfam as cf
+from keras_cnnfam._support.quantities import parse_budget
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.experiments.quantities import parse_budget
 from keras_cnnfam.experiments.search import isolation, networks
 from keras_cnnfam.experiments.search.candidates import Candidates
 from keras_cnnfam.experiments.search.cell_drawing import draw_cells

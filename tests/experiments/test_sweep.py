@@ -13,8 +13,8 @@ from keras_cnnfam.cli.flags import parse_lists
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
 from keras_cnnfam.experiments.sweeps.grids import PRESETS
-from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.experiments.sweeps.space import Space
+from keras_cnnfam.graph.measuring import measure
 
 # Millions of multiply-adds, or parameters, from the papers' tables and released models.
 TABLES = {

@@ -1,5 +1,5 @@
 """Object detectors on any of our backbones."""
 
-from keras_cnnfam.applications.detection.constructors import SSD, FasterRCNN
+from keras_cnnfam.applications.detection.constructors import SSD, AnchorFree, FasterRCNN
 
-__all__ = ["SSD", "FasterRCNN"]
+__all__ = ["SSD", "AnchorFree", "FasterRCNN"]

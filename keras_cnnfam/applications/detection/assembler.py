@@ -6,9 +6,15 @@ from typing import Any
 import keras
 
 from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam.applications.detection.anchor_free import wire_anchor_free
 from keras_cnnfam.applications.detection.backbones import Backbone
 from keras_cnnfam.applications.detection.faster_rcnn import wire_faster_rcnn
-from keras_cnnfam.applications.detection.options import Options, SSDOptions
+from keras_cnnfam.applications.detection.options import (
+    AnchorFreeOptions,
+    FasterRCNNOptions,
+    Options,
+    SSDOptions,
+)
 from keras_cnnfam.applications.detection.ssd import wire_ssd
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
@@ -18,6 +24,12 @@ from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.task_names import TASK_FOR
 
 _LEAST_SIDE = 32
+# By a detector's options: its name, what wires it, and its images' usual side.
+_KINDS: dict[type, tuple[str, Any, int | None]] = {
+    AnchorFreeOptions: ("anchor_free", wire_anchor_free, 320),
+    SSDOptions: ("ssd", wire_ssd, 300),
+    FasterRCNNOptions: ("faster_rcnn", wire_faster_rcnn, None),
+}
 
 
 def assemble_detector(
@@ -27,14 +39,12 @@ def assemble_detector(
     options: Options,
     name: str | None,
 ) -> keras.Model:
-    body, is_ssd = Backbone(backbone), isinstance(options, SSDOptions)
-    side = 300 if is_ssd else None
+    body, (kind, wire, side) = Backbone(backbone), _KINDS[type(options)]
     shape = checked_shape(input_shape or (side, side, body.channels))
     if shape[2] != body.channels:
         raise UsageError(f"{backbone.name} takes {body.channels} channels; got {shape}.")
-    wire: Any = wire_ssd if is_ssd else wire_faster_rcnn
     images = keras.Input(shape, dtype="float32")
-    name = name or f"{'ssd' if is_ssd else 'faster_rcnn'}_{backbone.name}"
+    name = name or f"{kind}_{backbone.name}"
     model = Detector(images, wire(images, body, class_names, options), name=name)
     for layer in batch_norms(model) if options.bn_momentum is not None else ():
         layer.momentum = options.bn_momentum

@@ -1,4 +1,4 @@
-"""`SSD` and `FasterRCNN`."""
+"""`AnchorFree`, `SSD` and `FasterRCNN`."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +11,11 @@ from keras_cnnfam._support.errors import UnknownArgumentError, UsageError, descr
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.applications.detection.assembler import assemble_detector, checked_shape, names_of
-from keras_cnnfam.applications.detection.options import Options
+from keras_cnnfam.applications.detection.options import AnchorFreeOptions, Options
 from keras_cnnfam.applications.detection.pretrained import OPTIONS, import_detector
 from keras_cnnfam.applications.docstrings import joined_docstring
 from keras_cnnfam.formats.weight_file import is_keras_file
+from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.zoo import detector_arrays
 from keras_cnnfam.zoo.detector_weights import DetectorRecord, choose_detector_record
 from keras_cnnfam.zoo.fetching import damaged, fetch
@@ -42,8 +43,8 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
                 background is never counted. By default 20, or COCO's with its weights.
             weights: None; "imagenet", or another checkpoint of the backbone; or "coco" for a whole
                 detector from `cnnfam list detectors`.
-            input_shape: (height, width, channels). By default SSD takes 300x300, and Faster R-CNN
-                any size.
+            input_shape: (height, width, channels). By default AnchorFree takes 320x320, SSD
+                300x300, and Faster R-CNN any size.
             name: The model's name.
             backbone_args: For a backbone's name: its constructor's own arguments.
 
@@ -72,6 +73,9 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
             )
         if isinstance(backbone, str):
             backbone = _create_backbone(backbone, weights, shape, settings, backbone_args or {})
+            if weights and isinstance(settings, AnchorFreeOptions):
+                for layer in batch_norms(backbone):
+                    layer.trainable = False
         elif weights:
             raise UsageError("weights is for a backbone's name. Your own model brings its weights.")
         return assemble_detector(backbone, names, shape, settings, name)
@@ -88,6 +92,7 @@ def _constructor(kind: str, usual_backbone: str) -> Callable[..., keras.Model]:
     return construct
 
 
+AnchorFree = _constructor("AnchorFree", "convnext_tiny")
 SSD, FasterRCNN = _constructor("SSD", "mobilenet"), _constructor("FasterRCNN", "resnet50")
 
 

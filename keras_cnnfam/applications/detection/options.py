@@ -11,7 +11,7 @@ _USUAL_PYRAMID_WIDTH = 256
 
 @dataclass(kw_only=True)
 class Options:
-    """The options of both detectors. None takes the published detector's value.
+    """The options of every detector. None takes the published detector's value.
 
     Args:
         pyramid: Add a feature pyramid: True, or its width in channels.
@@ -59,6 +59,21 @@ class Options:
     def _given(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(kw_only=True)
+class AnchorFreeOptions(Options):
+    """A one-stage detector without anchors, which `finetune` trains. It exports to every format.
+
+    It has FCOS's points, TOOD's task-aligned matching and a light head, so it is no one paper's
+    network. The BN of a backbone that is given by name and with weights stays frozen.
+
+    Args:
+        head_depth: The 3x3 convolutions before the scores, and likewise before the boxes.
+    """
+
+    pyramid: bool | int = 64
+    head_depth: int | None = None
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,11 @@ import numpy as np
 
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.applications.detection.assembler import assemble_detector, names_of
-from keras_cnnfam.applications.detection.options import FasterRCNNOptions, SSDOptions
+from keras_cnnfam.applications.detection.options import (
+    AnchorFreeOptions,
+    FasterRCNNOptions,
+    SSDOptions,
+)
 from keras_cnnfam.applications.from_peers import import_classifier
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import mark_origin
@@ -18,7 +22,7 @@ from keras_cnnfam.zoo.detector_arrays import PortedDetector, port
 from keras_cnnfam.zoo.detector_weights import DetectorRecord
 from keras_cnnfam.zoo.porting import MismatchError
 
-OPTIONS = {"SSD": SSDOptions, "FasterRCNN": FasterRCNNOptions}
+OPTIONS = {"AnchorFree": AnchorFreeOptions, "SSD": SSDOptions, "FasterRCNN": FasterRCNNOptions}
 
 
 def import_detector(

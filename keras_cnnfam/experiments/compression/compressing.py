@@ -18,6 +18,7 @@ from keras_cnnfam._support.errors import (
     require_number,
 )
 from keras_cnnfam._support.files import PathLike, replacing
+from keras_cnnfam._support.quantities import parse_bytes
 from keras_cnnfam.data.exclusion import Globs, as_globs, excluding
 from keras_cnnfam.data.readers.locating import DataLike, reference
 from keras_cnnfam.experiments.compression import budget as budgets
@@ -32,7 +33,6 @@ from keras_cnnfam.experiments.compression.kernels import (
 )
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results
 from keras_cnnfam.experiments.given import require_fit
-from keras_cnnfam.experiments.quantities import parse_bytes
 from keras_cnnfam.formats import cnnz
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import adopt_card

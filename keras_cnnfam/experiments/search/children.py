@@ -14,8 +14,8 @@ from keras_cnnfam.experiments.runner import Fault
 from keras_cnnfam.experiments.search.candidates import Candidates
 from keras_cnnfam.experiments.search.problems import Bars, Vetted, digest
 from keras_cnnfam.experiments.search.spaces import Request
-from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.formats.familiar import checksum
+from keras_cnnfam.graph.measuring import measure
 from keras_cnnfam.graph.outline import outline
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.registry import make_task

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from keras_cnnfam._support.files import replacing, write_json
+from keras_cnnfam._support.quantities import AXES, Budget
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results, describe
-from keras_cnnfam.experiments.quantities import AXES, Budget
 from keras_cnnfam.experiments.runner import Trial
 from keras_cnnfam.experiments.search.cell_drawing import draw_cells
 from keras_cnnfam.experiments.sweeps.frontier import pareto_front

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
-from keras_cnnfam.experiments.quantities import Budget
+from keras_cnnfam._support.quantities import Budget
 from keras_cnnfam.experiments.search.strategies import DEFAULT_STRATEGY
 from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS
 

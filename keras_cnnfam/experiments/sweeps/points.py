@@ -20,9 +20,9 @@ from keras_cnnfam.data.splits.training import first_dealt, for_training
 from keras_cnnfam.experiments.folder import ExperimentFolder, describe
 from keras_cnnfam.experiments.runner import Fault, Runner, Trial
 from keras_cnnfam.experiments.sweeps.grids import Point
-from keras_cnnfam.experiments.sweeps.measuring import measure
 from keras_cnnfam.experiments.sweeps.space import Space
 from keras_cnnfam.formats.records import read_record, versioned
+from keras_cnnfam.graph.measuring import measure
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import Run, make_engine

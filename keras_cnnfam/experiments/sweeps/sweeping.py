@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from keras_cnnfam._support.errors import require_choice
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam._support.quantities import AXES, MEASURES, Budget, parse_budget
 from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.experiments.folder import ExperimentFolder, Results, describe
-from keras_cnnfam.experiments.quantities import AXES, MEASURES, Budget, parse_budget
 from keras_cnnfam.experiments.sweeps.frontier import knee, pareto_front
 from keras_cnnfam.experiments.sweeps.points import Points, Row
 from keras_cnnfam.experiments.sweeps.space import Builder, Space

@@ -33,6 +33,20 @@ def iou(rows: Any, columns: Any) -> Any:
     return shared / ops.maximum(union, _TINY)
 
 
+def generalized_iou(boxes: Any, others: Any) -> Any:
+    """Return the IoU of boxes with their partners, less the empty share of the box around both."""
+
+    def area_between(starts: Any, ends: Any) -> Any:
+        sides = ops.maximum(ends - starts, 0.0)
+        return sides[..., 0] * sides[..., 1]
+
+    lower, upper = ops.minimum(boxes, others), ops.maximum(boxes, others)
+    shared = area_between(upper[..., :2], lower[..., 2:])
+    around = ops.maximum(area_between(lower[..., :2], upper[..., 2:]), _TINY)
+    union = ops.maximum(areas(boxes) + areas(others) - shared, _TINY)
+    return shared / union - (around - union) / around
+
+
 def encode(boxes: Any, anchors: Any, factors: tuple[float, float]) -> Any:
     """Return each box's centre offset over its anchor's size, then the log of their size ratio."""
     (centres, sizes), (origins, units) = _centres_and_sizes(boxes), _centres_and_sizes(anchors)

@@ -9,6 +9,7 @@ from keras import ops
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.layers.block import serializable
 from keras_cnnfam.layers.casting import in_float32
+from keras_cnnfam.layers.detection.aligned import PointDetections
 from keras_cnnfam.layers.detection.base import Detections
 from keras_cnnfam.layers.detection.matching import Truth
 from keras_cnnfam.layers.detection.one_stage import AnchorDetections
@@ -24,10 +25,10 @@ def detections_layer(model: keras.Model) -> Detections | None:
 
 
 class OneStage:
-    """Runs SSD in two parts: `trunk`, which is all of its weights, and what follows."""
+    """Runs a detector in two parts: `trunk`, which is all of its weights, and what follows."""
 
-    def __init__(self, model: keras.Model, last: AnchorDetections) -> None:
-        self.last = self.anchored = last
+    def __init__(self, model: keras.Model, last: AnchorDetections | PointDetections) -> None:
+        self.last, self.anchored = last, last if isinstance(last, AnchorDetections) else None
         self.network = keras.Model(model.inputs[0], last.input)
 
     def trunk(self, images: Any, training: bool) -> list[Any]:
@@ -78,7 +79,7 @@ class TwoStages:
 def stages_of(model: keras.Model) -> OneStage | TwoStages | None:
     """Return None for an export, or for a model that only holds a detector."""
     last = model.layers[-1]
-    if isinstance(last, AnchorDetections):
+    if isinstance(last, AnchorDetections | PointDetections):
         return OneStage(model, last)
     return TwoStages(model, last) if isinstance(last, RegionDetections) else None
 

@@ -27,7 +27,7 @@ from keras_cnnfam.tasks.classification.scores import ClassScores
 from keras_cnnfam.tasks.head_fit import HeadFit
 from keras_cnnfam.tasks.heads import loss_weights
 from keras_cnnfam.tasks.imitation import SoftScores
-from keras_cnnfam.tasks.plan import Plan
+from keras_cnnfam.tasks.plan import Plan, fit_crops
 from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score
 
@@ -66,7 +66,7 @@ class Classification(Task):
         if self.augmentation:
             return
         if is_checked and plan.summary.pictures.are_photos:
-            plan.choose("data.augmentation", "close_ups", "Most photos bear close-ups and mirrors.")
+            fit_crops(plan)
         else:
             plan.choose("data.augmentation", "warps", "Crops or mirrors might change a label.")
 

@@ -18,7 +18,6 @@ from keras_cnnfam.tasks.detection.scenes import overlaps
 
 _BOXES_TRIED = 600
 _LEAST_SIDE, _MOST_SIDE, _WIDEST = 288, 640, 3.0  # a side here is the root of the area
-_SMALL_OBJECT = 32  # pixels, which a map of stride 8 places well
 _REACHED_IOU, _REACHED_SHARE = 0.5, 0.5
 
 
@@ -39,14 +38,21 @@ class Objects:
         sizes = np.concatenate([np.tile(size, (len(rows), 1)) for size, rows in each])
         return cls(rows[:, :CLASS], rows[:, CLASS].astype(int), sizes, max(len(x) for _, x in each))
 
-    def image_sides(self, longer: int | None = None) -> tuple[int, int]:
-        """Return a height and width of the photos' usual shape, at which small objects show."""
+    def image_sides(self, small_object: int, longer: int | None = None) -> tuple[int, int]:
+        """Return a height and width of the photos' usual shape, at which small objects show.
+
+        The smallest twentieth of them then reach `small_object` pixels, if the photos allow it.
+        """
         heights, widths = self.sizes.T
         stretch = math.sqrt(np.clip(np.median(widths / heights), 1 / _WIDEST, _WIDEST))
-        side = _SMALL_OBJECT / np.percentile(self._extents(1, 1)[0], 5)
+        side = small_object / np.percentile(self._extents(1, 1)[0], 5)
         side = np.clip(min(side, np.median(np.sqrt(heights * widths))), _LEAST_SIDE, _MOST_SIDE)
         side, unit = (longer / max(stretch, 1 / stretch), 1) if longer else (side, 32)
         return unit * round(side / stretch / unit), unit * round(side * stretch / unit)
+
+    def small_size(self, sides: tuple[int, int]) -> float:
+        """Return the pixels that a tenth of the objects fall below, in an input of these sides."""
+        return float(np.percentile(self._extents(*sides)[0], 10))
 
     def anchor_sizes(
         self, sides: tuple[int, int], count: int, usual: Sequence[float]
@@ -81,6 +87,8 @@ def warn_of_unreached(
             "Raise model_args.max_detections.",
             stacklevel=2,
         )
+    if stages.anchored is None:
+        return
     rows = np.random.default_rng(0).permutation(len(objects.boxes))[:_BOXES_TRIED]
     sides = np.array([view.size, view.width or view.size])
     if view.longest:

@@ -7,13 +7,28 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.applications.by_name import create_model
 from keras_cnnfam.graph.features import features
+from keras_cnnfam.layers.detection.aligned import PointDetections
+from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.tasks.detection.fitting import Objects
-from keras_cnnfam.tasks.plan import Plan
+from keras_cnnfam.tasks.plan import CUT_SHORT, Plan
 from keras_cnnfam.zoo.detector_weights import choose_detector_record
 from keras_cnnfam.zoo.variants import get_variant
 
+_ANCHOR_FREE = "AnchorFree"
+# The pixels of an object that a map of stride 8 places well, with anchors and without.
+_SMALL_OBJECT, _SMALL_WITHOUT_ANCHORS = 32, 24
 _IMAGES_SHOWN = 1700  # in a whole run, within the bounds of its epochs
 _EPOCHS = (6, 40)
+# For a head on a frozen backbone.
+_MUON = {
+    "optimizer.name": "muon",
+    "optimizer.lr": 0.02,
+    "optimizer.weight_decay": 0,
+    "optimizer.clip_norm": None,
+}
+_REUSE = 4
+_HELPFUL_PASSES, _HELPFUL_IMAGES, _MOST_PASSES = 28, 6000, 80
+_PIXELS_ON_A_CPU = 300_000_000  # through the backbone, in a whole run
 _USUAL_SIZES = (32, 256)  # of a pyramid's anchors
 _TRAINING = {
     "optimizer.lr": 5e-4,
@@ -30,20 +45,63 @@ def plan_detector(plan: Plan) -> None:
     plan.choose(
         "data.augmentation", "boxes_shift", "Zooms and shifts. A mirror might change a class."
     )
+    if not plan.has_shape:
+        sides = _choose_sides(plan, objects)
+        _choose_limits(plan, objects)
+        if _is_anchor_free(plan):
+            _choose_pyramid(plan, objects, sides)
+        else:
+            _choose_anchors(plan, objects, sides)
     plan.choose_all(_TRAINING, "A detector's usual value: its images are large, its losses spiky.")
-    epochs = int(np.clip(round(_IMAGES_SHOWN / plan.summary.trained), *_EPOCHS))
-    if plan.is_pretrained:
+    if not plan.is_pretrained:
+        plan.choose(
+            "epochs", 4 * _usual_epochs(plan), "Four times as many as from pretrained weights."
+        )
+    elif _is_anchor_free(plan):
+        _train_the_head(plan)
+    else:
         plan.choose("transfer.freeze_bn", True, "Small batches would spoil the learnt statistics.")
         plan.choose("transfer.stages", 3, "The first stages need no change.")
-        plan.choose("epochs", epochs, f"About {_IMAGES_SHOWN:,} images in all.")
-    else:
-        plan.choose("epochs", 4 * epochs, "Four times as many as from pretrained weights.")
-    if plan.has_shape:
-        return
+        plan.choose("epochs", _usual_epochs(plan), f"About {_IMAGES_SHOWN:,} images in all.")
 
-    sides = _choose_sides(plan, objects)
-    _choose_limits(plan, objects)
-    _choose_anchors(plan, objects, sides)
+
+def _is_anchor_free(plan: Plan) -> bool:
+    variant = get_variant(plan.recipe.model)
+    if variant.builder:
+        return isinstance(detections_layer(create_model(variant.name)), PointDetections)
+    return variant.constructor == _ANCHOR_FREE
+
+
+def _usual_epochs(plan: Plan) -> int:
+    return int(np.clip(round(_IMAGES_SHOWN / plan.summary.trained), *_EPOCHS))
+
+
+def _train_the_head(plan: Plan) -> None:
+    """Train the pyramid and the head on a frozen backbone, unless the user frees some of that."""
+    plan.choose("transfer.stages", 0, "The backbone's features serve as they are.")
+    if plan.recipe.transfer.stages != 0:
+        rates = {"transfer.body_lr": 0.002, "transfer.top_lr": 0.003}
+        plan.choose_all(rates, "The backbone needs a gentler rate than the new layers.")
+    else:
+        if not plan.is_given("optimizer.name", "optimizer.weight_decay"):
+            plan.choose_all(_MUON, "Muon trains new convolutions in half of AdamW's steps.")
+        if plan.is_on_a_cpu and not plan.recipe.data.longest_side:
+            plan.choose("transfer.reuse", _REUSE, "The frozen backbone is most of the work.")
+
+    data, reuse = plan.recipe.data, plan.recipe.transfer.reuse
+    pixels = plan.summary.trained * data.image_size * (data.image_width or data.image_size)
+    helpful = max(_HELPFUL_PASSES, _HELPFUL_IMAGES // plan.summary.trained)
+    helpful = math.ceil(min(helpful, _MOST_PASSES) / reuse)
+    affordable = max(2, round(_PIXELS_ON_A_CPU / pixels)) if plan.is_on_a_cpu else helpful
+    if affordable < helpful:
+        plan.choose("epochs", affordable, f"{CUT_SHORT} About {helpful} would help.")
+    else:
+        plan.choose("epochs", helpful, "More seldom help.")
+
+
+def _choose_pyramid(plan: Plan, objects: Objects, sides: tuple[int, int]) -> None:
+    if objects.small_size(sides) < _SMALL_WITHOUT_ANCHORS / 2:
+        plan.choose("model_args.finest_level", 2, "Many objects are tiny, so stride 4 is read too.")
 
 
 def _choose_sides(plan: Plan, objects: Objects) -> tuple[int, int]:
@@ -55,7 +113,9 @@ def _choose_sides(plan: Plan, objects: Objects) -> tuple[int, int]:
         width = data.image_width or height
     elif variant.constructor != "SSD" or variant.arguments.get("pyramid"):
         reason = "The photos' usual shape, at a size where small objects show."
-        height, width = objects.image_sides(height if plan.is_given("data.image_size") else None)
+        small = _SMALL_WITHOUT_ANCHORS if variant.constructor == _ANCHOR_FREE else _SMALL_OBJECT
+        longer = height if plan.is_given("data.image_size") else None
+        height, width = objects.image_sides(small, longer)
     plan.replace_given("data.image_size", height)
     plan.choose("data.image_size", height, reason)
     plan.choose("data.image_width", 0 if data.longest_side else width, reason)

@@ -73,7 +73,7 @@ class ServedDetector(Served):
     def portable(self, shape: Shape) -> Any:
         if not all(layer.supports_jit for layer in self.task.model.layers):
             raise UsageError(
-                "Faster R-CNN exports as a SavedModel. For LiteRT or ONNX, train an SSD."
+                "Faster R-CNN exports as a SavedModel. For LiteRT or ONNX, train anchor_free."
             )
         return super().portable(shape)
 

@@ -13,11 +13,12 @@ from keras_cnnfam.data.split import Example, Opened, Split, TestPass
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.graph.tracing import trace
-from keras_cnnfam.layers.detection.detector import detections_layer, stages_of
+from keras_cnnfam.layers.detection.detector import OneStage, detections_layer, stages_of
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task, is_training, is_validation
 from keras_cnnfam.tasks.class_names import with_classes
 from keras_cnnfam.tasks.detection.answers import Boxes
+from keras_cnnfam.tasks.detection.halves import Halves
 from keras_cnnfam.tasks.detection.scores import USUAL_THRESHOLD, BoxScores
 from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.tasks.presenter import Presenter
@@ -27,7 +28,7 @@ from keras_cnnfam.zoo.variants import get_variant
 
 
 class Detection(Task):
-    """The task of finding objects, with `applications.SSD` or `applications.FasterRCNN`.
+    """The task of finding objects, with a detector such as `applications.AnchorFree`.
 
     `train` uses it for a recipe whose model is a detector.
 
@@ -87,8 +88,8 @@ class Detection(Task):
         stages = stages_of(model)
         if stages is None:
             raise UsageError(
-                f"{model.name} must be an SSD or FasterRCNN itself. Put layers of your own in "
-                "its backbone."
+                f"{model.name} must be an AnchorFree, SSD or FasterRCNN itself. Put layers of your "
+                "own in its backbone."
             )
         own = getattr(Card.of(model), "class_names", None) or stages.last.class_names
         if own != names and own != tuple(map(str, range(len(names)))):
@@ -103,11 +104,21 @@ class Detection(Task):
             raise UsageError(f"{model.name} is not a detector.")
         if last is not None and self._stages is None:
             _require_own_frame(model, last)
+        self._halves = None
+        if is_training(self) and isinstance(self._stages, OneStage):
+            transfer = self.recipe.transfer
+            if transfer.stages == 0 and transfer.reuse > 1:
+                self._halves = Halves(self._stages.network)
         if not is_training(self):
             self.class_names = (card and card.class_names) or (last.class_names if last else ())
 
+    def frozen_outputs(self, batch: Example) -> Example:
+        return self._halves.backbone(batch["image"]) if self._halves else {}
+
     def forward(self, batch: Example) -> Any:
         assert self._stages is not None
+        if self._halves and self._halves.has_maps(batch):
+            return self._halves.head(batch)
         return self._stages.trunk(batch["image"], True)
 
     def losses(self, batch: Example, outputs: Any) -> Figures:

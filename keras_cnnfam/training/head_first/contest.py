@@ -1,4 +1,4 @@
-"""The trained head against the one that is solved again, on images that neither has seen."""
+"""One model against another, on images that neither has seen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,24 +11,26 @@ from keras_cnnfam.training.selection import standard_error
 
 @dataclass(frozen=True)
 class Contest:
-    """Both heads' answers for the same images. `merit` scores some, and higher is better."""
+    """Both models' answers for the same images. `merit` scores some, and higher is better.
 
-    trained: Judged
-    solved: Judged
+    The favourite is the one that is usually better, so the challenger must be clearly so.
+    """
+
+    challenger: Judged
+    favourite: Judged
     merit: Callable[[Judged], float]
 
-    def trained_wins(self, among: np.ndarray | slice = slice(None)) -> bool:
-        """The solved head has learnt from more images, so the other must be clearly better."""
-        trained = self.trained[among]
-        if not len(trained.outputs):
+    def challenger_wins(self, among: np.ndarray | slice = slice(None)) -> bool:
+        challenger = self.challenger[among]
+        if not len(challenger.outputs):
             return False
-        reached, found = self.merit(trained), self.merit(self.solved[among])
-        return reached - found > standard_error(reached, len(trained.outputs)) + 1e-6
+        reached, found = self.merit(challenger), self.merit(self.favourite[among])
+        return reached - found > standard_error(reached, len(challenger.outputs)) + 1e-6
 
     def cross_fitted(self, folds: np.ndarray) -> Judged:
-        """Answer each fold by the head that the others choose, so no image chooses its own."""
-        outputs = self.solved.outputs.copy()
+        """Answer each fold by the model that the others choose, so no image chooses its own."""
+        outputs = self.favourite.outputs.copy()
         for fold in np.unique(folds):
-            if self.trained_wins(folds != fold):
-                outputs[folds == fold] = self.trained.outputs[folds == fold]
-        return replace(self.solved, outputs=outputs)
+            if self.challenger_wins(folds != fold):
+                outputs[folds == fold] = self.challenger.outputs[folds == fold]
+        return replace(self.favourite, outputs=outputs)

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_cnnfam.data import ops as image_ops
-from keras_cnnfam.data.augmentations import less_harmful, make_ops
 from keras_cnnfam.data.dealing import fold_numbers
 from keras_cnnfam.data.split import IndexedSplit, Split
 from keras_cnnfam.data.splits import kin
@@ -53,9 +51,10 @@ class HeadFirst:
         folder: RunFolder | None,
         say: Callable[[str], None],
         earlier_head: EarlierHead | None,
+        reader: FeatureReader,
     ) -> None:
         self._job, self._task, self._engine, self._folder = job, job.task, engine, folder
-        self._reader, self._tail, self._say = FeatureReader(job.task.model), Tail(job.task), say
+        self._reader, self._tail, self._say = reader, Tail(job.task), say
         self._earlier_head = earlier_head
         self._learns_all = job.held_out is not None and job.recipe.transfer.refit_head
         self._own, self._watched = len(job.train), job.validation or job.test
@@ -80,23 +79,19 @@ class HeadFirst:
         self._announce(judged)
         seconds = time.perf_counter() - started
 
-        self._test = None
-        if job.is_scored and not job.is_cross_validated:
-            is_read = job.validation is None
-            self._test = unseen if is_read else self._reader.keep(job.test, shows_progress)
         self._review(judged)
-        if not job.is_cross_validated:
-            judged = self._judge(self._alone[0], job.test, self._test) if self._test else None
         self._score_alone = judged and self._task.score.read(self._tail.score(judged, job.test))
         self._start = self._frozen.solve(slice(self._own), job.recipe.data.label_smoothing)
+        self._first_answers = self._judge(self._start, self._watched, unseen)
+        self._first_weights, self._first_unseen = self._task.model.get_weights(), unseen
         return self._first_row(own, unseen, seconds, as_columns)
 
     def check_augmentation(self) -> None:
         """Keep the job from any change that hides labels. Call it while the body is as it came."""
-        job, steps = self._job, self._job.augmentation()
+        job = self._job
         if not isinstance(job.train, IndexedSplit) or self._is_by_identity:
             return
-        at = np.sort(np.random.RandomState(0).permutation(self._own)[: harm.MOST_TRIED])
+        at = harm.images_to_try(self._frozen.kept.targets["label"][: self._own])
         tried, labels = job.train.only(at), self._frozen.kept.targets["label"][at]
 
         def are_right(ops: list[Any]) -> np.ndarray:
@@ -105,17 +100,35 @@ class HeadFirst:
             doubts = self._task.presenter().doubts(judged.targets, self._tail.results(judged))
             return np.zeros(len(at), bool) if doubts is None else doubts.amounts < 0.5
 
-        plain, unmirrored = are_right([]), less_harmful(steps, job.view, mirrors=False, moves=True)
-        mirrors = moves = True
-        if unmirrored != steps:
-            in_a_mirror = [image_ops.center_crop(job.view), lambda image, _: image[:, ::-1]]
-            mirrors = harm.mirror_is_safe(labels, plain, are_right(in_a_mirror))
-        if less_harmful(steps, job.view, mirrors=True, moves=False) != steps:
-            moves = harm.moves_are_safe(labels, plain, are_right(make_ops(unmirrored, image_ops)))
-        job.mirrors, job.moves = map(bool, self._engine.gather([mirrors, moves])[0])
+        safe = harm.safe_changes(job.augmentation(), job.view, labels, are_right)
+        job.mirrors, job.moves = map(bool, self._engine.gather(safe)[0])
         dropped = ["mirrors"] * (not job.mirrors) + ["crops and warps"] * (not job.moves)
         if dropped:
             self._say(f"Training goes without {', '.join(dropped)}, since they may hide a label.")
+
+    def score(self, split: Split) -> Figures:
+        """Return the figures of the model as it is now."""
+        return self._tail.score(self._judge(self._tail.head.get_weights(), split, None), split)
+
+    def has_unfreezing_held(self) -> bool:
+        """Choose the trained body's head, or else go back to the first body.
+
+        The first comes back if no image chose the epoch, and the held-out ones clearly prefer it.
+        """
+        job, last = self._job, self._after_unfreezing()
+        is_chosen = job.recipe.keep == "best" and not job.is_cross_validated
+        if job.validation is not None and not is_chosen:
+            first = replace(self._first_answers, positions=last.answers.positions)
+            if self._engine.gather(Contest(first, last.answers, self._merit).challenger_wins())[0]:
+                self._task.model.set_weights(self._first_weights)
+                return False
+            if job.is_cross_validated:
+                scored = Contest(first, last.scored, self._merit).cross_fitted(
+                    self._scoring_folds()
+                )
+                last = last._replace(scored=scored)
+        self._unfrozen = last
+        return True
 
     def apply_starting_head(self) -> None:
         """Give the model the head to train from, which has not seen the validation images."""
@@ -129,7 +142,7 @@ class HeadFirst:
             weights, held_out = self._alone
             last = _LastHead(self._frozen, weights, True, held_out, held_out)
         else:
-            last = self._after_unfreezing()
+            last = self._unfrozen
         self._settle(last.solver, last.weights, last.answers)
         facts = {
             "cross_validated": job.is_cross_validated,
@@ -147,14 +160,19 @@ class HeadFirst:
             figures["interval"] = bootstrap_interval(
                 lambda rows: score.read(self._tail.score(judged[rows], job.test)), groups, is_of_all
             )
-        return figures | facts | {f"head_{score.name}": self._score_alone}
+        # The test set is passed over once, by the model that is kept.
+        alone = score.read(figures) if kept["epoch"] == 1 else self._score_alone
+        return figures | facts | {f"head_{score.name}": alone}
 
     def _tested(self, weights: Weights, held_out: Judged, is_frozen: bool) -> Judged | None:
         """Return the answers that the run's figures come from, if there are any."""
         job = self._job
         if not job.is_cross_validated:
-            features = self._test if is_frozen else None
-            return self._judge(weights, job.test, features) if job.is_scored else None
+            if not job.is_scored:
+                return None
+            # In float32, so that the figures are those of the model that is saved.
+            exact = self._reader if self._reader.is_exact else FeatureReader(self._task.model)
+            return self._tail.judge(weights, exact.read(job.test, self._shows_progress))
         judged = self._fair(held_out, has_trained=not is_frozen)
         if judged is None:
             return None
@@ -210,7 +228,7 @@ class HeadFirst:
         both = Kept.joined([own, unseen])
         folds = np.where(np.arange(len(both)) < len(own), -1, 0)
         if job.is_cross_validated:
-            folds[len(own) :] = fold_numbers(unseen.targets["label"], self._kin[len(own) :], _FOLDS)
+            folds[len(own) :] = self._scoring_folds()
         solver = Solver(self._task, self._tail, both, folds, self._earlier_head)
         solved, weights = solver.judged(), self._tail.head.get_weights()
         if job.validation is not None:
@@ -222,10 +240,14 @@ class HeadFirst:
 
         contest = Contest(trained, solved, self._merit)
         scored = contest.cross_fitted(folds[len(own) :]) if job.is_cross_validated else solved
-        if self._engine.gather(contest.trained_wins())[0]:
+        if self._engine.gather(contest.challenger_wins())[0]:
             self._say("Kept its trained head, which is clearly better than one solved again.")
             return _LastHead(solver, weights, False, trained, scored)
         return _LastHead(solver, self._solved(solver), True, solved, scored)
+
+    def _scoring_folds(self) -> np.ndarray:
+        """Give each held-out image its fold."""
+        return fold_numbers(self._first_unseen.targets["label"], self._kin[self._own :], _FOLDS)
 
     def _merit(self, judged: Judged) -> float:
         score = self._task.score
@@ -237,7 +259,8 @@ class HeadFirst:
         """Return the model's exact outputs, from the split's kept features where those suffice."""
         is_enough = kept is not None and kept.features.shape[1] == 1
         return self._tail.judge(
-            weights, kept.batches() if kept and is_enough else self._reader.read(split)
+            weights,
+            kept.batches() if kept and is_enough else self._reader.read(split),
         )
 
     def _settle(self, solver: Solver, weights: Weights, judged: Judged) -> None:
@@ -268,8 +291,7 @@ class HeadFirst:
         if score.column:
             row[score.column] = score.read(learnt)
         if job.validation is not None or (job.is_scored and not job.is_cross_validated):
-            judged = self._judge(self._start, self._watched, unseen)
-            row |= as_columns(self._tail.score(judged, self._watched))
+            row |= as_columns(self._tail.score(self._first_answers, self._watched))
         row |= {"learning_rate": 0.0, "images_per_second": (len(own) + len(unseen)) / seconds}
         self.is_faultless = bool(self._engine.gather(self.is_faultless)[0])
         values = self._engine.gather([*row.values()])[0].tolist()

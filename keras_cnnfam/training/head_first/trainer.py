@@ -1,6 +1,6 @@
 """A trainer whose first epoch solves the head, and whose last step solves it again."""
 
-import functools
+from keras_cnnfam.tasks.feature_reader import FeatureReader
 from collections.abc import Callable, Sequence
 
 import keras
@@ -17,6 +17,9 @@ from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.selection import Row, most_helpful
 from keras_cnnfam.training.trainer import Trainer
 
+# A network of more parameters reads its features in bfloat16, and only the test set's in float32.
+_WORTH_TWO_GRAPHS = 20_000_000
+
 
 class HeadFirstTrainer(Trainer):
     skipped_epochs = 1
@@ -30,10 +33,16 @@ class HeadFirstTrainer(Trainer):
         earlier_head: EarlierHead | None,
     ) -> None:
         super().__init__(job, engine, folder, say)
-        self._method = HeadFirst(job, engine, self._written, say, earlier_head)
+        self._earlier_head = earlier_head
 
     def begin(self, shows_progress: bool) -> None:
+        is_quick = self.choices["precision"] == "mixed_bfloat16"
+        if not (is_quick and self._model.count_params() > _WORTH_TWO_GRAPHS):
+            set_precision(self._model, "float32")
+        reader = FeatureReader(self._model)
         set_precision(self._model, "float32")
+        parts = self._job, self._engine, self._written, self._say, self._earlier_head
+        self._method = HeadFirst(*parts, reader)
         self._first_row = self._method.begin(shows_progress, self._scores_by_column)
         job = self._job
         goes_on = job.total_steps > job.steps_per_epoch and not self._is_enough()
@@ -46,16 +55,19 @@ class HeadFirstTrainer(Trainer):
             self._method.apply_starting_head()
             step = min(self._job.steps_per_epoch, self._job.total_steps)
             self.state = RunState(step, [{"epoch": 1, "step": step, **self._first_row}])
-            self._checkpoints.save(self.state)
+            if self._job.recipe.keep == "best":
+                self._checkpoints.save(self.state)
         return super().fit(extra_callbacks)
+
+    def _reconsider(self, kept: Row, history: Sequence[Row]) -> Row:
+        return kept if kept["epoch"] == 1 or self._method.has_unfreezing_held() else history[0]
 
     def _conclude(self, kept: Row, history: Sequence[Row]) -> Figures:
         return self._method.finish(kept, history)
 
     def _make_scorer(self, split: Split) -> Callable[[], Figures]:
-        """Wire the pass only when it is needed, since a head alone is scored on kept features."""
-        scorer = functools.cache(functools.partial(super()._make_scorer, split))
-        return lambda: scorer()()
+        """Score by the pass that reads the features, since another would take long to wire."""
+        return lambda: self._method.score(split)
 
     def _best_of(self, history: Sequence[Row]) -> Row | None:
         task, validation = self._job.task, self._job.validation

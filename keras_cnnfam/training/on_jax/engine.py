@@ -105,6 +105,8 @@ class JaxEngine(Engine):
         return {"precision": precision, "xla": True}
 
     def make_step(self, job: Job, optimizer: keras.Optimizer, trained: list[Any]) -> JaxStep:
+        if job.recipe.transfer.reuse > 1:
+            raise UsageError("transfer.reuse needs TensorFlow. Set it to 1.")
         steps = [*job.augmentation(job.fed_size(0)), *job.augmentation()]
         _require_unmoved(_arrays(job.train), steps, job.recipe.data.mixup or job.recipe.data.cutmix)
         return JaxStep(job, optimizer, trained, self._by_image)

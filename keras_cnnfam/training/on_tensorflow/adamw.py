@@ -19,7 +19,7 @@ class AdamW(keras.optimizers.AdamW):
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index, dtype = self._get_variable_index(variable), variable.dtype
         rate = tf.cast(learning_rate, dtype)
-        if self._use_weight_decay(variable):
+        if self.weight_decay and self._use_weight_decay(variable):
             variable.assign_sub(variable * self.weight_decay * rate)
         step = tf.cast(self.iterations.value, dtype) + 1
         tf.raw_ops.ResourceApplyAdam(

@@ -1,5 +1,6 @@
 """The trainer's engine on TensorFlow."""
 
+import functools
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -15,10 +16,11 @@ from keras_cnnfam._support.errors import UsageError, WorkerLost
 from keras_cnnfam.data import ops, views
 from keras_cnnfam.data.augmentations import make_ops
 from keras_cnnfam.data.batches import Shard, augmented_batches, framed_examples
-from keras_cnnfam.data.split import Split, TestPass
+from keras_cnnfam.data.split import Example, Split, TestPass
 from keras_cnnfam.data.statistics import IMAGES_AT_ONCE, MOST_IMAGES
 from keras_cnnfam.formats.card import View
 from keras_cnnfam.layers.cpu_conv import is_slow_in_bfloat16, take_over
+from keras_cnnfam.layers.cpu_elementwise import fast_at_test_time
 from keras_cnnfam.layers.nesting import all_layers
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
@@ -26,6 +28,7 @@ from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_tensorflow.adamw import AdamW
+from keras_cnnfam.training.on_tensorflow.reuse import Reuse
 from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
 from keras_cnnfam.training.on_tensorflow.strategies import (
     device_kind,
@@ -61,6 +64,7 @@ class TensorFlowEngine(Engine):
         elif self.device == "GPU":
             warn_of_long_compile()
         self._xla = False
+        self._frozen: tuple[Any, Any] = None, None  # a model, and its traced `frozen_outputs`
         self._gather = tf.function(self._gather_replicas, autograph=False, reduce_retracing=True)
 
     def check(self, recipe: Recipe) -> None:
@@ -156,13 +160,30 @@ class TensorFlowEngine(Engine):
         split = job.train if ordered is None else ordered
         steps = make_ops(job.augmentation(job.fed_size(epoch)), ops)
 
-        def batches(shard: Shard) -> tf.data.Dataset:
-            place = (recipe.seed, epoch, 0, first_step, shard)
+        def batches(shard: Shard, first_batch: int = first_step) -> tf.data.Dataset:
+            place = (recipe.seed, epoch, 0, first_batch, shard)
             mixing = (recipe.data.mixup, recipe.data.cutmix)
             size, prepare = recipe.batch_size, job.task.prepare_batch
             return augmented_batches(split, steps, size, prepare, *place, *mixing, ordered is None)
 
-        return step.feed(batches)
+        if recipe.transfer.reuse == 1:
+            return step.feed(batches)
+        reuse = Reuse(recipe, epoch, self._frozen_outputs(job.task))
+        return step.feed(lambda shard: reuse.batches(functools.partial(batches, shard), first_step))
+
+    def _frozen_outputs(self, task: Task) -> Any:
+        """Return what runs a task's frozen layers ahead of the step. An accelerator has no need."""
+        if self.device != "CPU" or self.replicas > 1:
+            return lambda batch: {}
+        if self._frozen[0] is not task.model:
+
+            @tf.function(autograph=False)
+            def run(batch: Example) -> Example:
+                with fast_at_test_time():
+                    return task.frozen_outputs(batch)
+
+            self._frozen = task.model, run
+        return self._frozen[1]
 
     def make_test_pass(self, task: Task, split: Split, batch_size: int) -> TestPass:
         return task.test_pass(split, batch_size)

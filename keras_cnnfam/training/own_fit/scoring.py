@@ -29,7 +29,10 @@ def make_callbacks(recipe: Recipe) -> list[keras.callbacks.Callback]:
     Example:
         callbacks = cf.training.make_callbacks(cf.get_recipe("resnet20_cifar10"))
     """
-    return recipe_callbacks(recipe, make_task(TASK_FOR["classes"]).score)
+    callbacks = recipe_callbacks(recipe, make_task(TASK_FOR["classes"]).score)
+    return (
+        [*callbacks, keras.callbacks.SwapEMAWeights()] if recipe.optimizer.averaging else callbacks
+    )
 
 
 def evaluate(

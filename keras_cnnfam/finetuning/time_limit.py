@@ -23,7 +23,7 @@ _SET_UPS = 1.5  # starting, and likewise ending, takes about this many times as 
 _MOST_EPOCHS = 1000
 
 
-class Budget(keras.callbacks.Callback):
+class TimeLimit(keras.callbacks.Callback):
     """Picks the epochs that end by `deadline`, on `time.monotonic`'s clock.
 
     As a callback, it ends the run early if they turn out slower.
