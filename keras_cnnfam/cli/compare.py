@@ -56,7 +56,7 @@ def _figures(metrics: dict[str, Any]) -> dict[str, str]:
     if "mean" in (folds := metrics.get("folds") or {}):
         figures["folds"] = f"{show(folds['mean'])} ± {show(folds['std'])}"
     if f"head_{score}" in metrics:
-        figures["the head alone" + ", on all" * bool(metrics.get("cross_validated"))] = show(
+        figures["the head alone" + ", cross-validated" * (metrics["kept_epoch"] > 1)] = show(
             metrics[f"head_{score}"]
         )
     kind = "unseen" if metrics.get("cross_validated") else "test"

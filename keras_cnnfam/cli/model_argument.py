@@ -18,16 +18,17 @@ if TYPE_CHECKING:
 _OF_A_MODELS_FOLDER = ("recipe.json", "model.cnnz", "saved_model.pb", "1/saved_model.pb")
 
 
+def is_model(argument: str) -> bool:
+    """Return whether an argument is plainly a model, and not images."""
+    path = Path(argument).expanduser()
+    if path.is_dir():
+        return any((path / name).is_file() for name in _OF_A_MODELS_FOLDER)
+    is_named = argument in VARIANTS or argument in records()
+    return path.suffix in opening.SUFFIXES or (is_named and not path.exists())
+
+
 def leading_models(arguments: list[str]) -> int:
     """Count the models before the images. The first argument is a model, and the last is not."""
-
-    def is_model(argument: str) -> bool:
-        path = Path(argument).expanduser()
-        if path.is_dir():
-            return any((path / name).is_file() for name in _OF_A_MODELS_FOLDER)
-        is_named = argument in VARIANTS or argument in records()
-        return path.suffix in opening.SUFFIXES or (is_named and not path.exists())
-
     return 1 + len(list(itertools.takewhile(is_model, arguments[1:-1])))
 
 

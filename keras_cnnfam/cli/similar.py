@@ -1,9 +1,10 @@
 """Find the photos in a folder that look most like yours. It needs no training.
 
-Usage: cnnfam similar MODEL PHOTO... --among FOLDER [--json]
-Example: cnnfam similar resnet18 cat.jpg --among photos/
+Usage: cnnfam similar [MODEL] PHOTO... --among FOLDER [--json]
+Example: cnnfam similar cat.jpg --among photos/
 
-MODEL is a run folder, a saved or exported model, or the name of a pretrained one.
+MODEL is a run folder, a saved or exported model, or the name of a pretrained one. By default it
+is convnext_tiny.fb_in22k.
 """
 
 import json
@@ -14,6 +15,7 @@ from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, model_argument
 from keras_cnnfam.cli.startup import start_tensorflow
+from keras_cnnfam.zoo.starting import BEST_FEATURES
 
 FLAGS = (
     flags.text("among FOLDER", "The folder to search. A second search of it is much faster."),
@@ -25,11 +27,19 @@ FLAGS = (
 
 
 def run(arguments: list[str], values: flags.Values) -> None:
-    if len(arguments) < 2 or not values.among:
-        raise UsageError(
-            "similar takes a model, images and --among, such as `resnet18 cat.jpg --among photos/`."
+    if not arguments or not values.among:
+        raise UsageError("similar takes images and --among, such as `cat.jpg --among photos/`.")
+    first = arguments[0]
+    is_a_photo = Path(first).expanduser().exists() and not model_argument.is_model(first)
+    is_a_photo &= len(arguments) == 1 or not Path(first).expanduser().is_dir()
+    name, *queries = [BEST_FEATURES, *arguments] if is_a_photo else arguments
+    if not queries:
+        problem = (
+            "is a model: name photos after it"
+            if model_argument.is_model(first)
+            else "does not exist"
         )
-    name, *queries = arguments
+        raise UsageError(f"{first} {problem}.")
     require_int("--top", values.top)
     model_argument.is_path(name, values.weights)
     if not (folder := Path(values.among).expanduser()).is_dir():

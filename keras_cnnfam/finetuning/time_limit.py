@@ -13,6 +13,7 @@ from keras_cnnfam.finetuning.planning import PATIENCE
 from keras_cnnfam.recipes.overrides import apply_overrides
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
+from keras_cnnfam.tasks.plan import CUT_SHORT
 from keras_cnnfam.training import seeding
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
@@ -37,9 +38,13 @@ class TimeLimit(keras.callbacks.Callback):
         """Return the recipe with as many epochs as there is time for."""
         epochs = self._count_epochs(recipe, copy.copy(task), sets)
         changes = {"epochs": epochs}
+        if 3 * recipe.schedule.first_cycle > epochs:
+            changes["schedule.first_cycle"] = 0
         if recipe.transfer.patience:
             changes["transfer.patience"] = max(PATIENCE, epochs // 3)
         reasons = {**recipe.open_choices, **dict.fromkeys(changes, "It suits the time given.")}
+        if recipe.trains_a_detector and epochs < (recipe.epochs or 0):
+            reasons["epochs"] = f"{CUT_SHORT} At least {recipe.epochs} epochs would help."
         return replace(apply_overrides(recipe, changes), open_choices=reasons)
 
     @seeding.borrowed()

@@ -122,6 +122,8 @@ class Card:
         group: The column or pattern that gave those images their groups.
         weights_checksum: The hash of the file that `weights` came from.
         operating_point: For a classifier: its `positive` classes, and their `threshold`.
+        photo_side: For a detector: the root of its larger training photos' area, in pixels.
+            `predict` may take a much larger photo in tiles.
 
     Example:
         card = cf.Card.of(cf.load("run"))
@@ -148,6 +150,7 @@ class Card:
     group: str | None = None
     weights_checksum: str | None = None
     operating_point: OperatingPoint | None = None
+    photo_side: int | None = None
 
     @staticmethod
     def of(model: Any) -> "Card | None":

@@ -78,3 +78,29 @@ class WarmUp(LearningRateSchedule):
     def from_config(cls, config: dict[str, Any]) -> "WarmUp":
         schedule = keras.optimizers.schedules.deserialize(config["schedule"])
         return cls(**(config | {"schedule": schedule}))
+
+
+@serializable
+class Restart(LearningRateSchedule):
+    """One schedule for so many steps, and then another from its own beginning."""
+
+    def __init__(
+        self, first: LearningRateSchedule, steps: int, second: LearningRateSchedule
+    ) -> None:
+        self.first, self.steps, self.second = first, steps, second
+
+    def __call__(self, step: Any) -> Any:
+        step = ops.cast(step, "float32")
+        later = self.second(ops.maximum(step - self.steps, 0.0))
+        return ops.where(step < self.steps, self.first(step), later)
+
+    def get_config(self) -> dict[str, Any]:
+        first, second = map(keras.optimizers.schedules.serialize, (self.first, self.second))
+        return {"first": first, "steps": self.steps, "second": second}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Restart":
+        first, second = (
+            keras.optimizers.schedules.deserialize(config[x]) for x in ("first", "second")
+        )
+        return cls(first, config["steps"], second)

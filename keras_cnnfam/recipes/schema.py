@@ -221,6 +221,8 @@ class Schedule:
         warmup_steps: Steps over which the rate rises linearly at the start.
         warmup_fraction: That length as a fraction of the run instead.
         warmup_lr: Hold this rate during the warm-up, rather than rise.
+        first_cycle: Run a whole schedule in so many first epochs and save that model, which can be
+            used while the other epochs run through a second one. 0 is off.
 
     Example:
         schedule = cf.recipes.Schedule("step", drops=(0.5, 0.75))
@@ -236,6 +238,7 @@ class Schedule:
     warmup_steps: int = 0
     warmup_fraction: float = 0.0
     warmup_lr: float | None = None
+    first_cycle: int = 0
 
     def __post_init__(self) -> None:
         names = ("step", "linear", "cosine", "exponential", "plateau")
@@ -258,6 +261,9 @@ class Schedule:
             require_number("schedule.warmup_lr", self.warmup_lr, above=0)
         if self.warmup_steps and self.warmup_fraction:
             raise UsageError("Set schedule.warmup_steps or schedule.warmup_fraction, not both.")
+        require_int("schedule.first_cycle", self.first_cycle, minimum=0)
+        if self.name == "plateau" and self.first_cycle:
+            raise UsageError("A plateau schedule has no cycles. Set schedule.first_cycle=0.")
         if self.name == "plateau" and (self.warmup_steps or self.warmup_fraction):
             raise UsageError("A plateau schedule has no warm-up.")
 

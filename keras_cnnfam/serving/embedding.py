@@ -26,7 +26,7 @@ def embed(
 
     Args:
         model: An embedding model, classifier or backbone; its path; or a pretrained name, such as
-            "resnet18".
+            "convnext_tiny.fb_in22k", whose vectors suit the most kinds of photo.
         images: As for `predict`. A folder's come in the order of their sorted paths.
         batch_size: Images that run at once.
         progress: Show a bar on standard error, if that is a terminal.

@@ -1,7 +1,8 @@
 """A model that is opened and traced once, and then answers for any images."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,15 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
+from keras_cnnfam.data import decoding
 from keras_cnnfam.data.exclusion import Globs, as_globs
-from keras_cnnfam.data.given_images import Frame, list_as_they_come, list_images, with_frames
+from keras_cnnfam.data.given_images import (
+    Frame,
+    any_image_reader,
+    list_as_they_come,
+    list_images,
+    with_frames,
+)
 from keras_cnnfam.data.inspection import Unreadable, read_each
 from keras_cnnfam.data.passes import make_pass
 from keras_cnnfam.data.split import Example, Split, TestPass
@@ -88,6 +96,8 @@ class Predictor:
         self._is_ragged = not all(all(member.shape[:2]) for member in self._members)
         self._batch_size = min(batch_size, self.presenter.most_at_once or batch_size)
         self._readers = [member.reader(self.presenter.locates) for member in self._members]
+        whole = decoding.FULL_SIZE, self._members[0].white
+        self._read_whole = any_image_reader(tf.identity, *whole)
         self._networks = [
             Folded(each.model, member.model, is_tensorflow_on_cpu())
             for each, member in zip(self._tasks, self._members, strict=True)
@@ -195,7 +205,27 @@ class Predictor:
             framed = [each for _, each in batch if not isinstance(each, Unreadable)]
             rows = iter(self._run(framed, is_alone=len(images) == 1) if framed else ())
             for image, each in batch:
-                yield image, {"error": str(each)} if isinstance(each, Unreadable) else next(rows)
+                if isinstance(each, Unreadable):
+                    yield image, {"error": str(each)}
+                elif self.presenter.locates:
+                    sides, look = tuple(each[0][1].numpy().tolist()), self._looking_at(image)
+                    yield image, self.presenter.look_closer(next(rows), sides, look)
+                else:
+                    yield image, next(rows)
+
+    def _looking_at(self, image: Any) -> Callable[[np.ndarray], list[Row]]:
+        """Return a function that answers for windows of an image, which it decodes if called."""
+        decode = functools.cache(lambda: self._read_whole(image).numpy())
+
+        def look(windows: np.ndarray) -> list[Row]:
+            rows = []
+            for some in np.array_split(windows, -(-len(windows) // self._batch_size)):
+                parts = [decode()[y0:y1, x0:x1] for x0, y0, x1, y1 in some.tolist()]
+                framed = [[self._readers[0](part)] for part in parts]
+                rows += self._run(framed, is_alone=False)
+            return rows
+
+        return look
 
     def _run(self, framed: list[Any], is_alone: bool) -> list[Row]:
         """Return each image's row. It comes as its pixels and its size, for every member."""

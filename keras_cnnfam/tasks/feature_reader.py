@@ -1,6 +1,5 @@
 """What a model's last layer reads of each image."""
 
-from keras_cnnfam.graph.copying import is_float32
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from keras_cnnfam._support.waiting import counting
 from keras_cnnfam.data import views
 from keras_cnnfam.data.batches import BATCHES_AHEAD, framed_examples
 from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.graph.copying import is_float32
 from keras_cnnfam.layers.cpu_elementwise import fast_at_test_time
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.head_fit import Batches, linear_head

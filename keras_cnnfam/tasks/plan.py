@@ -11,7 +11,7 @@ from keras_cnnfam.tasks.summary import Summary
 from keras_cnnfam.tasks.tunings import tuning_for
 
 USERS_REASON = "Your choice."
-CUT_SHORT = "The run is cut short to save time."  # It begins a reason for the epochs.
+CUT_SHORT = "Training is cut short to save time."  # It may begin the reason for the epochs.
 SHAPE = ("data.image_size", "data.image_width")
 # These are checked against the image's size, so they wait until that is settled.
 _BOUND_BY_THE_SIZE = ("data.cutout", "data.first_size")

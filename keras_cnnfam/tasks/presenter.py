@@ -1,6 +1,6 @@
 """How a task's answers and results are put before people."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -90,6 +90,15 @@ class Presenter:
 
         rows = zip(*map(plain, answers.values()), strict=True)
         return [dict(zip(answers, row, strict=True)) for row in rows]
+
+    def look_closer(
+        self, row: Row, sides: tuple[int, int], look: Callable[[np.ndarray], list[Row]]
+    ) -> Row:
+        """Return the row of a photo of this height and width, for a presenter that `locates`.
+
+        `look` answers for parts of the photo, each given as xmin, ymin, xmax, ymax.
+        """
+        return row
 
     def line(self, row: Row) -> str:
         """Return what `cnnfam predict` prints of a row, after the image's path."""

@@ -8,7 +8,7 @@ from keras.optimizers import schedules
 from keras_cnnfam._support.errors import require_int
 from keras_cnnfam.optimization.muon import Muon
 from keras_cnnfam.optimization.optimizers import SGD, RMSprop
-from keras_cnnfam.optimization.schedules import StepDecay, WarmUp
+from keras_cnnfam.optimization.schedules import Restart, StepDecay, WarmUp
 from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.scoring import Score
 from keras_cnnfam.training.callbacks import DropPathSchedule, StopOnNaN
@@ -87,8 +87,18 @@ def recipe_callbacks(recipe: Recipe, score: Score) -> list[keras.callbacks.Callb
 
 
 def _make_schedule(recipe: Recipe, steps_per_epoch: int) -> float | schedules.LearningRateSchedule:
+    total, first = (
+        recipe.total_steps(steps_per_epoch),
+        recipe.schedule.first_cycle * steps_per_epoch,
+    )
+    if not 0 < first < total:
+        return _one_cycle(recipe, steps_per_epoch, total)
+    cycles = [_one_cycle(recipe, steps_per_epoch, steps) for steps in (first, total - first)]
+    return Restart(cycles[0], first, cycles[1])
+
+
+def _one_cycle(recipe: Recipe, steps_per_epoch: int, total: int) -> Any:
     settings, rate = recipe.schedule, recipe.optimizer.lr
-    total = recipe.total_steps(steps_per_epoch)
     warmup = settings.warmup_steps or int(settings.warmup_fraction * total)
     # After a linear warm-up, a decay to zero starts from the full rate.
     start = min(warmup, total - 1) if settings.warmup_lr is None else 0

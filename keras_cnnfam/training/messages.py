@@ -10,14 +10,17 @@ from keras_cnnfam.data.split import IndexedSplit
 from keras_cnnfam.data.splits import kin
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card
+from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.figures import describe_certainty
+from keras_cnnfam.tasks.plan import CUT_SHORT
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.run_folder import RunFolder
 from keras_cnnfam.training.selection import Row
 
 _MOST_CLASSES = 12
+_STILL_GAINING = 0.75  # A run is, if its best epoch comes after this share of them.
 _FRAMED = {"crop": "cropped", "squash": "squashed", "pad": "padded"}
 
 
@@ -98,7 +101,9 @@ def describe_choice(job: Job, kept: Row, history: Sequence[Row], is_faultless: b
     return f"Kept the head alone: {own}. Unfreezing gave at best {describe(best)}."
 
 
-def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) -> str:
+def describe_end(
+    task: Task, metrics: dict[str, Any], folder: RunFolder | None, notes: Sequence[str] = ()
+) -> str:
     """Return the lines that end a run. `folder` is None unless the model is one to go on with."""
     if "unscored" in metrics:
         lines = [
@@ -107,6 +112,7 @@ def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) 
         ]
     else:
         lines = _describe_score(task, metrics)
+    lines += notes
     if folder:
         run = shlex.quote(str(folder.path))
         advice = f"To serve it: cnnfam export {run} --out"
@@ -115,6 +121,21 @@ def describe_end(task: Task, metrics: dict[str, Any], folder: RunFolder | None) 
         )
         lines.append(f"Next: cnnfam predict {run} PHOTOS, or cnnfam evaluate {run} for a report")
     return "\n".join(lines)
+
+
+def describe_cost(folder: RunFolder, milliseconds: float) -> str:
+    return (
+        f"The model takes {folder.model.stat().st_size / 1e6:,.1f} MB, and {milliseconds:,.1f} ms "
+        "for one photo on this machine's CPU."
+    )
+
+
+def describe_cut(recipe: Recipe, metrics: dict[str, Any]) -> list[str]:
+    """Say so if the plan or a time limit ended a run that was still gaining."""
+    reason, epochs = recipe.open_choices.get("epochs", ""), metrics.get("epochs", 0)
+    if not reason.startswith(CUT_SHORT) or metrics["kept_epoch"] < _STILL_GAINING * epochs:
+        return []
+    return [f"{reason} It had {epochs}. For more, give --epochs or --minutes, and a new folder."]
 
 
 def _describe_score(task: Task, metrics: dict[str, Any]) -> list[str]:

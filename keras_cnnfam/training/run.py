@@ -6,7 +6,7 @@ import platform
 import sys
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import keras
@@ -27,7 +27,7 @@ from keras_cnnfam.training import seeding
 from keras_cnnfam.training.callbacks import Progress
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
-from keras_cnnfam.training.messages import describe_end, describe_start
+from keras_cnnfam.training.messages import describe_cost, describe_cut, describe_end, describe_start
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run_data import sets_for
 from keras_cnnfam.training.run_folder import RunFolder
@@ -74,6 +74,7 @@ class Run:
     exports: bool = True
     keeps_checkpoints: bool = True
     earlier_head: EarlierHead | None = None
+    _costs: list[str] = field(default_factory=list)  # what the export measured, until it is said
 
     @seeding.borrowed()
     def carry_out(
@@ -90,7 +91,9 @@ class Run:
                 folder.check_recipe(recipe)
                 with folder:
                     metrics = self._in_folder(recipe, task, data, folder)
-        self.say(describe_end(task, metrics, folder if self.exports else None))
+        notes = [*describe_cut(recipe, metrics), *self._costs]
+        self._costs.clear()
+        self.say(describe_end(task, metrics, folder if self.exports else None, notes))
         return metrics
 
     def _in_folder(
@@ -174,7 +177,8 @@ class Run:
         folder.claim()
         self.say(f"Saved {folder.model}. Exporting it, and checking the export ...")
         with ticking("Exporting", self.verbose):
-            export(model, folder.saved_model, task=task)
+            report = export(model, folder.saved_model, task=task)
+        self._costs.append(describe_cost(folder, report["milliseconds"]))
 
     def _draw_examples(self, job: Job, folder: RunFolder) -> None:
         if folder.examples.exists():

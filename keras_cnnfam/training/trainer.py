@@ -12,6 +12,7 @@ from keras_cnnfam.data.split import Split, TestPass
 from keras_cnnfam.data.splits.scoring import why_unscored
 from keras_cnnfam.formats import migrations
 from keras_cnnfam.formats.card import View
+from keras_cnnfam.formats.keras_file import save
 from keras_cnnfam.formats.records import versioned
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.tasks.intervals import groups_of, with_certainty
@@ -20,6 +21,7 @@ from keras_cnnfam.training import seeding, statistics
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
 from keras_cnnfam.training.engine import Engine, NotCompiled
 from keras_cnnfam.training.from_recipe import optimizer_with, recipe_callbacks
+from keras_cnnfam.training.given_models import plain_copy
 from keras_cnnfam.training.history import TensorBoardLog, draw_curves, write_table
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.replicas import synchronize_batch_norm
@@ -231,8 +233,11 @@ class Trainer:
         with self._averaged_weights():
             callbacks.on_test_begin()
             self._settle_statistics()
-            scores = self._scores_by_column(self._validate()) if self._is_watched else {}
+            figures = self._validate() if self._is_watched else {}
             callbacks.on_test_end()
+            if epoch + 1 == job.recipe.schedule.first_cycle and state.step < job.total_steps:
+                self._save_first_model(figures)
+        scores = self._scores_by_column(figures) if figures else {}
         logs = {
             **self._running_means(steps),
             **scores,
@@ -245,6 +250,13 @@ class Trainer:
         seconds = sums["seconds"] + time.perf_counter() - started
         state.history.append({"epoch": epoch + 1, "step": state.step, **logs, "seconds": seconds})
         state.partial_epoch = {}
+
+    def _save_first_model(self, figures: Figures) -> None:
+        """Write the model as it is, for use while training goes on."""
+        self._job.complete_card(lambda: figures)
+        if self._written:
+            save(plain_copy(self._model), self._written.model)
+            self._say(f"Saved a first model as {self._written.model}")
 
     @contextlib.contextmanager
     def _averaged_weights(self) -> Iterator[None]:

@@ -25,7 +25,7 @@ from keras_cnnfam.serving.exports import litert, onnx_file, saved_model
 from keras_cnnfam.serving.opening import Models, open_models
 from keras_cnnfam.tasks.registry import TaskLike, task_of
 
-_WRITERS = {"saved_model": saved_model.write, "litert": litert.write, "onnx": onnx_file.write}
+_FILE_WRITERS = {"litert": litert.write, "onnx": onnx_file.write}
 
 
 def export(
@@ -72,7 +72,8 @@ def export(
             warm-up request. The result then has that version's `path`.
 
     Returns:
-        The largest `difference` between the export's outputs and the model's. For int8:
+        The largest `difference` between the export's outputs and the model's. For a SavedModel,
+        also its `milliseconds` for one image on this machine's CPU. For int8:
         `top1_float`, `top1_int8`, `test_images`, `tested_on`, and whether it has `float_maps`. The
         scores are None if the model has learnt from all of the images.
 
@@ -84,7 +85,7 @@ def export(
         cf.export("run", "model.tflite", "litert")
     """
     require_tensorflow("Exporting")
-    require_choice("format", format, _WRITERS)
+    require_choice("format", format, ("saved_model", *_FILE_WRITERS))
     require_bool("int8", int8)
     require_number("max_drop, a fraction,", max_drop, at_least=0, at_most=1)
     if int8 and format != "litert":
@@ -116,8 +117,10 @@ def export(
         served = task_of(source, task, "any" if int8 else "ours").presenter().served()
         candidate = Path(scratch, "export")
         try:
-            if data is None:
-                report: dict[str, Any] = {"difference": _WRITERS[format](served, candidate)}
+            if format == "saved_model":
+                report: dict[str, Any] = saved_model.write(served, candidate)
+            elif data is None:
+                report = {"difference": _FILE_WRITERS[format](served, candidate)}
             else:
                 with excluding(exclude):
                     report = int8_litert.write(served, candidate, data, skip_unreadable, max_drop)

@@ -2,12 +2,14 @@
 
 import fnmatch
 import shutil
+import timeit
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 from google.protobuf.wrappers_pb2 import BytesValue
 
+from keras_cnnfam._support import onednn
 from keras_cnnfam._support.files import Location, local_copy, matching
 from keras_cnnfam.formats.exported import CARD_FILE, EXTRA_FOLDER, GRAPH_FILE
 from keras_cnnfam.tasks.served import DEFAULT, UINT8, Served
@@ -15,13 +17,16 @@ from keras_cnnfam.tasks.served import DEFAULT, UINT8, Served
 _OURS = (GRAPH_FILE, "fingerprint.pb", "variables/variables.*", f"{EXTRA_FOLDER}/{CARD_FILE}")
 
 
-def write(served: Served, path: Path) -> float:
-    """Write a SavedModel, run it, and return its largest difference from the model."""
+def write(served: Served, path: Path) -> dict[str, float]:
+    """Write a SavedModel and run it, for its difference from the model and its time an image."""
     save_signatures(served, path, served.signatures())
     (path / EXTRA_FOLDER).mkdir()
     (path / EXTRA_FOLDER / CARD_FILE).write_text(served.card_json, "utf-8")
     loaded = tf.saved_model.load(str(path))
-    return served.check_saved(loaded.signatures)
+    difference = served.check_saved(loaded.signatures)
+    images = tf.constant(served.sample()[: onednn.fewest_images()])
+    seconds = timeit.repeat(lambda: loaded.signatures[DEFAULT](images=images), number=1, repeat=3)
+    return {"difference": difference, "milliseconds": 1000 * min(seconds) / len(images)}
 
 
 def save_signatures(served: Served, path: Path, signatures: dict[str, Any]) -> None:

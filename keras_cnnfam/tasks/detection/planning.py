@@ -27,7 +27,7 @@ _MUON = {
     "optimizer.clip_norm": None,
 }
 _REUSE = 4
-_HELPFUL_PASSES, _HELPFUL_IMAGES, _MOST_PASSES = 28, 6000, 80
+_HELPFUL_PASSES, _HELPFUL_IMAGES, _MOST_PASSES = 40, 10_000, 80
 _PIXELS_ON_A_CPU = 300_000_000  # through the backbone, in a whole run
 _USUAL_SIZES = (32, 256)  # of a pyramid's anchors
 _TRAINING = {
@@ -94,9 +94,12 @@ def _train_the_head(plan: Plan) -> None:
     helpful = math.ceil(min(helpful, _MOST_PASSES) / reuse)
     affordable = max(2, round(_PIXELS_ON_A_CPU / pixels)) if plan.is_on_a_cpu else helpful
     if affordable < helpful:
-        plan.choose("epochs", affordable, f"{CUT_SHORT} About {helpful} would help.")
+        plan.choose("epochs", affordable, f"{CUT_SHORT} About {helpful} epochs would help.")
     else:
         plan.choose("epochs", helpful, "More seldom help.")
+    if not plan.is_given("epochs", "steps", "schedule.name"):
+        first = min(affordable, helpful) // 4
+        plan.choose("schedule.first_cycle", first, "A usable model is saved early.")
 
 
 def _choose_pyramid(plan: Plan, objects: Objects, sides: tuple[int, int]) -> None:

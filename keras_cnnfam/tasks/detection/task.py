@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
@@ -43,6 +44,7 @@ class Detection(Task):
     optional_settings = frozenset({"data.longest_side"})
     targets = "boxes"
     augmentation = "boxes_shift"
+    _photo_side: int | None = None
 
     @property
     def threshold(self) -> float:
@@ -94,7 +96,9 @@ class Detection(Task):
         own = getattr(Card.of(model), "class_names", None) or stages.last.class_names
         if own != names and own != tuple(map(str, range(len(names)))):
             raise UsageError(f"{model.name} must have the data's classes, in order: {list(names)}.")
-        warn_of_unreached(model, self.view(), Objects.of(Summary(self.data).objects), names)
+        listed = Summary(self.data).objects
+        warn_of_unreached(model, self.view(), Objects.of(listed), names)
+        self._photo_side = round(np.percentile([np.sqrt(np.prod(x)) for x, _ in listed], 90))
         return model
 
     def adopt(self, model: keras.Model) -> None:
@@ -136,7 +140,9 @@ class Detection(Task):
         return super().record() | {"class_names": list(self.class_names)}
 
     def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
-        return replace(card, threshold=round(validate()["threshold"], 4)) if validate else card
+        if validate:
+            return replace(card, threshold=round(validate()["threshold"], 4))
+        return replace(card, photo_side=self._photo_side)
 
     def presenter(self) -> Presenter:
         return Boxes(self)

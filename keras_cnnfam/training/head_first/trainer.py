@@ -1,6 +1,5 @@
 """A trainer whose first epoch solves the head, and whose last step solves it again."""
 
-from keras_cnnfam.tasks.feature_reader import FeatureReader
 from collections.abc import Callable, Sequence
 
 import keras
@@ -8,6 +7,7 @@ import keras
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.tasks.earlier_head import EarlierHead
+from keras_cnnfam.tasks.feature_reader import FeatureReader
 from keras_cnnfam.tasks.scoring import Figures
 from keras_cnnfam.training.checkpoints import RunState
 from keras_cnnfam.training.engine import Engine

@@ -1,0 +1,92 @@
+"""Finding objects in a photo so large that, shrunk to the model's input, they are too small.
+
+The photo is looked at ever more closely, in overlapping tiles, down to the scale of the training
+photos. That stops when a closer look finds little that is new, as in a photo that is only sharper.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from keras_cnnfam.tasks.detection.scenes import overlaps
+from keras_cnnfam.tasks.presenter import Row
+
+# From windows, each as xmin, ymin, xmax, ymax, to a row for each, in that window's own pixels.
+Look = Callable[[np.ndarray], list[Row]]
+
+LEAST_ZOOM = 1.5  # of a photo's side over a training photo's, for it to be tiled
+_MOST_ZOOM, _MOST_ZOOM_A_LEVEL = 16, 2.3
+_OVERLAP = 0.25  # of a tile's side
+_BORDER = 0.015  # of a tile's side. A box this near an edge is cut by it.
+_LEAST_GAIN = 1.5  # in the number of objects, for a closer look to count
+_SAME_IOU, _MOSTLY_WITHIN = 0.5, 0.8
+
+
+def look_closer(
+    whole: Row, sides: tuple[int, int], zoom: float, aspect: float, threshold: float, look: Look
+) -> Row:
+    """Return the row of a photo, given that of its whole view.
+
+    `sides` are its height and width, and `aspect` is a tile's width over its height.
+    """
+    found, sure = whole, _count(whole, threshold)
+    for windows in _levels(sides, min(zoom, _MOST_ZOOM), aspect):
+        rows = (_in_the_photo(*pair, sides) for pair in zip(look(windows), windows, strict=True))
+        merged = _merged([found, *rows])
+        if sure and _count(merged, threshold) < _LEAST_GAIN * sure:
+            # A sharper photo gains little from the first level. A later one's gains are real.
+            return found if found is whole else merged
+        found, sure = merged, _count(merged, threshold)
+    return found
+
+
+def _count(row: Row, threshold: float) -> int:
+    return sum(score >= threshold for score in row["scores"])
+
+
+def _levels(sides: tuple[int, int], zoom: float, aspect: float) -> Iterator[np.ndarray]:
+    """Yield each level's windows, from the largest."""
+    height, width = sides
+    count = math.ceil(math.log(zoom, _MOST_ZOOM_A_LEVEL))
+    for level in range(1, count + 1):
+        side = math.sqrt(height * width) / zoom ** (level / count)
+        across, down = _spans(width, side * aspect**0.5), _spans(height, side / aspect**0.5)
+        yield np.array([(x[0], y[0], x[1], y[1]) for y in down for x in across])
+
+
+def _spans(length: int, tile: float) -> list[tuple[int, int]]:
+    tile = min(length, max(1, round(tile)))
+    count = 1 + math.ceil((length - tile) / ((1 - _OVERLAP) * tile))
+    return [(x, x + tile) for x in np.linspace(0, length - tile, count).astype(int).tolist()]
+
+
+def _in_the_photo(row: Row, window: np.ndarray, sides: tuple[int, int]) -> Row:
+    """Return a tile's boxes in the photo's pixels, less those that an inner edge cuts."""
+    boxes = np.reshape(row["boxes"], (-1, 4)) + np.tile(window[:2], 2)
+    is_inner = window != (0, 0, sides[1], sides[0])
+    is_near = np.abs(boxes - window) < _BORDER * np.tile(window[2:] - window[:2], 2)
+    return _only(
+        row | {"boxes": boxes.round(2).tolist()}, np.flatnonzero(~(is_near & is_inner).any(1))
+    )
+
+
+def _merged(rows: list[Row]) -> Row:
+    """Return the rows as one, best first. Of two views' boxes on one object, the better stays."""
+    joined = {key: [x for row in rows for x in row[key]] for key in ("labels", "scores", "boxes")}
+    views = np.repeat(np.arange(len(rows)), [len(row["boxes"]) for row in rows])
+    boxes, labels = np.reshape(joined["boxes"], (-1, 4)), np.array(joined["labels"])
+    kept, is_dropped = [], np.zeros(len(boxes), bool)
+    for at in np.argsort(np.negative(joined["scores"]), kind="stable").tolist():
+        if is_dropped[at]:
+            continue
+        kept.append(at)
+        shared, own, others = overlaps(boxes[at : at + 1], boxes)
+        is_same = shared > _SAME_IOU * (own + others - shared)
+        is_same |= shared > _MOSTLY_WITHIN * np.minimum(own, others)
+        is_dropped |= is_same[0] & (labels == labels[at]) & (views != views[at])
+    return _only(joined, np.array(kept, int))
+
+
+def _only(row: Row, positions: np.ndarray) -> Row:
+    return {key: [values[at] for at in positions] for key, values in row.items()}
