@@ -15,13 +15,13 @@ from keras_cnnfam.formats.card import View
 from keras_cnnfam.formats.keras_file import save
 from keras_cnnfam.formats.records import versioned
 from keras_cnnfam.graph.precision import set_precision
+from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.tasks.intervals import groups_of, with_certainty
 from keras_cnnfam.tasks.scoring import Figures, Score, as_floats
 from keras_cnnfam.training import seeding, statistics
 from keras_cnnfam.training.checkpoints import Checkpoints, CheckpointsInMemory, RunState
 from keras_cnnfam.training.engine import Engine, NotCompiled
 from keras_cnnfam.training.from_recipe import optimizer_with, recipe_callbacks
-from keras_cnnfam.training.given_models import plain_copy
 from keras_cnnfam.training.history import TensorBoardLog, draw_curves, write_table
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.replicas import synchronize_batch_norm
@@ -254,9 +254,17 @@ class Trainer:
     def _save_first_model(self, figures: Figures) -> None:
         """Write the model as it is, for use while training goes on."""
         self._job.complete_card(lambda: figures)
-        if self._written:
-            save(plain_copy(self._model), self._written.model)
-            self._say(f"Saved a first model as {self._written.model}")
+        if not self._written:
+            return
+        model, optimizer = self._model, self._model.optimizer
+        is_synchronized = any(layer.synchronized for layer in batch_norms(model))
+        model.optimizer = None
+        self.compute_plainly()
+        save(model, self._written.model)
+        set_precision(model, self.choices["precision"])
+        synchronize_batch_norm(model, is_synchronized)
+        model.optimizer = optimizer
+        self._say(f"Saved a first model as {self._written.model}")
 
     @contextlib.contextmanager
     def _averaged_weights(self) -> Iterator[None]:

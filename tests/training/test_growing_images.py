@@ -10,7 +10,7 @@ from runs import AtEpoch, assert_same_weights, interrupt, outcome, start_trainin
 from support import tiny_recipe
 
 import keras_cnnfam as cf
-from keras_cnnfam.finetuning import budget
+from keras_cnnfam.finetuning import time_limit
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.training import callbacks, run, trainer
 
@@ -67,7 +67,7 @@ def test_a_time_budget_allows_for_larger_images(tmp_path, monkeypatch):
         return {40: 100, 64: 300}[self._job.recipe.training_size(epoch, 1)]
 
     monkeypatch.setattr(trainer.Trainer, "time_an_epoch", time_an_epoch)
-    monkeypatch.setattr(budget, "_FORWARD_SHARE", 0)
+    monkeypatch.setattr(time_limit, "_FORWARD_SHARE", 0)
     monkeypatch.setattr(run.Run, "carry_out", lambda run, recipe, *_: recipe.epochs)
     data = np.zeros((40, 8, 8, 3), "uint8"), np.arange(40) % 2
     options = {"model": "resnet8", "weights": None, "overrides": {"data.first_size": 40}}

@@ -1,5 +1,6 @@
 """A detector's answers and results, in words and pictures."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from keras_cnnfam.data.augmentations import Step, make_ops
 from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.tasks.detection import tiles
 from keras_cnnfam.tasks.figures import describe_images, percent, table_of_shares
 from keras_cnnfam.tasks.presenter import MOST_PRINTED, PHOTO_SIZE, Presenter, Row
 from keras_cnnfam.tasks.scoring import Evaluator, Figures
@@ -38,6 +41,17 @@ class Boxes(Presenter):
             scores = scores[is_shown].tolist()
             rows.append({"labels": labels, "scores": scores, "boxes": boxes.tolist()})
         return rows
+
+    def look_closer(self, row: Row, sides: tuple[int, int], look: tiles.Look) -> Row:
+        """Take a photo in tiles if it is much larger than those that the model learnt from."""
+        card = Card.of(self.task.model)
+        if card is None or not card.photo_side:
+            return row
+        zoom = math.sqrt(sides[0] * sides[1]) / card.photo_side
+        if zoom < tiles.LEAST_ZOOM:
+            return row
+        aspect = (card.view.width or card.view.size) / card.view.size
+        return tiles.look_closer(row, sides, zoom, aspect, self.task.threshold, look)
 
     def line(self, row: Row) -> str:
         if len(row["boxes"]) > MOST_PRINTED:
