@@ -1,10 +1,11 @@
 """Our detectors beside torchvision's, each trained for the same time on the same images.
 
-python benchmarks/detection.py BCCD --model faster_rcnn --out runs/bccd
+python benchmarks/detection.py BCCD --out runs/bccd
 python benchmarks/detection.py BCCD --model ssd --out runs/bccd_ssd
 
 `cnnfam finetune` runs first, unless --out holds its finished run. torchvision then trains for as
-long as our epochs took. It needs the `peers` extra and an idle machine.
+long as our epochs took: its SSD against ours, and its Faster R-CNN against the other two. It needs
+the `peers` extra and an idle machine.
 """
 
 import csv
@@ -24,7 +25,7 @@ from side_by_side.racing import run_apart
 
 from keras_cnnfam._support.tables import format_table
 
-MODEL = flags.DEFINE_enum("model", "faster_rcnn", ["faster_rcnn", "ssd"], "The detector.")
+MODEL = flags.DEFINE_enum("model", "anchor_free", ["anchor_free", "faster_rcnn", "ssd"], "Ours.")
 OUT = flags.DEFINE_string("out", None, "Our run's folder.", required=True)
 
 _PHOTOS_TIMED = 30
@@ -89,7 +90,8 @@ def main(arguments: list[str]) -> None:
         examples = Path(scratch, "examples.npz")
         rows = {"ours": run_apart(ours, data, run, examples)}
         seconds, in_bfloat16 = rows["ours"]["training_seconds"], precision == "mixed_bfloat16"
-        rows["torchvision"] = run_apart(theirs, MODEL.value, examples, seconds, in_bfloat16)
+        peer = "ssd" if MODEL.value == "ssd" else "faster_rcnn"
+        rows["torchvision"] = run_apart(theirs, peer, examples, seconds, in_bfloat16)
     print(f"{MODEL.value}, trained for {seconds / 60:.1f} minutes in {precision}")
     shown = {"epochs": "{:.1f}", "ap": "{:.1%}", "ap50": "{:.1%}"}
     shown |= {"training": "{:.1f}", "serving": "{:.1f}"}

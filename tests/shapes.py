@@ -106,14 +106,16 @@ def objects_of(split, names):
 
 def tiny_recipe(data, kind="ssd", **overrides):
     settings = {f"model_args.{key}": value for key, value in TINY.items()}
-    settings |= {"model_args.anchor_sizes": [12, 20] if kind != "ssd" else [12, 16, 20, 26]}
-    if kind != "ssd":
+    if kind == "ssd":
+        settings |= {"model_args.anchor_sizes": [12, 16, 20, 26]}
+    if kind == "faster_rcnn":
+        settings |= {"model_args.anchor_sizes": [12, 20]}
         few = {"head_width": 32, "proposals": 20, "training_proposals": 30, "regions_sampled": 16}
         settings |= {f"model_args.{key}": value for key, value in few.items()}
     recipe = cf.Recipe(
         name="tiny",
         source="tests",
-        model=f"{kind}_resnet18_fpn",
+        model="anchor_free_convnext_tiny" if kind == "anchor_free" else f"{kind}_resnet18_fpn",
         data=cf.recipes.Data(str(data), 0, 32, "boxes_zoom", image_width=48, holdout=0.2),
         optimizer=cf.recipes.Optimizer(5e-3, 0.0, name="adamw"),
         schedule=cf.recipes.Schedule("cosine", warmup_fraction=0.1),

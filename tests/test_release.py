@@ -18,9 +18,14 @@ import keras_cnnfam as cf
 pytestmark = pytest.mark.usefixtures("without_exports")
 
 STORED = ROOT / "tests/stored/0.1.0"
-ADDED_TO_TRANSFER = "ends_if_faultless=False, checks_augmentation=False"
 # Their arguments now come in the order of keras.applications. CHANGELOG.md has the upgrade.
 REORDERED = (".MobileNet", ".NASNetMobile", ".NASNetLarge")
+# CHANGELOG.md has the upgrade for these too.
+CHANGED_DEFAULTS = {
+    (".finetune", "model"): "None",
+    (".Recipe", "transfer"): repr(cf.recipes.Transfer()),
+    (".recipes.Recipe", "transfer"): repr(cf.recipes.Transfer()),
+}
 each_release = pytest.mark.parametrize("version", release.RELEASES)
 
 
@@ -34,11 +39,7 @@ def test_every_name_takes_its_arguments_with_their_defaults(version):
     for name, before in release.surface_of(version)["names"].items():
         # A correction: at this momentum, a short `fit()` gave a model that tested at chance.
         before = [[*x[:2], "0.9" if x[::2] == ["bn_momentum", "0.9997"] else x[2]] for x in before]
-        before = [[*x[:2], x[2].replace("head_fraction=0.0, head_lr=0.02, ", "")] for x in before]
-        before = [
-            [*x[:2], x[2].replace("patience=0)", f"patience=0, {ADDED_TO_TRANSFER})")]
-            for x in before
-        ]
+        before = [[*x[:2], CHANGED_DEFAULTS.get((name, x[0]), x[2])] for x in before]
         if name.endswith(REORDERED):
             assert {(x[0], x[2]) for x in before} <= {(x[0], x[2]) for x in now[name]}, name
             continue

@@ -83,7 +83,7 @@ LIMITS = {
     **dict.fromkeys(("classes", "batch_size", "accumulation", "steps_per_call"), 1_000_000),
     **dict.fromkeys(("pyramid", "head_width", "image_width", "longest_side", "longest"), 16_384),
     **dict.fromkeys(("max_detections", "proposals", "training_proposals"), 20_000),
-    **{"regions_sampled": 20_000, "region_size": 100, "head_kernel": 15},
+    **{"regions_sampled": 20_000, "region_size": 100, "head_kernel": 15, "head_depth": 16},
     **dict.fromkeys(("epochs", "prune_epochs", "share_epochs", "trials"), 1_000_000),
 }
 _LARGEST_INTEGER = 2**40

@@ -140,7 +140,7 @@ def finetune(
             sets = sets_for(recipe, task, opened, stored)
         else:
             sets = sets_for(draft.recipe, task, opened)
-            recipe = make_plan(draft, sets, task, start, engine)
+            recipe = make_plan(draft, sets, task, start, engine.replicas, engine.device == "CPU")
         if dry_run:
             copy.copy(task).start(recipe, sets)  # It refuses what the run would.
             return report_plan(opened, sets, recipe, bool(minutes and not stored), verbose)

@@ -14,7 +14,6 @@ from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.plan import SHAPE, USERS_REASON, Plan
 from keras_cnnfam.tasks.summary import Summary
-from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.run_data import fitting_settings, may_cross_validate
 from keras_cnnfam.training.run_folder import FREE_TO_CHANGE, RunFolder
 from keras_cnnfam.zoo.variants import get_variant
@@ -59,11 +58,12 @@ def draft_plan(
     return plan
 
 
-def make_plan(plan: Plan, sets: Sets, task: Task, start: Start, engine: Engine) -> Recipe:
+def make_plan(
+    plan: Plan, sets: Sets, task: Task, start: Start, devices: int, is_on_a_cpu: bool = True
+) -> Recipe:
     """Fit a draft to the images and the devices. The recipe's `open_choices` has the reasons."""
     plan.summary, plan.network = Summary(sets), start.network
-    plan.most_side = start.most_side
-    plan.is_on_a_cpu = engine.device == "CPU"
+    plan.most_side, plan.is_on_a_cpu = start.most_side, is_on_a_cpu
     plan.choose_all(start.fixed, "")
     task.plan(plan)
     plan.choose_all(start.fixed, "The model leaves no choice.")
@@ -79,7 +79,7 @@ def make_plan(plan: Plan, sets: Sets, task: Task, start: Start, engine: Engine) 
         else:
             patience = max(PATIENCE, (recipe.epochs or 0) // 2)
             plan.choose("transfer.patience", patience, "With all stages free, gains come late.")
-    fitting = fitting_settings(recipe, sets, engine.replicas)
+    fitting = fitting_settings(recipe, sets, devices)
     if sets.group and not plan.is_given("data.group"):
         plan.choose("data.group", "", f"The column {sets.group} has ids, so it gives the groups.")
     plan.choose("data.classes", fitting["data.classes"], "")

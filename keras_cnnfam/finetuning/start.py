@@ -76,7 +76,7 @@ def starting_from(
     if model is None and weights == "imagenet" and resumed.get("model_args.weights"):
         yield _as_stored(resumed)
         return
-    model = model or default_model(weights, task.targets == "boxes")
+    model = model or default_model(weights, task.targets == "boxes", choices.overrides)
     # Arguments for the named model mean that `weights` are only weights, even if they are a run.
     has_arguments = any(key.startswith("model_args.") for key in choices.overrides)
     keeps_name = has_arguments or resumed.get("model_args.weights") == str(weights)

@@ -1,6 +1,7 @@
 """Which network and weights a fine-tuning starts from, given the names that the user typed."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from keras_cnnfam._support.errors import UsageError
@@ -13,6 +14,7 @@ from keras_cnnfam.zoo.variants import Variant, get_variant
 BEST_FEATURES = "convnext_tiny.fb_in22k"
 
 _QUICK_TO_TRAIN = "resnet18"
+_OF_FASTER_RCNN = ("model_args.anchor_", "data.longest_side")
 _LIGHT_DETECTORS = {
     "anchor_free": "anchor_free_convnext_tiny",
     "ssd": "ssd_resnet18_fpn",
@@ -20,11 +22,17 @@ _LIGHT_DETECTORS = {
 }
 
 
-def default_model(weights: PathLike | None, has_boxes: bool) -> str:
-    """Return the name of the network to fine-tune, where the user names none."""
+def default_model(weights: PathLike | None, has_boxes: bool, settings: Iterable[str]) -> str:
+    """Return the name of the network to fine-tune, where the user names none.
+
+    `settings` are the keys that the user gave. Some of them only Faster R-CNN can follow.
+    """
     if weights != "imagenet":
         return _QUICK_TO_TRAIN
-    return "anchor_free" if has_boxes else BEST_FEATURES
+    if not has_boxes:
+        return BEST_FEATURES
+    is_anchored = any(key.startswith(_OF_FASTER_RCNN) for key in settings)
+    return "faster_rcnn" if is_anchored else "anchor_free"
 
 
 def named_start(model: str, weights: PathLike | None) -> tuple[Variant, str | None]:

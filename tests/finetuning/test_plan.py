@@ -47,22 +47,36 @@ def test_a_dry_run_says_what_was_read_and_why_and_writes_nothing(tmp_path, capsy
     assert "Images: 20 training, 4 held out for the score" in lines
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines if line}
     assert rows["batch_size"] == "4 Your choice."
-    assert rows["data.image_size"].startswith("160 The images are in colour")
+    assert rows["data.image_size"].startswith("96 The images are in colour")
 
 
 @pytest.mark.parametrize(
-    ("shape", "expected"),
+    ("model", "shape", "expected"),
     [
-        ((300, 400, 3), {"data.image_size": 256, "data.augmentation": "close_ups"}),
-        ((32, 32, 3), {"data.image_size": 160, "data.augmentation": "warps", "transfer.stages": 2}),
-        ((28, 28, 1), {"transfer.stages": None, "transfer.body_lr": 0.003, "epochs": 19}),
-        ((32, 96, 3), {"data.image_size": 96, "data.image_width": 288, "transfer.stages": None}),
+        (None, (300, 400, 3), {"data.image_size": 192, "transfer.crop_size": 128, "keep": "last"}),
+        (None, (28, 28, 1), {"data.image_size": 96, "transfer.stages": 2, "epochs": 13}),
+        ("resnet18", (300, 400, 3), {"data.image_size": 256, "data.augmentation": "close_ups"}),
+        ("resnet18", (32, 32, 3), {"data.image_size": 160, "data.augmentation": "warps"}),
+        ("resnet18", (28, 28, 1), {"transfer.stages": None, "transfer.body_lr": 0.003}),
+        ("resnet18", (32, 96, 3), {"data.image_size": 96, "data.image_width": 288}),
     ],
 )
-def test_the_plan_suits_the_pictures_and_gives_its_reasons(shape, expected, rng):
-    plan = planned((rng.integers(0, 256, (20, *shape), "uint8"), np.arange(20) % 2))
+def test_the_plan_suits_the_pictures_and_gives_its_reasons(model, shape, expected, rng):
+    plan = planned((rng.integers(0, 256, (20, *shape), "uint8"), np.arange(20) % 2), model=model)
     assert expected.items() <= plan["settings"].items()
     assert all(plan["reasons"][key].endswith(".") for key in expected)
+
+
+def test_the_default_network_follows_from_the_data_and_the_weights(photos, tmp_path):
+    def network(data, **options):
+        settings = planned(data, **options)["settings"]
+        return settings["model"], settings.get("model_args.weights")
+
+    boxes, anchors = write_voc(tmp_path, draw_scenes(12)), {"model_args.anchor_sizes": [8, 16, 32]}
+    assert network(photos) == ("convnext_tiny", "convnext_tiny.fb_in22k")
+    assert network(photos, weights=None) == ("resnet18", None)
+    assert network(boxes) == ("anchor_free_convnext_tiny", "convnext_tiny.fb_in22k")
+    assert network(boxes, overrides=anchors) == ("faster_rcnn_resnet18_fpn", "imagenet")
 
 
 def test_what_the_user_gives_always_stands(photos, rng):

@@ -159,3 +159,16 @@ def test_a_compiled_model_trains_on_after_a_reload(tmp_path):
         each.train_on_batch(*batch)
     for mine, theirs in zip(model.get_weights(), reloaded.get_weights(), strict=True):
         np.testing.assert_allclose(mine, theirs, atol=1e-6)
+
+
+def test_a_first_cycle_falls_to_zero_and_a_second_one_starts():
+    settings = {"epochs": 4, "schedule.name": "cosine", "schedule.first_cycle": 1}
+    settings |= {"schedule.warmup_fraction": 0, "optimizer.lr": 1.0}
+    optimizer = make_optimizer(cf.get_recipe("quickstart", settings), build("resnet"), 10)
+    stored = type(optimizer).from_config(optimizer.get_config())
+    for each in (optimizer, stored):
+        rates = []
+        for step in (0, 5, 10, 25, 40):
+            each.iterations.assign(step)
+            rates.append(float(each.learning_rate))
+        assert rates == pytest.approx([1, 0.5, 1, 0.5, 0], abs=1e-6)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -27,7 +28,7 @@ from keras_cnnfam.tasks.detection.served import ServedDetector
 from keras_cnnfam.tasks.registry import task_of
 
 TEST = draw_scenes(8, seed=1)
-KINDS = ["ssd", "faster_rcnn"]
+KINDS = ["anchor_free", "ssd", "faster_rcnn"]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,9 @@ def data(tmp_path_factory):
     return root
 
 
-@pytest.fixture(scope="module", params=["ssd", pytest.param("faster_rcnn", marks=pytest.mark.slow)])
+@pytest.fixture(
+    scope="module", params=[KINDS[0], *(pytest.param(x, marks=pytest.mark.slow) for x in KINDS[1:])]
+)
 def run(request, data, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / request.param
     cf.train(tiny_recipe(data, request.param, epochs=30), out, precision="float32", verbose=False)
@@ -87,6 +90,18 @@ def test_a_run_is_predicted_evaluated_and_served(run, data, tmp_path, capsys):
         np.testing.assert_allclose(found["boxes"][0, :count], row["boxes"], atol=10)
         assert [each.decode() for each in found["labels"][0, :count].numpy()] == row["labels"]
 
+    # A photo of many scenes, whose objects show only in tiles.
+    scenes = list(draw_scenes(25, seed=2, sides=(80, 81)).values())
+    mosaic = np.vstack([np.hstack([x for x, _ in scenes[n : n + 5]]) for n in range(0, 25, 5)])
+    spread = [
+        (name, *(np.tile([n % 5, n // 5], 2) * 80 + box))
+        for n, (_, own) in enumerate(scenes)
+        for name, *box in own
+    ]
+    (tiled,) = cf.predict(run, mosaic)
+    assert share_found(tiled["labels"], tiled["boxes"], spread) > 0.8
+    assert len(tiled["boxes"]) < 1.5 * len(spread)
+
     assert main(["evaluate", str(run)]) == 0 and "AP50" in capsys.readouterr().out
     figures = json.loads((run / "evaluation/evaluation.json").read_text())
     assert figures["ap"] == pytest.approx(metrics["ap"], abs=1e-4)
@@ -105,7 +120,7 @@ def test_exports_and_protocols_keep_the_score(run, data, tmp_path):
     assert json.loads((tmp_path / "report/coco_results.json").read_text())
     assert cf.evaluate(run / "saved_model", data)["ap50"] == pytest.approx(wanted, abs=1e-3)
     if run.name == "faster_rcnn":
-        with pytest.raises(cf.UsageError, match="For LiteRT or ONNX, train an SSD"):
+        with pytest.raises(cf.UsageError, match="For LiteRT or ONNX, train anchor_free"):
             cf.export(run, tmp_path / "m.onnx", "onnx")
         scores = [
             cf.evaluate(run, data, protocol=name, scales=[32, 40])
@@ -168,8 +183,9 @@ def test_resuming_and_replicas_give_the_same_weights(kind, data, mirrored, tmp_p
 
 
 @pytest.mark.slow
-def test_ssds_step_compiles_under_xla(data):
-    recipe = tiny_recipe(data, steps=2, **{"optimizer.name": "sgd"})
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_a_one_stage_detectors_step_compiles_under_xla(kind, data):
+    recipe = tiny_recipe(data, kind, steps=2, **{"optimizer.name": "sgd"})
     np.testing.assert_allclose(
         trained_weights(recipe, xla=True), trained_weights(recipe), atol=1e-4
     )
@@ -180,6 +196,7 @@ def test_ssds_step_compiles_under_xla(data):
     ("kind", "precision", "overrides"),
     [
         ("ssd", "mixed_float16", {}),
+        ("anchor_free", "mixed_float16", {}),
         ("faster_rcnn", "mixed_bfloat16", {"data.image_width": 0, "data.longest_side": 64}),
     ],
 )
@@ -230,10 +247,11 @@ def test_a_users_own_fit(constructor, data, tmp_path):
 
 
 @pytest.mark.slow
-def test_ssd_fits_and_detects_on_jax():
+@pytest.mark.parametrize("constructor", ["AnchorFree", "SSD"])
+def test_a_one_stage_detector_fits_and_detects_on_jax(constructor):
     program = """
 import keras, numpy as np, keras_cnnfam as cf
-model = cf.applications.SSD("resnet8", 2, input_shape=(32, 32, 3), pyramid=8, finest_level=2)
+model = cf.applications.KIND("resnet8", 2, input_shape=(32, 32, 3), pyramid=8, finest_level=2)
 images, boxes = np.zeros((4, 32, 32, 3), "float32"), np.float32([[[4, 8, 20, 28]]] * 4)
 images[:, 8:28, 4:20] = 255
 model.compile(keras.optimizers.Adam(3e-3))
@@ -242,6 +260,7 @@ found = model.predict(images, verbose=0)
 assert found["classes"][0, 0] == 1 and np.abs(found["boxes"][0, 0] - boxes[0, 0]).max() < 2, found
 print("found")
 """
+    program = program.replace("KIND", constructor)
     assert "found" in run_python("-c", program, env={"KERAS_BACKEND": "jax"})
 
 
@@ -279,7 +298,7 @@ def test_every_family_is_a_backbone(family):
     images = pixels(2, 300, 330, backbone.input_shape[-1])
     few = {"proposals": 4, "head_width": 8}
     # One reads two maps and adds its own, and the other reads a pyramid of them all.
-    for kind, more in (("SSD", {}), ("FasterRCNN", few | {"pyramid": 8})):
+    for kind, more in (("AnchorFree", {}), ("SSD", {}), ("FasterRCNN", few | {"pyramid": 8})):
         model = getattr(cf.applications, kind)(
             backbone, 2, input_shape=images.shape[1:], score_floor=0, **more
         )
@@ -296,13 +315,29 @@ def test_finetune_fits_the_shape_and_anchors_and_warns_of_misfits(tmp_path):
         for k, (x, y) in scenes.items()
     }
     source = cf.data.load(write_voc(tmp_path, wide))
-    settings = cf.finetune(source, tmp_path / "run", dry_run=True, verbose=False)["settings"]
+    options = {"model": "faster_rcnn", "dry_run": True, "verbose": False}
+    settings = cf.finetune(source, tmp_path / "run", **options)["settings"]
     assert settings["data.image_width"] == pytest.approx(3 * settings["data.image_size"], abs=32)
     assert 2 < settings["model_args.anchor_ratios"][1] < 4
     objects = Objects.of(list(source.train.sizes_and_objects()))
     tiny = cf.applications.SSD(**TINY, classes=2, input_shape=(64, 64, 3), anchor_sizes=[3, 4])
     with pytest.warns(UserWarning, match=r"anchors come near few .* blue \(0%\)"):
         warn_of_unreached(tiny, cf.Card.of(tiny).view, objects, source.class_names)
+
+
+def test_a_run_says_when_it_was_cut_short(data, monkeypatch):
+    from keras_cnnfam.tasks.detection import planning
+    from keras_cnnfam.training.messages import describe_cut
+
+    def said(kept_epoch, **options):
+        plan = cf.finetune(data, "unwritten", dry_run=True, verbose=False, **options)
+        recipe = replace(tiny_recipe(data), open_choices=plan["reasons"])
+        return " ".join(describe_cut(recipe, {"epochs": 8, "kept_epoch": kept_epoch}))
+
+    assert not said(8)
+    monkeypatch.setattr(planning, "_PIXELS_ON_A_CPU", 8 * 34 * 288**2)
+    assert "cut short to save time. About 20 epochs would help. It had 8." in said(8)
+    assert not said(3) and not said(8, epochs=8)
 
 
 def test_mistakes_are_one_line(data, tmp_path, capsys):

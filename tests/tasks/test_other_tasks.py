@@ -169,6 +169,10 @@ def test_similar_embeds_only_what_has_changed(tmp_path, monkeypatch, capsys):
     found = [x["path"] for x in json.loads(capsys.readouterr().out)["matches"]]
     assert sorted(found[:2]) == [str(photos / f"g/{n}.jpg") for n in (1, 2)]
 
+    monkeypatch.setattr("keras_cnnfam.cli.similar.BEST_FEATURES", str(command.pop(1)))
+    assert main([*map(str, command), "--top", "3"]) == 0
+    assert [x["path"] for x in json.loads(capsys.readouterr().out)["matches"]] == found
+
     def embedded():
         embedder, files = Embedder(model), []
         run = embedder.map

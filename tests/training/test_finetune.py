@@ -2,6 +2,7 @@ import csv
 import json
 import re
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ from support import ROOT, SHARED_DATA, build, calibrate, pixels, write_colours
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
+from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.tasks.classification.discriminant_head import DiscriminantFit
 from keras_cnnfam.tasks.feature_reader import FeatureReader
 from keras_cnnfam.training.head_first.method import HeadFirst
@@ -84,6 +86,32 @@ def test_harmful_unfreezing_leaves_the_heads_model(start, tmp_path, monkeypatch,
     assert "Kept the head alone: top-1 100.00%" in capsys.readouterr().out
     assert (metrics["kept_epoch"], metrics["top1"]) == (1, 1)
     assert changed_layers(cf.load(start["weights"]), cf.load(tmp_path)) == {"logits"}
+
+
+def test_a_last_epoch_that_is_clearly_worse_gives_way_to_the_head(start, tmp_path, capsys):
+    def ruin(model):
+        for layer in model.layers:
+            if layer.name.endswith("_conv"):
+                layer.kernel.assign(0 * layer.kernel)
+
+    sides = set()
+
+    def note_side(self, batch):
+        sides.add(batch["image"].shape[1])
+        return forward(self, batch)
+
+    forward, settings = cf.tasks.Classification.forward, LAST_STAGES | {"transfer.crop_size": 24}
+    settings |= {"transfer.checks_augmentation": False}
+    plan = cf.finetune(out=tmp_path, overrides=settings, dry_run=True, **start)["settings"]
+    recipe = cf.get_recipe(general_recipe("", "resnet8", "", 32), plan)
+    with mock.patch.object(cf.tasks.Classification, "forward", note_side):
+        metrics = cf.train(recipe, tmp_path, callbacks=[AtEpoch(2, ruin)], precision="float32")
+    assert (metrics["kept_epoch"], metrics["top1"], sides) == (1, 1, {24})
+    assert changed_layers(cf.load(start["weights"]), cf.load(tmp_path)) == {"logits"}
+    assert cf.load(tmp_path).input_shape[1:3] == (32, 32)
+    said = capsys.readouterr().out
+    assert "Kept the head alone, which did clearly better" in said
+    assert re.search(r"The model takes 0.\d MB, and \d+.\d ms for one photo", said)
 
 
 def test_the_kept_head_is_that_of_all_the_images(start, run):

@@ -10,9 +10,10 @@ from runs import AtEpoch, assert_same_weights, interrupt, outcome, start_trainin
 from support import tiny_recipe
 
 import keras_cnnfam as cf
+from keras_cnnfam._support import waiting
 from keras_cnnfam.finetuning import time_limit
 from keras_cnnfam.tasks.classification.task import Classification
-from keras_cnnfam.training import callbacks, run, trainer
+from keras_cnnfam.training import run, trainer
 
 pytestmark = pytest.mark.usefixtures("without_exports")
 
@@ -52,7 +53,7 @@ def test_images_reach_the_last_size_though_the_score_stalls(small_npz, monkeypat
 def test_the_time_left_allows_for_larger_images(sides, left, monkeypatch, capsys):
     now = SimpleNamespace(seconds=0)
     monkeypatch.setattr("tqdm.std.time", lambda: now.seconds)
-    monkeypatch.setattr(callbacks, "_SECONDS_BETWEEN_LOG_LINES", -1)
+    monkeypatch.setattr(waiting, "SECONDS_BETWEEN_LOG_LINES", -1)
     progress = cf.training.Progress(4)
     progress.set_params({"epochs": 3, "steps": 10, "sides": sides})
     progress.on_epoch_begin(0)

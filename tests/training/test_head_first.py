@@ -192,7 +192,7 @@ def test_no_image_chooses_the_head_that_answers_for_it():
     contest = Contest(
         judged([1] * 10 + [0, 1] * 15), judged([0] * 10 + [0, 1] * 15), lambda x: x.outputs.mean()
     )
-    assert contest.trained_wins()
-    assert contest.cross_fitted(folds).outputs.mean() == contest.solved.outputs.mean()
-    everywhere = Contest(judged([1] * 40), contest.solved, contest.merit)
+    assert contest.challenger_wins()
+    assert contest.cross_fitted(folds).outputs.mean() == contest.favourite.outputs.mean()
+    everywhere = Contest(judged([1] * 40), contest.favourite, contest.merit)
     assert everywhere.cross_fitted(folds).outputs.all()

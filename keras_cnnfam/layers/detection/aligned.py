@@ -61,10 +61,9 @@ class PointDetections(Detections):
         logits = ops.concatenate([by_anchor(x, len(self.class_names)) for x in scoring], 1)
         logs = ops.concatenate([by_anchor(x, 4) for x in placing], 1)
         points, strides = _points(inputs)
-        outwards = np.float32([-1, -1, 1, 1]) * _FIRST_REACH * strides[:, None]
-        return logits, ops.exp(ops.minimum(logs, _LARGEST_LOG_REACH)) * outwards + np.tile(
-            points, 2
-        )
+        outwards = np.array([-1, -1, 1, 1], np.float32) * _FIRST_REACH * strides[:, None]
+        reaches = ops.exp(ops.minimum(logs, _LARGEST_LOG_REACH)) * outwards
+        return logits, reaches + np.tile(points, 2)
 
 
 def _points(inputs: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,56 @@
+"""Large photos in tiles, against a stand-in detector that misses small objects."""
+
+import numpy as np
+import pytest
+
+from keras_cnnfam.tasks.detection import tiles
+
+INPUT, LEAST_SEEN = 100, 6  # pixels
+
+
+def detector_of(objects):
+    """It finds what a window shows of each object, if that is large enough once shrunk."""
+    asked = []
+
+    def look(windows):
+        asked.extend(windows)
+        rows = []
+        for window in windows:
+            corner, sides = window[:2], window[2:] - window[:2]
+            shown = np.clip(objects - np.tile(corner, 2), 0, np.tile(sides, 2))
+            sizes = (shown[:, 2:] - shown[:, :2]) * INPUT / sides
+            boxes = shown[sizes.min(1) >= LEAST_SEEN].tolist()
+            rows.append(
+                {"labels": ["a"] * len(boxes), "scores": [0.9] * len(boxes), "boxes": boxes}
+            )
+        return rows
+
+    return look, asked
+
+
+def found_in(objects, sides, zoom):
+    look, asked = detector_of(objects)
+    (whole,) = look(np.array([[0, 0, sides[1], sides[0]]]))
+    return tiles.look_closer(whole, sides, zoom, 1.0, 0.5, look)["boxes"], len(asked) - 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_small_object_is_found_once_and_whole(seed):
+    rng = np.random.default_rng(seed)
+    sides = tuple(rng.integers(700, 1200, 2).tolist())
+    cells = np.array([(x, y) for x in range(0, 650, 50) for y in range(0, 650, 50)])
+    corners = rng.permutation(cells)[:40] + rng.integers(0, 10, (40, 2))
+    objects = np.hstack([corners, corners + rng.integers(24, 38, (40, 2))])
+    boxes, _ = found_in(objects, sides, zoom=4)
+    assert sorted(boxes) == sorted(objects.tolist())
+
+
+def test_a_large_object_survives_among_small_ones():
+    objects = np.array([[100, 100, 700, 700], *([x, 800, x + 30, 830] for x in range(0, 900, 90))])
+    assert sorted(found_in(objects, (1000, 1000), zoom=4)[0]) == sorted(objects.tolist())
+
+
+def test_a_photo_that_is_only_sharper_keeps_its_answer_after_one_look():
+    objects = np.array([[100, 100, 400, 400], [600, 500, 900, 950]])
+    assert found_in(objects, (1000, 1000), zoom=16)[0] == objects.tolist()
+    assert found_in(objects, (1000, 1000), zoom=16)[1] <= 9
