@@ -142,10 +142,14 @@ def framed_examples(
 
 
 def _map_on_every_core(records: tf.data.Dataset, function: Callable[..., Any]) -> tf.data.Dataset:
-    # TensorFlow's tuner often sleeps through the end of a pass, which then waits up to a minute.
+    return without_tuner(records.map(function, num_parallel_calls=os.cpu_count()))
+
+
+def without_tuner(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """TensorFlow's tuner often sleeps through the end of a pass, which waits up to a minute."""
     options = tf.data.Options()
     options.autotune.enabled = False
-    return records.map(function, num_parallel_calls=os.cpu_count()).with_options(options)
+    return dataset.with_options(options)
 
 
 @without_autograph

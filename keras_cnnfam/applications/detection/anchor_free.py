@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from keras import KerasTensor, initializers
+from keras import KerasTensor, initializers, layers
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.applications.detection.backbones import Backbone
@@ -25,12 +25,18 @@ def wire_anchor_free(
         raise UsageError(f"AnchorFree needs a known image size; got {images.shape[1:]}.")
     if not options.pyramid or options.anchor_sizes or options.anchor_ratios:
         raise UsageError("AnchorFree always has a pyramid, and never has anchors.")
-    given = options.or_else(nms_iou=0.6, score_floor=0.02, max_detections=100, head_depth=2)
+    given = options.or_else(nms_iou=0.5, score_floor=0.02, max_detections=100, head_depth=2)
     parts, levels = Parts("head_", initializers.HeNormal), backbone.wire(images)
     finest = max(min(levels), max(levels) - 2) if given.finest_level is None else given.finest_level
-    # Backbones differ a thousandfold in the size of their maps, and some do between channels.
+
+    def adapter(name: str) -> list[layers.Layer]:
+        """Backbones differ a thousandfold in the size of their maps, and so do some channels."""
+        if not given.dropout:
+            return parts.bn(name)
+        return [*parts.bn(name), parts.make(layers.SpatialDropout2D, f"{name}_drop", given.dropout)]
+
     levels = {
-        level: chain(parts.bn(f"level{level}"), x) if level >= finest else x
+        level: chain(adapter(f"level{level}"), x) if level >= finest else x
         for level, x in levels.items()
     }
     maps = pyramid(levels, finest, given.pyramid, parts)

@@ -45,7 +45,7 @@ class Options:
                     raise UsageError(f"{name} must be a list of 1 to 100 numbers; got {value!r}.")
                 for each in value:
                     require_number(f"Each of {name}", each, above=0)
-            elif name in ("score_floor", "nms_iou", "bn_momentum", "focal_alpha"):
+            elif name in ("score_floor", "nms_iou", "bn_momentum", "focal_alpha", "dropout"):
                 require_number(name, value, at_least=0, below=1)
             elif name in _CHOICES:
                 require_choice(name, value, _CHOICES[name])
@@ -70,10 +70,12 @@ class AnchorFreeOptions(Options):
 
     Args:
         head_depth: The 3x3 convolutions before the scores, and likewise before the boxes.
+        dropout: The share of the backbone's channels that the head goes without, in training.
     """
 
     pyramid: bool | int = 64
     head_depth: int | None = None
+    dropout: float = 0.0
 
 
 @dataclass(kw_only=True)

@@ -26,7 +26,7 @@ _MUON = {
     "optimizer.weight_decay": 0,
     "optimizer.clip_norm": None,
 }
-_REUSE = 4
+_REUSE, _DROPOUT = 4, 0.5
 _HELPFUL_PASSES, _HELPFUL_IMAGES, _MOST_PASSES = 40, 10_000, 80
 _PIXELS_ON_A_CPU = 300_000_000  # through the backbone, in a whole run
 _USUAL_SIZES = (32, 256)  # of a pyramid's anchors
@@ -79,6 +79,8 @@ def _usual_epochs(plan: Plan) -> int:
 def _train_the_head(plan: Plan) -> None:
     """Train the pyramid and the head on a frozen backbone, unless the user frees some of that."""
     plan.choose("transfer.stages", 0, "The backbone's features serve as they are.")
+    if get_variant(plan.recipe.model).constructor == _ANCHOR_FREE:
+        plan.choose("model_args.dropout", _DROPOUT, "Or the head would learn the photos by heart.")
     if plan.recipe.transfer.stages != 0:
         rates = {"transfer.body_lr": 0.002, "transfer.top_lr": 0.003}
         plan.choose_all(rates, "The backbone needs a gentler rate than the new layers.")

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.batches import without_tuner
 from keras_cnnfam.data.split import Example
 from keras_cnnfam.recipes.schema import Recipe
 
@@ -38,7 +39,7 @@ class Reuse:
         def dealt() -> Iterator[Example]:
             return itertools.islice(self._rounds(iter(source), first_round), skipped, None)
 
-        return tf.data.Dataset.from_generator(dealt, output_signature=spec)
+        return without_tuner(tf.data.Dataset.from_generator(dealt, output_signature=spec))
 
     def _filled(self, batch: Example) -> Example:
         return {name: x.numpy() for name, x in (batch | self._frozen(batch)).items()}
