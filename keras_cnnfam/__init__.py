@@ -15,6 +15,7 @@ from keras_cnnfam._support.errors import (
     WorkerLost,
 )
 from keras_cnnfam._support.lazy import lazy_names
+from keras_cnnfam._support.version import __version__ as __version__
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.recipes import Recipe, get_recipe, list_recipes
 from keras_cnnfam.zoo.catalogue import list_weights
@@ -42,8 +43,6 @@ if TYPE_CHECKING:
     from keras_cnnfam.serving.prediction import predict
     from keras_cnnfam.serving.predictor import Predictor
     from keras_cnnfam.training.entry import train
-
-__version__ = "0.3.0"
 
 __all__ = ["applications", "data", "layers", "recipes", "studies", "tasks", "training"]
 __all__ += ["Card", "Predictor", "Recipe", "cost", "deepen", "dense_to_conv", "features"]

@@ -1,6 +1,7 @@
 """The error for a user's mistake, and the argument checks that raise it."""
 
 import difflib
+import importlib.util
 import math
 import numbers
 from collections.abc import Collection, Iterable
@@ -134,3 +135,9 @@ def require_number(
         bounds = {"above": above, "at least": at_least, "below": below, "at most": at_most}
         wanted = " and ".join(f"{k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
         raise UsageError(f"{name} must be a number {wanted}; got {value!r}.")
+
+
+def needs_extra(work: str, extra: str, error: ImportError) -> UsageError:
+    source = "." if importlib.util.find_spec("keras") else "./runtime"
+    advice = f"Install this package with its {extra} extra: pip install '{source}[{extra}]'."
+    return UsageError(f"{work} needs {error.name}. {advice}")

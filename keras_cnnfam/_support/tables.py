@@ -7,16 +7,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 
 def format_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: range) -> str:
     """Return a table as aligned text.
 
     Cells are never cut or read as markup. Columns in `numeric` are aligned to the right.
     """
+    from rich.console import Console  # which `predict` has no need of
+    from rich.table import Column, Table
+    from rich.text import Text
+
     columns = [
         Column(header, justify="right" if index in numeric else "left")
         for index, header in enumerate(headers)

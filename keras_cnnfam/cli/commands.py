@@ -13,7 +13,7 @@ from keras_cnnfam.cli.flags import DEVICES, MODULE, Flag
 _GROUPS = {
     "Look around": "list summary",
     "Train": "finetune train",
-    "Use a model": "predict similar evaluate compare explain export",
+    "Use a model": "predict serve similar evaluate compare explain export",
     "Experiment": "compress distill sweep search study",
 }
 COMMANDS = {

@@ -53,6 +53,15 @@ GROUP = text(
     "or none. Default: a column of ids.",
 )
 POSITIVE = listed("positive A,B", "For a classifier: the classes to catch, such as defects.")
+TOP = whole("top N", "For a classifier: how many labels to give. Default: 5.", 5)
+THRESHOLD = number(
+    "threshold SCORE", "The least score of a box, tag or positive. Default: its own."
+)
+PRECISION = text(
+    "precision NAME",
+    "float32 (the default); or the faster int8 or bfloat16, which are checked against it.",
+    "float32",
+)
 WEIGHTS = text(
     "weights TAG", "For a model's name: which weights, or their file or folder. Default: the best."
 )

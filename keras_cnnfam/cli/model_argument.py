@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.cli.flags import Values
-from keras_cnnfam.cli.startup import silenced_native_output
+from keras_cnnfam.cli.startup import hush_native_logs, silenced_native_output, start_tensorflow
 from keras_cnnfam.serving import opening
 from keras_cnnfam.serving.opening import is_path
 from keras_cnnfam.zoo.catalogue import records
@@ -14,6 +14,8 @@ from keras_cnnfam.zoo.variants import VARIANTS
 
 if TYPE_CHECKING:
     import keras
+
+    from keras_cnnfam.serving.networks.base import Network
 
 _OF_A_MODELS_FOLDER = ("recipe.json", "model.cnnz", "saved_model.pb", "1/saved_model.pb")
 
@@ -35,6 +37,24 @@ def leading_models(arguments: list[str]) -> int:
 def open_trained(model: str, weights: str | None) -> "keras.Model":
     with silenced_native_output():  # of LiteRT, which runs exports and reads one checkpoint
         return opening.open_trained(model, weights)
+
+
+def open_network(
+    model: str, weights: str | None, precision: str, task: str | None, on_gpu: bool = False
+) -> "Network":
+    """Open a model to answer with. TensorFlow starts only for one that needs it."""
+    from keras_cnnfam.serving.networks import choosing
+
+    given = opening.as_named(model, weights) or model
+    hush_native_logs()
+    with silenced_native_output():
+        network = None if on_gpu else choosing.light_network(given, precision, task)
+    if network:
+        return network
+    choosing.require_tensorflow_for(given)
+    start_tensorflow()
+    with silenced_native_output():
+        return choosing.keras_network(given, precision, task)
 
 
 def path_or_model(model: str, weights: str | None) -> "str | keras.Model":

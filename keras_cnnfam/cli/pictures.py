@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from PIL import Image
@@ -9,8 +10,9 @@ from PIL.PngImagePlugin import PngInfo
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import replacing
-from keras_cnnfam.data.listing import files_under
-from keras_cnnfam.data.pillow_decoding import may_be_image, open_image
+from keras_cnnfam.data.frames import is_video, open_video
+from keras_cnnfam.data.given_images import images_in
+from keras_cnnfam.data.pillow_decoding import open_image
 
 OVERLAY, BOXES = "Grad-CAM by keras_cnnfam", "Boxes by keras_cnnfam"
 
@@ -18,10 +20,7 @@ OVERLAY, BOXES = "Grad-CAM by keras_cnnfam", "Boxes by keras_cnnfam"
 def photos_in(paths: Sequence[Path]) -> list[Path]:
     """Return the files, and the images in the folders that are not pictures of ours."""
 
-    def is_photo(file: Path) -> bool:
-        return may_be_image(file) and not _is_ours(file)
-
-    listed = (filter(is_photo, files_under(x)) if x.is_dir() else [x] for x in paths)
+    listed = (filterfalse(_is_ours, images_in(x)) if x.is_dir() else [x] for x in paths)
     return list(dict.fromkeys(image for each in listed for image in each))
 
 
@@ -48,7 +47,10 @@ def save(picture: Image.Image, file: Path, mark: str) -> None:
 
 def _is_ours(file: Path) -> bool:
     try:
+        if is_video(file):
+            with open_video(file) as video:
+                return video.metadata.get("comment") == BOXES
         with open_image(file) as image:
             return image.info.get("comment") in (OVERLAY, BOXES, OVERLAY.encode(), BOXES.encode())
-    except (OSError, ValueError):
+    except Exception:  # Pillow and FFmpeg raise many kinds
         return False

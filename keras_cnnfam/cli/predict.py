@@ -1,14 +1,16 @@
-"""Run a model on images, and print its answers.
+"""Run a model on images or videos, and print its answers.
 
-Usage: cnnfam predict MODEL... IMAGE_OR_FOLDER... [--json] [--csv FILE]
+Usage: cnnfam predict MODEL... FILE_OR_FOLDER... [--json] [--csv FILE]
 Example: cnnfam predict resnet18 cat.jpg
 
 MODEL is a run folder, a saved or exported model, or the name of a pretrained one.
 Several classifiers make an ensemble, which averages their probabilities.
 """
 
+import importlib.util
 import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +20,27 @@ import keras_cnnfam as cf
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.files import Location, locate
 from keras_cnnfam._support.own_tables import is_as_written, replacing_table
+from keras_cnnfam._support.processors import has_nvidia_card
 from keras_cnnfam._support.tables import printable, write_csv
 from keras_cnnfam.cli import flags, model_argument, pictures
+from keras_cnnfam.cli.drawings import Drawings
 from keras_cnnfam.cli.startup import start_tensorflow
-from keras_cnnfam.data.pillow_decoding import decode_with_pillow
+from keras_cnnfam.data.given_images import list_images
+from keras_cnnfam.formats.familiar import NOVELTY, UNFAMILIAR, describe_novelty
 
-_OF_NOVELTY = ("novelty", "unfamiliar")
+_OF_NOVELTY = (NOVELTY, UNFAMILIAR)
+_WORTH_A_GPU = 2000  # images, which repay the start of TensorFlow
 
 FLAGS = (
     flags.switch("json", "Print one JSON object for each image.", False),
     flags.text("csv FILE", "Write a table instead of printing."),
     flags.text("task NAME", "Read the outputs as this task's. `outputs` gives the plain numbers."),
-    flags.whole("top N", "For a classifier: how many labels to give. Default: 5.", 5),
-    flags.number("threshold SCORE", "The least score of a box, tag or positive. Default: its own."),
+    flags.TOP,
+    flags.THRESHOLD,
     flags.POSITIVE,
-    flags.text("draw DIR", "For a detector: draw the boxes on copies of the photos."),
+    flags.text("draw DIR", "Draw the answers on copies of the photos and videos."),
+    flags.whole("every N", "Of a video or a file of several frames, take one in so many.", 1),
+    flags.PRECISION,
     flags.EXCLUDE,
     flags.WEIGHTS,
 )
@@ -44,6 +52,7 @@ def run(arguments: list[str], values: flags.Values) -> None:
     count = model_argument.leading_models(arguments)
     names, images = arguments[:count], arguments[count:]
     require_int("--top", values.top)
+    require_int("--every", values.every)
     for name in names:
         model_argument.is_path(name, values.weights)
     if not any(Path(image).expanduser().exists() for image in images):
@@ -51,42 +60,64 @@ def run(arguments: list[str], values: flags.Values) -> None:
     table = values.csv and locate(values.csv)
     if table and table.exists() and not is_as_written(table):
         raise UsageError(f"{table} exists, and is not as predict wrote it. Choose another name.")
-    drawings = _drawings(images, Path(values.draw).expanduser()) if values.draw else {}
-    start_tensorflow()
-    models = [model_argument.open_trained(name, values.weights) for name in names]
-    predictor = cf.Predictor(models, **flags.picked(values, "top task threshold positive"))
-    presenter, cells, answered = predictor.presenter, [], 0
-    for row in predictor.map(list(drawings) or images, progress=True):
-        place = {key: row[key] for key in ("path", "frame") if key in row}
-        novelty = {key: row[key] for key in _OF_NOVELTY if key in row}
-        own = {key: value for key, value in row.items() if key not in place | novelty}
-        if "error" in row:
-            cells.append(row)
-            _print(row, f"error: {row['error']}", values.json)
-            continue
-        answered += 1
-        if drawings and not row.get("frame"):
-            photo = Path(row["path"])
-            picture = presenter.draw(own, decode_with_pillow(photo))
-            pictures.save(picture, drawings[photo], pictures.BOXES)
-        if table:
-            cells += [place | each | novelty for each in presenter.cells(own)]
-        if values.json or not table:
-            note = " (unlike the training photos)" if novelty.get("unfamiliar") else ""
-            _print(row, presenter.line(own) + note, values.json)
-    if not answered:
-        raise UsageError("None of the images could be read.")
+    folder = Path(values.draw).expanduser() if values.draw else None
+    inputs = _to_draw_on(images, folder) if folder else list_images(images, 3)
+
+    on_gpu = _suits_a_gpu(len(inputs), values.precision)
+    how = values.weights, values.precision, values.task, on_gpu
+    networks: Any = [model_argument.open_network(name, *how) for name in names]
+    predictor = cf.Predictor(networks, **flags.picked(values, "top threshold positive"))
+    drawings = Drawings(inputs, folder, predictor.presenter.drawn_as) if folder else None
+    with drawings or nullcontext():
+        cells = _answer(predictor, inputs, drawings, values)
 
     notes = sys.stderr if values.json else sys.stdout
     if table:
         _write_table(table, cells)
         print(printable(f"Wrote {len(cells):,} rows to {table}."), file=notes)
     if drawings:
-        print(printable(f"Drew {answered:,} picture(s) in {values.draw}."), file=notes)
+        print(printable(f"Drew {len(drawings.written):,} picture(s) in {values.draw}."), file=notes)
+
+
+def _suits_a_gpu(images: int, precision: str) -> bool:
+    if images < _WORTH_A_GPU or precision != "float32" or not has_nvidia_card():
+        return False
+    if importlib.util.find_spec("tensorflow") is None:
+        return False
+    start_tensorflow()
+    import tensorflow as tf
+
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+def _answer(
+    predictor: Any, inputs: list[Path], drawings: Drawings | None, values: flags.Values
+) -> list[dict[str, Any]]:
+    """Print and draw each answer. For `--csv`, return the table's rows."""
+    presenter, cells, has_answered = predictor.presenter, [], False
+    for image, row in predictor.with_images(inputs, progress=True, every=values.every):
+        place = {key: row[key] for key in ("path", "frame", "time") if key in row}
+        novelty = {key: row[key] for key in _OF_NOVELTY if key in row}
+        own = {key: value for key, value in row.items() if key not in place | novelty}
+        if "error" in row:
+            cells.append(row)
+            _print(row, f"error: {row['error']}", values.json)
+            continue
+        has_answered = True
+        if drawings:
+            drawings.add(image, presenter.draw(own, predictor.whole(image)))
+        if values.csv:
+            cells += [place | each | novelty for each in presenter.cells(own)]
+        if values.json or not values.csv:
+            _print(row, presenter.line(own) + describe_novelty(novelty), values.json)
+    if not has_answered:
+        raise UsageError("None of the images could be read.")
+    return cells
 
 
 def _print(row: dict[str, Any], words: str, as_json: bool) -> None:
     name = row["path"] + (f" frame {row['frame']}" if "frame" in row else "")
+    name += f" at {row['time']:.2f} s" if "frame" in row and "time" in row else ""
     with tqdm.external_write_mode():
         print(json.dumps(row) if as_json else printable(f"{name}: {words}"), flush=True)
 
@@ -98,13 +129,10 @@ def _write_table(table: Location, rows: list[dict[str, Any]]) -> None:
         write_csv(draft, header, (map(row.get, header) for row in rows))
 
 
-def _drawings(images: list[str], folder: Path) -> dict[Path, Path]:
-    """Return the file to draw for each photo."""
+def _to_draw_on(images: list[str], folder: Path) -> list[Path]:
     if folder.is_file():
         raise UsageError(f"--draw takes a folder, and {folder} is a file.")
     photos = pictures.photos_in([Path(image).expanduser() for image in images])
     if not photos:
         raise UsageError(f"{images[0]} has no images.")
-    files = pictures.names_in(folder, photos, "_boxes.jpg")
-    pictures.require_free(files, "--draw")
-    return dict(zip(photos, files, strict=True))
+    return photos

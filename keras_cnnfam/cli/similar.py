@@ -14,7 +14,6 @@ from typing import Any
 from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam._support.tables import printable
 from keras_cnnfam.cli import flags, model_argument
-from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.zoo.starting import BEST_FEATURES
 
 FLAGS = (
@@ -46,11 +45,11 @@ def run(arguments: list[str], values: flags.Values) -> None:
         raise UsageError(f"--among takes a folder, and {folder} is not one.")
     if not any(Path(query).expanduser().exists() for query in queries):
         raise UsageError(f"{queries[0]} does not exist.")
-    start_tensorflow()
-    from keras_cnnfam.serving.embedding import Embedder
+    from keras_cnnfam.serving.embedding import TASK, Embedder
     from keras_cnnfam.serving.similarity import similar
 
-    embedder, has_answered = Embedder(model_argument.open_trained(name, values.weights)), False
+    network = model_argument.open_network(name, values.weights, "float32", TASK)
+    embedder, has_answered = Embedder(network), False
     for row in similar(embedder, queries, folder, values.top):
         print(
             json.dumps(row) if values.json else "\n".join(map(printable, _lines(row))), flush=True

@@ -25,7 +25,7 @@ def start_backend(smallest_batch: int = 2) -> None:
         raise UsageError(f"{_BACKEND} is jax, which is not installed.")
     else:
         # Keras imports TensorFlow, where it is installed, on any backend.
-        os.environ.setdefault(_LOG_LEVEL, _QUIET)
+        hush_native_logs()
         with silenced_native_output():
             import keras  # noqa: F401
 
@@ -34,7 +34,8 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
     """Choose oneDNN, then import TensorFlow quietly. TF_CPP_MIN_LOG_LEVEL=0 brings its log back."""
     if importlib.util.find_spec("tensorflow") is None:
         raise UsageError(
-            f"TensorFlow is not installed. {_BACKEND}=jax serves train, distill and summary."
+            "TensorFlow is not installed. Without it, predict, similar and serve take an export, "
+            f"and {_BACKEND}=jax serves train, distill and summary."
         )
     os.environ[_BACKEND] = "tensorflow"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
@@ -48,6 +49,10 @@ def start_tensorflow(smallest_batch: int = 2) -> None:
     tf.get_logger().setLevel(logging.ERROR)
     for name in ("absl", "tf2onnx"):
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def hush_native_logs() -> None:
+    os.environ.setdefault(_LOG_LEVEL, _QUIET)
 
 
 def _collect_garbage_seldom() -> None:

@@ -8,12 +8,13 @@ from typing import Any
 import tensorflow as tf
 
 from keras_cnnfam._support.errors import UsageError, require_int, require_number
+from keras_cnnfam.data.framing import FILL
 from keras_cnnfam.data.mixing import draw_mix, mix
 from keras_cnnfam.data.ops import ExampleOp, Op
 from keras_cnnfam.data.own_ops import require_targets_can_follow
 from keras_cnnfam.data.spatial import follow
 from keras_cnnfam.data.split import Example, Split, steps_per_epoch
-from keras_cnnfam.data.views import FILL, Framing
+from keras_cnnfam.data.views import Framing
 from keras_cnnfam.data.warping import MovingOp
 from keras_cnnfam.data.windows import WindowOp
 
@@ -131,7 +132,9 @@ def framed_examples(
 
     @without_autograph
     def read(index: tf.Tensor, record: Any) -> Example:
-        example, _ = _read(split, record, [])
+        example = split.example(record)
+        if not isinstance(frame, Framing):
+            example["image"] = tf.cast(example["image"], tf.float32)
         if split.spatial and isinstance(frame, Framing):
             example["image"], moves = frame.move(example["image"])
             return follow(split, record, example, moves)

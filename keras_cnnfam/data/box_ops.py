@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from keras_cnnfam.data import views
-from keras_cnnfam.data.batches import FILL
+from keras_cnnfam.data.framing import FILL
 from keras_cnnfam.data.ops import ExampleOp, Op
 from keras_cnnfam.data.split import Example
 from keras_cnnfam.formats.card import View

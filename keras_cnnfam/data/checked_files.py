@@ -16,15 +16,9 @@ from pathlib import Path
 import numpy as np
 
 from keras_cnnfam._support.files import cache_folder
-from keras_cnnfam.data.inspection import (
-    ImageFile,
-    Unreadable,
-    digest_of,
-    inspect_file,
-    read_each,
-    stamp_of,
-)
+from keras_cnnfam.data.inspection import ImageFile, digest_of, inspect_file, stamp_of
 from keras_cnnfam.data.likeness.sketches import SIDE
+from keras_cnnfam.data.read_ahead import Unreadable, read_each
 
 FILE = "checked.sqlite"
 FORMAT_VERSION = 1  # to be raised when `inspect_file` would find anything else

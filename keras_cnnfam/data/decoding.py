@@ -1,4 +1,4 @@
-"""Encoded images to RGB pixels as a viewer shows them, for training, testing and serving alike."""
+"""`pillow_decoding` in TensorFlow's own ops, for input pipelines and for SavedModels."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -9,24 +9,22 @@ from PIL import Image
 
 from keras_cnnfam.data import headers
 from keras_cnnfam.data.depth import WHITE, WHITES
-from keras_cnnfam.data.pillow_decoding import MOST_PIXELS, PIXEL_LIMIT, decode_with_pillow
+from keras_cnnfam.data.pillow_decoding import (
+    HUGE_PIXELS,
+    MOST_PIXELS,
+    PIXEL_LIMIT,
+    decode_with_pillow,
+)
 from keras_cnnfam.data.windows import ChooseWindow, cut
 
 # In place of an orientation: the file is not one for TensorFlow.
 BY_PILLOW = 0
-FULL_SIZE = 2**16
 
 _UPRIGHT = 1
 _COLOUR_MARGIN = 4  # columns: a JPEG's colour is interpolated from its neighbours
 _DCT_METHOD = "INTEGER_ACCURATE"  # The default is several levels off Pillow's.
-_HUGE_PIXELS = 2**24
 _JPEG_RATIOS = (1, 2, 4, 8)
 _MOST_JPEG_PIXELS = 2**27 - 1  # TensorFlow refuses to produce more
-
-
-def decoded_side(resized_side: int) -> int:
-    """Return the shorter side to decode an image at, leaving detail for crops of it."""
-    return max(512, 2 * resized_side)
 
 
 def decode_file(
@@ -133,7 +131,7 @@ def decode_if_plain(contents: bytes, header: Image.Image, least_side: int) -> tf
 
     For a small image, running that function's graph takes several times as long as decoding.
     """
-    if header.width * header.height > _HUGE_PIXELS:
+    if header.width * header.height > HUGE_PIXELS:
         return None
     if header.format == "JPEG" and b"Exif\0" not in contents:
         ratio = max(x for x in _JPEG_RATIOS if x == 1 or min(header.size) // x >= least_side)
@@ -153,7 +151,7 @@ def shrunk_if_huge(image: tf.Tensor, least_side: int) -> tf.Tensor:
         means = tf.image.resize(image, tf.cast(sides // ratio, tf.int32), "area")
         return tf.cast(tf.round(means), tf.uint8)
 
-    return tf.cond((ratio > 1) & (tf.reduce_prod(sides) > _HUGE_PIXELS), shrunk, lambda: image)
+    return tf.cond((ratio > 1) & (tf.reduce_prod(sides) > HUGE_PIXELS), shrunk, lambda: image)
 
 
 def _by_pillow(path: tf.Tensor, white: int | None) -> tf.Tensor:

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam.data.decoding import FULL_SIZE, decode_file, decoded_side
+from keras_cnnfam.data.decoding import decode_file
 from keras_cnnfam.data.inspection import ImageFile, digest_of, stamp_of
 from keras_cnnfam.data.photo_cache import PhotoCache, cache_limit
-from keras_cnnfam.data.pillow_decoding import upright_sides
+from keras_cnnfam.data.pillow_decoding import FULL_SIZE, decoded_side, upright_sides
 from keras_cnnfam.data.split import WHITE, IndexedSplit
 from keras_cnnfam.data.windows import ChooseWindow
 from keras_cnnfam.formats.learnt import shortened

@@ -1,35 +1,27 @@
 """The images that a caller hands to `predict` or `explain`: files, bytes, arrays or Pillow's."""
 
-import functools
 import os
-import tempfile
-import threading
-from collections.abc import Callable, Collection, Iterable
+import warnings
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data import depth
+from keras_cnnfam.data.depth import WHITE
 from keras_cnnfam.data.exclusion import Globs, excluding, is_excluded
-from keras_cnnfam.data.inspection import Transform, Unreadable, image_reader, traced_on_cpu
+from keras_cnnfam.data.frames import Frame, is_video
+from keras_cnnfam.data.framing import Pixels
 from keras_cnnfam.data.listing import files_under
-from keras_cnnfam.data.pillow_decoding import count_frames, may_be_image, open_image, pixels_of
-from keras_cnnfam.data.split import WHITE
+from keras_cnnfam.data.pillow_decoding import as_shown, decode, may_be_image
+from keras_cnnfam.data.read_ahead import Unreadable
 
 _MOST_CHANNELS = 4
 _OVERSHOOT = 64  # grey levels
 _ENCODED = (str, os.PathLike, bytes, bytearray, Image.Image)
-
-
-class Frame(NamedTuple):
-    """One frame of an animation, or one page of a stack, counted from 0."""
-
-    path: Path
-    number: int
 
 
 def list_images(given: Any, channels: int) -> list[Any]:
@@ -47,10 +39,21 @@ def list_images(given: Any, channels: int) -> list[Any]:
     path = Path(given).expanduser()
     if not path.is_dir():
         return [] if is_excluded(path) else [path]
-    found = list(filter(may_be_image, files_under(path)))
-    if not found:
-        raise UsageError(f"{path} has no images.")
-    return found
+    return images_in(path)
+
+
+def images_in(folder: Path) -> list[Path]:
+    """Return a folder's images, to any depth; or its videos, if it has nothing but those."""
+    files = files_under(folder)
+    images, videos = list(filter(may_be_image, files)), list(filter(is_video, files))
+    if not (images or videos):
+        raise UsageError(f"{folder} has no images.")
+    if images and videos:  # as from a phone, which keeps a clip beside each photo
+        warnings.warn(
+            f"Passing over {len(videos):,} video(s) in {folder}. To read them, name them.",
+            stacklevel=2,
+        )
+    return images or videos
 
 
 def list_as_they_come(
@@ -106,70 +109,29 @@ def _require_raw(array: np.ndarray) -> None:
         )
 
 
-def with_frames(images: list[Any]) -> list[Any]:
-    """Return the images, with a `Frame` for each frame of any file that has several."""
-    counts = (_frames_in(image) if isinstance(image, Path) else 1 for image in images)
-    pairs = zip(images, counts, strict=True)
-    return [
-        y
-        for x, count in pairs
-        for y in ([x] if count == 1 else [Frame(x, n) for n in range(count)])
-    ]
+def pixels_in(image: Any, least_side: int, white: int | None = None) -> Pixels:
+    """Return the upright pixels of a frame, or of one of `list_images`. Raises `Unreadable`.
 
-
-def _frames_in(path: Path) -> int:
-    if path.suffix.lower() in (".jpg", ".jpeg"):
-        return 1
-    try:
-        with open_image(path) as image:
-            return count_frames(image)
-    except Exception:  # Pillow raises many kinds. Reading the file will name the cause.
-        return 1
-
-
-def _pixels_in(image: Any, white: int | None) -> np.ndarray:
-    if isinstance(image, Frame):
-        with open_image(image.path) as stored:
-            stored.seek(image.number)
-            return pixels_of(stored, white)
-    if isinstance(image, Image.Image):
-        return pixels_of(image, white)
-    if image.dtype == np.uint8:
-        return image
-    is_deep = image.max() > WHITE + _OVERSHOOT * (image.dtype.kind == "f")
-    if is_deep or (white and image.dtype in (np.uint16, np.int16)):
-        return depth.scaled(image, white)
-    return image.astype(np.float32, copy=False)
-
-
-def any_image_reader(
-    transform: Transform, least_side: int, white: int | None = None
-) -> Callable[[Any], Any]:
-    """Return a function from one of `list_images` to `transform` of it. It raises `Unreadable`.
-
-    Pixels of more than 8 bits are scaled so that `white` becomes 255.
+    A large file comes out smaller, but not under `least_side`. Pixels of more than 8 bits are
+    scaled so that `white` becomes 255.
     """
-    # Each kind of image is traced when it is first met, for any size, and by only one thread.
-    for_files = functools.cache(lambda: image_reader(transform, least_side, white))
-    for_arrays = functools.cache(lambda spec: traced_on_cpu(transform, spec))
-    tracing = threading.Lock()
+    try:
+        if isinstance(image, np.ndarray):
+            return _in_range(image, white)
+        if isinstance(image, Frame):
+            return as_shown(image.picture(), white)
+        if isinstance(image, Image.Image):
+            return as_shown(image, white)
+        return decode(image if isinstance(image, Path) else bytes(image), least_side, white)
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise Unreadable.from_error(error) from error
 
-    def read(image: Any) -> Any:
-        if isinstance(image, Path):
-            with tracing:
-                read_file = for_files()
-            return read_file(image)
-        if isinstance(image, bytes | bytearray):
-            with tempfile.TemporaryDirectory() as scratch:
-                Path(scratch, "image").write_bytes(image)
-                return read(Path(scratch, "image"))
-        try:
-            pixels = _pixels_in(image, white)
-        except (OSError, ValueError, EOFError) as error:
-            raise Unreadable(str(error)) from error
-        with tracing:
-            read_array = for_arrays(tf.TensorSpec((None, None, pixels.shape[-1]), pixels.dtype))
-        with tf.device("CPU"):
-            return read_array(tf.constant(pixels))
 
-    return read
+def _in_range(array: np.ndarray, white: int | None) -> np.ndarray:
+    if array.dtype == np.uint8:
+        return array
+    is_deep = array.max() > WHITE + _OVERSHOOT * (array.dtype.kind == "f")
+    if is_deep or (white and array.dtype in (np.uint16, np.int16)):
+        return depth.scaled(array, white).round().clip(0).astype(np.uint8)  # as its file would be
+    as_bytes = array.astype(np.uint8)
+    return as_bytes if np.array_equal(as_bytes, array) else array.astype(np.float32, copy=False)

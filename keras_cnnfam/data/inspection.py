@@ -3,16 +3,11 @@
 import contextlib
 import functools
 import hashlib
-import itertools
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from keras_cnnfam.data import depth, headers
 from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, decode_if_plain, shrunk_if_huge
@@ -24,22 +19,12 @@ from keras_cnnfam.data.pillow_decoding import (
     deep_pixels,
     open_image,
 )
-
-Result = TypeVar("Result")
-Transform = Callable[[tf.Tensor], Any]
+from keras_cnnfam.data.read_ahead import Unreadable
 
 _TENSORFLOW_FORMATS = ("JPEG", "MPO", "PNG")
-# Each may hold a whole decoded photo.
-_THREADS = min(8, os.cpu_count() or 1)
-_QUEUED = 32
 _SKETCHED_FROM = 96  # pixels; from fewer, a JPEG's rounded size would shift its sketch
 _ROWS_COMPARED = 32
 _FIRST_SIDEWAYS = 5  # of the EXIF orientations
-_BYTES, _PIXELS = tf.TensorSpec((), tf.string), tf.TensorSpec((None, None, 3), tf.uint8)
-
-
-class Unreadable(Exception):
-    """The message is the cause, without the path."""
 
 
 class ImageFile(NamedTuple):
@@ -56,7 +41,7 @@ class ImageFile(NamedTuple):
 
 def inspect_file(path: Path, digest: bytes | None = None) -> ImageFile:
     """Really decode the file, a JPEG at down to an eighth of its size. Raises `Unreadable`."""
-    read = _read_if_plain(path) or _trial_reader().read(path, counts_frames=True)
+    read = _read_if_plain(path) or _read(path)
     pixels = read.image.numpy()
     return ImageFile(
         path,
@@ -87,35 +72,6 @@ def stamp_of(path: Path) -> int:
     return hash((status.st_size, status.st_mtime_ns, status.st_ino))
 
 
-def image_reader(
-    transform: Transform, least_side: int, white: int | None = None
-) -> Callable[[Path], tf.Tensor]:
-    """Return a function from a file to `transform` of its pixels. It raises `Unreadable`."""
-    reader = _Reader(transform, least_side, white)
-    return lambda path: reader.read(path).image
-
-
-def read_each(
-    read: Callable[[Path], Result], paths: Iterable[Path]
-) -> Iterator[Result | Unreadable]:
-    """Yield `read` of each path in order, from several threads that never run far ahead."""
-
-    def attempt(path: Path) -> Result | Unreadable:
-        try:
-            return read(path)
-        except Unreadable as error:
-            # A new one, since the traceback holds the file's contents.
-            return Unreadable(str(error))
-
-    if isinstance(paths, list) and len(paths) == 1:  # Starting a thread would only add delay.
-        yield attempt(paths[0])
-        return
-    paths = iter(paths)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        while chunk := list(itertools.islice(paths, _QUEUED)):
-            yield from pool.map(attempt, chunk)
-
-
 class _Read(NamedTuple):
     image: tf.Tensor
     orientation: int  # or BY_PILLOW
@@ -124,45 +80,28 @@ class _Read(NamedTuple):
     size: tuple[int, int]
 
 
-class _Reader:
-    def __init__(self, transform: Transform, least_side: int, white: int | None = None) -> None:
-        decode, self._white = _decoder(least_side, white), white
-
-        def from_bytes(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            image, orientation = decode(contents)
-            return transform(image), orientation
-
-        def from_pixels(image: tf.Tensor) -> tf.Tensor:
-            return transform(shrunk_if_huge(image, least_side))
-
-        self._from_bytes = traced_on_cpu(from_bytes, _BYTES)
-        self._from_pixels = traced_on_cpu(from_pixels, _PIXELS)
-
-    def read(self, path: Path, counts_frames: bool = False) -> _Read:
-        """Return the transformed image of the first frame, and what else was found."""
-        try:
-            with open_image(path) as header:
-                suits_tensorflow = header.format in _TENSORFLOW_FORMATS
-                size = header.size
-                frames = count_frames(header) if counts_frames else 1
-                deep = _deep_pixels(header, path)
-            if deep is not None:
-                depth.require_within(deep, self._white)
-            facts = WHITE if deep is None else depth.white_for(deep.max()), frames
-            with tf.device("CPU"):
-                try:
-                    if suits_tensorflow:
-                        image, orientation = self._from_bytes(tf.constant(path.read_bytes()))
-                        turn = int(orientation.numpy())
-                        upright = size[::-1] if turn >= _FIRST_SIDEWAYS else size
-                        return _Read(image, turn, *facts, upright)
-                except tf.errors.OpError:
-                    pass  # Pillow may manage, and otherwise says why not
-                pixels = decode_with_pillow(path, self._white)
-                image = self._from_pixels(tf.constant(pixels))
-                return _Read(image, BY_PILLOW, *facts, (pixels.shape[1], pixels.shape[0]))
-        except Exception as error:  # Pillow's decoders raise many kinds
-            raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
+def _read(path: Path) -> _Read:
+    """Return the first frame, decoded as training will decode it, and what else was found."""
+    try:
+        with open_image(path) as header:
+            suits_tensorflow = header.format in _TENSORFLOW_FORMATS
+            size, frames = header.size, count_frames(header)
+            deep = deep_pixels(header, path)
+        white = WHITE if deep is None else depth.white_for(deep.max())
+        with tf.device("CPU"):
+            try:
+                if suits_tensorflow:
+                    image, orientation = _decoder()(tf.constant(path.read_bytes()))
+                    turn = int(orientation.numpy())
+                    upright = size[::-1] if turn >= _FIRST_SIDEWAYS else size
+                    return _Read(image, turn, white, frames, upright)
+            except tf.errors.OpError:
+                pass  # Pillow may manage, and otherwise says why not
+            pixels = decode_with_pillow(path)
+            image = shrunk_if_huge(tf.constant(pixels), _SKETCHED_FROM)
+            return _Read(image, BY_PILLOW, white, frames, (pixels.shape[1], pixels.shape[0]))
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise Unreadable.from_error(error) from error
 
 
 def _read_if_plain(path: Path) -> _Read | None:
@@ -174,32 +113,14 @@ def _read_if_plain(path: Path) -> _Read | None:
     return None
 
 
-def _deep_pixels(header: Image.Image, path: Path) -> np.ndarray | None:
-    """Return the stored pixels of an opaque image of 16 bits."""
-    if header.format != "PNG" or header.mode != "RGB":
-        return deep_pixels(header)
-    with path.open("rb") as file:
-        is_deep = file.read(25)[-1] == 16
-    with tf.device("CPU"):
-        return tf.io.decode_png(path.read_bytes(), 3, tf.uint16).numpy() if is_deep else None
-
-
-@functools.lru_cache(maxsize=8)
-def _decoder(least_side: int, white: int | None) -> Any:
+@functools.cache
+def _decoder() -> Any:
     """Return a function from bytes to pixels and orientation. It takes a second to trace."""
 
     def decode(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         orientation = headers.read_orientation(contents)
-        return decode_bytes(contents, orientation, least_side, white), orientation
+        return decode_bytes(contents, orientation, _SKETCHED_FROM), orientation
 
-    return traced_on_cpu(decode, _BYTES)
-
-
-def traced_on_cpu(function: Callable[[tf.Tensor], Any], spec: tf.TensorSpec) -> Any:
     with tf.device("CPU"):
-        return tf.function(function, autograph=False).get_concrete_function(spec)
-
-
-@functools.cache
-def _trial_reader() -> _Reader:
-    return _Reader(tf.identity, _SKETCHED_FROM)
+        function = tf.function(decode, autograph=False)
+        return function.get_concrete_function(tf.TensorSpec((), tf.string))

@@ -298,3 +298,7 @@ class Opened:
         """Return the data with `change` applied to every set, and these names for its targets."""
         sets = {role: change(split) for role, split in self.sets.items()}
         return replace(self, sets=sets, names=tuple(names))
+
+
+def unnamed_values(count: int) -> tuple[str, ...]:
+    return tuple(f"value_{number + 1}" for number in range(count))

@@ -1,7 +1,4 @@
-"""Deterministic framing of one float image: resizing, and the test protocols' crops.
-
-Sizes and offsets are rounded as torchvision rounds them, which most checkpoints were tested with.
-"""
+"""`framing` in TensorFlow's own ops, and the test protocols' crops."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,14 +6,13 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
+from keras_cnnfam.data.framing import FILL, LEAST_SIDE
 from keras_cnnfam.data.warping import Moved, to_window
 from keras_cnnfam.formats.card import View
 
 Size: TypeAlias = int | tf.Tensor
 
-FILL = 115.0  # the grey around an image, which is near the mean that every model subtracts
-
-_LEAST_SIDE = 32  # that a backbone takes
+_BILINEAR_BYTES = (tf.uint8, "bilinear")
 
 
 @dataclass(frozen=True)
@@ -41,9 +37,24 @@ def resize(image: tf.Tensor, height: Size, width: Size, interpolation: str) -> t
     return tf.image.resize(image, (height, width), interpolation, antialias=True)
 
 
+def _resize_as_pillow(image: tf.Tensor, height: Size, width: Size, interpolation: str) -> tf.Tensor:
+    """Resize the width and then the height, and round to bytes after each.
+
+    Floats are not rounded, unless the resize is bicubic, whose overshoot would add up.
+    """
+    is_rounded = interpolation == "bicubic" or (image.dtype, interpolation) == _BILINEAR_BYTES
+    is_known = isinstance(height, int) and isinstance(width, int)
+    if not is_rounded or len(image.shape) > 3 or (is_known and image.shape[:2] == (height, width)):
+        return tf.cast(resize(image, height, width, interpolation), tf.float32)
+    for side in (width, height):
+        image = _resize_first_axis(tf.transpose(image, (1, 0, 2)), side, interpolation)
+        image = tf.clip_by_value(tf.floor(image + 0.5), 0, 255)
+    return image
+
+
 def whole(image: tf.Tensor, view: View) -> tf.Tensor:
     """Resize all of an image, or of a batch: to the view's sides, or up to its `longest`."""
-    return resize(image, *whole_sides(image, view), view.interpolation)
+    return _resize_as_pillow(image, *whole_sides(image, view), view.interpolation)
 
 
 def whole_sides(image: tf.Tensor, view: View) -> tuple[Size, Size]:
@@ -51,7 +62,7 @@ def whole_sides(image: tf.Tensor, view: View) -> tuple[Size, Size]:
         return view.size, view.width or view.size
     sides = tf.cast(tf.shape(image)[-3:-1], tf.float64)
     scale = tf.minimum(view.size / tf.reduce_min(sides), view.longest / tf.reduce_max(sides))
-    height, width = tf.unstack(tf.maximum(tf.cast(sides * scale + 1e-6, tf.int32), _LEAST_SIDE))
+    height, width = tf.unstack(tf.maximum(tf.cast(sides * scale + 1e-6, tf.int32), LEAST_SIDE))
     return height, width
 
 
@@ -72,16 +83,8 @@ def largest_part(sides: tf.Tensor, aspect: float | tf.Tensor) -> tf.Tensor:
 
 
 def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
-    height, width = _resized_sides(image, view)
-    if view.interpolation == "bicubic":
-        # It overshoots at edges. Pillow, which checkpoints were tested with, stores bytes after
-        # each direction; doing so only at the end would be up to ten levels off.
-        for side in (width, height):
-            image = _resize_first_axis(tf.transpose(image, (1, 0, 2)), side)
-            image = tf.clip_by_value(tf.floor(image + 0.5), 0, 255)
-    else:
-        image = resize(image, height, width, view.interpolation)
-    border = _border(view)
+    image = _resize_as_pillow(image, *_resized_sides(image, view), view.interpolation)
+    border = view.border
     return tf.pad(image, [[border] * 2, [border] * 2, [0, 0]]) if border > 0 else image
 
 
@@ -95,8 +98,6 @@ def one_crop(image: tf.Tensor, view: View) -> tf.Tensor:
         image = image[top : top + height, left : left + width]
     if view.width or view.longest:
         return whole(image, view)
-    if view.interpolation == "bilinear" and view.resize > view.size and image.shape[0] is None:
-        return _resized_centre(image, view)
     image = resize_for(image, view)
     if image.shape[:2] == (view.size, view.size):
         return image
@@ -137,38 +138,22 @@ def _window(image: tf.Tensor, view: View) -> tuple[tf.Tensor, tf.Tensor, tf.Tens
         return _half(own - part), part, own
     if view.width or view.longest:
         return 0 * own, own, own
-    resized, border = tf.stack(_resized_sides(image, view)), _border(view)
+    resized, border = tf.stack(_resized_sides(image, view)), view.border
     return _half(resized + 2 * border - frame) - border, frame, resized
-
-
-def _border(view: View) -> int:
-    return max(0, (view.size - view.resize + 1) // 2)
 
 
 def _padded(image: tf.Tensor, view: View) -> tf.Tensor:
     sides, (_, _, inner_sides) = (view.size, view.width or view.size), _window(image, view)
-    inner = resize(image, inner_sides[0], inner_sides[1], view.interpolation) - FILL
+    inner = _resize_as_pillow(image, inner_sides[0], inner_sides[1], view.interpolation) - FILL
     framed = tf.image.resize_with_crop_or_pad(inner, *sides) + FILL
     return tf.ensure_shape(framed, (*sides, image.shape[-1]))
 
 
-def _resized_centre(image: tf.Tensor, view: View) -> tf.Tensor:
-    """Resize and crop at once. Computing only the pixels that are kept halves the work."""
-    corner, _, sides = _window(image, view)
-    centre = tf.raw_ops.ScaleAndTranslate(
-        images=image[None],
-        size=(view.size, view.size),
-        scale=tf.cast(sides, tf.float32) / tf.cast(tf.shape(image)[:2], tf.float32),
-        translation=-tf.cast(corner, tf.float32),
-        kernel_type="triangle",
-    )
-    return tf.ensure_shape(centre[0], (view.size, view.size, image.shape[-1]))
-
-
-def _resize_first_axis(image: tf.Tensor, side: Size) -> tf.Tensor:
-    """Resize bicubically. Each row passes for one pixel, which TensorFlow runs much faster."""
+def _resize_first_axis(image: tf.Tensor, side: Size, interpolation: str) -> tf.Tensor:
+    """Each row passes for one pixel, which TensorFlow resizes much faster."""
     length, across, _ = tf.unstack(tf.shape(image))
-    rows = tf.image.resize(tf.reshape(image, (length, 1, -1)), (side, 1), "bicubic", antialias=True)
+    rows = tf.reshape(image, (length, 1, -1))
+    rows = tf.image.resize(rows, (side, 1), interpolation, antialias=True)
     return tf.reshape(rows, (side, image.shape[1] or across, image.shape[2]))
 
 

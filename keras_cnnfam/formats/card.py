@@ -76,6 +76,11 @@ class View:
     def resize(self) -> int:
         return round(self.size / self.crop_fraction)
 
+    @property
+    def border(self) -> int:
+        """The black pixels on each side of a resized image that is smaller than the square."""
+        return max(0, (self.size - self.resize + 1) // 2)
+
 
 @dataclass(frozen=True)
 class OperatingPoint:

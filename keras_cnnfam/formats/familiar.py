@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+NOVELTY, UNFAMILIAR = "novelty", "unfamiliar"
+
 
 @dataclass(frozen=True)
 class Familiar:
@@ -37,3 +39,12 @@ class Familiar:
 def checksum(model: Any) -> str:
     """Return a text that changes with any weight, but not with their order."""
     return f"{sum(zlib.crc32(weight.numpy().tobytes()) for weight in model.weights):x}"
+
+
+def with_flag(novelty: Any) -> dict[str, Any]:
+    return {NOVELTY: novelty, UNFAMILIAR: novelty > 1}
+
+
+def describe_novelty(row: dict[str, Any]) -> str:
+    """Return what follows an image's answer in words."""
+    return " (unlike the training photos)" if row.get(UNFAMILIAR) else ""

@@ -10,7 +10,8 @@ from keras_cnnfam._support.files import PathLike, locate, reaching
 from keras_cnnfam.formats import cnnz, flat_weights  # noqa: F401  (registers a model class)
 from keras_cnnfam.formats.card import Card, attach_card
 from keras_cnnfam.formats.describing import with_inputs
-from keras_cnnfam.formats.exported import find_export, read_export
+from keras_cnnfam.formats.export_files import find_export
+from keras_cnnfam.formats.exported import read_export
 from keras_cnnfam.formats.keras_file import MODEL_FILE, read_model, with_images_of_its_run
 
 ModelLike: TypeAlias = keras.Model | PathLike | Callable[[], keras.Model]

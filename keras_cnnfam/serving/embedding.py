@@ -7,9 +7,11 @@ import numpy as np
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.exclusion import Globs
 from keras_cnnfam.serving.opening import OneModel
-from keras_cnnfam.serving.predictor import Predictor
+from keras_cnnfam.serving.predictor import Framed, Predictor
 from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.presenter import Row
+
+TASK = TASK_FOR["identities"]
 
 
 def embed(
@@ -56,15 +58,14 @@ class Embedder(Predictor):
 
     _answers_each_frame = False
 
-    def __init__(self, model: OneModel, batch_size: int = 32) -> None:
-        super().__init__(model, task=TASK_FOR["identities"], batch_size=batch_size)
-        self.width = self.task.model.outputs[0].shape[-1]
-        self.least_cosine = getattr(self.task, "threshold", None)  # for one identity
+    def __init__(self, model: Any, batch_size: int = 32) -> None:
+        super().__init__(model, task=TASK, batch_size=batch_size)
+        self.width = self._networks[0].width
+        self.least_cosine = getattr(self.presenter.task, "threshold", None)  # for one identity
 
-    def _run(self, framed: list[Any], is_alone: bool) -> list[Row]:
-        rows = super()._run(framed, is_alone)
-        vectors = np.array([row[str(self.task.outputs)] for row in rows], np.float32)
+    def _rows(self, framed: list[Framed]) -> list[Row]:
+        (vectors,) = self._readable(framed)[0].values()
         if not np.isfinite(vectors).all():
             raise UsageError("The model gives NaN or infinite outputs. Is it trained?")
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return [{"vector": vector} for vector in vectors]

@@ -18,7 +18,7 @@ from keras_cnnfam.formats.learnt import merged
 from keras_cnnfam.graph.endings import MEAN_PROBABILITIES
 from keras_cnnfam.graph.wiring import functional_view
 from keras_cnnfam.layers.backends import to_arrays
-from keras_cnnfam.task_names import TASK_FOR
+from keras_cnnfam.serving.voting import Votes, require_classifiers
 from keras_cnnfam.tasks.base import Task
 from keras_cnnfam.tasks.framed_model import FramedModel
 
@@ -31,27 +31,17 @@ class Ensemble:
             if not task.presenter().can_average:
                 raise UsageError(f"The task {task.name} has no ensembles. Give one model.")
         self._tasks = tasks
-        self._orders = [_class_order(task, tasks[0]) for task in tasks]
+        self._votes = Votes(tasks, [task.model.name for task in tasks])
         self._average = keras.layers.Average(name=MEAN_PROBABILITIES, dtype="float32")
 
     @classmethod
     def of_classifiers(cls, tasks: Sequence[Task]) -> Self:
-        """Return one to answer with. Other tasks need more than a mean, such as thresholds."""
-        for task in tasks:
-            if task.name != TASK_FOR["classes"]:
-                raise UsageError(
-                    f"An ensemble is of classifiers, and {task.model.name} is not one."
-                )
+        require_classifiers(tasks, [task.model.name for task in tasks])
         return cls(tasks)
 
     def mean(self, probabilities: Sequence[Any]) -> Any:
         """Return the mean of each member's probabilities, which may be arrays or any tensors."""
-        votes = []
-        for order, scores in zip(self._orders, probabilities, strict=True):
-            if scores.shape[1] < len(order):  # A lone output is the second of two classes.
-                scores = ops.concatenate([1 - scores, scores], 1)
-            votes.append(scores if order == sorted(order) else ops.take(scores, order, axis=1))
-        return self._average(votes)
+        return self._average(self._votes.lined_up(probabilities, ops))
 
     def mean_of_outputs(self, outputs: Sequence[Any]) -> Any:
         pairs = zip(self._tasks, outputs, strict=True)
@@ -120,16 +110,3 @@ class MemberFraming(keras.layers.Lambda):
 
         frame, spec = member.frame, tf.TensorSpec(member.shape)
         super().__init__(lambda x: tf.map_fn(frame, x, fn_output_signature=spec), member.shape)
-
-
-def _class_order(task: Task, first: Task) -> list[int]:
-    """Return where a member has each of the first one's classes."""
-    names = task.class_names
-    if sorted(names) != sorted(first.class_names):
-        raise UsageError(
-            f"An ensemble needs the same classes, and {task.model.name}'s differ from "
-            f"{first.model.name}'s."
-        )
-    if names == first.class_names:  # Then by place, since ImageNet has two cranes.
-        return list(range(len(names)))
-    return [names.index(name) for name in first.class_names]

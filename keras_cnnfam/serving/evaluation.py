@@ -40,8 +40,8 @@ from keras_cnnfam.layers.backends import to_arrays, to_backend
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, PROTOCOLS, Evaluation
 from keras_cnnfam.serving.ensembles import Ensemble
+from keras_cnnfam.serving.networks.on_keras import folded_test_pass
 from keras_cnnfam.serving.opening import Models, open_models
-from keras_cnnfam.serving.predictor import Predictor
 from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.base import Task, results_of
 from keras_cnnfam.tasks.figures import describe_certainty
@@ -217,12 +217,12 @@ def _answers(
 
 
 def _test_pass(task: Task, split: Split, batch_size: int, request: Request) -> TestPass:
-    """Wire the plain test through a predictor, and leave any other to the task."""
+    """Wire the plain test through the folded model, and leave any other to the task."""
     is_users_own = not task.test_pass.__module__.startswith("keras_cnnfam.")
     if is_users_own or request.protocol != "1-crop" or request.mirror:
         options = {key: getattr(request, key) for key in ("protocol", "scales", "mirror")}
         return task.test_pass(split, batch_size, **options)
-    return Predictor(task.model, task=task, batch_size=batch_size)._test_pass(split)
+    return folded_test_pass(task, split, batch_size)
 
 
 def _unseen_results(run: Location) -> UnseenResults | None:

@@ -15,7 +15,7 @@ from PIL import Image
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.given_images import list_images
-from keras_cnnfam.data.inspection import Unreadable
+from keras_cnnfam.data.read_ahead import Unreadable
 from keras_cnnfam.formats.exported import require_layers
 from keras_cnnfam.graph.endings import squashing_of
 from keras_cnnfam.graph.features import level_marked_by
@@ -77,7 +77,7 @@ def explain(model: OneModel, image: Any, *, label: str | None = None) -> Explana
     if len(listed) != 1:
         raise UsageError(f"explain takes one image; got {len(listed)}.")
     try:
-        pixels, _ = framed.reader()(listed[0])
+        pixels, _ = framed.read(listed[0])
     except Unreadable as error:
         name = listed[0] if isinstance(listed[0], Path) else "the image"
         raise UsageError(f"Cannot read {name}: {error}.") from error
@@ -149,7 +149,7 @@ def _evidence(logits: Trace, images: Any, chosen: int) -> np.ndarray:
     return np.maximum(np.einsum("nhwc,nc->nhw", features, gradient.mean(axis=(1, 2))), 0)
 
 
-def _overlay(pixels: tf.Tensor, heatmap: np.ndarray) -> Image.Image:
+def _overlay(pixels: np.ndarray, heatmap: np.ndarray) -> Image.Image:
     colours = 255 * matplotlib.colormaps["turbo"](heatmap)[..., :3]
     opacity = 0.2 + 0.35 * heatmap[..., None]
     blend = (1 - opacity) * np.clip(

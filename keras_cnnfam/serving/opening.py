@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
@@ -20,6 +21,23 @@ OneModel: TypeAlias = "keras.Model | PathLike | Callable[[], keras.Model]"
 Models: TypeAlias = "OneModel | Sequence[OneModel]"
 
 SUFFIXES = (".keras", ".cnnz", ".tflite", ".onnx")
+
+
+@dataclass(frozen=True)
+class Named:
+    """A model's name, and the tag or file of its weights. Without those it gets its best."""
+
+    name: str
+    weights: str | None = None
+
+
+def as_named(model: Any, weights: str | None = None) -> Named | None:
+    """Return None unless `model` is a model's name."""
+    if isinstance(model, Named):
+        return model
+    name = model.partition(".")[0].lower() if isinstance(model, str) else ""
+    is_known = name in VARIANTS | DETECTORS or name.removeprefix(TENSORFLOW_PREFIX) in VARIANTS
+    return Named(model, weights) if is_known and not is_path(model, weights) else None
 
 
 def is_path(model: str, weights: str | None = None) -> bool:
@@ -40,15 +58,15 @@ def is_path(model: str, weights: str | None = None) -> bool:
     return is_saved
 
 
-def open_trained(model: OneModel, weights: str | None = None) -> keras.Model:
+def open_trained(model: OneModel | Named, weights: str | None = None) -> keras.Model:
     """Open a model. A name gets `weights`, or else its best ones."""
     from keras_cnnfam.applications.by_name import create_model
     from keras_cnnfam.formats.loading import open_model
 
-    name = model.partition(".")[0].lower() if isinstance(model, str) else ""
-    is_known = name in VARIANTS | DETECTORS or name.removeprefix(TENSORFLOW_PREFIX) in VARIANTS
-    if not (isinstance(model, str) and is_known) or is_path(model, weights):
+    named = as_named(model, weights)
+    if named is None:
         return open_model(model)
+    model, weights, name = named.name, named.weights, named.name.partition(".")[0].lower()
     if not weights and get_variant(name).builder:
         return open_model(create_model(model))  # The user's builder loads any weights itself.
     best = model if "." in model else "coco" if name in DETECTORS else "imagenet"
@@ -59,8 +77,12 @@ def open_trained(model: OneModel, weights: str | None = None) -> keras.Model:
     return open_model(trained)
 
 
-def open_models(models: Models) -> list[keras.Model]:
+def listed_models(models: Models) -> list[Any]:
     given = models if isinstance(models, list | tuple) else [models]
     if not given:
         raise UsageError("Give at least one model.")
-    return [open_trained(each) for each in given]
+    return list(given)
+
+
+def open_models(models: Models) -> list[keras.Model]:
+    return [open_trained(each) for each in listed_models(models)]

@@ -1,61 +1,61 @@
-"""A model that is opened and traced once, and then answers for any images."""
+"""A model that is opened once, and then answers for any images. It needs no Keras."""
+
+from __future__ import annotations
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from tqdm.auto import tqdm
 
-from keras_cnnfam._support import onednn
-from keras_cnnfam._support.errors import UsageError, require_choice, require_int, require_number
-from keras_cnnfam.data import decoding
+from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data.exclusion import Globs, as_globs
-from keras_cnnfam.data.given_images import (
-    Frame,
-    any_image_reader,
-    list_as_they_come,
-    list_images,
-    with_frames,
-)
-from keras_cnnfam.data.inspection import Unreadable, read_each
-from keras_cnnfam.data.passes import make_pass
-from keras_cnnfam.data.split import Example, Split, TestPass
-from keras_cnnfam.layers.backends import (
-    is_tensorflow,
-    keep_tensorflow_off_the_gpu,
-    on_arrays,
-    to_arrays,
-)
-from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
-from keras_cnnfam.serving.ensembles import Ensemble
-from keras_cnnfam.serving.opening import Models, open_models
-from keras_cnnfam.tasks.folded import Folded
-from keras_cnnfam.tasks.framed_model import FramedModel
+from keras_cnnfam.data.frames import Frame, has_frames, with_frames
+from keras_cnnfam.data.given_images import list_as_they_come, list_images, pixels_in
+from keras_cnnfam.data.pillow_decoding import FULL_SIZE
+from keras_cnnfam.data.read_ahead import Unreadable, read_each
+from keras_cnnfam.serving.networks.base import Found
+from keras_cnnfam.serving.networks.choosing import open_network
+from keras_cnnfam.serving.opening import Models, listed_models
+from keras_cnnfam.serving.voting import Votes, require_classifiers
 from keras_cnnfam.tasks.presenter import PHOTO_SIZE, Row
-from keras_cnnfam.tasks.registry import TaskLike, task_of
+
+if TYPE_CHECKING:
+    from keras_cnnfam.tasks.registry import TaskLike
+
+_LEAST_READ_AHEAD = 16
+
+
+class Framed(NamedTuple):
+    """An image as each member of an ensemble is shown it, and its own height and width."""
+
+    pixels: list[np.ndarray]
+    sides: tuple[int, int]
 
 
 class Predictor:
     """A model made ready to answer quickly, again and again.
 
-    Call it on one image, or `map` it over many. The answers are those of `predict`. It copies
-    weights from the model, so make a new one after training that model further.
+    Call it on one image, or `map` it over many. The answers are those of `predict`. A path or a
+    name runs on the CPU in LiteRT, and imports neither TensorFlow nor Keras: it is converted once,
+    and kept in the cache. A Keras model runs on its own backend and device. Its weights are copied,
+    so make a new predictor after training it further.
 
     Args:
         model: Any Keras model with one image input, the path of anything that we write, or a
             pretrained name; or several classifiers with the same classes, whose probabilities are
             averaged.
-        precision: "float32", which is the only one so far.
+        precision: "float32"; or the faster "int8" or "bfloat16", which are checked against it on
+            your first images and some later ones, and refused if the answers move too far.
         top: For a classifier: how many labels to give.
         threshold: The least score of a box or tag, or of a classifier's positive classes together.
             By default the model's own, or else 0.5.
         positive: For a classifier: the classes to call positive, in place of the model's own.
         task: The task to read the outputs as, in place of the one that the model's card names.
-        batch_size: Images that `map` runs at once.
+        batch_size: The most images that `map` runs at once.
 
     Example:
         predictor = cf.Predictor("run", top=1)
@@ -78,31 +78,24 @@ class Predictor:
         task: TaskLike | None = None,
         batch_size: int = 32,
     ) -> None:
-        require_choice("precision", precision, ("float32",))
         require_int("top", top)
         require_int("batch_size", batch_size)
-        keep_tensorflow_off_the_gpu()
-        self._tasks = [task_of(each, task, logits="linear") for each in open_models(model)]
-        self._ensemble = Ensemble.of_classifiers(self._tasks) if len(self._tasks) > 1 else None
-        self.task = self._tasks[0]
-        self.presenter = self.task.presenter()
         if threshold is not None:
             require_number("threshold", threshold, at_least=0, at_most=1)
-        self.presenter.aim(positive, threshold, is_mean=self._ensemble is not None)
+        self._networks = [open_network(each, precision, task) for each in listed_models(model)]
+        first, self._votes = self._networks[0], None
+        if len(self._networks) > 1:
+            tasks = [network.presenter.task for network in self._networks]
+            names = [network.name for network in self._networks]
+            require_classifiers(tasks, names)
+            self._votes = Votes(tasks, names)
+        self.presenter, self.channels = first.presenter, first.input.channels
+        self.presenter.aim(positive, threshold, is_mean=self._votes is not None)
         self._top, self._threshold = top, threshold
 
-        self._members = [FramedModel.of(each.model) for each in self._tasks]
-        self.channels = self._members[0].shape[2] or 3
-        self._is_ragged = not all(all(member.shape[:2]) for member in self._members)
-        self._batch_size = min(batch_size, self.presenter.most_at_once or batch_size)
-        self._readers = [member.reader(self.presenter.locates) for member in self._members]
-        whole = decoding.FULL_SIZE, self._members[0].white
-        self._read_whole = any_image_reader(tf.identity, *whole)
-        self._networks = [
-            Folded(each.model, member.model, is_tensorflow_on_cpu())
-            for each, member in zip(self._tasks, self._members, strict=True)
-        ]
-        self._traced: dict[int | None, Any] = {}  # by the size of batch, or None for any
+        limits = [batch_size, self.presenter.most_at_once, first.most_at_once]
+        is_ragged = not all(all(network.input.shape[:2]) for network in self._networks)
+        self._batch_size = 1 if is_ragged else min(filter(None, limits))
 
     def __call__(self, image: Any) -> Row:
         """Answer for one image.
@@ -113,131 +106,116 @@ class Predictor:
         Returns:
             The dict that `predict` yields for it.
         """
-        listed = with_frames(list_images(image, self.channels))
-        if len(listed) != 1:
-            raise UsageError(f"A predictor takes one image; got {len(listed)}. Use its `map`.")
-        return next(self._rows([listed]))
+        listed = list_images(image, self.channels)
+        if len(listed) != 1 or has_frames(listed[0]):
+            count = len(listed) if len(listed) != 1 else "several frames"
+            raise UsageError(f"A predictor takes one image; got {count}. Use its `map`.")
+        ((_, row),) = self._placed(self._answered(listed))
+        return row
 
-    def map(self, images: Any, *, progress: bool = False, exclude: Globs = ()) -> Iterator[Row]:
+    def map(
+        self, images: Any, *, progress: bool = False, exclude: Globs = (), every: int = 1
+    ) -> Iterator[Row]:
         """Answer for many images, in order.
 
-        Lists, arrays and folders run in batches. A generator or a camera is asked for an item only
-        when every earlier one has been answered, so it may be endless.
+        Lists, folders and videos are decoded on other threads while the network runs. A generator
+        or a camera is asked for an item only when every earlier one has been answered, so it may
+        be endless.
 
         Args:
             images: As for `predict`.
             progress: Show a bar on standard error, if that is a terminal.
             exclude: Globs of files and folders to pass over, such as "*_mask.png".
+            every: Of a video or another file of several frames, answer for one in so many.
 
         Returns:
             An iterator of the dicts that `predict` yields.
         """
+        return (row for _, row in self.with_images(images, progress, exclude, every))
+
+    def with_images(
+        self, images: Any, progress: bool = False, exclude: Globs = (), every: int = 1
+    ) -> Iterator[tuple[Any, Row]]:
+        """Do as `map` does, and give each row after its image or frame."""
+        require_int("every", every)
+        groups: Iterable[Iterable[Any]]
         groups, count = list_as_they_come(images, self.channels, as_globs(exclude))
         if self._answers_each_frame:
-            groups = map(with_frames, groups)
-        hidden = None if progress else True
-        rows = self._rows(groups)
-        return iter(tqdm(rows, total=count, unit=" images", leave=False, disable=hidden))
+            groups = (x if _is_one_image(x) else with_frames(x, every) for x in groups)
+        pairs = self._placed(pair for images in groups for pair in self._answered(images))
+        if not progress:
+            return pairs
+        return iter(tqdm(pairs, total=count, unit=" images", leave=False, disable=None))
 
-    def _test_pass(self, split: Split) -> TestPass:
-        """Wire `evaluate`'s plain pass over a split, for a predictor of one model."""
-        (member,) = self._members
+    def whole(self, image: Any) -> np.ndarray:
+        """Return the upright pixels of one of `with_images`, at their full size."""
+        return np.asarray(pixels_in(image, FULL_SIZE, self._networks[0].input.white))
 
-        def run(batch: Example) -> Example:
-            answers, outputs, _ = onednn.run_padded(self._answers, [batch["image"]])
-            return answers | {"outputs": outputs}
-
-        return make_pass(
-            member.prepared(split),
-            member.frame,
-            run,
-            self._batch_size,
-            self.task.model,
-            keeps_images=not self._is_ragged,
-            is_ragged=self._is_ragged,
-        )
-
-    def _answers(self, batches: list[tf.Tensor]) -> tuple[Example, Any, Example]:
-        """Return the answers, the outputs and the novelty, from a batch for each member."""
-        found = [network(images) for network, images in zip(self._networks, batches, strict=True)]
-        if self._ensemble:
-            mean = self._ensemble.mean_of_outputs([outputs for outputs, _ in found])
-            return {"probabilities": mean}, mean, {}
-        outputs, novelty = found[0]
-        return self.presenter.in_fractions(self.task.answers(outputs), batches[0]), outputs, novelty
-
-    def _plain_answers(self, batches: list[Any]) -> tuple[Example, Example]:
-        answers, _, novelty = self._answers(batches)
-        return answers, novelty
-
-    def _forward(self, batch_size: int | None) -> Any:
-        """Return the function from batches to their readable answers and their novelty."""
-        if batch_size in self._traced:
-            return self._traced[batch_size]
-        answer: Any = self._plain_answers
-        if not is_tensorflow():
-            answer = on_arrays(answer, [task.model for task in self._tasks])
-
-        def forward(batches: list[tf.Tensor]) -> tuple[Example, Example]:
-            answers, novelty = answer(batches)
-            return self.presenter.readable(answers), novelty
-
-        self._traced[batch_size] = forward
-        if is_tensorflow():
-            specs = [tf.TensorSpec((batch_size, *member.shape)) for member in self._members]
-            function = tf.function(forward, autograph=False)
-            self._traced[batch_size] = function.get_concrete_function(specs)
-        return self._traced[batch_size]
-
-    def _rows(self, groups: Iterable[list[Any]]) -> Iterator[Row]:
-        """Yield a row for each image of some lists. No batch spans two lists."""
-        answered = (pair for images in groups for pair in self._answered(images))
+    def _placed(self, answered: Iterable[tuple[Any, Row]]) -> Iterator[tuple[Any, Row]]:
         for index, (image, answer) in enumerate(answered):
             place: Row = {"path": str(image)} if isinstance(image, Path) else {"index": index}
             if isinstance(image, Frame):
                 place = {"path": str(image.path), "frame": image.number}
-            yield place | answer
+                place |= {} if image.time is None else {"time": image.time}
+            yield image, place | answer
 
-    def _answered(self, images: list[Any]) -> Iterator[tuple[Any, Row]]:
-        read = read_each(lambda image: [reader(image) for reader in self._readers], images)
+    def _answered(self, images: Iterable[Any]) -> Iterator[tuple[Any, Row]]:
+        images, to_read = (images, images) if isinstance(images, list) else itertools.tee(images)
+        read = read_each(self._read, to_read, max(_LEAST_READ_AHEAD, self._batch_size))
         pairs = zip(images, read, strict=True)
-        while batch := list(itertools.islice(pairs, 1 if self._is_ragged else self._batch_size)):
+        while batch := list(itertools.islice(pairs, self._batch_size)):
             framed = [each for _, each in batch if not isinstance(each, Unreadable)]
-            rows = iter(self._run(framed, is_alone=len(images) == 1) if framed else ())
+            rows = iter(self._rows(framed) if framed else ())
             for image, each in batch:
                 if isinstance(each, Unreadable):
                     yield image, {"error": str(each)}
                 elif self.presenter.locates:
-                    sides, look = tuple(each[0][1].numpy().tolist()), self._looking_at(image)
-                    yield image, self.presenter.look_closer(next(rows), sides, look)
+                    look = self._looking_at(image)
+                    yield image, self.presenter.look_closer(next(rows), each.sides, look)
                 else:
                     yield image, next(rows)
 
+    def _read(self, image: Any) -> Framed:
+        each = [network.input.read(image, self.presenter.locates) for network in self._networks]
+        return Framed([pixels for pixels, _ in each], each[0][1])
+
     def _looking_at(self, image: Any) -> Callable[[np.ndarray], list[Row]]:
         """Return a function that answers for windows of an image, which it decodes if called."""
-        decode = functools.cache(lambda: self._read_whole(image).numpy())
+        whole = functools.cache(lambda: self.whole(image))
 
         def look(windows: np.ndarray) -> list[Row]:
             rows = []
             for some in np.array_split(windows, -(-len(windows) // self._batch_size)):
-                parts = [decode()[y0:y1, x0:x1] for x0, y0, x1, y1 in some.tolist()]
-                framed = [[self._readers[0](part)] for part in parts]
-                rows += self._run(framed, is_alone=False)
+                parts = [whole()[y0:y1, x0:x1] for x0, y0, x1, y1 in some.tolist()]
+                rows += self._rows([self._read(part) for part in parts])
             return rows
 
         return look
 
-    def _run(self, framed: list[Any], is_alone: bool) -> list[Row]:
-        """Return each image's row. It comes as its pixels and its size, for every member."""
-        by_member = list(zip(*framed, strict=True))
-        batches = [tf.stack([pixels for pixels, _ in member]) for member in by_member]
-        # A lone image has a graph of its own, since the forms that suit a batch are slower on one.
-        forward = self._forward(onednn.fewest_images() if is_alone else None)
-        answers, novelty = to_arrays(onednn.run_padded(forward, batches))
-        if self.presenter.locates:
-            answers[PHOTO_SIZE] = np.stack([size for _, size in by_member[0]])
+    def _rows(self, framed: list[Framed]) -> list[Row]:
+        answers, novelty = self._readable(framed)
         rows = self.presenter.rows(answers, self._top, self._threshold)
         return [
             row | {name: values[at].item() for name, values in novelty.items()}
             for at, row in enumerate(rows)
         ]
+
+    def _readable(self, framed: list[Framed]) -> Found:
+        batches = [np.stack(member) for member in zip(*(x.pixels for x in framed), strict=True)]
+        answers, novelty = self._run(batches)
+        if self.presenter.locates:
+            answers = self.presenter.in_fractions(answers, batches[0], np)
+            answers = answers | {PHOTO_SIZE: np.array([each.sides for each in framed])}
+        return self.presenter.readable(answers, np), novelty
+
+    def _run(self, batches: list[np.ndarray]) -> Found:
+        """Run each member on its own batch."""
+        found = [each.run(images) for each, images in zip(self._networks, batches, strict=True)]
+        if self._votes is None:
+            return found[0]
+        votes = self._votes.lined_up([answers["probabilities"] for answers, _ in found], np)
+        return {"probabilities": np.mean(votes, 0)}, {}
+
+
+def _is_one_image(images: Any) -> bool:
+    return len(images) == 1 and not has_frames(images[0])

@@ -17,6 +17,7 @@ from keras_cnnfam.data.splits.training import Sets, as_source
 from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.recipes.schema import Data, Recipe
+from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.head_fit import HeadFit
 from keras_cnnfam.tasks.plan import Plan, fit_input, fit_unfreezing
@@ -82,7 +83,9 @@ class Task(ABC):
         if is_a_part:  # of several tasks, and not one itself
             return
         name = getattr(cls, "name", "")
-        if getattr(TASKS.get(name), "__module__", "").startswith("keras_cnnfam."):
+        # One of ours may not have been imported yet.
+        is_awaited = name in TASK_FOR.values() and not cls.__module__.startswith("keras_cnnfam.")
+        if is_awaited or getattr(TASKS.get(name), "__module__", "").startswith("keras_cnnfam."):
             if "name" in vars(cls):
                 raise UsageError(f"{name!r} is one of our tasks. Choose another name.")
             return  # a variation on one of ours, whose models open as that one's

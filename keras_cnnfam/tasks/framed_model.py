@@ -8,20 +8,18 @@ import keras
 from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.data.model_input import ModelInput
 from keras_cnnfam.data.split import WHITE, Split
 from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.formats.describing import describe
-from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_heads
+from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
 
 
 @dataclass(frozen=True)
-class FramedModel:
-    """A model without its auxiliary heads, its test view, and the shape of a framed image."""
+class FramedModel(ModelInput):
+    """A model without its auxiliary heads, and its input."""
 
     model: keras.Model
-    view: View
-    shape: Shape
-    white: int | None = None
 
     @classmethod
     def of(cls, model: keras.Model, view: View | None = None) -> Self:
@@ -37,13 +35,8 @@ class FramedModel:
                 "`save` or `export`."
             )
         shape = (height or view.sides[0], width or view.sides[1], channels)
-        return cls(
-            without_auxiliary_heads(model), view, shape, getattr(Card.of(model), "white", None)
-        )
-
-    @property
-    def resized_side(self) -> int:
-        return max(self.view.resize, *(side or 0 for side in self.shape[:2]))
+        white = getattr(Card.of(model), "white", None)
+        return cls(view, shape, white, without_auxiliary_heads(model))
 
     def require_channels(self, channels: int) -> None:
         """Refuse images that cannot be given the model's channels. Grey and RGB convert."""
@@ -56,21 +49,6 @@ class FramedModel:
         if self.white and (split.white > WHITE or hasattr(split, "digests")):
             split = replace(split, white=self.white)
         return split.for_resizing_to(self.resized_side)
-
-    def reader(self, at_full_size: bool = False) -> Callable[[Any], Any]:
-        """Return a function from an image to its framed pixels, and its height and width.
-
-        Those are the photo's own only `at_full_size`, since a large file is decoded smaller.
-        """
-        import tensorflow as tf
-
-        from keras_cnnfam.data import decoding, given_images
-
-        def frame(image: Any) -> tuple[Any, Any]:
-            return self.frame(image), tf.shape(image)[:2]
-
-        side = decoding.FULL_SIZE if at_full_size else decoding.decoded_side(self.resized_side)
-        return given_images.any_image_reader(frame, side, self.white)
 
     def with_own_channels(self, images: Any) -> Any:
         """Return a backend's images in float32, as grey or RGB to suit the model."""
@@ -94,13 +72,14 @@ class FramedModel:
         """The function that makes one image of any size the model's input."""
         from keras_cnnfam.data import views  # which needs TensorFlow
 
-        view, (height, width, _) = self.view, self.shape
-        if height and width and height != width and view.sides != (height, width):
-            view = View.whole(height, width, view.interpolation)
-        return views.Framing(view, self._before_framing)
+        return views.Framing(self.fitted_view, self._before_framing)
 
     def _before_framing(self, image: Any) -> Any:
-        # An image of unknown size is sure to be resized, which reads bytes faster than floats.
-        if image.shape[-1] == self.shape[2] and image.shape[0] is None:
+        import tensorflow as tf
+
+        # Bytes stay bytes where they can, since they are resized as Pillow resizes them.
+        if image.shape[-1] == self.shape[2]:
             return image
+        if (image.shape[-1], self.shape[2]) == (1, 3):
+            return tf.image.grayscale_to_rgb(image)
         return self.read_in_own_channels(image)

@@ -9,10 +9,8 @@ import numpy as np
 from keras import ops
 
 from keras_cnnfam.formats.card import Card
-from keras_cnnfam.formats.familiar import Familiar, checksum
+from keras_cnnfam.formats.familiar import Familiar, checksum, with_flag
 from keras_cnnfam.graph.tracing import Trace
-
-NOVELTY, UNFAMILIAR = "novelty", "unfamiliar"
 
 _MOST_AXES, _MOST_IMAGES = 32, 2000
 _FAMILIAR_SHARE = 0.95
@@ -66,7 +64,6 @@ def with_novelty(
     def run(images: Any) -> tuple[Any, dict[str, Any]]:
         outputs, features = both.run(images)
         pooled = ops.mean(features, (1, 2)) if len(features.shape) == 4 else features
-        novelty = distances(pooled, familiar.rows()) / familiar.limit
-        return outputs, {NOVELTY: novelty, UNFAMILIAR: novelty > 1}
+        return outputs, with_flag(distances(pooled, familiar.rows()) / familiar.limit)
 
     return run

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from keras_cnnfam.data.passes import images_at
 from keras_cnnfam.data.split import Split
+from keras_cnnfam.tasks.drawing import as_jpeg, as_picture
 
 CASES_SHOWN = 24
 
@@ -38,18 +38,6 @@ def cases(split: Split, positions: Sequence[int], captions: Sequence[Sequence[st
         image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
         found.append(Case(Path(split.describe(at)), as_jpeg(image), lines))
     return found
-
-
-def as_picture(pixels: np.ndarray) -> Image.Image:
-    """Return pixels of any number of channels as a picture in colour or grey."""
-    pixels = np.clip(pixels, 0, 255).astype(np.uint8)
-    return Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0])
-
-
-def as_jpeg(image: Image.Image) -> bytes:
-    contents = io.BytesIO()
-    image.save(contents, "JPEG", quality=88)
-    return contents.getvalue()
 
 
 def new_figure(height: float = 3.4) -> Figure:

@@ -1,6 +1,9 @@
-"""How a task's answers and results are put before people."""
+"""How a task's answers and results are put before people. It needs no Keras."""
 
+import importlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +12,8 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.tables import describe_score
 from keras_cnnfam.data.augmentations import Step
 from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.formats.card import Card
+from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.figures import describe_images
 from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures
 
@@ -24,6 +29,31 @@ PHOTO_SIZE = "photo_size"
 MOST_PRINTED = 6  # numbers or boxes, on one line
 
 
+@dataclass(frozen=True)
+class Described:
+    """Stands in for a task where only an export is at hand. `width` is of its first output."""
+
+    card: Card
+    width: int
+
+    @property
+    def name(self) -> str:
+        return self.card.task or "outputs"
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.card.class_names or tuple(map(str, range(max(2, self.width))))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.card, name)
+
+    def presenter(self) -> "Presenter":
+        """Return our task's, which its `answers.py` names. For any other, the plain numbers."""
+        if self.name not in TASK_FOR.values():
+            return Presenter(self)
+        return importlib.import_module(f"{__package__}.{self.name}.answers").PRESENTER(self)
+
+
 class Presenter:
     """Puts a task's answers and results in words. A task's `presenter` returns one.
 
@@ -37,9 +67,10 @@ class Presenter:
         bytes_signature: The name of a SavedModel's signature for encoded images, if it has one.
         has_thresholds: Whether `predict` takes a `threshold`.
         can_average: Whether `evaluate` may average several models' "probabilities".
-        locates: Whether the answers are positions in the photo. `rows` is then also given each
-            upright photo's height and width, as "photo_size".
+        locates: Whether the answers are positions in the photo. `readable` is then also given
+            each upright photo's height and width, as "photo_size".
         most_at_once: A limit on the images in a batch, where they are large.
+        drawn_as: What the files of `--draw` are called, after the photo's own name.
         float_layer: The name of a last layer for which int8 is too coarse.
 
     Example:
@@ -55,10 +86,21 @@ class Presenter:
     can_average = False
     locates = False
     most_at_once: int | None = None
+    drawn_as = "answer"
     float_layer: str | None = None
 
     def __init__(self, task: Any) -> None:
         self.task = task
+
+    @property
+    def card(self) -> Any:
+        """The model's card, or None."""
+        return self.task.card if isinstance(self.task, Described) else Card.of(self.task.model)
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        """The class names, as an array that `ops.take` can pick from."""
+        return np.array(self.task.class_names, object)
 
     def aim(self, positive: Sequence[str] | None, threshold: float | None, is_mean: bool) -> None:
         """Take the user's `positive` classes and `threshold`, or refuse them.
@@ -73,22 +115,20 @@ class Presenter:
                 f"{self.task.name}."
             )
 
-    def in_fractions(self, answers: Example, images: Any) -> Example:
+    def in_fractions(self, answers: Example, images: Any, ops: Any) -> Example:
         """Return the answers with any positions as fractions of the images that the model saw."""
         return answers
 
-    def readable(self, answers: Example) -> Example:
-        """Return the answers as `predict` prints them. On TensorFlow, so that they can be text."""
+    def readable(self, answers: Example, ops: Any) -> Example:
+        """Return the answers as a server gives them for image files, with names as text.
+
+        `ops` is `numpy` or, inside a SavedModel, `keras.ops`. Use only what the two share.
+        """
         return answers
 
     def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
         """Return what `predict` gives for each image, from `readable` answers as arrays."""
-
-        def plain(values: np.ndarray) -> list[Any]:
-            is_text = values.dtype == object
-            return (np.vectorize(bytes.decode, "O")(values) if is_text else values).tolist()
-
-        rows = zip(*map(plain, answers.values()), strict=True)
+        rows = zip(*(values.tolist() for values in answers.values()), strict=True)
         return [dict(zip(answers, row, strict=True)) for row in rows]
 
     def look_closer(
@@ -121,7 +161,9 @@ class Presenter:
 
     def draw(self, row: Row, photo: np.ndarray) -> "Image.Image":
         """Return the upright photo with a row drawn on it, for `--draw`."""
-        raise UsageError("--draw is for a detector. For a classifier, see `cnnfam explain`.")
+        from keras_cnnfam.tasks.drawing import captioned
+
+        return captioned(photo, self.line(row))
 
     def describe_outputs(self) -> str:
         """Say what the model gives, as a run starts."""
@@ -179,3 +221,9 @@ class Labels(Presenter):
         for rank, (label, score) in enumerate(zip(row["labels"], row["scores"], strict=True), 1):
             cells |= {f"label_{rank}": label, f"score_{rank}": round(score, 6)}
         return [cells]
+
+
+def ranked(scores: Any, ops: Any) -> tuple[Any, Any]:
+    """Return each row's scores from the highest, and where they were. Of equals, the first."""
+    order = np.argsort(-scores, 1, kind="stable") if ops is np else ops.argsort(-scores, 1)
+    return ops.take_along_axis(scores, order, 1), order

@@ -16,8 +16,10 @@ from keras_cnnfam.tasks.base import TASKS, Task
 from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.detection.task import Detection
 from keras_cnnfam.tasks.embedding.student import CopiedVectors
+from keras_cnnfam.tasks.geolocation.task import Geolocation  # noqa: F401  (registers it)
 from keras_cnnfam.tasks.multilabel.student import CopiedTags
 from keras_cnnfam.tasks.presenter import Presenter
+from keras_cnnfam.tasks.regression.task import Regression  # noqa: F401  (registers it)
 
 TaskLike: TypeAlias = Task | type[Task] | str
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
@@ -133,9 +132,11 @@ class Means(Evaluator):
         self._sums, self._weight = defaultdict[str, float](float), 0.0
 
     def add(self, batch: Example, results: Example) -> None:
+        from keras.ops import convert_to_numpy  # here, since presenters open without Keras
+
         weights = self._weigh(batch) if self._weigh else np.ones(len(batch["label"]))
         for name, values in self._measure(batch, results).items():
-            self._sums[name] += float(weights @ keras.ops.convert_to_numpy(values))
+            self._sums[name] += float(weights @ convert_to_numpy(values))
         self._weight += float(weights.sum())
 
     def result(self) -> Figures:

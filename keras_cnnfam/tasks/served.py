@@ -8,16 +8,21 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import ExportFailed, UsageError
-from keras_cnnfam.data.decoding import decode_request, decoded_side
+from keras_cnnfam.data.decoding import decode_request
+from keras_cnnfam.data.pillow_decoding import decoded_side
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import describe
-from keras_cnnfam.formats.exported import NO_CARD
+from keras_cnnfam.formats.export_files import NO_CARD
+from keras_cnnfam.formats.familiar import NOVELTY
+from keras_cnnfam.formats.runners import Runner
 from keras_cnnfam.graph.copying import float32_copy, is_float32
 from keras_cnnfam.graph.eager import without_xla
 from keras_cnnfam.graph.wiring import Shape, image_shape, without_auxiliary_heads
+from keras_cnnfam.layers.backends import to_arrays
 from keras_cnnfam.layers.casting import in_float32
 from keras_cnnfam.tasks.folded import Folded
 from keras_cnnfam.tasks.framed_model import FramedModel
@@ -35,6 +40,7 @@ class Served:
 
     batch: int | None = None  # of a LiteRT or ONNX file
     resizes = False  # whether a SavedModel takes images of any size
+    _sample_zoom = (1.4, 1.7)
 
     def __init__(self, task: Any) -> None:
         self.task, self.presenter, model = task, task.presenter(), task.model
@@ -81,13 +87,45 @@ class Served:
             raise ExportFailed("The model itself gives NaN or infinite outputs. Is it trained?")
         return outputs
 
-    def portable(self, shape: Shape) -> Any:
+    def sample_files(self) -> list[bytes]:
+        """Return the samples as PNG files that need resizing; none if the model takes no files."""
+        if not (self.framed and self.shape[2] in (1, 3)):
+            return []
+        images = self.sample()
+        sides = np.multiply(images.shape[1:3], self._sample_zoom).astype(np.int32)
+        pixels = tf.saturate_cast(tf.image.resize(images, sides), tf.uint8)
+        return tf.io.encode_png(pixels).numpy().tolist()
+
+    def portable(self, shape: Shape, tells_novelty: bool = True) -> Any:
         """Return the function that a LiteRT or ONNX file holds, for images of this shape."""
 
         def answer(images: tf.Tensor) -> Outputs:
-            return self.task.answers(in_float32(self._folded.trace.run(images)))
+            outputs, novelty = self._folded(images)
+            return self._in_one(outputs, novelty if tells_novelty else {})
 
         return signature(answer, (self.batch, *shape))
+
+    def convertible(self) -> Any:
+        """Return the same function, for a SavedModel to keep. It shares the signatures' graph."""
+        return signature(lambda x: self._in_one(*self._with_novelty(x)), (None, *self.shape))
+
+    def _in_one(self, outputs: Any, novelty: Outputs) -> Outputs:
+        # As a column, since MediaPipe takes every output of a classifier for rows of scores.
+        column = {NOVELTY: novelty[NOVELTY][:, None]} if novelty else {}
+        return self.task.answers(outputs) | column
+
+    def check_portable(self, run: Runner) -> float:
+        """Return how far an export, on files as `predict` reads them, is from the tested model."""
+        files = self.sample_files()
+        if not files:
+            return self.compare(run(self.sample()), self.source_outputs(self.sample()))
+        as_tested = [self.framed.frame(tf.io.decode_png(file, 3)) for file in files]
+        return self.compare(
+            run(self._as_predicted(files)), self.source_outputs(np.stack(as_tested))
+        )
+
+    def _as_predicted(self, files: list[bytes]) -> np.ndarray:
+        return np.stack([self.framed.read(file)[0] for file in files])
 
     def signatures(self) -> dict[str, Any]:
         """Return a SavedModel's functions, by name."""
@@ -109,11 +147,11 @@ class Served:
         images = self.sample()
         found, expected = dict(signatures[DEFAULT](images=images)), self.source_outputs(images)
         if self.presenter.bytes_signature in signatures:
-            pixels = tf.cast(images, tf.uint8)
-            read = signatures[self.presenter.bytes_signature](image_bytes=tf.io.encode_png(pixels))
-            wanted = self.source_outputs(np.stack([self.framed.frame(image) for image in pixels]))
-            for name, each in self.presenter.readable(wanted).items():
-                if each.dtype.is_numeric:
+            files = self.sample_files()
+            read = signatures[self.presenter.bytes_signature](image_bytes=files)
+            wanted = to_arrays(self.source_outputs(self._as_predicted(files)))
+            for name, each in self.presenter.readable(wanted, np).items():
+                if np.issubdtype(each.dtype, np.number):
                     found[f"read {name}"], expected[f"read {name}"] = read[name], each
         return self.compare(found, expected)
 
@@ -141,7 +179,7 @@ class Served:
 
         def answer(images: tf.Tensor) -> Outputs:
             outputs, novelty = self._with_novelty(images)
-            return self.presenter.readable(self.task.answers(outputs)) | novelty
+            return self.presenter.readable(self.task.answers(outputs), ops) | novelty
 
         if not all(self.framed.shape):
             return one_at_a_time(lambda contents: answer(frame(contents)[None]), image_bytes)

@@ -14,7 +14,6 @@ from keras_cnnfam.cli.main import main
 from keras_cnnfam.graph.precision import set_precision
 from keras_cnnfam.tasks.registry import task_of
 from keras_cnnfam.training.job import Job
-from keras_cnnfam.training.on_tensorflow import strategies
 from keras_cnnfam.training.on_tensorflow.strategies import make_strategy
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
@@ -211,7 +210,7 @@ def test_a_missed_fast_path_is_said_once(processor):
 
 def test_an_unused_nvidia_card_is_named_and_memory_may_grow(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(strategies, "_NVIDIA_SIGNS", [tmp_path])
+    monkeypatch.setattr("keras_cnnfam._support.processors._NVIDIA_SIGNS", [tmp_path])
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
     with pytest.warns(UserWarning, match="NVIDIA card"):
         make_engine(Options())

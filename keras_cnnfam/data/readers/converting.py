@@ -7,10 +7,9 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.readers.tables import places
-from keras_cnnfam.data.readers.tables.numbers import unnamed_values
 from keras_cnnfam.data.readers.tables.tags import warn_of_unknown
 from keras_cnnfam.data.readers.text_files import as_heading
-from keras_cnnfam.data.split import VECTOR_KINDS, IndexedSplit, Kind, Opened, Split
+from keras_cnnfam.data.split import VECTOR_KINDS, IndexedSplit, Kind, Opened, Split, unnamed_values
 
 
 def as_kind(opened: Opened, kind: Kind) -> Opened:

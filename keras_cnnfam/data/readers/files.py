@@ -13,9 +13,10 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import Noted, count_and_list, leave_out, note_left_out
 from keras_cnnfam.data.checked_files import inspect_each
 from keras_cnnfam.data.file_split import FileSplit
-from keras_cnnfam.data.inspection import ImageFile, Unreadable
+from keras_cnnfam.data.inspection import ImageFile
 from keras_cnnfam.data.listing import Entry, Listing
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
+from keras_cnnfam.data.read_ahead import Unreadable
 from keras_cnnfam.data.readers.audit import account_for_the_rest
 from keras_cnnfam.data.readers.boxes import store_with_boxes, with_checked_boxes
 from keras_cnnfam.data.readers.groups import group_digests

@@ -22,8 +22,8 @@ from keras_cnnfam.data.readers.roles import (
     roles_of,
 )
 from keras_cnnfam.data.readers.tables.number_cells import as_number, marks_shown
-from keras_cnnfam.data.readers.tables.numbers import unnamed_values
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
+from keras_cnnfam.data.split import unnamed_values
 from keras_cnnfam.task_names import TASK_FOR
 
 _NUMBERED = re.compile(r"(?P<name>[^\W\d_].*?)[\W_]*\d+\)?")

@@ -14,7 +14,7 @@ from keras_cnnfam._support.errors import UsageError, require_bool, require_choic
 from keras_cnnfam._support.files import NO_ROOM, Location, PathLike, locate, matching, put
 from keras_cnnfam.data.exclusion import Globs, excluding
 from keras_cnnfam.data.readers.locating import DataLike
-from keras_cnnfam.formats import exported
+from keras_cnnfam.formats import export_files, exported
 from keras_cnnfam.formats.card import View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.wiring import functional_view
@@ -52,7 +52,7 @@ def export(
     task has `predict_bytes`. A detector gives `boxes`, `scores` and `classes`; its SavedModel takes
     any size, and adds `labels` and `count`.
 
-    The export is run and compared with the model before it takes its place.
+    The export is run on image files, and compared with the model, before it takes its place.
 
     Args:
         model: Any Keras model with one image input, or its path; or several classifiers with the
@@ -136,9 +136,9 @@ def export(
 
 
 def _next_version(folder: Location) -> Location:
-    if folder.is_file() or (folder / exported.GRAPH_FILE).exists():
+    if folder.is_file() or (folder / export_files.GRAPH_FILE).exists():
         raise UsageError(f"{folder} is not a folder of numbered versions. Export to a new path.")
-    return folder / str(max(exported.versions(folder), default=0) + 1)
+    return folder / str(max(export_files.versions(folder), default=0) + 1)
 
 
 def _check_destination(path: Location, format: str) -> None:
@@ -150,7 +150,7 @@ def _check_destination(path: Location, format: str) -> None:
     if (
         path.exists()
         and not is_empty
-        and (path.is_dir() != is_folder or not exported.stored_card(path))
+        and (path.is_dir() != is_folder or not export_files.stored_card(path))
     ):
         raise UsageError(f"{path} exists and is not an export of ours. Export to a new path.")
     if format == "saved_model" and "[" in str(path):

@@ -11,7 +11,9 @@ from tqdm.auto import tqdm
 from keras_cnnfam._support.errors import ExportFailed, UsageError
 from keras_cnnfam.data.batches import framed_examples
 from keras_cnnfam.data.readers.locating import DataLike
-from keras_cnnfam.formats.exported import litert_runner
+from keras_cnnfam.formats.runners import litert_runner
+from keras_cnnfam.layers.backends import to_arrays
+from keras_cnnfam.serving.drift import drifts
 from keras_cnnfam.serving.exports import litert
 from keras_cnnfam.serving.gate import Gate
 from keras_cnnfam.tasks.opening import open_for_model
@@ -50,7 +52,7 @@ def write(
     is_whole = _convert_whole(served, path, list(calibration()), _DRIFT_FOR_A_DROP * max_drop)
     if not is_whole:
         litert.convert(served, path, rounds_kernels=True)
-    in_int8, _ = litert_runner(path)
+    in_int8, _ = litert_runner(path.read_bytes())
     examples = framed_examples(test.split.for_resizing_to(framed.resized_side), framed.frame)
 
     in_fractions = task.presenter().in_fractions
@@ -59,7 +61,7 @@ def write(
         batches = examples.batch(_BATCH_SIZE).as_numpy_iterator()
         count = -(-len(test.split) // _BATCH_SIZE)
         shown = tqdm(batches, "Testing", count, leave=False, disable=None, delay=1)
-        pairs = ((x, in_fractions(answer(x["image"]), x["image"])) for x in shown)
+        pairs = ((x, in_fractions(to_arrays(answer(x["image"])), x["image"], np)) for x in shown)
         return task.evaluator(test.split).run(pairs)
 
     before, after = scored(served.source_outputs), scored(in_int8)
@@ -94,13 +96,7 @@ def _convert_whole(served: Served, path: Path, images: list[np.ndarray], most_dr
 
 def _drift(served: Served, path: Path, images: np.ndarray) -> float:
     """Return how far the file's scores are from the model's, as a mean share of their length."""
-    run, shares = litert_runner(path)[0], []
+    run, shares = litert_runner(path.read_bytes())[0], []
     for batch in np.array_split(images, -(-len(images) // _BATCH_SIZE)):
-        expected = served.source_outputs(batch)
-        name, *_ = (key for key in ("probabilities", "scores", *expected) if key in expected)
-        found, wanted = (np.reshape(x[name], (len(batch), -1)) for x in (run(batch), expected))
-        # An image with no tag or box has scores near 0, which may well double.
-        least = 0.5 if name in ("probabilities", "scores") else 1e-6
-        lengths = np.maximum(np.linalg.norm(wanted, axis=1), least)
-        shares += list(np.linalg.norm(found - wanted, axis=1) / lengths)
+        shares += list(drifts(run(batch), served.source_outputs(batch)))
     return float(np.mean(shares))

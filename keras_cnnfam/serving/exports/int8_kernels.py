@@ -8,9 +8,10 @@ hold few bytes and cause most of the error.
 
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+
+from keras_cnnfam.serving.exports.litert_editing import floats_in, new_buffer, new_code, packed
 
 _CONV, _DENSE = schema.BuiltinOperator.CONV_2D, schema.BuiltinOperator.FULLY_CONNECTED
 _VERSIONS = {_CONV: 5, _DENSE: 12}  # the first that take a scale for each filter
@@ -21,7 +22,7 @@ def with_int8_kernels(contents: bytes) -> bytes:
     """Return a float file with the large kernels of its convolutions and dense layers in int8."""
     model = schema.ModelT.InitFromPackedBuf(contents)
     kinds = [code.builtinCode for code in model.operatorCodes]
-    codes = {kind: _new_code(model, kind) for kind in _VERSIONS}
+    codes = {kind: new_code(model, kind, version) for kind, version in _VERSIONS.items()}
     for graph in model.subgraphs:
         rounded: dict[tuple[int, int], int] = {}  # so that a shared kernel is stored once
         for operator in graph.operators:
@@ -38,22 +39,12 @@ def with_int8_kernels(contents: bytes) -> bytes:
             operator.opcodeIndex = codes[kind]
             operator.inputs = [maps, rounded[kernel, kind], *bias]
     _drop_unread_weights(model)
-    builder = flatbuffers.Builder(len(contents))
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
-
-
-def _new_code(model: Any, kind: int) -> int:
-    code = schema.OperatorCodeT()
-    code.builtinCode = code.deprecatedBuiltinCode = kind
-    code.version = _VERSIONS[kind]
-    model.operatorCodes.append(code)
-    return len(model.operatorCodes) - 1
+    return packed(model, len(contents))
 
 
 def _is_worth_rounding(model: Any, graph: Any, operator: Any) -> bool:
     maps, kernel = (graph.tensors[index] for index in operator.inputs[:2])
-    is_fixed = model.buffers[kernel.buffer].data is not None
+    is_fixed = floats_in(model, kernel) is not None
     is_grouped = len(kernel.shape) == 4 and kernel.shape[-1] != maps.shape[-1]
     return is_fixed and not is_grouped and np.prod(kernel.shape) >= _LEAST_WEIGHTS
 
@@ -75,15 +66,13 @@ def _rounded(model: Any, kernel: Any, kind: int) -> Any:
     """Return a kernel as a new tensor in int8, with a scale for each filter."""
     rows = model.buffers[kernel.buffer].data.view(np.float32).reshape(kernel.shape[0], -1)
     scales = np.maximum(np.abs(rows).max(axis=1), 1e-12) / 127
-    buffer, tensor = schema.BufferT(), schema.TensorT()
-    buffer.data = np.round(rows / scales[:, None]).astype(np.int8).ravel().view(np.uint8)
+    tensor = schema.TensorT()
     tensor.name, tensor.type = kernel.name + b"_int8", schema.TensorType.INT8
     tensor.shape = np.array(rows.shape if kind == _DENSE else kernel.shape, np.int32)
     tensor.quantization = schema.QuantizationParametersT()
     tensor.quantization.scale = scales
     tensor.quantization.zeroPoint = np.zeros(len(scales), np.int64)
-    tensor.buffer = len(model.buffers)
-    model.buffers.append(buffer)
+    tensor.buffer = new_buffer(model, np.round(rows / scales[:, None]).astype(np.int8))
     return tensor
 
 

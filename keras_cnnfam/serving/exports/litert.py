@@ -5,6 +5,7 @@ import textwrap
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from keras_cnnfam._support.errors import ExportFailed
-from keras_cnnfam.formats.exported import CARD_FILE, litert_runner
+from keras_cnnfam.formats.export_files import CARD_FILE
+from keras_cnnfam.formats.runners import litert_runner
 from keras_cnnfam.serving.exports.int8_kernels import with_int8_kernels
 from keras_cnnfam.serving.exports.litert_metadata import LABELS_FILE, with_metadata
 from keras_cnnfam.serving.exports.saved_model import save_signatures
+from keras_cnnfam.serving.exports.wide_depthwise import with_split_depthwise
 from keras_cnnfam.tasks.served import DEFAULT, Served
 
 Calibration = Callable[[], Iterator[np.ndarray]]
@@ -25,8 +28,7 @@ Calibration = Callable[[], Iterator[np.ndarray]]
 def write(served: Served, path: Path) -> float:
     """Write a LiteRT file, run it, and return its largest difference from the model."""
     convert(served, path)
-    images = served.sample()
-    return served.compare(litert_runner(path)[0](images), served.source_outputs(images))
+    return served.check_portable(litert_runner(path.read_bytes())[0])
 
 
 def convert(
@@ -37,27 +39,39 @@ def convert(
     Without one, `rounds_kernels` puts the large kernels alone in int8.
     """
     # A fixed image size, which LiteRT's fast kernels need.
-    function = served.portable(served.sample().shape[1:])
+    function = served.portable(served.sample().shape[1:], tells_novelty=not calibration)
+    with converter_of(function, served.variables) as converter:
+        if calibration:
+            converted = _in_int8(converter, served, calibration)
+        else:
+            converted = with_split_depthwise(converter.convert())
+
+    converted = with_int8_kernels(converted) if rounds_kernels else converted
+    write_with_card(path, with_metadata(converted, served), served.card_json)
+    with zipfile.ZipFile(path, "a") as archive:
+        lines = [" ".join(name.splitlines()) + "\n" for name in served.output_names()]
+        if lines:
+            archive.writestr(LABELS_FILE, "".join(lines))
+
+
+@contextmanager
+def converter_of(function: Any, variables: Any) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as scratch:
-        save_signatures(served, Path(scratch), {DEFAULT: function})
+        save_signatures(variables, Path(scratch), {DEFAULT: function})
         converter = tf.lite.TFLiteConverter.from_saved_model(scratch)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
         try:
-            converted = (
-                _in_int8(converter, served, calibration) if calibration else converter.convert()
-            )
+            yield converter
         except Exception as error:  # the converter's own class is private
             cause = textwrap.shorten(str(error), 400)
             raise ExportFailed(f"LiteRT cannot convert the model: {cause}") from error
 
-    converted = with_int8_kernels(converted) if rounds_kernels else converted
-    path.write_bytes(with_metadata(converted, served))
+
+def write_with_card(path: Path, contents: bytes, card: str | bytes) -> None:
+    path.write_bytes(contents)
     # The runtime ignores what follows the model, and a zip file is read from its end.
     with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr(CARD_FILE, served.card_json)
-        lines = [" ".join(name.splitlines()) + "\n" for name in served.output_names()]
-        if lines:
-            archive.writestr(LABELS_FILE, "".join(lines))
+        archive.writestr(CARD_FILE, card)
 
 
 def _in_int8(converter: Any, served: Served, calibration: Calibration) -> bytes:

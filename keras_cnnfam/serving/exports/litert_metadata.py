@@ -9,6 +9,8 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from keras_cnnfam.formats.familiar import NOVELTY
+from keras_cnnfam.serving.exports.litert_editing import packed
 from keras_cnnfam.tasks.served import Served
 
 LABELS_FILE = "labels.txt"
@@ -24,6 +26,7 @@ def with_metadata(contents: bytes, served: Served) -> bytes:
     (signature,) = model.signatureDefs
     graph = model.subgraphs[signature.subgraphIndex]
     name_of = {each.tensorIndex: each.name for each in signature.outputs}
+    graph.outputs = sorted(graph.outputs, key=lambda index: name_of[index] == NOVELTY.encode())
     outputs: list[dict[int, Any]] = [
         {0: name_of[x], 3: {0: _FEATURE, 1: {}}} for x in graph.outputs
     ]
@@ -47,9 +50,7 @@ def with_metadata(contents: bytes, served: Served) -> bytes:
     buffer.data = np.frombuffer(builder.Output(), np.uint8)
     entry.name, entry.buffer = "TFLITE_METADATA", len(model.buffers)
     model.buffers, model.metadata = [*model.buffers, buffer], [*(model.metadata or ()), entry]
-    builder = flatbuffers.Builder(len(contents))
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    return packed(model, len(contents))
 
 
 def _write(builder: flatbuffers.Builder, value: Any) -> int:

@@ -5,8 +5,9 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from keras_cnnfam._support.errors import ExportFailed, UsageError
-from keras_cnnfam.formats.exported import needs_onnx, onnx_runner
+from keras_cnnfam._support.errors import ExportFailed, UsageError, needs_extra
+from keras_cnnfam.formats.familiar import NOVELTY
+from keras_cnnfam.formats.runners import onnx_runner
 from keras_cnnfam.tasks.served import Served
 
 _OPSET = 17
@@ -18,16 +19,17 @@ def write(served: Served, path: Path) -> float:
         import onnx
         import tf2onnx
     except ImportError as error:
-        raise needs_onnx(error) from error
+        raise needs_extra("ONNX", "onnx", error) from error
 
     forward = served.portable(served.shape)
-    images, metadata = served.sample(), {"card": served.card_json}
+    metadata = {"card": served.card_json}
     if served.task.class_names:
         metadata["class_names"] = json.dumps(served.task.class_names)
     try:
         converted, _ = tf2onnx.convert.from_function(forward, forward.input_signature, opset=_OPSET)
         _embed_captured_constants(converted.graph, forward.get_concrete_function())
         _spell_out_erfc(converted.graph)
+        converted.graph.output.sort(key=lambda output: output.name == NOVELTY)
         onnx.helper.set_model_props(converted, metadata)
         onnx.checker.check_model(converted)
         onnx.save(converted, path)
@@ -37,7 +39,7 @@ def write(served: Served, path: Path) -> float:
     except Exception as error:  # three libraries, with no common class
         cause = textwrap.shorten(str(error), 400)
         raise ExportFailed(f"The model does not convert to valid ONNX: {cause}") from error
-    return served.compare(run(images), served.source_outputs(images))
+    return served.check_portable(run)
 
 
 def _embed_captured_constants(graph: Any, function: Any) -> None:

@@ -11,7 +11,7 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.files import Location, local_copy, matching
-from keras_cnnfam.formats.exported import CARD_FILE, EXTRA_FOLDER, GRAPH_FILE
+from keras_cnnfam.formats.export_files import CARD_FILE, EXTRA_FOLDER, GRAPH_FILE
 from keras_cnnfam.tasks.served import DEFAULT, UINT8, Served
 
 _OURS = (GRAPH_FILE, "fingerprint.pb", "variables/variables.*", f"{EXTRA_FOLDER}/{CARD_FILE}")
@@ -19,7 +19,7 @@ _OURS = (GRAPH_FILE, "fingerprint.pb", "variables/variables.*", f"{EXTRA_FOLDER}
 
 def write(served: Served, path: Path) -> dict[str, float]:
     """Write a SavedModel and run it, for its difference from the model and its time an image."""
-    save_signatures(served, path, served.signatures())
+    save_signatures(served.variables, path, served.signatures(), served.convertible())
     (path / EXTRA_FOLDER).mkdir()
     (path / EXTRA_FOLDER / CARD_FILE).write_text(served.card_json, "utf-8")
     loaded = tf.saved_model.load(str(path))
@@ -29,9 +29,11 @@ def write(served: Served, path: Path) -> dict[str, float]:
     return {"difference": difference, "milliseconds": 1000 * min(seconds) / len(images)}
 
 
-def save_signatures(served: Served, path: Path, signatures: dict[str, Any]) -> None:
+def save_signatures(
+    variables: Any, path: Path, signatures: dict[str, Any], convertible: Any = None
+) -> None:
     root = tf.Module()
-    root.weights = served.variables
+    root.weights, root.convertible = variables, convertible
     for name, function in signatures.items():
         setattr(root, name, function)
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)

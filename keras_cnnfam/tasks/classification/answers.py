@@ -16,7 +16,7 @@ from keras_cnnfam.tasks.classification.operating_point import (
 )
 from keras_cnnfam.tasks.classification.scores import by_class
 from keras_cnnfam.tasks.figures import SHARES, describe_images, percent, table_of_shares
-from keras_cnnfam.tasks.presenter import Labels, Row
+from keras_cnnfam.tasks.presenter import Labels, Row, ranked
 from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, slips_among
 
 _FEW_CLASSES = 10  # Of so few, nearly any answer is among the best five.
@@ -44,15 +44,14 @@ class Classes(Labels):
                 raise UsageError("A classifier's threshold needs its classes, as --positive A,B.")
             self.point = OperatingPoint(self.point.positive, threshold)
 
-    def readable(self, answers: Example) -> Example:
-        import tensorflow as tf
-
-        scores, names = answers["probabilities"], self.task.class_names
-        decided = {"positive": are_positive(scores, self.point, names)} if self.point else {}
-        if scores.shape[-1] < len(names):
-            scores = tf.concat([1 - scores, scores], axis=1)
-        scores, order = tf.math.top_k(scores, scores.shape[-1])
-        return {"labels": tf.gather(tf.constant(names), order), "scores": scores, **decided}
+    def readable(self, answers: Example, ops: Any) -> Example:
+        scores, decided = answers["probabilities"], {}
+        if self.point:
+            decided["positive"] = are_positive(scores, self.point, self.task.class_names, ops)
+        if scores.shape[-1] < len(self.names):
+            scores = ops.concatenate([1 - scores, scores], 1)
+        scores, order = ranked(scores, ops)
+        return {"labels": ops.take(self.names, order), "scores": scores, **decided}
 
     def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
         best = {name: answers[name][:, :top] for name in ("labels", "scores")}
@@ -115,6 +114,9 @@ class Classes(Labels):
         credence = slips_among(alike[which] - 1, np.bincount(labels)[labels])
         amounts = (1 + np.where(margins > 0, margins * credence, margins)) / 2
         return Doubts(amounts, lambda at: (names[labels[at]], names[answers[at]]))
+
+
+PRESENTER = Classes
 
 
 def _describe_point(point: OperatingPoint, figures: Figures) -> list[str]:

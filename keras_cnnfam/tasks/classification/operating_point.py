@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from keras import ops
 
 from keras_cnnfam._support.errors import UsageError, describe_unknown, require_number
 from keras_cnnfam.data.listing import normal_name
@@ -51,8 +50,8 @@ def positive_classes(given: Any, names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in names if name in chosen)
 
 
-def are_positive(probabilities: Any, point: OperatingPoint, names: Sequence[str]) -> Any:
-    """Return whether each row of a tensor passes. A lone output is the second of two classes."""
+def are_positive(probabilities: Any, point: OperatingPoint, names: Sequence[str], ops: Any) -> Any:
+    """Return whether each row passes. A lone output is the second of two classes."""
     if probabilities.shape[-1] < len(names):
         probabilities = ops.concatenate([1 - probabilities, probabilities], 1)
     counted = np.isin(names, point.positive).astype(np.float32)

@@ -154,7 +154,7 @@ class Classification(Task):
         if point is None:
             return {"probabilities": scores}
         with keras.name_scope(DECISION):
-            is_positive = ops.cast(are_positive(scores, point, self.class_names), "float32")
+            is_positive = ops.cast(are_positive(scores, point, self.class_names, ops), "float32")
         return {"probabilities": scores, "positive": is_positive}
 
     def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:

@@ -9,8 +9,8 @@ import numpy as np
 
 from keras_cnnfam.data.augmentations import Step, make_ops
 from keras_cnnfam.data.split import Example, Split
-from keras_cnnfam.formats.card import Card
 from keras_cnnfam.tasks.detection import tiles
+from keras_cnnfam.tasks.detection.scenes import USUAL_THRESHOLD
 from keras_cnnfam.tasks.figures import describe_images, percent, table_of_shares
 from keras_cnnfam.tasks.presenter import MOST_PRINTED, PHOTO_SIZE, Presenter, Row
 from keras_cnnfam.tasks.scoring import Evaluator, Figures
@@ -25,33 +25,47 @@ class Boxes(Presenter):
     locates = True
     most_at_once: int = 4
     float_layer = "detections"
+    drawn_as = "boxes"
 
-    def in_fractions(self, answers: Example, images: Any) -> Example:
-        from keras_cnnfam.tasks.detection.protocols import in_fractions
+    @property
+    def threshold(self) -> float:
+        return self.task.threshold or USUAL_THRESHOLD
 
-        return in_fractions(answers, images)
+    def in_fractions(self, answers: Example, images: Any, ops: Any) -> Example:
+        height, width = ops.shape(images)[1:3]
+        corner = ops.stack([width, height, width, height])
+        return dict(answers) | {"boxes": ops.divide(answers["boxes"], corner)}
+
+    def readable(self, answers: Example, ops: Any) -> Example:
+        """Return boxes in the photos' own pixels, with the classes' names and a count."""
+        classes, corners = answers["classes"], ops.take(answers[PHOTO_SIZE], [1, 0, 1, 0], 1)
+        return {
+            "boxes": ops.multiply(answers["boxes"], corners[:, None]),
+            "scores": answers["scores"],
+            "classes": classes,
+            "labels": ops.take(np.array(["", *self.names], object), classes + 1),
+            "count": ops.sum(ops.where(classes < 0, 0, 1), 1),
+        }
 
     def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
-        least, rows = self.task.threshold if threshold is None else threshold, []
-        for at, (height, width) in enumerate(answers[PHOTO_SIZE].tolist()):
-            boxes, scores, classes = (answers[key][at] for key in ("boxes", "scores", "classes"))
-            is_shown = (scores >= least) & (classes >= 0)
-            boxes = np.round(boxes[is_shown] * np.array([width, height, width, height], float), 2)
-            labels = [self.task.class_names[each] for each in classes[is_shown]]
-            scores = scores[is_shown].tolist()
-            rows.append({"labels": labels, "scores": scores, "boxes": boxes.tolist()})
-        return rows
+        least = self.threshold if threshold is None else threshold
+        is_shown = (answers["scores"] >= least) & (answers["classes"] >= 0)
+        rounded = answers | {"boxes": answers["boxes"].astype(float).round(2)}
+        return [
+            {key: rounded[key][at][shown].tolist() for key in ("labels", "scores", "boxes")}
+            for at, shown in enumerate(is_shown)
+        ]
 
     def look_closer(self, row: Row, sides: tuple[int, int], look: tiles.Look) -> Row:
         """Take a photo in tiles if it is much larger than those that the model learnt from."""
-        card = Card.of(self.task.model)
+        card = self.card
         if card is None or not card.photo_side:
             return row
         zoom = math.sqrt(sides[0] * sides[1]) / card.photo_side
         if zoom < tiles.LEAST_ZOOM:
             return row
         aspect = (card.view.width or card.view.size) / card.view.size
-        return tiles.look_closer(row, sides, zoom, aspect, self.task.threshold, look)
+        return tiles.look_closer(row, sides, zoom, aspect, self.threshold, look)
 
     def line(self, row: Row) -> str:
         if len(row["boxes"]) > MOST_PRINTED:
@@ -66,7 +80,8 @@ class Boxes(Presenter):
         return [dict(zip(_COLUMNS, x, strict=True)) for x in lines] or [dict.fromkeys(_COLUMNS)]
 
     def draw(self, row: Row, photo: np.ndarray) -> Any:
-        from keras_cnnfam.tasks.detection.drawing import Outline, colour_of, draw
+        from keras_cnnfam.tasks.detection.drawing import Outline, draw
+        from keras_cnnfam.tasks.drawing import colour_of
 
         outlines = [
             Outline(box, f"{label} {score:.0%}", colour_of(label))
@@ -119,6 +134,9 @@ class Boxes(Presenter):
         from keras_cnnfam.tasks.detection.served import ServedDetector
 
         return ServedDetector(self.task)
+
+
+PRESENTER = Boxes
 
 
 def _each(row: Row) -> list[tuple[str, float, list[float]]]:

@@ -1,21 +1,16 @@
 """Boxes drawn on photos."""
 
-import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps, font_manager
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from keras_cnnfam.tasks.pictures import as_jpeg, as_picture
+from keras_cnnfam.tasks.drawing import as_jpeg, as_picture, colour_of, font_for
 
 IGNORED = (128, 128, 128)
 
-# The eighth is grey, which marks what is ignored.
-_COLOURS: Any = itertools.cycle(colormaps["tab10"](n, bytes=True)[:3] for n in range(10) if n != 7)
 _SHEET_COLUMNS, _SHEET_SIDE = 3, 480
 
 
@@ -25,19 +20,13 @@ class Outline(NamedTuple):
     colour: tuple[int, ...]
 
 
-@functools.cache
-def colour_of(name: str) -> tuple[int, ...]:
-    """Return the next colour for a new name, and the same one for it from then on."""
-    return next(_COLOURS)
-
-
 def draw(pixels: Any, outlines: Sequence[Outline], longest: int | None = None) -> Image.Image:
     """Return the picture with its outlines, the first on top. `longest` resizes it."""
     image = as_picture(np.asarray(pixels))
     scale = longest / max(image.size) if longest else 1.0
     image = image.convert("RGB").resize([max(1, round(side * scale)) for side in image.size])
     unit, pen = max(1, round(max(image.size) / 400)), ImageDraw.Draw(image)
-    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), max(11, max(image.size) // 50))
+    font = font_for(image)
     for box, _, colour in reversed(outlines):
         pen.rectangle([scale * each for each in box], outline=colour, width=max(2, unit))
     for box, caption, colour in reversed([each for each in outlines if each.caption]):

@@ -15,7 +15,8 @@ from keras_cnnfam.tasks.detection.coco_scores import as_corner_and_size
 from keras_cnnfam.tasks.detection.drawing import IGNORED, Outline, draw
 from keras_cnnfam.tasks.detection.scenes import FALSE_ALARM, HIT, Scene
 from keras_cnnfam.tasks.detection.scores import BoxScores
-from keras_cnnfam.tasks.pictures import as_jpeg, as_png, new_figure
+from keras_cnnfam.tasks.drawing import as_jpeg
+from keras_cnnfam.tasks.pictures import as_png, new_figure
 from keras_cnnfam.tasks.scoring import Figures
 
 _IMAGES_SHOWN, _CURVES_SHOWN, _PICTURE_SIDE = 12, 10, 400

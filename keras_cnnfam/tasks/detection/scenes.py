@@ -7,6 +7,8 @@ import numpy as np
 
 from keras_cnnfam.data.split import Example
 
+USUAL_THRESHOLD = 0.5  # for a model that has none of its own
+
 HIT, FALSE_ALARM, IGNORED = 1, 0, -1
 _LEAST_IOU = 0.5
 

@@ -6,10 +6,8 @@ from typing import Self
 import numpy as np
 
 from keras_cnnfam.data.split import Example
-from keras_cnnfam.tasks.detection.scenes import HIT, IGNORED, Scene, scenes_of
+from keras_cnnfam.tasks.detection.scenes import HIT, IGNORED, USUAL_THRESHOLD, Scene, scenes_of
 from keras_cnnfam.tasks.scoring import Evaluator, Figures
-
-USUAL_THRESHOLD = 0.5
 
 
 class Ranking:

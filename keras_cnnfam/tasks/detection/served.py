@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from keras import ops
 from PIL import Image, ImageDraw
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import ExportFailed, UsageError
 from keras_cnnfam.data import views
-from keras_cnnfam.data.decoding import FULL_SIZE, decode_request
+from keras_cnnfam.data.decoding import decode_request
+from keras_cnnfam.data.pillow_decoding import FULL_SIZE
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.graph.eager import without_xla
 from keras_cnnfam.graph.wiring import Shape
-from keras_cnnfam.layers.detection.boxes import far_corner
 from keras_cnnfam.layers.detection.detector import stages_of
-from keras_cnnfam.tasks.detection.protocols import in_fractions
+from keras_cnnfam.tasks.presenter import PHOTO_SIZE
 from keras_cnnfam.tasks.served import (
     DEFAULT,
     LARGEST_DIFFERENCE,
@@ -39,6 +40,7 @@ class ServedDetector(Served):
 
     batch = 1
     resizes = True
+    _sample_zoom = (1, 1)  # so that boxes can be compared in the same pixels
 
     def sample(self) -> np.ndarray:
         return self._pattern
@@ -70,12 +72,16 @@ class ServedDetector(Served):
                 image[np.asarray(mask)] = random.uniform(0, 255, image.shape[-1])
         return images.round()
 
-    def portable(self, shape: Shape) -> Any:
+    def portable(self, shape: Shape, tells_novelty: bool = True) -> Any:
         if not all(layer.supports_jit for layer in self.task.model.layers):
             raise UsageError(
                 "Faster R-CNN exports as a SavedModel. For LiteRT or ONNX, train anchor_free."
             )
-        return super().portable(shape)
+        return super().portable(shape, tells_novelty)
+
+    def convertible(self) -> Any:
+        can_convert = all(layer.supports_jit for layer in self.task.model.layers)
+        return super().convertible() if can_convert else None
 
     def output_names(self) -> tuple[str, ...]:
         return self.task.class_names
@@ -115,31 +121,26 @@ class ServedDetector(Served):
         return replace(card, task=task.name, outputs=task.outputs, class_names=task.class_names)
 
     def _from_pixels(self, images: tf.Tensor) -> Outputs:
-        return self._named(views.whole(images, self.framed.view), far_corner(images))
+        sides = tf.tile(tf.shape(images)[None, 1:3], (tf.shape(images)[0], 1))
+        return self._named(views.whole(images, self.framed.view), sides)
 
     def _from_bytes(self, image_bytes: tf.Tensor) -> Outputs:
         def read(contents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             image = decode_request(contents, FULL_SIZE, self.framed.white)
-            return self.framed.frame(image), far_corner(image[None])[None]
+            return self.framed.frame(image), tf.shape(image)[:2]
 
         def answer(contents: tf.Tensor) -> Outputs:
-            image, corner = read(contents)
-            return self._named(image[None], corner)
+            image, sides = read(contents)
+            return self._named(image[None], sides[None])
 
         if not all(self.framed.shape):
             return one_at_a_time(answer, image_bytes)
-        specs = tf.TensorSpec(self.framed.shape), tf.TensorSpec((1, 4))
-        images, corners = tf.map_fn(read, image_bytes, fn_output_signature=specs)
-        return self._named(images, corners)
+        specs = tf.TensorSpec(self.framed.shape), tf.TensorSpec((2,), tf.int32)
+        return self._named(*tf.map_fn(read, image_bytes, fn_output_signature=specs))
 
-    def _named(self, framed: tf.Tensor, corners: tf.Tensor) -> Outputs:
-        """Return boxes in the photos' own pixels, with the classes' names and a count."""
-        found = in_fractions(self.forward(framed), framed)
-        return found | {
-            "boxes": found["boxes"] * corners,
-            "labels": tf.gather(tf.constant(["", *self.task.class_names]), found["classes"] + 1),
-            "count": tf.reduce_sum(tf.cast(found["classes"] >= 0, tf.int32), -1),
-        }
+    def _named(self, framed: tf.Tensor, sides: tf.Tensor) -> Outputs:
+        found = self.presenter.in_fractions(self.forward(framed), framed, ops)
+        return self.presenter.readable(found | {PHOTO_SIZE: sides}, ops)
 
 
 def _more_like_an_object(stages: Any, images: np.ndarray) -> np.ndarray:

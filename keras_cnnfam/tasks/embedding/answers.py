@@ -1,5 +1,7 @@
 """An embedding model's answers and results, in words."""
 
+from typing import Any
+
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks.figures import describe_images
 from keras_cnnfam.tasks.presenter import Presenter
@@ -7,7 +9,7 @@ from keras_cnnfam.tasks.scoring import Evaluator, Figures
 
 
 class Vectors(Presenter):
-    def readable(self, answers: Example) -> Example:
+    def readable(self, answers: Example, ops: Any) -> Example:
         return {"embedding": answers["outputs"]}
 
     def describe_outputs(self) -> str:
@@ -41,3 +43,6 @@ class Vectors(Presenter):
         from keras_cnnfam.tasks.embedding.report import Report
 
         return Report(self.task.score_vectors, self.task.threshold, split)
+
+
+PRESENTER = Vectors

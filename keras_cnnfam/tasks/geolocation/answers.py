@@ -1,5 +1,9 @@
 """The answers and results of a model of places, in words."""
 
+from typing import Any
+
+import numpy as np
+
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks.figures import describe_images, percent, table
 from keras_cnnfam.tasks.presenter import Presenter, Row
@@ -9,12 +13,10 @@ from keras_cnnfam.tasks.scoring import Evaluator, Figures
 class Places(Presenter):
     can_average = True
 
-    def readable(self, answers: Example) -> Example:
-        import tensorflow as tf
-
+    def readable(self, answers: Example, ops: Any) -> Example:
         scores = answers["probabilities"]
-        lat, lon = tf.unstack(tf.gather(self.task.cells.places, tf.argmax(scores, 1)), axis=1)
-        return {"lat": lat, "lon": lon, "score": tf.reduce_max(scores, 1)}
+        places = ops.take(np.array(self.card.places), ops.argmax(scores, 1), 0)
+        return {"lat": places[:, 0], "lon": places[:, 1], "score": ops.max(scores, 1)}
 
     def line(self, row: Row) -> str:
         return f"{row['lat']:.4f}, {row['lon']:.4f} ({row['score']:.1%})"
@@ -40,3 +42,6 @@ class Places(Presenter):
         from keras_cnnfam.tasks.geolocation.report import Report
 
         return Report(self.task.cells.places, split)
+
+
+PRESENTER = Places

@@ -1,36 +1,34 @@
 """The answers and results of a model of tags, in words."""
 
+from typing import Any
+
 import numpy as np
 
 from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.split import Example, Split
-from keras_cnnfam.formats.card import Card
 from keras_cnnfam.tasks.figures import SHARES, describe_images, percent, table_of_shares
-from keras_cnnfam.tasks.presenter import Labels, Row
+from keras_cnnfam.tasks.multilabel.scores import least_scores
+from keras_cnnfam.tasks.presenter import Labels, Row, ranked
 from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures, slips_among
 
 
 class Tags(Labels):
     has_thresholds = True
 
-    def readable(self, answers: Example) -> Example:
-        import tensorflow as tf
-
-        scores, order = tf.math.top_k(answers["probabilities"], len(self.task.class_names))
-        labels, least = (
-            tf.gather(x, order) for x in (self.task.class_names, self.task.least_scores())
-        )
-        return {"labels": labels, "scores": scores, "tagged": scores >= least}
+    def readable(self, answers: Example, ops: Any) -> Example:
+        scores, order = ranked(answers["probabilities"], ops)
+        least = ops.take(least_scores(self.task.thresholds, scores.shape[1]), order)
+        return {"labels": ops.take(self.names, order), "scores": scores, "tagged": scores >= least}
 
     def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
         labels, scores = answers["labels"], answers["scores"]
-        is_student = getattr(Card.of(self.task.model), "recipe", None) == "distill"
+        is_student = getattr(self.card, "recipe", None) == "distill"
         if threshold is None and is_student and not self.task.thresholds:
             # Its teacher had no thresholds, so it answers as a classifier does.
             return super().rows({"labels": labels[:, :top], "scores": scores[:, :top]}, top, None)
         is_shown = answers["tagged"] if threshold is None else scores >= threshold
         return [
-            {"labels": [*map(bytes.decode, names[shown])], "scores": each[shown].tolist()}
+            {"labels": names[shown].tolist(), "scores": each[shown].tolist()}
             for names, each, shown in zip(labels, scores, is_shown, strict=True)
         ]
 
@@ -69,3 +67,6 @@ class Tags(Labels):
             return (tag, f"no {tag}") if gaps[at, worst] > 0 else (f"no {tag}", tag)
 
         return Doubts(amounts.max(1), describe)
+
+
+PRESENTER = Tags

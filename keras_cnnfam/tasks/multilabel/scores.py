@@ -3,6 +3,8 @@
 A truth is NaN where it is not known. Such an image has no say in that tag.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from keras_cnnfam.tasks.scoring import Figures
@@ -77,3 +79,7 @@ def shares(is_true: np.ndarray, is_given: np.ndarray) -> Figures:
     hits, given, true = (int(each.sum()) for each in (is_true & is_given, is_given, is_true))
     pairs = {"precision": (hits, given), "recall": (hits, true), "f1": (2 * hits, given + true)}
     return {name: part / whole if whole else None for name, (part, whole) in pairs.items()}
+
+
+def least_scores(thresholds: Sequence[float], tags: int) -> np.ndarray:
+    return np.full(tags, thresholds or USUAL_THRESHOLD, np.float32)

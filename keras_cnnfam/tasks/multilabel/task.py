@@ -22,7 +22,7 @@ from keras_cnnfam.tasks.classification.task import Classification
 from keras_cnnfam.tasks.head_fit import HeadFit
 from keras_cnnfam.tasks.heads import loss_weights
 from keras_cnnfam.tasks.multilabel.answers import Tags
-from keras_cnnfam.tasks.multilabel.scores import USUAL_THRESHOLD, best_thresholds, score_tags
+from keras_cnnfam.tasks.multilabel.scores import best_thresholds, least_scores, score_tags
 from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
@@ -135,11 +135,9 @@ class MultiLabel(Classification):
     def presenter(self) -> Presenter:
         return Tags(self)
 
-    def least_scores(self, threshold: float | None = None) -> np.ndarray:
-        """Return each tag's threshold, unless one is given for all."""
-        own = self.thresholds or USUAL_THRESHOLD
-        least = np.asarray(own if threshold is None else threshold, np.float32)
-        return np.broadcast_to(least, len(self.class_names))
+    def least_scores(self) -> np.ndarray:
+        """Return each tag's threshold."""
+        return least_scores(self.thresholds, len(self.class_names))
 
     def head_solver(self) -> HeadFit:
         from keras_cnnfam.tasks.multilabel.head import TagFit

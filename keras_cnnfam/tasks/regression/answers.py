@@ -1,10 +1,12 @@
 """A regression's answers and results, in words."""
 
+from typing import Any
+
 import numpy as np
 
 from keras_cnnfam._support.tables import printable
 from keras_cnnfam.data.account import count_and_list
-from keras_cnnfam.data.split import Example, Split
+from keras_cnnfam.data.split import Example, Split, unnamed_values
 from keras_cnnfam.tasks.figures import describe_images, table
 from keras_cnnfam.tasks.presenter import Presenter, Row
 from keras_cnnfam.tasks.scoring import Doubts, Evaluator, Figures
@@ -15,15 +17,16 @@ UNITS_LAYER = "to_units"
 class Numbers(Presenter):
     float_layer = UNITS_LAYER  # Columns in unlike units cannot share one step.
 
-    def readable(self, answers: Example) -> Example:
-        import tensorflow as tf
-
+    def readable(self, answers: Example, ops: Any) -> Example:
         values = answers["outputs"]
-        return {"values": values, "columns": tf.broadcast_to(self.task.columns, tf.shape(values))}
+        named = getattr(self.card, "class_names", None) or self.task.columns
+        columns = np.array(named or unnamed_values(values.shape[1]), object)
+        places = ops.zeros_like(values, "int32") + np.arange(len(columns), dtype=np.int32)
+        return {"values": values, "columns": ops.take(columns, places)}
 
     def rows(self, answers: Example, top: int, threshold: float | None) -> list[Row]:
-        each = answers["values"].tolist()
-        return [{"values": dict(zip(self.task.columns, row, strict=True))} for row in each]
+        pairs = zip(answers["columns"].tolist(), answers["values"].tolist(), strict=True)
+        return [{"values": dict(zip(*pair, strict=True))} for pair in pairs]
 
     def line(self, row: Row) -> str:
         parts = []
@@ -64,3 +67,6 @@ class Numbers(Presenter):
             return f"{name} {wanted[at, worst]:.4g}", f"{name} {found[at, worst]:.4g}"
 
         return Doubts(1 - 0.5 ** (squares.max(1) / 4), describe)  # a half at twice the RMSE
+
+
+PRESENTER = Numbers

@@ -11,8 +11,7 @@ from keras import ops
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.readers.converting import with_columns
-from keras_cnnfam.data.readers.tables.numbers import unnamed_values
-from keras_cnnfam.data.split import Example, IndexedSplit, Opened, Split
+from keras_cnnfam.data.split import Example, IndexedSplit, Opened, Split, unnamed_values
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.graph.wiring import output_layers

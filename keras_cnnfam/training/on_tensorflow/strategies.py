@@ -5,17 +5,16 @@ import os
 import re
 import sys
 import warnings
-from pathlib import Path
 
 import tensorflow as tf
 
 from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam._support.processors import has_nvidia_card
 from keras_cnnfam.training.on_tensorflow import workers
 from keras_cnnfam.training.options import Options
 
 _TPU_ADVICE = "The tensorflow package has no TPU support: install this package's tpu extra."
 # What NVIDIA's driver leaves on Linux, in WSL and on Windows.
-_NVIDIA_SIGNS = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so", "C:/Windows/System32/nvcuda.dll")
 
 
 def make_strategy(options: Options) -> tf.distribute.Strategy:
@@ -63,9 +62,7 @@ def device_kind(strategy: tf.distribute.Strategy) -> str:
 
 
 def warn_of_unused_gpu() -> None:
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    is_known = bool(tf.config.list_physical_devices("GPU"))
-    if not (is_hidden or is_known) and any(Path(sign).exists() for sign in _NVIDIA_SIGNS):
+    if has_nvidia_card() and not tf.config.list_physical_devices("GPU"):
         cure = "use WSL2" if sys.platform == "win32" else "install this package's gpu extra"
         warnings.warn(
             f"This machine has an NVIDIA card, and TensorFlow cannot use it: {cure}. Training is "

@@ -8,6 +8,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
 from keras_cnnfam.data.readers.tables.number_cells import holds_numbers, marks_shown
+from keras_cnnfam.data.split import unnamed_values
 
 
 def read_numbers(table: ImageTable, names: Sequence[str]) -> Listing:
@@ -27,7 +28,3 @@ def read_numbers(table: ImageTable, names: Sequence[str]) -> Listing:
     unnamed = unnamed_values(len(columns))
     names = [table.name(column) or unnamed[at] for at, column in enumerate(columns)]
     return Listing(table.entries(values), names)
-
-
-def unnamed_values(count: int) -> tuple[str, ...]:
-    return tuple(f"value_{number + 1}" for number in range(count))
