@@ -39,6 +39,14 @@ def collected(request):
         gc.collect()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_conversions(tmp_path_factory):
+    """Keep the tests' converted models out of the user's cache."""
+    folder = tmp_path_factory.mktemp("converted")
+    with mock.patch("keras_cnnfam.serving.networks.converted.folder", lambda: folder):
+        yield folder
+
+
 @pytest.fixture(scope="module")
 def without_exports():
     """For tests that never open a run's SavedModel, which takes a third of a tiny run's time."""

@@ -46,7 +46,7 @@ def test_the_jax_install_names_every_dependency_but_tensorflows():
     (named,) = re.findall(r"^pip install jax (.*)", page, re.M)
     with_keras = {"h5py", "numpy", "rich"}
     for_tensorflow = {"tensorflow", "tensorflow-datasets", "importlib-resources"}
-    for_tensorflow |= {"ai-edge-litert", "flatbuffers", "pycocotools"}
+    for_tensorflow |= {"ai-edge-litert", "av", "flatbuffers", "pycocotools"}
     assert {each.partition(">")[0] for each in declared} - set(shlex.split(named)) == (
         with_keras | for_tensorflow
     )

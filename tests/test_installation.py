@@ -8,8 +8,10 @@ import venv
 import zipfile
 
 import pytest
-from support import ROOT, run_python
+from support import ROOT, colour_model, run_python, write_colours
 from tutorials import follow, missing_lines
+
+import keras_cnnfam as cf
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +64,18 @@ def test_the_quick_start_runs_from_an_install(programs, tmp_path):
     assert list(programs.parent.rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
     (licences,) = programs.parent.rglob("keras_cnnfam-*.dist-info/licenses")
     assert {"LICENSE", "NOTICE"} <= {each.name for each in licences.iterdir()}
+
+
+def test_the_runtime_alone_is_small_and_answers(tmp_path):
+    python = install(tmp_path / "env", f"{ROOT / 'runtime'}[serve]")
+    files = [x for x in (tmp_path / "env").rglob("*") if x.is_file() and not x.is_symlink()]
+    assert sum(file.stat().st_size for file in files) < 250e6
+    cf.export(colour_model("rgb"), tmp_path / "m.tflite", "litert")
+    photo = write_colours(tmp_path / "photos", {"r": 1}) / "r/0.jpg"
+    printed = run_python(
+        "predict", "m.tflite", photo, python=python.with_name("cnnfam"), cwd=tmp_path
+    )
+    assert "0.jpg: r 8" in printed
 
 
 def test_an_install_from_git_has_the_same_files(wheel, tmp_path):

@@ -99,14 +99,19 @@ def _resized(image: Pixels, sides: tuple[int, int], view: View) -> np.ndarray:
         whole = (0, 0, *sides_of(image)[::-1])
         how = Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR
         return _by_channel(np.asarray(image, np.float32), lambda x: x.transform(size, *how))
-    resampling = Image.Resampling[view.interpolation.upper()]
+
+    def resize(picture: Image.Image) -> Image.Image:
+        # The width first. From version 13, Pillow would choose the order, and round otherwise.
+        resampling = Image.Resampling[view.interpolation.upper()]
+        return picture.resize((size[0], picture.height), resampling).resize(size, resampling)
+
     if isinstance(image, np.ndarray):
         if view.interpolation == "bicubic" and image.dtype != np.uint8:
             image = image.round().clip(0, 255).astype(np.uint8)  # Bytes cut off its overshoot.
         if image.dtype != np.uint8 or image.shape[-1] != 3:
-            return _by_channel(image, lambda x: x.resize(size, resampling))
+            return _by_channel(image, resize)
         image = Image.fromarray(image)
-    return np.asarray(image.resize(size, resampling))
+    return np.asarray(resize(image))
 
 
 def _by_channel(pixels: np.ndarray, change: Callable[[Image.Image], Image.Image]) -> np.ndarray:

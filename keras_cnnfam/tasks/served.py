@@ -33,6 +33,7 @@ Outputs = dict[str, Any]
 LARGEST_DIFFERENCE = 1e-3
 DEFAULT, UINT8 = "serving_default", "serving_uint8"
 _NO_TASK = "outputs"
+_MOST_LEVELS = 2.5  # Each of a resize's two passes may round the other way.
 
 
 class Served:
@@ -115,17 +116,31 @@ class Served:
         return self.task.answers(outputs) | column
 
     def check_portable(self, run: Runner) -> float:
-        """Return how far an export, on files as `predict` reads them, is from the tested model."""
+        """Run a LiteRT or ONNX file, and return its largest difference from the model."""
         files = self.sample_files()
         if not files:
             return self.compare(run(self.sample()), self.source_outputs(self.sample()))
-        as_tested = [self.framed.frame(tf.io.decode_png(file, 3)) for file in files]
-        return self.compare(
-            run(self._as_predicted(files)), self.source_outputs(np.stack(as_tested))
-        )
+        return self._check_on_files(files, run, lambda outputs: outputs)
 
-    def _as_predicted(self, files: list[bytes]) -> np.ndarray:
-        return np.stack([self.framed.read(file)[0] for file in files])
+    def _check_on_files(
+        self, files: list[bytes], run: Runner, finish: Callable[[Outputs], Outputs]
+    ) -> float:
+        """Compare `run` of the files, framed by TensorFlow, with `finish` of the model's answers.
+
+        The difference includes any between that framing and Pillow's, which `predict` uses.
+        """
+        by_tensorflow = np.stack([self.framed.frame(tf.io.decode_png(x, 3)) for x in files])
+        by_pillow = np.stack([self.framed.read(x)[0] for x in files])
+        levels = np.abs(by_pillow - by_tensorflow).max()
+        if levels > _MOST_LEVELS:
+            raise ExportFailed(
+                f"Pillow's and TensorFlow's resizes differ by {levels:g} levels here."
+            )
+        found = run(by_tensorflow)
+        difference = self.compare(found, finish(self.source_outputs(by_tensorflow)))
+        if levels < 1:
+            return difference
+        return max(difference, _largest_gap(found, finish(self.source_outputs(by_pillow))))
 
     def signatures(self) -> dict[str, Any]:
         """Return a SavedModel's functions, by name."""
@@ -145,23 +160,21 @@ class Served:
     def check_saved(self, signatures: Any) -> float:
         """Run a loaded SavedModel, and return its largest difference from the model."""
         images = self.sample()
-        found, expected = dict(signatures[DEFAULT](images=images)), self.source_outputs(images)
-        if self.presenter.bytes_signature in signatures:
-            files = self.sample_files()
-            read = signatures[self.presenter.bytes_signature](image_bytes=files)
-            wanted = to_arrays(self.source_outputs(self._as_predicted(files)))
-            for name, each in self.presenter.readable(wanted, np).items():
-                if np.issubdtype(each.dtype, np.number):
-                    found[f"read {name}"], expected[f"read {name}"] = read[name], each
-        return self.compare(found, expected)
+        difference = self.compare(signatures[DEFAULT](images=images), self.source_outputs(images))
+        if self.presenter.bytes_signature not in signatures:
+            return difference
+
+        def numbers(answers: Outputs) -> Outputs:
+            readable = self.presenter.readable(to_arrays(answers), np)
+            return {name: x for name, x in readable.items() if np.issubdtype(x.dtype, np.number)}
+
+        files = self.sample_files()
+        read = signatures[self.presenter.bytes_signature](image_bytes=files)
+        return max(difference, self._check_on_files(files, lambda _: read, numbers))
 
     def compare(self, found: Outputs, expected: Outputs) -> float:
         """Return the largest difference between an export's outputs and the model's."""
-        differences = [
-            np.abs(np.subtract(found[name], wanted)).max() / max(1, np.abs(wanted).max())
-            for name, wanted in expected.items()
-        ]
-        return require_small(float(np.max(differences)))
+        return require_small(_largest_gap(found, expected))
 
     def _with_task(self, card: Card) -> Card:
         if self.task.name == _NO_TASK:
@@ -200,6 +213,14 @@ def one_at_a_time(answer: Callable[[tf.Tensor], Outputs], image_bytes: tf.Tensor
 
     traced = tf.function(alone, autograph=False).get_concrete_function(tf.TensorSpec((), tf.string))
     return tf.map_fn(alone, image_bytes, fn_output_signature=traced.output_dtypes)
+
+
+def _largest_gap(found: Outputs, expected: Outputs) -> float:
+    gaps = [
+        np.abs(np.subtract(found[name], wanted)).max() / max(1, np.abs(wanted).max())
+        for name, wanted in expected.items()
+    ]
+    return float(np.max(gaps))
 
 
 def require_small(difference: float) -> float:

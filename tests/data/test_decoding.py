@@ -11,15 +11,16 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 from support import SHARED_DATA, pixels
 
-from keras_cnnfam.data import decoding, headers, inspection
-from keras_cnnfam.data.inspection import Unreadable, image_reader, inspect_file
+from keras_cnnfam.data import decoding, headers, inspection, pillow_decoding
+from keras_cnnfam.data.inspection import inspect_file
+from keras_cnnfam.data.read_ahead import Unreadable
 
 read_orientation = tf.function(headers.read_orientation, autograph=False)
 decode_file = tf.function(decoding.decode_file, autograph=False)
 decode_request = tf.function(decoding.decode_request, autograph=False)
 
 
-def decode(path, least_side=decoding.FULL_SIZE):
+def decode(path, least_side=pillow_decoding.FULL_SIZE):
     orientation = tf.constant(inspect_file(path).orientation)
     return decode_file(tf.constant(str(path)), orientation, least_side).numpy()
 
@@ -125,12 +126,12 @@ def test_past_the_limit_the_header_alone_refuses(format, tmp_path):
 
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the sample image formats")
 def test_files_from_real_cameras_and_editors():
-    read = image_reader(tf.identity, decoding.FULL_SIZE)
     files = sorted((SHARED_DATA / "image_formats").rglob("*.*"))
     assert len(files) > 100
     for file in files:
         found = decode(file)
-        np.testing.assert_array_equal(read(file), found, str(file))
+        predicted = np.asarray(pillow_decoding.decode(file, pillow_decoding.FULL_SIZE), int)
+        np.testing.assert_allclose(predicted, found, atol=1, err_msg=str(file))
         if file.name in ("tbbn0g04.png", "tbbn2c16.png", "tbgn2c16.png", "tbwn0g16.png"):
             # Pillow misses a transparent colour at these depths. It fills their corners.
             assert (found[0, 0] == 255).all(), file

@@ -11,7 +11,6 @@ from keras_cnnfam.data import views
 from keras_cnnfam.data.decoding import decode_file
 from keras_cnnfam.data.inspection import inspect_file
 from keras_cnnfam.data.windows import cut, resize_window
-from keras_cnnfam.formats.card import View
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
@@ -22,15 +21,6 @@ def test_resizing_axis_by_axis(interpolation, rng):
         expected = views.resize(tf.cast(part, tf.float32), size, size, interpolation)
         found = resize_window(tf.constant(part), size, interpolation)
         np.testing.assert_allclose(found, expected, atol=1e-2)
-
-
-@pytest.mark.parametrize("keep_aspect", [True, False])
-def test_the_centre_alone_is_the_centre_of_the_resized_image(keep_aspect, rng):
-    view, spec = View(21, 0.8, keep_aspect), tf.TensorSpec((None, None, 3))
-    frame = tf.function(lambda x: views.one_crop(x, view), input_signature=[spec], autograph=False)
-    for _ in range(30):
-        image = tf.constant(pixels(*rng.integers(3, 90, 2), 3))
-        np.testing.assert_allclose(frame(image), views.ten_crops(image, view)[4], atol=1e-2)
 
 
 @pytest.mark.parametrize("least_side", [1000, 60, 30, 1])

@@ -50,7 +50,7 @@ def test_it_answers_as_the_model_and_predict_do_for_every_kind_of_image(tmp_path
     with pytest.raises(cf.UsageError, match="takes one image; got 2"):
         predictor([array, array])
     with pytest.raises(cf.UsageError, match="precision"):
-        cf.Predictor(model, precision="int8")
+        cf.Predictor(model, precision="int4")
 
 
 def test_images_of_new_sizes_are_not_traced_again():

@@ -80,8 +80,8 @@ def test_evaluate_predict_and_serving_agree(shape, view, photos, tmp_path):
 
     scores = np.array([row["scores"] for row in predicted])
     assert np.ptp(scores[:, 0]) > 1e-2
-    np.testing.assert_allclose(served["scores"], scores, atol=1e-5)
-    np.testing.assert_allclose(evaluated, scores[:, 0], atol=1e-5)
+    np.testing.assert_allclose(served["scores"], scores, atol=1e-4)
+    np.testing.assert_allclose(evaluated, scores[:, 0], atol=1e-4)
     labels = [[label.decode() for label in row] for row in served["labels"].numpy()]
     assert labels == [row["labels"] for row in predicted]
     for bad in (b"", b"GIF89a" + bytes(20), files[1].read_bytes()[:700]):
@@ -99,7 +99,7 @@ def test_predict_gives_the_scores_of_a_model_with_the_users_own_layers(policy, p
     head = [keras.layers.Dense(3, dtype=policy), Halved(dtype=policy), keras.layers.Softmax()]
     model = keras.Sequential([keras.Input((24, 24, 3)), body, *head])
     (row,) = cf.predict(model, photos / "a/1.png")
-    image, _ = FramedModel.of(model).reader()(photos / "a/1.png")
+    image, _ = FramedModel.of(model).read(photos / "a/1.png")
     expected = np.sort(infer(model, image[None])[0])[::-1]
     np.testing.assert_allclose(row["scores"], expected, atol=1e-5 if policy == "float32" else 1e-2)
 

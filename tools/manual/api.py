@@ -29,7 +29,7 @@ _METHODS = {
     "cf.tasks.Plan": "choose choose_all is_given replace_given",
     "cf.tasks.Task": "head losses load_data metrics answers evaluator build_model order "
     "prepare_batch forward adjust_gradients plan head_solver start record view test_pass "
-    "complete_card adopt match imitation presenter",
+    "frozen_outputs complete_card adopt match imitation presenter",
     "cf.training.Backup": "restore",
     "cf.training.TrainStep": "feed __call__",
 }

@@ -40,7 +40,7 @@ def convert(model: str, weights: str, task: str, file: str) -> None:
                 write(adopted, draft)
             else:
                 _write_from_saved_model(Path(export), task, draft)
-    except (ExportFailed, UsageError):
+    except (ExportFailed, UsageError, RuntimeError):  # The last is from LiteRT, as it runs.
         Path(file).unlink(missing_ok=True)
     ours = [str(each.message) for each in warned if each.category is UserWarning]
     note = {"converts": Path(file).exists(), "warnings": list(dict.fromkeys(ours))}

@@ -80,8 +80,9 @@ class ServedDetector(Served):
         return super().portable(shape, tells_novelty)
 
     def convertible(self) -> Any:
+        """It is traced anew, since LiteRT cannot run the loop that suppresses a whole batch."""
         can_convert = all(layer.supports_jit for layer in self.task.model.layers)
-        return super().convertible() if can_convert else None
+        return self.portable(self.shape) if can_convert and all(self.shape) else None
 
     def output_names(self) -> tuple[str, ...]:
         return self.task.class_names
