@@ -51,6 +51,7 @@ nav:
           - guides/devices.md
           - guides/performance.md
       - Shipping:
+          - guides/serving.md
           - guides/saving.md
           - guides/compression.md
           - guides/distillation.md

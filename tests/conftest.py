@@ -9,6 +9,8 @@ import pytest
 import tensorflow as tf
 from support import fashion
 
+from keras_cnnfam.serving.networks import converted
+
 # Must come before TensorFlow's first op.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -39,12 +41,12 @@ def collected(request):
         gc.collect()
 
 
-@pytest.fixture(autouse=True, scope="session")
-def own_conversions(tmp_path_factory):
-    """Keep the tests' converted models out of the user's cache."""
-    folder = tmp_path_factory.mktemp("converted")
-    with mock.patch("keras_cnnfam.serving.networks.converted.folder", lambda: folder):
-        yield folder
+@pytest.fixture(autouse=True)
+def own_conversions(request, tmp_path_factory, monkeypatch):
+    """Converting takes seconds, so a quick test stays on Keras unless it is marked `converts`."""
+    monkeypatch.setattr(converted, "folder", lambda: tmp_path_factory.getbasetemp() / "converted")
+    if not any(map(request.node.get_closest_marker, ("slow", "converts"))):
+        monkeypatch.setattr(converted, "_convert", lambda *_: None)
 
 
 @pytest.fixture(scope="module")

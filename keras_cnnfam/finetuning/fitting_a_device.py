@@ -24,7 +24,11 @@ def best_within(budget: Budget, outputs: int, side: int | None) -> tuple[str, in
         least = _LAST_RESORT if name == _NETWORKS[-1] else _LEAST_SIDE
         sides = [side] if side else range(usual, least - 1, -32)
         for own in sides if budget.measure in ("macs", "milliseconds") else sides[:1]:
-            model = create_model(network, classes=max(2, outputs), input_shape=(own, own, 3))
+            # Named, or it would take the name that the run's own model is to have.
+            shape = (own, own, 3)
+            model = create_model(
+                network, classes=max(2, outputs), input_shape=shape, name="measured"
+            )
             cost = measure(model, is_timed)[budget.measure]
             if cost <= budget.limit:
                 return name, own

@@ -133,9 +133,7 @@ class Served:
         by_pillow = np.stack([self.framed.read(x)[0] for x in files])
         levels = np.abs(by_pillow - by_tensorflow).max()
         if levels > _MOST_LEVELS:
-            raise ExportFailed(
-                f"Pillow's and TensorFlow's resizes differ by {levels:g} levels here."
-            )
+            raise ExportFailed(f"Pillow's and TensorFlow's resizes differ by {levels:g} levels.")
         found = run(by_tensorflow)
         difference = self.compare(found, finish(self.source_outputs(by_tensorflow)))
         if levels < 1:

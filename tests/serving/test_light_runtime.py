@@ -22,6 +22,8 @@ from keras_cnnfam.serving.networks import converted, converter
 from keras_cnnfam.task_names import TASK_FOR
 from keras_cnnfam.tasks.novelty import measure_familiar
 
+pytestmark = pytest.mark.converts
+
 NAMES = ("red", "green", "blue")
 # The packages that `pip install ./runtime` leaves out.
 WITHOUT_THE_HEAVY = """

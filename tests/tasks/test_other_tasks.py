@@ -160,6 +160,7 @@ def test_any_classifier_embeds_by_what_its_head_reads():
         cf.embed(colour_model("rgb"), [images[0], b"text"])
 
 
+@pytest.mark.converts
 def test_similar_embeds_only_what_has_changed(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(os, "environ", dict(os.environ, CNNFAM_WEIGHTS=str(tmp_path / "cache")))
     photos, model = write_colours(tmp_path / "photos", dict.fromkeys("rgb", 3)), colour_model("rgb")
