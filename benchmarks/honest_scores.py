@@ -19,6 +19,7 @@ from absl import app, flags
 import keras_cnnfam as cf
 from keras_cnnfam._support.tables import format_table
 
+MODEL = flags.DEFINE_string("model", None, "A network, in place of the default.")
 OUT = flags.DEFINE_string("out", None, "A folder for the results.", required=True)
 DRAWS = flags.DEFINE_integer("draws", 3, "How many of each set.")
 
@@ -39,7 +40,7 @@ def measure(data: Path, draw: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         deal(data, draw, folder)
-        metrics = cf.finetune(folder / "train", folder / "run", verbose=False)
+        metrics = cf.finetune(folder / "train", folder / "run", model=MODEL.value, verbose=False)
         true = cf.evaluate(folder / "run/model.keras", folder / "test")
     return {
         "printed": metrics["top1"],

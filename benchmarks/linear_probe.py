@@ -71,7 +71,13 @@ def ours(photos: list[str], names: Any, targets: np.ndarray, is_tested: np.ndarr
         lines = (",".join(map(str, row)) for row in [("path", "split", *names), *rows])
         (table := Path(scratch, "fold.csv")).write_text("\n".join(lines))
         overrides = dict(each.split("=") for each in SET.value)
-        cf.finetune(table, run := Path(scratch, "run"), task=TASK.value, overrides=overrides)
+        cf.finetune(
+            table,
+            run := Path(scratch, "run"),
+            task=TASK.value,
+            model="resnet18",
+            overrides=overrides,
+        )
         tested = [photos[at] for at in np.flatnonzero(is_tested)]
         key = "probabilities" if TASK.value == "multilabel" else "outputs"
         return np.array([row[key] for row in cf.predict(run, tested, task="outputs")])

@@ -13,12 +13,12 @@ folder = Path(sys.argv[1])
 photos, found = folder / "photos", {}
 
 for file in sorted(folder.glob("*.keras")):
-    rows = list(cf.predict(file, photos))
+    rows = list(cf.predict(cf.load(file), photos))
     found[f"predict {file.stem}"] = [{k: x for k, x in row.items() if k != "path"} for row in rows]
 
 later = cf.load(folder / "later.keras")
 photo = min(photos.rglob("*.jpg"))
-found["one"] = cf.Predictor([later, folder / "grey.keras"])(photo)["scores"]
+found["one"] = cf.Predictor([later, cf.load(folder / "grey.keras")])(photo)["scores"]
 found["embed"] = cf.embed(later, photos).tolist()
 found["explain"] = cf.explain(later, photo, label="red").heatmap[::4, ::4].tolist()
 for protocol in ("1-crop", "10-crop"):

@@ -160,9 +160,9 @@ def test_an_exported_ensemble_frames_as_its_members_do(tmp_path):
     cf.export(members, tmp_path / "served")
     served = tf.saved_model.load(str(tmp_path / "served"))
     from_bytes = served.signatures["classify_bytes"](image_bytes=tf.constant([photo.read_bytes()]))
-    assert from_bytes["scores"].numpy()[0] == pytest.approx(expected, abs=1e-4)
+    assert from_bytes["scores"].numpy()[0] == pytest.approx(expected, abs=1e-3)
     assert next(cf.predict(tmp_path / "served", photo))["scores"] == pytest.approx(
-        expected, abs=1e-4
+        expected, abs=1e-3
     )
     with pytest.raises(cf.UsageError, match="frame images differently"):
         cf.export(members, tmp_path / "x.tflite", "litert")

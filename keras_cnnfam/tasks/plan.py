@@ -13,8 +13,8 @@ from keras_cnnfam.tasks.tunings import tuning_for
 USERS_REASON = "Your choice."
 CUT_SHORT = "Training is cut short to save time."  # It may begin the reason for the epochs.
 SHAPE = ("data.image_size", "data.image_width")
-# These are checked against the image's size, so they wait until that is settled.
-_BOUND_BY_THE_SIZE = ("data.cutout", "data.first_size")
+# These are checked against other settings, so they wait until those are chosen.
+_GIVEN_LAST = ("data.cutout", "data.first_size", "transfer.crop_size")
 # On a last map of 2x2, oneDNN without AVX-512 trains several times more slowly.
 _LEAST_SIDE = 96
 
@@ -74,7 +74,7 @@ class Plan:
     @property
     def recipe(self) -> Recipe:
         """The recipe as it stands so far."""
-        given = {key: x for key, x in self._given.items() if key not in _BOUND_BY_THE_SIZE}
+        given = {key: x for key, x in self._given.items() if key not in _GIVEN_LAST}
         return apply_overrides(apply_overrides(self._base, self._values), given)
 
     def finish(self) -> Recipe:
@@ -141,7 +141,7 @@ def fit_crops(plan: Plan) -> None:
     data, tuning = plan.recipe.data, tuning_for(plan.network)
     plan.choose("data.augmentation", tuning.crops, "Most photos bear crops and mirrors.")
     is_free = not (data.image_width or data.first_size or plan.is_given("data.first_size"))
-    if tuning.crop_share < 1 and is_free:
+    if tuning.crop_share < 1 and is_free and plan.recipe.transfer.head_first:
         side = max(_LEAST_SIDE, 32 * round(tuning.crop_share * data.image_size / 32))
         if side < data.image_size:
             plan.choose("transfer.crop_size", side, "A crop needs fewer pixels than the whole.")

@@ -119,7 +119,7 @@ def test_mistakes_are_one_line_and_status_2(command, message, capsys):
 def test_each_commands_help_has_an_example_of_its_own_flags(capsys):
     assert main(["--help"]) == 0
     commands = re.findall(r"^  (\w+)", capsys.readouterr().out, re.M)
-    assert len(commands) == 15
+    assert len(commands) == 16
     for command in commands:
         assert main([command, "--help"]) == 0
         text = capsys.readouterr().out

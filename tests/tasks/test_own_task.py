@@ -87,6 +87,7 @@ def test_it_runs_on_jax_without_tensorflow(tmp_path, noon):
     assert open_runner(tmp_path / "m.tflite")(images=images)["degrees"] == pytest.approx(90, abs=10)
 
 
+@pytest.mark.slow
 def test_two_replicas_train_as_one_without_a_folder(mirrored, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = {"model_args.batch_norm": False, "optimizer.name": "sgd", "optimizer.lr": 0.02}

@@ -246,8 +246,8 @@ def flowers_run(tmp_path_factory):
 @needs_flowers
 @pytest.mark.slow
 def test_the_defaults_on_flowers(flowers_run):
-    """Seeds average 87% on these 100 photos, with a standard error of 3.4 points."""
-    assert flowers_run[1]["top1"] >= 0.87 - 0.034
+    """It has scored 97% on these 100 photos, with a standard error of 1.7 points."""
+    assert flowers_run[1]["top1"] >= 0.97 - 2 * 0.017
 
 
 @needs_flowers
@@ -263,7 +263,8 @@ def test_the_flowers_model_in_int8(flowers_run, tmp_path):
 def test_the_flowers_model_flags_other_photos(flowers_run):
     folders = (SHARED_DATA / "flowers/val", SHARED_DATA / "detection/voc100/JPEGImages")
     own, others = ([row["novelty"] for row in cf.predict(flowers_run[0], x)] for x in folders)
-    assert np.greater.outer(others, own).mean() > 0.95
+    print("AUROC", auroc := np.greater.outer(others, own).mean())
+    assert auroc > 0.95
 
 
 @needs_flowers
