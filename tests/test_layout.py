@@ -5,7 +5,7 @@ import ast
 from support import ROOT
 
 from keras_cnnfam.task_names import TASK_FOR
-from keras_cnnfam.tasks.base import TASKS
+from keras_cnnfam.tasks.registry import TASKS
 
 PACKAGE = ROOT / "keras_cnnfam"
 REGISTRY = ("task_names.py", "tasks/__init__.py", "tasks/registry.py")

@@ -100,6 +100,7 @@ def onnx_session(path: Path, is_to_run: bool = True) -> Any:
         raise needs_extra("ONNX", "onnx", error) from error
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # Errors alone. It warns of each constant that it tidies away.
     if not is_to_run:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -112,7 +112,7 @@ def _kept_predictor(model: keras.Model, options: dict[str, Any]) -> Predictor:
 def _state_of(model: keras.Model) -> list[Any]:
     """Return what a model's answers depend on: its weights, layers, card and task."""
     from keras_cnnfam.layers.nesting import all_layers
-    from keras_cnnfam.tasks.base import TASKS
+    from keras_cnnfam.tasks.registry import TASKS
 
     state = [Card.of(model), getattr(model, "loss", None), *TASKS.values()]
     state += [zlib.crc32(weight.numpy().tobytes()) for weight in model.weights]

@@ -21,7 +21,7 @@ from targets import learnt_body, write_shades
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
-from keras_cnnfam.tasks.base import TASKS
+from keras_cnnfam.tasks.registry import TASKS
 from keras_cnnfam.zoo.variants import VARIANTS
 
 
