@@ -28,7 +28,7 @@ from keras_cnnfam._support.tables import format_table
 
 _USUAL = "resnet18.a1_in1k,resnet50.a1_in1k,densenet121.ra_in1k,efficientnet_b0.ra_in1k"
 MODELS = flags.DEFINE_list("models", f"{_USUAL},convnext_tiny.fb_in22k", "Checkpoints.")
-PHOTOS = flags.DEFINE_string("photos", None, "A folder of JPEG files.")
+PHOTOS = flags.DEFINE_string("photos", ".", "A folder of JPEG files.")
 
 _PRECISIONS = ("float32", "int8", "bfloat16")
 _INPUT = (1, 3, 224, 224)
