@@ -31,7 +31,7 @@ from keras_cnnfam.training import statistics
 from keras_cnnfam.training.run import Run
 
 QUIET = {"verbose": False, "precision": "float32"}
-no_exports = mock.patch.object(Run, "_export", lambda *_: None)
+no_exports = mock.patch.object(Run, "_export", lambda *_: [])
 
 
 def write_marked(root, mark):

@@ -17,6 +17,8 @@ Pixels: TypeAlias = Image.Image | np.ndarray
 
 FILL = 115  # the grey around an image, which is near the mean that every model subtracts
 LEAST_SIDE = 32  # that a backbone takes
+# A longer strip is cut to this shape before it is resized, or it could take gigabytes.
+LONGEST_STRIP = 32
 
 _LUMINANCE = np.array([[0.2989], [0.587], [0.114]], np.float32)
 
@@ -56,6 +58,9 @@ def frame(image: Pixels, view: View) -> np.ndarray:
 def _square(image: Pixels, view: View) -> np.ndarray:
     (height, width), side = sides_of(image), view.resize
     shorter = min(height, width)
+    if view.keep_aspect and max(height, width) > LONGEST_STRIP * shorter:
+        height, width = (min(each, LONGEST_STRIP * shorter) for each in (height, width))
+        image = _centre(np.asarray(image), (height, width))
     sides = (height * side // shorter, width * side // shorter)
     pixels = _resized(image, sides if view.keep_aspect else (side, side), view)
     if view.border:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from keras_cnnfam.data.framing import FILL, LEAST_SIDE
+from keras_cnnfam.data.framing import FILL, LEAST_SIDE, LONGEST_STRIP
 from keras_cnnfam.data.warping import Moved, to_window
 from keras_cnnfam.formats.card import View
 
@@ -83,6 +83,7 @@ def largest_part(sides: tf.Tensor, aspect: float | tf.Tensor) -> tf.Tensor:
 
 
 def resize_for(image: tf.Tensor, view: View) -> tf.Tensor:
+    image = _middle_of_a_strip(image) if view.keep_aspect else image
     image = _resize_as_pillow(image, *_resized_sides(image, view), view.interpolation)
     border = view.border
     return tf.pad(image, [[border] * 2, [border] * 2, [0, 0]]) if border > 0 else image
@@ -140,6 +141,15 @@ def _window(image: tf.Tensor, view: View) -> tuple[tf.Tensor, tf.Tensor, tf.Tens
         return 0 * own, own, own
     resized, border = tf.stack(_resized_sides(image, view)), view.border
     return _half(resized + 2 * border - frame) - border, frame, resized
+
+
+def _middle_of_a_strip(image: tf.Tensor) -> tf.Tensor:
+    if None not in image.shape[:2] and max(image.shape[:2]) <= LONGEST_STRIP * min(image.shape[:2]):
+        return image
+    own = tf.shape(image)[:2]
+    kept = tf.minimum(own, LONGEST_STRIP * tf.reduce_min(own))
+    top, left = tf.unstack(_half(own - kept))
+    return image[top : top + kept[0], left : left + kept[1]]
 
 
 def _padded(image: tf.Tensor, view: View) -> tf.Tensor:

@@ -11,6 +11,7 @@ from keras_cnnfam.formats.runners import onnx_session
 
 CARD_FILE, EXTRA_FOLDER, GRAPH_FILE = "card.json", "assets.extra", "saved_model.pb"
 FILE_SUFFIXES = (".tflite", ".onnx")
+DEFAULT, UINT8 = "serving_default", "serving_uint8"  # a SavedModel's signatures for pixels
 # Stored in place of the card of a model that has none, to mark the export as ours.
 NO_CARD = {"card": None}
 

@@ -11,7 +11,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location, local_copy
 from keras_cnnfam.formats.card import attach_card
 from keras_cnnfam.formats.describing import require_a_name_each
-from keras_cnnfam.formats.export_files import card_in
+from keras_cnnfam.formats.export_files import DEFAULT, card_in
 from keras_cnnfam.formats.familiar import NOVELTY
 from keras_cnnfam.formats.runners import Runner, file_runner
 from keras_cnnfam.layers.backends import require_tensorflow
@@ -86,7 +86,7 @@ def _open(path: Location) -> tuple[Runner, Any]:
         import tensorflow as tf
 
         loaded = tf.saved_model.load(str(path))
-        shape = loaded.signatures["serving_default"].structured_input_signature[1]["images"].shape
-        return lambda x: loaded.signatures["serving_default"](images=x), shape[1:].as_list()
+        shape = loaded.signatures[DEFAULT].structured_input_signature[1]["images"].shape
+        return lambda x: loaded.signatures[DEFAULT](images=x), shape[1:].as_list()
     with local_copy(path) as file:
         return file_runner(file)

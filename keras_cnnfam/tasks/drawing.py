@@ -13,7 +13,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 # Tableau's ten, less their grey, which marks what is ignored.
 _PALETTE = "1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 bcbd22 17becf"
 _COLOURS = itertools.cycle(ImageColor.getrgb(f"#{code}") for code in _PALETTE.split())
-_LEAST_CAPTIONED_WIDTH = 320
+_LEAST_CAPTIONED_WIDTH, _MOST_ENLARGED_HEIGHT = 320, 4000
 
 
 @functools.cache
@@ -22,27 +22,34 @@ def colour_of(name: str) -> tuple[int, ...]:
     return next(_COLOURS)
 
 
-def font_for(picture: Image.Image) -> Any:
+def font_for(picture: Image.Image, zoom: float = 1) -> Any:
+    return _font(zoom * max(11, max(picture.size) // 50))
+
+
+@functools.lru_cache(maxsize=16)
+def _font(size: float) -> Any:
     """Return Matplotlib's font, which has far more letters than Pillow's, if that is installed."""
-    size, spec = max(11, max(picture.size) // 50), importlib.util.find_spec("matplotlib")
+    spec = importlib.util.find_spec("matplotlib")
     fonts = Path(spec.origin or "").parent.glob("mpl-data/fonts/ttf/DejaVuSans.ttf") if spec else ()
-    return next((ImageFont.truetype(file, size) for file in fonts), ImageFont.load_default(size))
+    for file in fonts:
+        return ImageFont.truetype(file, size)
+    return ImageFont.load_default(size)
 
 
 def captioned(photo: np.ndarray, caption: str) -> Image.Image:
     """Return the photo above a band of text, which is cut to its width."""
     picture = as_picture(photo).convert("RGB")
     zoom = -(-_LEAST_CAPTIONED_WIDTH // picture.width)
+    zoom = max(1, min(zoom, _MOST_ENLARGED_HEIGHT // picture.height))
     picture = picture.resize((zoom * picture.width, zoom * picture.height))
-    font = font_for(picture)
-    font = font.font_variant(size=1.4 * font.size)
+    font = font_for(picture, 1.4)
     margin = round(font.size / 2)
     sheet = Image.new("RGB", (picture.width, picture.height + 4 * margin))
     sheet.paste(picture)
     line = " ".join(caption.split())
     if font.getlength(line) > picture.width - 2 * margin:
         fitting = int(len(line) * (picture.width - 4 * margin) / font.getlength(line))
-        line = line[:fitting].rsplit(", ", 1)[0]
+        line = line[: max(0, fitting)].rsplit(", ", 1)[0]
     ImageDraw.Draw(sheet).text((margin, picture.height + 2 * margin), line, "white", font, "lm")
     return sheet
 

@@ -17,6 +17,7 @@ SHAPE = ("data.image_size", "data.image_width")
 _GIVEN_LAST = ("data.cutout", "data.first_size", "transfer.crop_size")
 # On a last map of 2x2, oneDNN without AVX-512 trains several times more slowly.
 _LEAST_SIDE = 96
+_LEAST_PRETRAINED_SIDE = 160  # Thumbnails gain up to 4 points over 96.
 
 
 class Plan:
@@ -95,8 +96,7 @@ def fit_input(plan: Plan) -> None:
         return
     most, least = plan.recipe.data.image_size, _LEAST_SIDE
     if plan.is_pretrained:
-        tuning = tuning_for(plan.network)
-        most, least = tuning.photo_sides.get(most, most), tuning.least_side
+        most, least = tuning_for(plan.network).photo_sides.get(most, most), _LEAST_PRETRAINED_SIDE
     pictures, most = plan.summary.pictures, plan.most_side or most
     plan.choose_all(pictures.shape(most, least), f"The images are {pictures}.")
 
@@ -123,7 +123,9 @@ def fit_unfreezing(plan: Plan) -> None:
             )
         plain = {"optimizer.weight_decay": 0, "optimizer.clip_norm": None}
         plan.choose_all(plain, "In so short a run it would only cost time.")
-    fit_length(plan, tuning.images_shown[is_foreign], tuning.least_passes[is_foreign])
+    # Only photos train on smaller crops, so any other pass costs what a foreign one does.
+    is_costly = is_foreign or (tuning.crop_share < 1 and not pictures.are_photos)
+    fit_length(plan, tuning.images_shown[is_costly], tuning.least_passes[is_costly])
 
 
 def fit_length(plan: Plan, shown: int, least: int) -> None:

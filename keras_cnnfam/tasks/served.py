@@ -16,7 +16,7 @@ from keras_cnnfam.data.decoding import decode_request
 from keras_cnnfam.data.pillow_decoding import decoded_side
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import describe
-from keras_cnnfam.formats.export_files import NO_CARD
+from keras_cnnfam.formats.export_files import DEFAULT, NO_CARD, UINT8
 from keras_cnnfam.formats.familiar import NOVELTY
 from keras_cnnfam.formats.runners import Runner
 from keras_cnnfam.graph.copying import float32_copy, is_float32
@@ -31,7 +31,6 @@ Outputs = dict[str, Any]
 
 # Of an output's largest value, or absolute where that is under 1. Rounding gives about 1e-6.
 LARGEST_DIFFERENCE = 1e-3
-DEFAULT, UINT8 = "serving_default", "serving_uint8"
 _NO_TASK = "outputs"
 _MOST_LEVELS = 2.5  # Each of a resize's two passes may round the other way.
 

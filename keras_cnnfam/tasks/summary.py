@@ -51,7 +51,7 @@ class Pictures:
 
     def shape(self, most: int, least: int) -> dict[str, int]:
         """Return the input's settings. Enlarging past a point only costs time."""
-        size = min(most, max(least, _rounded(_ENLARGEMENT * self.side)))
+        size = min(most, least if self.side <= least else _rounded(_ENLARGEMENT * self.side))
         if self.aspect == 1:
             return {"data.image_size": size}
         ratio = min(max(self.aspect, 1 / self.aspect), _LONGEST_RATIO)

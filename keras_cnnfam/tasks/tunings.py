@@ -10,7 +10,6 @@ class Tuning:
 
     Attributes:
         photo_sides: The input's side for photos, by the side that the network was trained at.
-        least_side: The input's side for thumbnails.
         rates: Relative to the weights' size: for colour photos, and for all other pictures.
         stages: How many train. None is all.
         images_shown: In a whole run, within the bounds of its passes.
@@ -20,7 +19,6 @@ class Tuning:
     """
 
     photo_sides: Mapping[int, int]
-    least_side: int
     rates: tuple[float, float]
     stages: tuple[int | None, int | None]
     images_shown: tuple[int, int]
@@ -32,18 +30,16 @@ class Tuning:
 
 _CONVNEXT = Tuning(
     photo_sides={224: 192},
-    least_side=96,
     rates=(0.0025, 0.0025),
     stages=(2, 2),
-    images_shown=(1100, 1200),
-    least_passes=(4, 4),
+    images_shown=(1100, 800),
+    least_passes=(4, 3),
     crops="close_ups",
     crop_share=2 / 3,
     is_steady=True,
 )
 _MOBILE = Tuning(
     photo_sides={},
-    least_side=160,
     rates=(0.0015, 0.004),
     stages=(None, None),
     images_shown=(2400, 2400),
@@ -54,7 +50,6 @@ _MOBILE = Tuning(
 # Trained on crops of the photo, these do better on a whole one that is a little larger.
 _CLASSIC = Tuning(
     photo_sides={224: 256},
-    least_side=160,
     rates=(0.0065, 0.003),
     stages=(2, None),
     images_shown=(1000, 2000),

@@ -6,7 +6,7 @@ import platform
 import sys
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -74,7 +74,6 @@ class Run:
     exports: bool = True
     keeps_checkpoints: bool = True
     earlier_head: EarlierHead | None = None
-    _costs: list[str] = field(default_factory=list)  # what the export measured, until it is said
 
     @seeding.borrowed()
     def carry_out(
@@ -83,6 +82,7 @@ class Run:
         """Train, test and save. `data` stands for the recipe's, and may be open or divided."""
         engine, folder = self.engine, None if out is None else RunFolder(out)
         engine.check(recipe)
+        costs: list[str] = []
         with engine.explaining_failures(recipe):
             if folder is None:
                 job = Job(recipe, task, sets_for(recipe, task, data), engine.sample)
@@ -90,15 +90,16 @@ class Run:
             else:
                 folder.check_recipe(recipe)
                 with folder:
-                    metrics = self._in_folder(recipe, task, data, folder)
-        notes = [*describe_cut(recipe, metrics), *self._costs]
-        self._costs.clear()
+                    metrics, model = self._in_folder(recipe, task, data, folder)
+                    costs = self._after_the_metrics(task, folder, model)
+        notes = [*describe_cut(recipe, metrics), *costs]
         self.say(describe_end(task, metrics, folder if self.exports else None, notes))
         return metrics
 
     def _in_folder(
         self, recipe: Recipe, task: Task, data: RunData, folder: RunFolder
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], Any]:
+        """Return the metrics, and the finished model or its file."""
         engine = self.engine
         # Early, so that a second process on a live run is refused before it reads data.
         if engine.is_chief and folder.recipe.exists() and not folder.metrics.exists():
@@ -116,8 +117,7 @@ class Run:
         if metrics:
             if engine.gather(is_whole(folder.model))[0]:
                 self.say("This run is already finished.")
-                self._after_the_metrics(task, folder, folder.model)
-                return metrics
+                return metrics, folder.model
             if engine.is_chief:
                 folder.reopen()
             self.say(f"{folder.model} is damaged or missing. Making it again from the checkpoints.")
@@ -150,8 +150,7 @@ class Run:
         if engine.is_chief:
             save(task.model, folder.model)
             folder.finish(metrics)
-        self._after_the_metrics(task, folder, task.model)
-        return metrics
+        return metrics, task.model
 
     def trainer(self, job: Job, folder: RunFolder | None) -> Trainer:
         if not job.recipe.transfer.head_first:
@@ -162,23 +161,27 @@ class Run:
 
         return HeadFirstTrainer(job, self.engine, folder, self.say, self.earlier_head)
 
-    def _after_the_metrics(self, task: Task, folder: RunFolder, model: Any) -> None:
-        """Tidy up and export. What a kill or a failure leaves undone, the next call does."""
-        exports = self.exports and keras.config.backend() == "tensorflow"
+    def _after_the_metrics(self, task: Task, folder: RunFolder, model: Any) -> list[str]:
+        """Tidy up and export, and return any line on the model's cost.
+
+        What a kill or a failure leaves undone, the next call does.
+        """
+        exports, costs = self.exports and keras.config.backend() == "tensorflow", list[str]()
         if self.engine.is_chief:
             folder.tidy(self.keeps_checkpoints)
             if exports and not folder.saved_model.exists():
-                self._export(task, folder, model)
+                costs += self._export(task, folder, model)
         self.engine.gather(0)  # so that any worker can open the result
+        return costs
 
-    def _export(self, task: Task, folder: RunFolder, model: Any) -> None:
+    def _export(self, task: Task, folder: RunFolder, model: Any) -> list[str]:
         from keras_cnnfam.serving.exports.export import export  # It needs TensorFlow.
 
         folder.claim()
         self.say(f"Saved {folder.model}. Exporting it, and checking the export ...")
         with ticking("Exporting", self.verbose):
             report = export(model, folder.saved_model, task=task)
-        self._costs.append(describe_cost(folder, report["milliseconds"]))
+        return [describe_cost(folder, report["milliseconds"])]
 
     def _draw_examples(self, job: Job, folder: RunFolder) -> None:
         if folder.examples.exists():
@@ -187,7 +190,7 @@ class Run:
         if sheet:
             with replacing(folder.examples) as draft:
                 draft.write_bytes(sheet)
-            self.say(f"Check the boxes in {folder.examples}")
+            self.say(f"Check the labels in {folder.examples}")
 
     def _begun(self, job: Job, trainer: Trainer) -> Trainer:
         self.say(describe_start(job, self.engine, trainer.choices))

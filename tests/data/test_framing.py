@@ -56,3 +56,16 @@ def test_a_colour_png_of_12_bits_is_not_left_dark(rng):
     stored = rng.integers(0, 4096, (9, 7, 3)).astype("uint16")
     found = pillow_decoding.decode(tf.io.encode_png(stored).numpy(), 512)
     np.testing.assert_allclose(found, stored / 4095 * 255, atol=0.51)
+
+
+@pytest.mark.parametrize("sides", [(1, 60_000), (60_001, 3)])
+def test_a_long_strip_is_cut_before_it_is_enlarged(sides, rng):
+    """Resized whole, it would take 47 GB."""
+    strip = rng.integers(0, 256, (*sides, 3), "uint8")
+    view = View(224, 0.875)
+    found = framing.frame(strip, view)
+    middle = strip[:, 29_990:30_010] if sides[0] == 1 else strip[29_970:30_030]
+    np.testing.assert_allclose(found, framing.frame(middle, view), atol=2)
+    spec = tf.TensorSpec((None, None, 3), tf.uint8)
+    traced = tf.function(lambda x: views.one_crop(x, view), input_signature=[spec], autograph=False)
+    np.testing.assert_allclose(traced(strip), found, atol=2)

@@ -112,7 +112,9 @@ def test_folding_leaves_no_bn_and_the_same_outputs():
 def test_a_wrong_export_is_caught_and_the_old_one_kept(format, tmp_path, monkeypatch):
     path = tmp_path / {"saved_model": "m", "litert": "m.tflite", "onnx": "m.onnx"}[format]
     model = calibrate(build("resnet"), pixels(4, 32, 32, 3))
-    assert cf.export(model, path, format)["difference"] < 2e-3
+    assert cf.export(model, path, format)["difference"] < 2e-3  # which includes the resize's
+    images = pixels(2, 32, 32, 3)
+    np.testing.assert_allclose(infer(cf.load(path), images), infer(model, images), atol=1e-5)
     before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
     monkeypatch.setattr(folding, "_scale_and_shift", lambda norm: (np.ones(1), np.zeros(1)))
     with pytest.raises(RuntimeError, match="differ from the model's"):

@@ -99,6 +99,7 @@ def test_a_bad_request_is_refused_by_name(port, tmp_path):
         ("/predict", b"", 400, "empty"),
         ("/predict", bytes(tmp_path / "a.png"), 400, "not a known image"),
         ("/predict", huge.getvalue(), 413, "64 megapixels"),
+        ("/predict", photo(0, (1, 70_000)), 413, "65,535 a side"),
         (V1, b"[" * 100_000, 400, "not JSON"),
         (V1, {}, 400, "instances"),
         (V1, {"instances": []}, 400, "one or more"),
@@ -177,6 +178,7 @@ def test_the_page_gets_the_answer_in_words_and_drawn(port):
     assert "textContent" in ask(port, "/")[1]
     reply = ask(port, "/draw", photo(1))[1]
     assert reply["line"].startswith("grün 9")
+    assert ask(port, "/draw", photo(1, (1, 60_000)))[1]["line"] == reply["line"]
     assert Image.open(io.BytesIO(base64.b64decode(reply["picture"]))).getpixel((9, 9))[1] > 140
 
 

@@ -14,13 +14,13 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from keras_cnnfam._support.errors import ExportFailed
-from keras_cnnfam.formats.export_files import CARD_FILE
+from keras_cnnfam.formats.export_files import CARD_FILE, DEFAULT
 from keras_cnnfam.formats.runners import litert_runner
 from keras_cnnfam.serving.exports.int8_kernels import with_int8_kernels
 from keras_cnnfam.serving.exports.litert_metadata import LABELS_FILE, with_metadata
 from keras_cnnfam.serving.exports.saved_model import save_signatures
 from keras_cnnfam.serving.exports.wide_depthwise import with_split_depthwise
-from keras_cnnfam.tasks.served import DEFAULT, Served
+from keras_cnnfam.tasks.served import Served
 
 Calibration = Callable[[], Iterator[np.ndarray]]
 

@@ -11,8 +11,8 @@ from google.protobuf.wrappers_pb2 import BytesValue
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.files import Location, local_copy, matching
-from keras_cnnfam.formats.export_files import CARD_FILE, EXTRA_FOLDER, GRAPH_FILE
-from keras_cnnfam.tasks.served import DEFAULT, UINT8, Served
+from keras_cnnfam.formats.export_files import CARD_FILE, DEFAULT, EXTRA_FOLDER, GRAPH_FILE, UINT8
+from keras_cnnfam.tasks.served import Served
 
 _OURS = (GRAPH_FILE, "fingerprint.pb", "variables/variables.*", f"{EXTRA_FOLDER}/{CARD_FILE}")
 

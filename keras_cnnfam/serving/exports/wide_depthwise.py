@@ -2,7 +2,7 @@
 
 LiteRT's fast kernels hold up to 25 taps, and it takes ten times as long over more. So a kernel is
 cut into its middle 5x5, its top and bottom rows, and the rest of its sides. Dilation puts the last
-two in their places. That takes 40% off ConvNeXt's time.
+two in their places.
 """
 
 import copy

@@ -1,6 +1,5 @@
 """One version of a model, as the server's threads use it."""
 
-import io
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +17,7 @@ from keras_cnnfam.serving.predictor import Framed, Predictor
 from keras_cnnfam.serving.server import limits
 from keras_cnnfam.serving.server.batching import Batcher
 from keras_cnnfam.serving.server.limits import Refusal
+from keras_cnnfam.tasks.drawing import as_jpeg
 from keras_cnnfam.tasks.presenter import Row
 
 _MOST_IN_A_BATCH = 16
@@ -56,26 +56,22 @@ class Model(Predictor):
         """Return an image's answer in words, and drawn on it as a JPEG."""
         row = self.row_for(contents)
         own = {key: value for key, value in row.items() if key not in (NOVELTY, UNFAMILIAR)}
-        picture, file = self.presenter.draw(own, self.whole(contents)), io.BytesIO()
+        picture = self.presenter.draw(own, self.whole(contents))
         picture.thumbnail((_LONGEST_DRAWN, _LONGEST_DRAWN))
-        picture.save(file, "JPEG", quality=88)
-        return self.presenter.line(own) + describe_novelty(row), file.getvalue()
-
-    def from_files(self, images: list[Any]) -> Example:
-        """Return what a SavedModel's signature for encoded images does."""
-        return self._in_batches(images)
+        return self.presenter.line(own) + describe_novelty(row), as_jpeg(picture)
 
     def from_pixels(self, images: list[np.ndarray]) -> Example:
         """Return what a SavedModel's default signature does."""
         if self.presenter.locates:
-            return self._in_batches(images)
+            return self.from_files(images)
         wanted = self.input.shape
         for image in images:
             if any(side not in (None, own) for side, own in zip(wanted, image.shape, strict=True)):
                 raise Refusal(400, f"The model takes images of {wanted}; got {image.shape}.")
         return self._run([np.stack(images).astype(np.float32)])[0]
 
-    def _in_batches(self, images: list[Any]) -> Example:
+    def from_files(self, images: list[Any]) -> Example:
+        """Return what a SavedModel's signature for encoded images does. They may be arrays."""
         parts = []
         for start in range(0, len(images), self._batch_size):
             try:
@@ -90,16 +86,21 @@ class Model(Predictor):
         if isinstance(image, bytes):
             if self.channels not in (1, 3):
                 raise Refusal(400, f"The model takes {self.channels} channels, and no files.")
-            _require_few_pixels(image)
+            _require_few_pixels(*_size_of(image))
+        else:
+            _require_few_pixels(image.shape[1], image.shape[0])
         return super()._read(image)
 
 
-def _require_few_pixels(contents: bytes) -> None:
+def _size_of(contents: bytes) -> tuple[int, int]:
     try:
         with open_image(contents) as header:
-            width, height = header.size
+            return header.size
     except Exception as error:  # Pillow raises many kinds
         raise Unreadable.from_error(error) from error
-    if width * height > limits.MOST_PIXELS:
-        limit = f"{limits.MOST_PIXELS / 1e6:g} megapixels"
+
+
+def _require_few_pixels(width: int, height: int) -> None:
+    if width * height > limits.MOST_PIXELS or max(width, height) > limits.LONGEST_SIDE:
+        limit = f"{limits.MOST_PIXELS / 1e6:g} megapixels, or of {limits.LONGEST_SIDE:,} a side"
         raise Refusal(413, f"The image is {width}x{height}, past the limit of {limit}.")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from keras_cnnfam.formats.export_files import DEFAULT, UINT8
 from keras_cnnfam.serving.server import limits
 from keras_cnnfam.serving.server.limits import Refusal
 from keras_cnnfam.serving.server.model import Model
 
-_DEFAULT, _UINT8 = "serving_default", "serving_uint8"
 _IMAGES, _FILES = "images", "image_bytes"
 _TYPES = {"f": "DT_FLOAT", "i": "DT_INT32", "u": "DT_UINT8", "b": "DT_BOOL", "O": "DT_STRING"}
 
@@ -28,7 +28,7 @@ def metadata(model: Model, name: str) -> dict[str, Any]:
         if key == _FILES:
             given, found = _tensor(key, "O", ()), model.from_files([model.blank])
         else:
-            given = _tensor(key, "u" if signature == _UINT8 else "f", sides)
+            given = _tensor(key, "u" if signature == UINT8 else "f", sides)
             found = model.from_pixels([model.blank])
         signatures[signature] = {
             "inputs": {key: given},
@@ -49,7 +49,7 @@ def predict(model: Model, body: bytes) -> dict[str, Any]:
         raise Refusal(400, f"The body is not JSON: {error}.") from error
     if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
         raise Refusal(400, 'The body must be an object with either "instances" or "inputs".')
-    inputs, signature = _inputs(model), request.get("signature_name") or _DEFAULT
+    inputs, signature = _inputs(model), request.get("signature_name") or DEFAULT
     if not isinstance(signature, str) or signature not in inputs:
         raise Refusal(400, f"signature_name must be one of {', '.join(inputs)}.")
     key = inputs[signature]
@@ -77,7 +77,7 @@ def predict(model: Model, body: bytes) -> dict[str, Any]:
 
 def _inputs(model: Model) -> dict[str, str]:
     """Return the name of each signature's input."""
-    inputs, for_files = {_DEFAULT: _IMAGES, _UINT8: _IMAGES}, model.presenter.bytes_signature
+    inputs, for_files = {DEFAULT: _IMAGES, UINT8: _IMAGES}, model.presenter.bytes_signature
     return inputs | ({for_files: _FILES} if for_files and model.channels in (1, 3) else {})
 
 

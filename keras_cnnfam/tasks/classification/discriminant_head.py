@@ -11,7 +11,10 @@ from keras_cnnfam.tasks.head_fit import Batches, ClassSums
 _TEMPERATURES = np.geomspace(0.003, 3, 46)
 # The mean of few images is mostly noise, which makes its class look far from every new image. So
 # each class's mean is drawn towards that of all, as if it had this many more images there.
-_IMAGINED_IMAGES = 5
+_IMAGINED_IMAGES = 2
+# That noise already counts against a rare class, so its prior must not do so again. Each count is
+# raised by this much, which evens out small ones and leaves large ones as they are.
+_PRIOR_IMAGES = 50
 
 
 class DiscriminantFit(ClassSums):
@@ -50,7 +53,7 @@ class DiscriminantFit(ClassSums):
     def _discriminants(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the kernel, the bias, and the log of each class's prior."""
         _, covariance = self.means_and_covariance()
-        counts = np.maximum(self._counts, 0.5)
+        counts = np.where(self._counts > 0, self._counts + _PRIOR_IMAGES, 0.5)
         centre = self._sums.sum(axis=0) / self._counts.sum()
         means = (self._sums + _IMAGINED_IMAGES * centre) / (
             self._counts[:, None] + _IMAGINED_IMAGES

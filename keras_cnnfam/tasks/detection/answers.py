@@ -32,9 +32,7 @@ class Boxes(Presenter):
         return self.task.threshold or USUAL_THRESHOLD
 
     def in_fractions(self, answers: Example, images: Any, ops: Any) -> Example:
-        height, width = ops.shape(images)[1:3]
-        corner = ops.stack([width, height, width, height])
-        return dict(answers) | {"boxes": ops.divide(answers["boxes"], corner)}
+        return in_fractions(answers, images, ops)
 
     def readable(self, answers: Example, ops: Any) -> Example:
         """Return boxes in the photos' own pixels, with the classes' names and a count."""
@@ -137,6 +135,12 @@ class Boxes(Presenter):
 
 
 PRESENTER = Boxes
+
+
+def in_fractions(answers: Example, images: Any, ops: Any) -> Example:
+    height, width = ops.shape(images)[1:3]
+    corner = ops.stack([width, height, width, height])
+    return dict(answers) | {"boxes": ops.divide(answers["boxes"], corner)}
 
 
 def _each(row: Row) -> list[tuple[str, float, list[float]]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras import ops
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_choice, require_int
@@ -18,6 +19,7 @@ from keras_cnnfam.layers.detection.boxes import far_corner, iou
 from keras_cnnfam.layers.detection.detector import TwoStages, stages_of
 from keras_cnnfam.layers.detection.matching import rows_of
 from keras_cnnfam.recipes.schema import BOX_PROTOCOLS, Evaluation
+from keras_cnnfam.tasks.detection.answers import in_fractions
 from keras_cnnfam.tasks.framed_model import FramedModel
 
 # The paper's shorter sides of 200 to 1,000, over the 600 that it trained at.
@@ -43,13 +45,13 @@ def predictor(
 
     def plainly(batch: Example) -> Example:
         if stages is None:
-            return in_fractions(model(batch["image"], training=False), batch["image"])
+            return in_fractions(model(batch["image"], training=False), batch["image"], ops)
         outputs = stages.trunk(batch["image"], False)
         sides, seeds = far_corner(batch["image"]), tf.zeros_like(batch["size"])
         targets = batch | {"boxes": batch["boxes"] * sides, "seed": seeds}
         terms = stages.loss_terms(outputs, targets, False) if has_loss else {}
         losses = {"loss": sum(terms.values())} if terms else {}
-        return in_fractions(stages.detect(outputs), batch["image"]) | losses
+        return in_fractions(stages.detect(outputs), batch["image"], ops) | losses
 
     run, view = plainly, framed.view
     if protocol != "1-crop":
@@ -68,10 +70,6 @@ def predictor(
         model,
         is_ragged=bool(view.longest),
     )
-
-
-def in_fractions(found: Example, images: Any) -> Example:
-    return dict(found) | {"boxes": found["boxes"] / far_corner(images)}
 
 
 def _scaled_views(view: View, scales: Sequence[int]) -> list[View]:
@@ -103,7 +101,9 @@ def _over_views(stages: TwoStages, images: Any, sized: Sequence[View], refines: 
     boxes, scores = (tf.concat(each, 1) for each in zip(*answers, strict=True))
     selection = replace(stages.last.selection, candidates=boxes.shape[1])
     kept = selection.apply(boxes, scores)
-    return in_fractions(kept | {"boxes": _voted(kept, boxes, scores)} if refines else kept, images)
+    if refines:
+        kept = kept | {"boxes": _voted(kept, boxes, scores)}
+    return in_fractions(kept, images, ops)
 
 
 def _voted(kept: Example, boxes: Any, scores: Any) -> Any:

@@ -15,12 +15,12 @@ from keras_cnnfam.data import views
 from keras_cnnfam.data.decoding import decode_request
 from keras_cnnfam.data.pillow_decoding import FULL_SIZE
 from keras_cnnfam.formats.card import Card
+from keras_cnnfam.formats.export_files import DEFAULT
 from keras_cnnfam.graph.eager import without_xla
 from keras_cnnfam.graph.wiring import Shape
 from keras_cnnfam.layers.detection.detector import stages_of
 from keras_cnnfam.tasks.presenter import PHOTO_SIZE
 from keras_cnnfam.tasks.served import (
-    DEFAULT,
     LARGEST_DIFFERENCE,
     Outputs,
     Served,

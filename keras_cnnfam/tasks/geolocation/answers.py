@@ -1,5 +1,6 @@
 """The answers and results of a model of places, in words."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,13 @@ from keras_cnnfam.tasks.scoring import Evaluator, Figures
 class Places(Presenter):
     can_average = True
 
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return np.array(self.card.places)
+
     def readable(self, answers: Example, ops: Any) -> Example:
         scores = answers["probabilities"]
-        places = ops.take(np.array(self.card.places), ops.argmax(scores, 1), 0)
+        places = ops.take(self._places, ops.argmax(scores, 1), 0)
         return {"lat": places[:, 0], "lon": places[:, 1], "score": ops.max(scores, 1)}
 
     def line(self, row: Row) -> str:

@@ -14,7 +14,6 @@ from keras_cnnfam.training.on_tensorflow import workers
 from keras_cnnfam.training.options import Options
 
 _TPU_ADVICE = "The tensorflow package has no TPU support: install this package's tpu extra."
-# What NVIDIA's driver leaves on Linux, in WSL and on Windows.
 
 
 def make_strategy(options: Options) -> tf.distribute.Strategy:
