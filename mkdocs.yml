@@ -27,6 +27,7 @@ nav:
       - tutorials/own_photos.md
       - tutorials/own_fit.md
       - tutorials/detection.md
+      - tutorials/segmentation.md
       - tutorials/paper.md
       - tutorials/own_task.md
   - Guides:
@@ -35,6 +36,7 @@ nav:
           - guides/scores.md
           - guides/predicting.md
           - guides/detection.md
+          - guides/segmentation.md
           - guides/other_tasks.md
           - guides/data.md
           - guides/annotations.md

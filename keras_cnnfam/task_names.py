@@ -6,6 +6,7 @@ They stand below everything else, so that a card or a message can name a task wi
 TASK_FOR = {
     "classes": "classification",
     "boxes": "detection",
+    "masks": "segmentation",
     "tags": "multilabel",
     "numbers": "regression",
     "identities": "embedding",

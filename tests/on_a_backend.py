@@ -39,6 +39,14 @@ cf.save(model, folder / "own" / "own.keras", class_names=["a", "b"])
 again = cf.load(folder / "own" / "own.keras")
 np.testing.assert_allclose(*(x.predict(images, verbose=0) for x in (again, model)), atol=1e-6)
 
+for build in (cf.applications.UNet, cf.applications.DeepLabV3Plus):
+    layers = [keras.layers.Conv2D(4, 3, 2, "same") for _ in range(2)]
+    backbone = keras.Sequential([keras.Input((None, None, 3)), *layers])
+    model = build(backbone, ["dark", "light"], input_shape=(32, 32, 3), width=2)
+    model.compile(keras.optimizers.Adam(0.02), "sparse_categorical_crossentropy")
+    losses = model.fit(images, np.ones((4, 32, 32)), epochs=3, verbose=0).history["loss"]
+    assert losses[-1] < losses[0], losses
+
 if keras.config.backend() != "tensorflow":
     for refused in (
         lambda: cf.export(later, folder / "export"),

@@ -26,6 +26,8 @@ def ask(port, path, body=None, headers=None):
         contents = json.dumps(body) if isinstance(body, dict) else body
         line.request("GET" if body is None else "POST", path, contents, headers or {})
         reply = line.getresponse()
+        if reply.headers["content-type"] == "image/png":
+            return reply.status, reply.read()
         is_json = reply.headers["content-type"] == "application/json"
         return reply.status, json.load(reply) if is_json else reply.read().decode()
 

@@ -11,6 +11,8 @@ PACKAGE = ROOT / "keras_cnnfam"
 REGISTRY = ("task_names.py", "tasks/__init__.py", "tasks/registry.py")
 # The papers' recipes name their tasks, and so do the files that earlier releases stored.
 EXEMPT = (*REGISTRY, "recipes/mobilenet_tasks.py", "formats/card_migrations.py")
+# These have "segmentation" as a word of COCO's files, and of folders' names.
+EXEMPT += ("data/readers/annotations/coco.py", "data/readers/layout_names.py")
 NAMES = set(TASK_FOR.values())
 CLASSES = {TASKS[name].__name__ for name in NAMES}
 

@@ -7,6 +7,7 @@ from unittest import mock
 import keras
 import numpy as np
 import pytest
+from masked import write_masked
 from support import tiny_recipe, write_colours
 from targets import write_shades
 
@@ -71,6 +72,7 @@ def users_files(tmp_path_factory):
     photos = write_colours(folder / "photos", {"cat": 24, "dog": 24})
     shutil.copy(photos / "cat/0.jpg", folder / "cat.jpg")
     cf.train(tiny_recipe(str(photos), data__classes=0), folder / "run")
+    write_masked(folder / "masked", 8)
     tables = write_shades(folder, 60)
     for task, stem in {
         "multilabel": "tags",

@@ -31,7 +31,7 @@ def format_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric:
 
 def describe_score(key: str) -> str:
     words = re.sub(r"(?<![a-z])top(?=\d)", "top-", key).replace("_at_1", "@1").split("_")
-    return " ".join({"ap": "AP", "r2": "R²"}.get(word, word) for word in words)
+    return " ".join({"ap": "AP", "iou": "IoU", "r2": "R²"}.get(word, word) for word in words)
 
 
 def write_csv(path: Path, header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from PIL import Image
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import replacing
 from keras_cnnfam.cli import pictures
 from keras_cnnfam.data.frames import Frame, has_frames, import_av
@@ -49,6 +50,26 @@ class Drawings:
             has_time = image.time is not None
             self._video.add(picture, image.time if has_time else image.number / _PAGES_A_SECOND)
         self.written.add(file)
+
+
+class MaskFiles:
+    """What `predict --masks` writes: STEM.png for a photo, and STEM/000012.png for a frame."""
+
+    def __init__(self, inputs: list[Path], folder: Path, presenter: Any) -> None:
+        if not presenter.has_masks:
+            raise UsageError(f"The model's task is {presenter.task.name}, which gives no masks.")
+        self._files = dict(zip(inputs, pictures.names_in(folder, inputs, ".png"), strict=True))
+        pictures.require_free(list(self._files.values()), "--masks")
+        self._presenter, self.written = presenter, 0
+
+    def add(self, image: Path | Frame, row: dict[str, Any]) -> None:
+        if isinstance(image, Frame):
+            file = self._files[image.path].with_suffix("") / f"{image.number:06d}.png"
+            pictures.require_free([file], "--masks")
+        else:
+            file = self._files[image]
+        pictures.save(self._presenter.mask_file(row), file, pictures.MASK)
+        self.written += 1
 
 
 class _Video:

@@ -1,9 +1,9 @@
-"""Teach a pretrained network your classes, boxes, tags, numbers, identities or places.
+"""Teach a pretrained network your classes, boxes, masks, tags, numbers, identities or places.
 
 Usage: cnnfam finetune DATA [--out DIR] [--task NAME] [--model NAME]
 Example: cnnfam finetune photos/ --out run
 
-DATA is a folder with a folder for each class, a table of images, or images with boxes.
+DATA is a folder with a folder for each class, a table of images, or images with boxes or masks.
 If training is interrupted, the same command resumes it.
 """
 
@@ -23,6 +23,7 @@ FLAGS = (
         "Default: the one that fits the data.",
     ),
     flags.listed("columns A,B", "The table's columns to learn. Default: all that fit the task."),
+    flags.listed("ignore VALUE", "For masks: the values that mean unlabelled, or none.", []),
     flags.GROUP,
     flags.POSITIVE,
     flags.number("recall R", "Choose the threshold that catches this share of the positives."),
@@ -69,6 +70,6 @@ def run(arguments: list[str], values: flags.Values) -> None:
         **flags.picked(
             values, "seed task columns minutes head_only folds framing balanced dry_run"
         ),
-        **flags.picked(values, "budget group exclude positive recall min_precision"),
+        **flags.picked(values, "budget group exclude ignore positive recall min_precision"),
         **flags.devices(values),
     )

@@ -15,6 +15,7 @@ from keras_cnnfam.data.given_images import images_in
 from keras_cnnfam.data.pillow_decoding import open_image
 
 OVERLAY, BOXES = "Grad-CAM by keras_cnnfam", "Boxes by keras_cnnfam"
+MASK = "Mask by keras_cnnfam"
 
 
 def photos_in(paths: Sequence[Path]) -> list[Path]:
@@ -35,7 +36,7 @@ def names_in(folder: Path, images: Sequence[Path], ending: str) -> list[Path]:
 
 def require_free(files: Sequence[Path], flag: str) -> None:
     if taken := [each for each in files if each.exists() and not _is_ours(each)]:
-        raise UsageError(f"{flag} would overwrite {taken[0]}, which is not an overlay of ours.")
+        raise UsageError(f"{flag} would overwrite {taken[0]}, which is not a picture of ours.")
 
 
 def save(picture: Image.Image, file: Path, mark: str) -> None:
@@ -51,6 +52,12 @@ def _is_ours(file: Path) -> bool:
             with open_video(file) as video:
                 return video.metadata.get("comment") == BOXES
         with open_image(file) as image:
-            return image.info.get("comment") in (OVERLAY, BOXES, OVERLAY.encode(), BOXES.encode())
+            return image.info.get("comment") in (
+                OVERLAY,
+                BOXES,
+                MASK,
+                OVERLAY.encode(),
+                BOXES.encode(),
+            )
     except Exception:  # Pillow and FFmpeg raise many kinds
         return False

@@ -23,10 +23,11 @@ from keras_cnnfam._support.own_tables import is_as_written, replacing_table
 from keras_cnnfam._support.processors import has_nvidia_card
 from keras_cnnfam._support.tables import printable, write_csv
 from keras_cnnfam.cli import flags, model_argument, pictures
-from keras_cnnfam.cli.drawings import Drawings
+from keras_cnnfam.cli.drawings import Drawings, MaskFiles
 from keras_cnnfam.cli.startup import start_tensorflow
 from keras_cnnfam.data.given_images import list_images
 from keras_cnnfam.formats.familiar import NOVELTY, UNFAMILIAR, describe_novelty
+from keras_cnnfam.tasks.presenter import as_json
 
 _OF_NOVELTY = (NOVELTY, UNFAMILIAR)
 _WORTH_A_GPU = 2000  # images, which repay the start of TensorFlow
@@ -39,6 +40,7 @@ FLAGS = (
     flags.THRESHOLD,
     flags.POSITIVE,
     flags.text("draw DIR", "Draw the answers on copies of the photos and videos."),
+    flags.text("masks DIR", "For a model of masks: write each as STEM.png, in your own values."),
     flags.whole("every N", "Of a video or a file of several frames, take one in so many.", 1),
     flags.PRECISION,
     flags.EXCLUDE,
@@ -61,20 +63,27 @@ def run(arguments: list[str], values: flags.Values) -> None:
     if table and table.exists() and not is_as_written(table):
         raise UsageError(f"{table} exists, and is not as predict wrote it. Choose another name.")
     folder = Path(values.draw).expanduser() if values.draw else None
-    inputs = _to_draw_on(images, folder) if folder else list_images(images, 3)
+    masks_folder = Path(values.masks).expanduser() if values.masks else None
+    for flag, each in {"--draw": folder, "--masks": masks_folder}.items():
+        if each and each.is_file():
+            raise UsageError(f"{flag} takes a folder, and {each} is a file.")
+    inputs = _photos(images) if folder or masks_folder else list_images(images, 3)
 
     on_gpu = _suits_a_gpu(len(inputs), values.precision)
     how = values.weights, values.precision, values.task, on_gpu
     networks: Any = [model_argument.open_network(name, *how) for name in names]
     predictor = cf.Predictor(networks, **flags.picked(values, "top threshold positive"))
     drawings = Drawings(inputs, folder, predictor.presenter.drawn_as) if folder else None
+    masks = MaskFiles(inputs, masks_folder, predictor.presenter) if masks_folder else None
     with drawings or nullcontext():
-        cells = _answer(predictor, inputs, drawings, values)
+        cells = _answer(predictor, inputs, drawings, masks, values)
 
     notes = sys.stderr if values.json else sys.stdout
     if table:
         _write_table(table, cells)
         print(printable(f"Wrote {len(cells):,} rows to {table}."), file=notes)
+    if masks:
+        print(printable(f"Wrote {masks.written:,} mask(s) in {values.masks}."), file=notes)
     if drawings:
         print(printable(f"Drew {len(drawings.written):,} picture(s) in {values.draw}."), file=notes)
 
@@ -91,7 +100,11 @@ def _suits_a_gpu(images: int, precision: str) -> bool:
 
 
 def _answer(
-    predictor: Any, inputs: list[Path], drawings: Drawings | None, values: flags.Values
+    predictor: Any,
+    inputs: list[Path],
+    drawings: Drawings | None,
+    masks: MaskFiles | None,
+    values: flags.Values,
 ) -> list[dict[str, Any]]:
     """Print and draw each answer. For `--csv`, return the table's rows."""
     presenter, cells, has_answered = predictor.presenter, [], False
@@ -106,6 +119,8 @@ def _answer(
         has_answered = True
         if drawings:
             drawings.add(image, presenter.draw(own, predictor.whole(image)))
+        if masks:
+            masks.add(image, own)
         if values.csv:
             cells += [place | each | novelty for each in presenter.cells(own)]
         if values.json or not values.csv:
@@ -115,11 +130,11 @@ def _answer(
     return cells
 
 
-def _print(row: dict[str, Any], words: str, as_json: bool) -> None:
+def _print(row: dict[str, Any], words: str, is_json: bool) -> None:
     name = row["path"] + (f" frame {row['frame']}" if "frame" in row else "")
     name += f" at {row['time']:.2f} s" if "frame" in row and "time" in row else ""
     with tqdm.external_write_mode():
-        print(json.dumps(row) if as_json else printable(f"{name}: {words}"), flush=True)
+        print(json.dumps(as_json(row)) if is_json else printable(f"{name}: {words}"), flush=True)
 
 
 def _write_table(table: Location, rows: list[dict[str, Any]]) -> None:
@@ -129,9 +144,7 @@ def _write_table(table: Location, rows: list[dict[str, Any]]) -> None:
         write_csv(draft, header, (map(row.get, header) for row in rows))
 
 
-def _to_draw_on(images: list[str], folder: Path) -> list[Path]:
-    if folder.is_file():
-        raise UsageError(f"--draw takes a folder, and {folder} is a file.")
+def _photos(images: list[str]) -> list[Path]:
     photos = pictures.photos_in([Path(image).expanduser() for image in images])
     if not photos:
         raise UsageError(f"{images[0]} has no images.")

@@ -27,6 +27,7 @@ class Augmentation(NamedTuple):
 
 
 _FLIP, _PCA, _JITTER = ("flip",), ("pca_color",), ("color_jitter",)
+_FOR_MASKS = ("warp",), ("color_jitter", 0.3)
 _OWN_OP = "own_op"
 _MOVES = ("area_crop", "warp")
 _SLIM_COLOURS = ("brightness_saturation",)
@@ -100,6 +101,10 @@ AUGMENTATIONS = {
     "whole": Augmentation(_centre, keep_aspect=False),
     "whole_flip": Augmentation(lambda view: [*_centre(view), _FLIP], keep_aspect=False),
     "warps": Augmentation(lambda view: [*_centre(view), ("warp",)], keep_aspect=False),
+    "masks": Augmentation(lambda view: [*_centre(view), *_FOR_MASKS], keep_aspect=False),
+    "masks_flip": Augmentation(
+        lambda view: [*_centre(view), *_FOR_MASKS, _FLIP], keep_aspect=False
+    ),
     "boxes": _with_boxes(lambda ops, view: [ops.resize(view)]),
     "boxes_flip": _with_boxes(lambda ops, view: [ops.resize(view), ops.flip()]),
     "boxes_shift": _with_boxes(lambda ops, view: [ops.zoom(view, 1.3)]),
@@ -207,9 +212,10 @@ def augmentation(
         name: "none", "pad_crop" (CIFAR), "scale_jitter" (ResNet's, with PCA colour), "fb"
             (fb.resnet.torch's), "squeezenet", "mobilenet", "lenet", "alexnet", "vgg", "googlenet",
             "inception", "senet", "efficientnet" (ConvNeXt's too), or ours for fine-tuning:
-            "photos", "close_ups", "crops", "whole", "whole_flip" and "warps". For a detector:
-            "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's), "ssd", "ssd_crop"
-            (SSD-MobileNet's), or ours: "boxes_shift", "boxes_zoom" and "boxes_overhead".
+            "photos", "close_ups", "crops", "whole", "whole_flip", "warps", "masks" and
+            "masks_flip". For a detector: "boxes" (resizing alone), "boxes_flip" (Faster R-CNN's),
+            "ssd", "ssd_crop" (SSD-MobileNet's), or ours: "boxes_shift", "boxes_zoom" and
+            "boxes_overhead".
         size: Side of the images that come out, or a `View` from `view_for`. For boxes, the
             detector's `View`.
         padding: For "pad_crop": pixels added to each side.

@@ -63,15 +63,15 @@ class FileSplit(IndexedSplit):
         return replace(self, cache=self.caches.get(self.least_side))
 
     def describe(self, position: int) -> str:
-        path = self._path(position)
+        path = self.path_at(position)
         is_inside = self.root is not None and path.is_relative_to(self.root)
         return path.relative_to(self.root or "").as_posix() if is_inside else path.name
 
-    def _path(self, position: int) -> Path:
+    def path_at(self, position: int) -> Path:
         return Path(os.fsdecode(self.paths[self.rows[position]].numpy()))
 
     def some_sides(self, count: int) -> list[tuple[int, int]]:
-        paths = map(self._path, range(0, len(self), max(1, len(self) // count)))
+        paths = map(self.path_at, range(0, len(self), max(1, len(self) // count)))
         return [upright_sides(path) for path in paths]
 
     def files(self) -> Iterator[tuple[ImageFile, int]]:

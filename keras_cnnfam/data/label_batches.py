@@ -46,8 +46,8 @@ def training_batches(
         label_smoothing: Share of each label that is spread over all classes.
 
     Returns:
-        A `tf.data.Dataset` of float32 pixels in 0..255 and one-hot labels, or a detector's targets.
-        For `from_arrays` with masks, boxes or points, the targets are a dict by name.
+        A `tf.data.Dataset` of float32 pixels in 0..255 and one-hot labels, masks or a detector's
+        targets. For `from_arrays` with masks, boxes or points, those are a dict by name.
 
     Example:
         ops = cf.data.augmentation("pad_crop", 28, padding=2)
@@ -99,6 +99,8 @@ def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.dat
 def _targets(split: Split, batch: Example, label_smoothing: float = 0.0) -> Any:
     if split.kind == "boxes":
         return {name: batch[name] for name in ("boxes", "labels", "crowd", "seed")}
+    if split.kind == "masks":
+        return batch["mask"]
     if split.spatial:
         return {name: batch[name] for name in getattr(split, "targets", None) or split.spatial}
     one_hot = tf.one_hot(batch["label"], split.classes)

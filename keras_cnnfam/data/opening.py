@@ -23,7 +23,7 @@ from keras_cnnfam.data.readers.locating import DataLike
 from keras_cnnfam.data.readers.roles import tested_role
 from keras_cnnfam.data.readers.tables import places
 from keras_cnnfam.data.readers.trainable import require_trainable
-from keras_cnnfam.data.reading import Reading
+from keras_cnnfam.data.reading import Reading, as_texts
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Source
 from keras_cnnfam.data.splits.training import as_source
 
@@ -39,6 +39,8 @@ def load(
     identities: bool = False,
     group: str | None = None,
     exclude: Globs = (),
+    masks: bool = False,
+    ignore: int | str | Sequence[int | str] = (),
 ) -> Source:
     """Open a dataset, and check that all of it can be read.
 
@@ -60,6 +62,8 @@ def load(
         group: A table's column, or a pattern for paths, that gives each image's group. No group is
             divided between sets. By default a column of ids is looked for, unless this is "none".
         exclude: Globs of files and folders to pass over, such as "*_mask.png".
+        masks: Read each photo's mask, or draw one from its polygons.
+        ignore: The values in those masks that mean unlabelled. Such pixels get the label 255.
 
     Returns:
         A `Source`, with `train`, `test`, `validation` and `class_names`.
@@ -72,13 +76,16 @@ def load(
         return source
     plain: Kind = "identities" if identities else "classes"
     kinds: list[Kind] = ["boxes"] if boxes else [plain]
-    if boxes is None:
+    if masks:
+        kinds = ["masks"]
+    elif boxes is None:
         kinds.append("boxes")
     reading = Reading(
         kinds,
         columns,
         group=group,
         exclude=as_globs(exclude),
+        ignore=as_texts(ignore),
         classes=classes,
         tfds_train_split=tfds_train_split,
         skip_unreadable=skip_unreadable,
@@ -98,6 +105,8 @@ def open_data(data: DataLike, reading: Reading) -> Opened:
             opened = _open_arrays(as_arrays(data), "the data", reading)
     if reading.group not in (None, groups.NO_GROUPS) and not opened.group:
         raise UsageError(f"--group is for image files, and {opened.origin} has none.")
+    if reading.ignore and reading.trains and opened.kind != "masks":
+        raise UsageError(f"--ignore is for masks, and {opened.origin} is read as {opened.kind}.")
     if reading.trains:
         require_trainable(opened)
     read = sorted(map(str, account.read - account.explained))
@@ -152,14 +161,14 @@ def _open_files(listing: Listing, kind: Kind, name: str, path: Path, reading: Re
 
     root = path if path.is_dir() else path.parent
     listing = _with_groups(_without_excluded(listing, root), reading, root)
-    if path.is_dir() and kind != "boxes":
+    if path.is_dir() and kind not in ("boxes", "masks"):
         listing = with_listed_sets(listing, root)
     if reading.only_tested:
         role = tested_role({entry.role for entry in listing.entries})
         listing = listing._replace(entries=[each for each in listing.entries if each.role == role])
     if kind == "places":
         listing = places.only_located(listing, name)
-    opened = open_files(listing, kind, path, reading.skip_unreadable, reading.only_tested)
+    opened = open_files(listing, kind, path, reading)
     return replace(opened, origin=name)
 
 

@@ -144,7 +144,14 @@ def _orientation(image: Image.Image) -> Any:
     return None
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def turn_of(path: Path) -> Image.Transpose | None:
+    """Return what a viewer does to a file's pixels. One that cannot be read gets None."""
+    with suppress(OSError, ValueError), open_image(path) as image:
+        return _TURNS.get(_orientation(image))
+    return None
+
+
+def upright(image: Image.Image) -> Image.Image:
     image.load()  # A PNG's EXIF may follow its pixels. A TIFF turns itself now.
     turn = _TURNS.get(_orientation(image))
     return image if turn is None else image.transpose(turn)
@@ -167,7 +174,7 @@ def deep_pixels(image: Image.Image, file: Path | bytes | None = None) -> np.ndar
     A colour PNG is decoded twice for that, which needs its `file`.
     """
     if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        return np.asarray(_upright(image))
+        return np.asarray(upright(image))
     if file is None or image.format != "PNG" or image.mode != "RGB":
         return None
     with open_image(file) as again:
@@ -175,7 +182,7 @@ def deep_pixels(image: Image.Image, file: Path | bytes | None = None) -> np.ndar
         if [tile.args for tile in tiles] != ["RGB;16B"]:
             return None
         tiles[0] = tiles[0]._replace(args="RGB;16L")  # so that Pillow keeps the low byte
-        return 256 * np.asarray(_upright(image), np.uint16) + np.asarray(_upright(again))
+        return 256 * np.asarray(upright(image), np.uint16) + np.asarray(upright(again))
 
 
 def decode_with_pillow(path: Path | bytes | np.ndarray, white: Any = None) -> np.ndarray:
@@ -204,7 +211,7 @@ def as_shown(
     deep = deep_pixels(stored, file)
     if deep is not None:
         return Image.fromarray(depth.scaled(deep, white).round().astype(np.uint8)).convert("RGB")
-    image = _upright(stored)
+    image = upright(stored)
     bits = getattr(stored, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (8,))
     if max(bits) == 16 and image.mode == "RGB" and np.asarray(image).max() < _DIMMEST_HIGH_BYTE:
         raise ValueError("it is a colour TIFF that fills under 16 bits; save it as PNG")

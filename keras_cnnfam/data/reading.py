@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind
 
 # The kinds that data itself can show. Identities look like classes.
-ANY_KIND: tuple[Kind, ...] = ("classes", "boxes", *VECTOR_KINDS)
+ANY_KIND: tuple[Kind, ...] = ("classes", "boxes", "masks", *VECTOR_KINDS)
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Reading:
         group: The table's column of groups, a pattern that finds them in paths, or "none".
         likely_group: The one to use if it fits the data.
         exclude: Globs of files and folders to pass over.
+        ignore: The values of masks, or the names of outlines, that mean unlabelled.
         classes: How many there are, for arrays that do not name them.
         trains: Whether a new model will learn from it, for which it must be fit.
         only_tested: Leave out, unchecked, the files that a test would not use.
@@ -32,6 +33,7 @@ class Reading:
     group: str | None = None
     likely_group: str | None = None
     exclude: Sequence[str] = ()
+    ignore: Sequence[str] = ()
     classes: int | None = None
     tfds_train_split: str = "train"
     skip_unreadable: bool = False
@@ -45,3 +47,7 @@ class Reading:
     def usable(self, kind: Kind) -> Kind:
         """Return the kind to read data as that has this one."""
         return kind if kind in self.kinds else self.kinds[0]
+
+
+def as_texts(given: int | str | Sequence[int | str]) -> tuple[str, ...]:
+    return tuple(map(str, [given] if isinstance(given, int | str) else given))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 IN_MEMORY = "(the given arrays)"  # as a recipe's source
 
 # What the targets are. "other" is a user's own targets, or none.
-Kind = Literal["classes", "identities", "boxes", "tags", "numbers", "places", "other"]
+Kind = Literal["classes", "identities", "boxes", "masks", "tags", "numbers", "places", "other"]
 # The kinds for which an example has a row of numbers, as its "target".
 VECTOR_KINDS: tuple[Kind, ...] = ("tags", "numbers", "places")
 # An "image" and its targets, such as "label". In a batch, each has a first axis of images.
@@ -256,8 +256,8 @@ class Opened:
     """Data as its owner arranged it, before any image is set aside. A task's `match` takes one.
 
     Attributes:
-        kind: What its targets are: "classes", "identities", "boxes", "tags", "numbers", "places",
-            or "other".
+        kind: What its targets are: "classes", "identities", "boxes", "masks", "tags", "numbers",
+            "places", or "other".
         names: The name of each class, tag or column.
         sets: The images by role: any of "train", "validation" and "test".
         origin: What messages call the data.

@@ -39,7 +39,7 @@ class Length:
         if self.head_only and not recipe.transfer.head_first:
             raise UsageError(
                 "head_only needs a pretrained network, and a task with a `head_solver`, which "
-                "boxes do not have."
+                "boxes and masks do not have."
             )
 
 
@@ -55,6 +55,7 @@ class Images:
     group: str | None
     skip_unreadable: bool
     exclude: Sequence[str]
+    ignore: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class Choices:
             "data.balanced": self.images.balanced or None,
             "data.skip_unreadable": self.images.skip_unreadable or None,
             "data.exclude": self.images.exclude or None,
+            "data.ignore": self.images.ignore or None,
             "data.columns": self.images.columns or None,
             "data.group": self.images.group or None,
             **self.aim.settings,

@@ -21,7 +21,11 @@ def report_plan(
     counts = ", ".join(f"{count:,} in {role}" for role, count in read.items())
     lines = [f"Read {sum(read.values()):,} images from {opened.origin}: {counts}"]
     if opened.names:
-        noun = {"boxes": "classes of box", "places": "coordinates"}.get(opened.kind, opened.kind)
+        noun = {
+            "boxes": "classes of box",
+            "masks": "classes of pixel",
+            "places": "coordinates",
+        }.get(opened.kind, opened.kind)
         lines.append(f"Targets: {count_and_list(list(opened.names), noun)}")
     if opened.label_files:
         lines.append(f"Labels from {count_and_list(list(opened.label_files))}")

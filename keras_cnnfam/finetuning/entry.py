@@ -9,6 +9,7 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam._support.quantities import parse_budget
 from keras_cnnfam.data.exclusion import Globs, as_globs
 from keras_cnnfam.data.readers.locating import DataLike, reference
+from keras_cnnfam.data.reading import as_texts
 from keras_cnnfam.data.split import Opened
 from keras_cnnfam.data.splits.kin import examined
 from keras_cnnfam.data.splits.training import Sets, can_cross_validate, in_folds
@@ -53,6 +54,7 @@ def finetune(
     min_precision: float | None = None,
     skip_unreadable: bool = False,
     exclude: Globs = (),
+    ignore: int | str | Sequence[int | str] = (),
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
     precision: str = "auto",
@@ -69,7 +71,7 @@ def finetune(
 
     Args:
         data: Class folders; a CSV file of paths with classes, tags, numbers or places; images with
-            boxes; or anything else that `data.load` takes.
+            boxes or masks; or anything else that `data.load` takes.
         out: The run folder.
         task: The name of one of `tasks`; or a task of your own, as for `train`. By default the one
             that the data is for, where only one fits.
@@ -81,7 +83,7 @@ def finetune(
         weights: "imagenet", a tag, a checkpoint's file or folder; an earlier run or model, whatever
             its classes; or None to start from scratch.
         budget: In place of `model`: take the best pretrained network within this limit, such as
-            "10MB", "300Mmacs" or "20ms". Not for boxes.
+            "10MB", "300Mmacs" or "20ms". Not for boxes or masks.
         epochs: Train for exactly so many, of which the first fits the last layer. By default they
             suit the data; from scratch there are 30.
         minutes: In place of `epochs`: run as many as fit in this time.
@@ -101,6 +103,8 @@ def finetune(
         min_precision: Or choose it so that this share of the alarms is right.
         skip_unreadable: Warn of each file that cannot be read, rather than stop.
         exclude: Globs of files and folders to pass over, such as "*_mask.png".
+        ignore: For masks: the values that mean unlabelled, such as 11 or "#e0e0c0". By default 255,
+            if the other values are indices; "none" learns that too.
         seed: Seeds the order and the augmentation. The split is the same for every seed.
         overrides: Other recipe values by dotted key, as for `get_recipe`.
         precision: "auto", "float32", "mixed_bfloat16" or "mixed_float16", as for `train`.
@@ -117,7 +121,7 @@ def finetune(
         print(metrics["top1"])
     """
     length = Length(epochs, minutes, head_only, folds)
-    reading = columns, group, skip_unreadable, as_globs(exclude)
+    reading = columns, group, skip_unreadable, as_globs(exclude), as_texts(ignore)
     images = Images(image_size, framing, class_weights, balanced, *reading)
     limit = None if budget is None else parse_budget(budget)
     aim = Aim(positive, recall, min_precision)

@@ -47,6 +47,8 @@ def draft_plan(
     usual = base.settings()
     for key, reason in _USUAL.items():
         plan.choose(key, usual[key], reason)
+    if task.holdout is not None:
+        plan.choose("data.holdout", task.holdout, "The task's own share for validation.")
     if start.is_pretrained and "transfer.head_first" in task.optional_settings:
         plan.choose("transfer.head_first", True, "The head is solved on the frozen features.")
         plan.choose("transfer.refit_head", True, "In the end it learns the held-out images too.")
@@ -64,6 +66,7 @@ def make_plan(
     """Fit a draft to the images and the devices. The recipe's `open_choices` has the reasons."""
     plan.summary, plan.network = Summary(sets), start.network
     plan.most_side, plan.is_on_a_cpu = start.most_side, is_on_a_cpu
+    plan.has_stages = "transfer.stages" not in start.fixed
     plan.choose_all(start.fixed, "")
     task.plan(plan)
     plan.choose_all(start.fixed, "The model leaves no choice.")

@@ -107,6 +107,8 @@ def _within_budget(
         raise UsageError(
             "A budget chooses no detector. For a small one, see `cnnfam list detectors`."
         )
+    if task.targets == "masks":
+        raise UsageError("A budget counts no decoder. For a small model, give --model resnet18.")
     budget: Any = choices.budget
     if resumed and budget.measure == "milliseconds":  # A second timing might choose another.
         return _as_stored(resumed)

@@ -43,7 +43,7 @@ class TimeLimit(keras.callbacks.Callback):
         if recipe.transfer.patience:
             changes["transfer.patience"] = max(PATIENCE, epochs // 3)
         reasons = {**recipe.open_choices, **dict.fromkeys(changes, "It suits the time given.")}
-        if recipe.trains_a_detector and epochs < (recipe.epochs or 0):
+        if task.targets in ("boxes", "masks") and epochs < (recipe.epochs or 0):
             reasons["epochs"] = f"{CUT_SHORT} At least {recipe.epochs} epochs would help."
         return replace(apply_overrides(recipe, changes), open_choices=reasons)
 

@@ -7,6 +7,7 @@ from keras_cnnfam._support.errors import UsageError, require_choice, require_int
 from keras_cnnfam.formats.card_migrations import migrated
 from keras_cnnfam.formats.familiar import Familiar
 from keras_cnnfam.formats.learnt import Learnt
+from keras_cnnfam.formats.legend import Legend
 from keras_cnnfam.formats.records import checked, refusing_damage
 
 FORMAT_VERSION = 3
@@ -128,7 +129,9 @@ class Card:
         weights_checksum: The hash of the file that `weights` came from.
         operating_point: For a classifier: its `positive` classes, and their `threshold`.
         photo_side: For a detector: the root of its larger training photos' area, in pixels.
-            `predict` may take a much larger photo in tiles.
+            `predict` may take a much larger photo in tiles. For masks: that of the tiles, if it
+            learnt from crops.
+        legend: For masks: each class's value in the training masks, and the ignored values.
 
     Example:
         card = cf.Card.of(cf.load("run"))
@@ -156,6 +159,7 @@ class Card:
     weights_checksum: str | None = None
     operating_point: OperatingPoint | None = None
     photo_side: int | None = None
+    legend: Legend | None = None
 
     @staticmethod
     def of(model: Any) -> "Card | None":
@@ -181,6 +185,8 @@ class Card:
                 raise ValueError("'familiar' cannot be read")
             if not all(seen.is_readable() for seen in card.learnt):
                 raise ValueError("'learnt' cannot be read")
+            if card.legend and len(card.legend.pixels()) != len(card.class_names or ()):
+                raise ValueError("its legend does not fit its classes")
             point = card.operating_point
             if point and not set(point.positive) <= set(card.class_names or ()):
                 raise ValueError("its positive classes are not among its classes")

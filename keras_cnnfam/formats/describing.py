@@ -103,7 +103,7 @@ def require_a_name_each(model: keras.Model, card: Card | None, subject: object) 
         shape = (None, len(last.class_names))
     elif card.outputs == "boxes":  # an export, which has no count to compare with
         return
-    if len(shape) != 2 or (names != shape[1] and (last or (names, shape[1]) != (2, 1))):
+    if len(shape) not in (2, 4) or (names != shape[-1] and (last or (names, shape[-1]) != (2, 1))):
         outputs = "x".join(map(str, shape[1:]))
         raise UsageError(f"{subject} has {names} class names for {outputs} outputs.")
 

@@ -80,6 +80,7 @@ class Data:
         rand_augment_chance: That each of RandAugment's two changes is made.
         auto_augment: Use AutoAugment, with EfficientNet's policy.
         random_erasing: The chance that an oblong of an image is filled with noise.
+        ignore: The values of masks that mean unlabelled, such as "255" or "#e0e0c0"; or "none".
 
     Example:
         data = cf.recipes.Data("photos", image_size=64, augmentation="photos", holdout=0.1)
@@ -112,6 +113,7 @@ class Data:
     rand_augment_chance: float = 1.0
     auto_augment: bool = False
     random_erasing: float = 0.0
+    ignore: tuple[str, ...] = ()  # that is, 255 if the other values are indices
 
     def __post_init__(self) -> None:
         require_int("data.classes", self.classes, minimum=2 if self.classes else 0)
@@ -289,7 +291,7 @@ class Transfer:
         crop_size: With `head_first`: train on crops of this side, which saves time. A crop shows
             things larger than the whole image does, so they look as they will at `data.image_size`.
             0 is off.
-        reuse: Show each augmented image so many times in an epoch. On a CPU, a detector's frozen
+        reuse: Show each augmented image so many times in an epoch. On a CPU, a frozen
             backbone then runs only once for all of them.
 
     Example:

@@ -219,7 +219,7 @@ def _answers(
 def _test_pass(task: Task, split: Split, batch_size: int, request: Request) -> TestPass:
     """Wire the plain test through the folded model, and leave any other to the task."""
     is_users_own = not task.test_pass.__module__.startswith("keras_cnnfam.")
-    if is_users_own or request.protocol != "1-crop" or request.mirror:
+    if is_users_own or task.tests_itself or request.protocol != "1-crop" or request.mirror:
         options = {key: getattr(request, key) for key in ("protocol", "scales", "mirror")}
         return task.test_pass(split, batch_size, **options)
     return folded_test_pass(task, split, batch_size)
@@ -237,6 +237,8 @@ def _open_for_any_task(model: keras.Model, data: DataLike, request: Request) -> 
     """
     last = ending(without_auxiliary_heads(model))
     if getattr(Card.of(model), "task", None) or detections_layer(model) or last == "softmax":
+        return None
+    if len(model.outputs[0].shape) == 4:  # It answers for each pixel.
         return None
     kinds: list[Kind] = ["classes", "tags"] if last == "logits" else ["classes", "tags", "numbers"]
     reading = Reading(kinds, group=request.group, skip_unreadable=request.skip_unreadable)

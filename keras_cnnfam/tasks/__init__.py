@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from keras_cnnfam.tasks.presenter import Presenter
     from keras_cnnfam.tasks.regression.task import Regression
     from keras_cnnfam.tasks.scoring import Evaluator, Score
+    from keras_cnnfam.tasks.segmentation.task import Segmentation
 
 __all__ = ["Classification", "Detection", "Embedding", "Geolocation", "MultiLabel", "Regression"]
-__all__ += ["Evaluator", "HeadFit", "Plan", "Presenter", "Score", "Task"]
+__all__ += ["Evaluator", "HeadFit", "Plan", "Presenter", "Score", "Segmentation", "Task"]
 
 # Imported on first use, so that a task's `answers.py` opens without Keras.
 _HOMES = {
@@ -33,6 +34,7 @@ _HOMES = {
     "Presenter": "presenter",
     "Regression": "regression.task",
     "Score": "scoring",
+    "Segmentation": "segmentation.task",
     "Task": "base",
 }
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -38,8 +38,8 @@ class Task(ABC):
     Attributes:
         name: Stored in the model's card. By default the class's name.
         outputs: What the model's outputs mean, in a few words, for the card.
-        targets: What to read from data: "classes", "identities", "boxes", "tags", "numbers" or
-            "places". A task that defines `load_data` need not say.
+        targets: What to read from data: "classes", "identities", "boxes", "masks", "tags",
+            "numbers" or "places". A task that defines `load_data` need not say.
         augmentation: The name of one that keeps the targets true, for when no recipe says.
         score: The figure to report and to pick the best epoch by. By default the loss.
         chosen_by: Another figure to pick the best epoch by.
@@ -48,6 +48,9 @@ class Task(ABC):
             is refused.
         arguments: Its own settings, a recipe's `task_args`, with their defaults.
         cross_validates: Whether a head-first run on few images needs no test set aside.
+        tests_itself: Whether `evaluate` needs its `test_pass`. By default that is so for one that
+            is defined outside this package.
+        holdout: The share that `finetune` keeps for validation, if not the usual one.
         companion: Another network that `forward` runs on the batch, such as a teacher.
         class_names: What each output is called, for the card.
         recipe: Set by `start`.
@@ -72,6 +75,8 @@ class Task(ABC):
     optional_settings: frozenset[str] = frozenset()
     arguments: ClassVar[Mapping[str, Any]] = {}
     cross_validates = False
+    tests_itself = False
+    holdout: float | None = None
     companion: FramedModel | None = None
     class_names: tuple[str, ...] = ()
 
@@ -130,6 +135,10 @@ class Task(ABC):
         return view_for(
             data.augmentation, data.image_size, data.image_width, data.framing, data.interpolation
         )
+
+    def examples(self, train: Split) -> Split:
+        """Return what an epoch is made of, such as several crops of each training image."""
+        return train
 
     def order(self, epoch: int) -> np.ndarray | None:
         """Return positions in `data.train` to fill an epoch's batches with, or None to shuffle.
@@ -236,6 +245,7 @@ def reading_of(settings: Data, kinds: Sequence[Kind]) -> Reading:
         settings.columns,
         group=settings.group or None,
         exclude=settings.exclude,
+        ignore=settings.ignore,
         classes=settings.classes,
         tfds_train_split=settings.tfds_train_split,
         skip_unreadable=settings.skip_unreadable,

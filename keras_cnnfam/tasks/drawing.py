@@ -64,3 +64,18 @@ def as_jpeg(image: Image.Image) -> bytes:
     contents = io.BytesIO()
     image.save(contents, "JPEG", quality=88)
     return contents.getvalue()
+
+
+def as_png(image: Image.Image) -> bytes:
+    contents = io.BytesIO()
+    image.save(contents, "PNG")
+    return contents.getvalue()
+
+
+def in_a_grid(pictures: list[Image.Image], columns: int) -> Image.Image:
+    width, height = (side + 4 for side in pictures[0].size)
+    sheet = Image.new("RGB", (width * columns, height * -(-len(pictures) // columns)), "white")
+    for number, picture in enumerate(pictures):
+        row, column = divmod(number, columns)
+        sheet.paste(picture, (column * width + 2, row * height + 2))
+    return sheet

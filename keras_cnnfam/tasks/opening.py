@@ -46,6 +46,7 @@ def open_for_model(
         likely_columns=columns,
         group=group,
         likely_group=card.group if card else None,
+        ignore=(card.legend.ignored or ("none",)) if card and card.legend else (),
         skip_unreadable=skip_unreadable,
         trains=False,
         only_tested=only_tested,

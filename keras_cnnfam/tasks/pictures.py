@@ -3,18 +3,21 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from keras_cnnfam.data import ops
+from keras_cnnfam.data.augmentations import Step, make_ops
+from keras_cnnfam.data.label_batches import training_batches
 from keras_cnnfam.data.passes import images_at
 from keras_cnnfam.data.split import Split
 from keras_cnnfam.tasks.drawing import as_jpeg, as_picture
 
 CASES_SHOWN = 24
 
-_THUMBNAIL_SIDE = 256
+_THUMBNAIL_SIDE, _EXAMPLES_DRAWN = 256, 9
 
 
 class Case(NamedTuple):
@@ -38,6 +41,13 @@ def cases(split: Split, positions: Sequence[int], captions: Sequence[Sequence[st
         image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
         found.append(Case(Path(split.describe(at)), as_jpeg(image), lines))
     return found
+
+
+def first_examples(split: Split, steps: Sequence[Step], seed: int) -> tuple[np.ndarray, Any]:
+    """Return a few augmented training images, and their targets."""
+    count = min(_EXAMPLES_DRAWN, len(split))
+    batches = training_batches(split, make_ops(steps, ops), count, seed=seed, epoch=0)
+    return next(batches.as_numpy_iterator())
 
 
 def new_figure(height: float = 3.4) -> Figure:

@@ -43,6 +43,7 @@ class Plan:
     network = ""  # the name of the one that was pretrained
     most_side: int | None = None  # of a square input, within a budget
     is_on_a_cpu = True
+    has_stages = True  # whether the network marks where they end
 
     def __init__(
         self, base: Recipe, given: Mapping[str, Any], is_pretrained: bool, has_shape: bool

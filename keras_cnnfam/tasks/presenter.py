@@ -69,6 +69,8 @@ class Presenter:
         can_average: Whether `evaluate` may average several models' "probabilities".
         locates: Whether the answers are positions in the photo. `readable` is then also given
             each upright photo's height and width, as "photo_size".
+        resizes: Whether a SavedModel's signatures for pixels take images of any size.
+        has_masks: Whether a row has a "mask", which is an array, and so is left out of JSON.
         most_at_once: A limit on the images in a batch, where they are large.
         drawn_as: What the files of `--draw` are called, after the photo's own name.
         float_layer: The name of a last layer for which int8 is too coarse.
@@ -85,6 +87,8 @@ class Presenter:
     has_thresholds = False
     can_average = False
     locates = False
+    resizes = False
+    has_masks = False
     most_at_once: int | None = None
     drawn_as = "answer"
     float_layer: str | None = None
@@ -165,6 +169,10 @@ class Presenter:
 
         return captioned(photo, self.line(row))
 
+    def mask_file(self, row: Row) -> "Image.Image":
+        """Return the picture that `--masks` writes, for a presenter that `has_masks`."""
+        raise NotImplementedError
+
     def describe_outputs(self) -> str:
         """Say what the model gives, as a run starts."""
         count = sum(output.shape[-1] for output in self.task.model.outputs)
@@ -221,6 +229,11 @@ class Labels(Presenter):
         for rank, (label, score) in enumerate(zip(row["labels"], row["scores"], strict=True), 1):
             cells |= {f"label_{rank}": label, f"score_{rank}": round(score, 6)}
         return [cells]
+
+
+def as_json(row: Row) -> Row:
+    """Return a row without its arrays."""
+    return {key: value for key, value in row.items() if not isinstance(value, np.ndarray)}
 
 
 def ranked(scores: Any, ops: Any) -> tuple[Any, Any]:

@@ -20,6 +20,7 @@ from keras_cnnfam.tasks.geolocation.task import Geolocation  # noqa: F401  (regi
 from keras_cnnfam.tasks.multilabel.student import CopiedTags
 from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.regression.task import Regression  # noqa: F401  (registers it)
+from keras_cnnfam.tasks.segmentation.task import Segmentation
 
 TaskLike: TypeAlias = Task | type[Task] | str
 
@@ -109,6 +110,8 @@ def _by_last_layers(model: keras.Model, card: Card | None, logits: str) -> type[
     if detections_layer(model):
         return Detection
     served = without_auxiliary_heads(model)
+    if [len(x.shape) for x in served.outputs] == [4] and card and card.class_names:
+        return Segmentation
     if [len(x.shape) for x in served.outputs] != [2] or (card and card.outputs == "features"):
         return Unknown
     loss = getattr(model, "loss", None)

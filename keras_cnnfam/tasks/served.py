@@ -39,7 +39,6 @@ class Served:
     """A task's model in float32 and folded, giving its answers. `framed` needs a known size."""
 
     batch: int | None = None  # of a LiteRT or ONNX file
-    resizes = False  # whether a SavedModel takes images of any size
     _sample_zoom = (1.4, 1.7)
 
     def __init__(self, task: Any) -> None:
@@ -141,7 +140,7 @@ class Served:
 
     def signatures(self) -> dict[str, Any]:
         """Return a SavedModel's functions, by name."""
-        shape = (None, None, None, self.shape[2]) if self.resizes else (None, *self.shape)
+        shape = (None, None, None, self.shape[2]) if self.presenter.resizes else (None, *self.shape)
         functions = {
             DEFAULT: signature(self._from_pixels, shape),
             UINT8: signature(lambda x: self._from_pixels(tf.cast(x, tf.float32)), shape, tf.uint8),

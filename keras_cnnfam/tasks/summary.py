@@ -64,7 +64,7 @@ class Summary:
     """The facts of a run's training images. Each is measured when it is first asked for."""
 
     def __init__(self, sets: Sets) -> None:
-        self._train = sets.train
+        self.train = sets.train
         self.trained = len(sets.train)
         self.images = self.trained + len(sets.held_out or ())
         self.has_only_spatial_targets = bool(sets.train.spatial) and all(
@@ -73,12 +73,12 @@ class Summary:
 
     @functools.cached_property
     def pictures(self) -> Pictures:
-        return Pictures.of(self._train)
+        return Pictures.of(self.train)
 
     @functools.cached_property
     def objects(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For data with boxes: the first images' sides, each with its rows of objects."""
-        return list(itertools.islice(self._train.sizes_and_objects(), _MEASURED_FOR_BOXES))
+        return list(itertools.islice(self.train.sizes_and_objects(), _MEASURED_FOR_BOXES))
 
 
 def _rounded(side: float) -> int:

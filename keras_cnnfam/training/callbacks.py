@@ -19,7 +19,7 @@ from keras_cnnfam.layers.nesting import leaf_layers
 Logs = dict[str, Any]
 
 _UNSAID = ("learning_rate", "images_per_second", "unfrozen")
-_SHARES = ("accuracy", "_ap", "recall_at_1", "mean_within", "top1")
+_SHARES = ("_iou", "accuracy", "_ap", "recall_at_1", "mean_within", "top1")
 
 
 class _Discard(io.TextIOBase):

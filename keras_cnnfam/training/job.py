@@ -82,7 +82,7 @@ class Job:
             height, width, _ = task.companion.shape
             self._fed_size = max(self._fed_size, height or 0, 0 if self.view.width else width or 0)
             decoded_for = max(decoded_for, task.companion.resized_side)
-        self.train = data.train.for_resizing_to(decoded_for)
+        self.train = task.examples(data.train).for_resizing_to(decoded_for)
         self._take_test_set(data.scored)
         self._batches = steps_per_epoch(self.train, recipe.batch_size)
         self.steps_per_epoch = recipe.transfer.reuse * self._batches
@@ -154,6 +154,8 @@ class Job:
             threshold=None,
             thresholds=(),
             places=(),
+            legend=None,
+            photo_side=None,
             task=task.name,
             outputs=task.outputs,
         )

@@ -53,7 +53,7 @@ def table_of(folder, header, rows):
 
 @pytest.mark.skipif(not TILES.exists(), reason="needs the magnetic tiles")
 def test_real_masks_are_left_out_and_their_photos_kept():
-    names = names_in(opened(TILES).sets["train"])
+    names = names_in(open_data(TILES, Reading(["classes"])).sets["train"])
     assert len(names) == 542 and all(name.endswith(".jpg") for name in names)
 
 
@@ -73,7 +73,7 @@ def test_photos_and_their_masks_are_not_two_classes(tmp_path):
     masks = {name: (pixels[..., 0] // 200, ()) for name, (pixels, _) in SCENES.items()}
     save_images(tmp_path / "masks", masks)
     with pytest.raises(cf.UsageError, match="has 1 class"), pytest.warns(match="Masks or other"):
-        opened(tmp_path)
+        open_data(tmp_path, Reading(["classes"]))
 
 
 def test_exclude_holds_in_every_command_and_for_the_runs_own_data(

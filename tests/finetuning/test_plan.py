@@ -151,7 +151,10 @@ def test_a_users_task_is_fine_tuned_by_its_own_plan(photos, tmp_path):
     options = {"task": "Lightness", "model": learnt_body(), **QUIET}
     with pytest.raises(cf.UsageError, match="head_solver"):
         cf.finetune(photos, tmp_path, head_only=True, **options)
-    assert cf.finetune(photos, tmp_path, epochs=20, **options)["loss"] < 0.05
+    assert (
+        cf.finetune(photos, tmp_path, epochs=5, overrides={"batch_size": 4}, **options)["loss"]
+        < 0.05
+    )
     recipe = json.loads((tmp_path / "recipe.json").read_text())["recipe"]
     assert (recipe["data"]["augmentation"], recipe["optimizer"]["lr"]) == ("whole", 0.1)
     red = Image.new("RGB", (8, 8), (200, 0, 0))

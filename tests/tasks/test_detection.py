@@ -34,7 +34,7 @@ KINDS = ["anchor_free", "ssd", "faster_rcnn"]
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("shapes")
-    write_coco(root / "train", draw_scenes(40))
+    write_coco(root / "train", draw_scenes(80))
     write_coco(root / "test", TEST)
     return root
 
@@ -44,7 +44,7 @@ def data(tmp_path_factory):
 )
 def run(request, data, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / request.param
-    cf.train(tiny_recipe(data, request.param, epochs=30), out, precision="float32", verbose=False)
+    cf.train(tiny_recipe(data, request.param, epochs=14), out, precision="float32", verbose=False)
     return out
 
 

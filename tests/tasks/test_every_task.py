@@ -12,6 +12,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from masked import write_masked
 from PIL import Image
 from runs import CNNFAM, assert_same_weights, checkpoint_steps, outcome, wait_until
 from shapes import draw_scenes, tiny_recipe, write_coco
@@ -36,6 +37,7 @@ class Expected:
 EXPECTED = {
     "classification": Expected({"labels", "scores"}, "top1", 0.9),
     "detection": Expected({"labels", "scores", "boxes"}, "ap50", 0.7, solves_its_head=False),
+    "segmentation": Expected({"labels", "areas"}, "mean_iou", 0.7, solves_its_head=False),
     "multilabel": Expected({"labels", "scores"}, "mean_ap", 0.95),
     "regression": Expected({"values"}, "mean_r2", 0.8),
     "embedding": Expected({"embedding"}, "recall_at_1", 0.8),
@@ -48,6 +50,8 @@ OURS = sorted(
     if task.__module__.startswith("keras_cnnfam.tasks.") and name != "outputs"
 )
 each_task = pytest.mark.parametrize("task", OURS)
+# The others are fed as a classifier is. `test_reuse.py` resumes a detector.
+RESUMED = ("classification", "embedding", "segmentation")
 NOVELTY_KEYS = {"novelty", "unfamiliar"}
 
 
@@ -67,6 +71,8 @@ def cnnfam(capsys):
 
 def write_data(task, folder, photos, scenes):
     """Return the data, and one photo of it."""
+    if task == "segmentation":
+        return write_masked(folder, 12), folder / "test/images/0.png"
     if task != "detection":
         return write_shades(folder, photos)[task], folder / "20.png"
     write_coco(folder / "train", draw_scenes(scenes))
@@ -79,6 +85,9 @@ def finetuning_command(task, data, folder):
     command = ["finetune", data, "--precision", "float32", "--epochs", 3, "keep=last"]
     if task == "detection":
         return [*command, "--weights", ROOT / "tests/stored/0.2.0/finished/detection"]
+    if task == "segmentation":
+        model = ["--model", "resnet8", "--weights", "none", "--image_size", 32, "batch_size=16"]
+        return [*command, *model, "task_args.width=4"]
     if task == "embedding":  # Its table would otherwise be read as one of classes.
         command += ["--task", task]
     head = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(7, "softmax")]
@@ -132,14 +141,15 @@ def test_a_task_is_finetuned_resumed_scored_and_exported(task, cnnfam, tmp_path)
     metrics = json.loads((run / "metrics.json").read_text())
     assert metrics["epochs"] == len(untimed_history(run)) == 3
 
-    with stopped_after(3):
-        cnnfam(*command, "--out", broken, status=130)
-    step = checkpoint_steps(broken)[-1]
-    ends_of_epochs = [int(row["step"]) for row in untimed_history(run)]
-    assert step not in ends_of_epochs
-    with mock.patch("keras_cnnfam.training.run.Run._export"):
-        assert f"Resuming from step {step} " in cnnfam(*command, "--out", broken)
-    assert_same_runs(run, broken)
+    if task in RESUMED:
+        with stopped_after(3):
+            cnnfam(*command, "--out", broken, status=130)
+        step = checkpoint_steps(broken)[-1]
+        ends_of_epochs = [int(row["step"]) for row in untimed_history(run)]
+        assert step not in ends_of_epochs
+        with mock.patch("keras_cnnfam.training.run.Run._export"):
+            assert f"Resuming from step {step} " in cnnfam(*command, "--out", broken)
+        assert_same_runs(run, broken)
 
     row = json.loads(cnnfam("predict", run, photo, "--json"))
     assert row.keys() - NOVELTY_KEYS == {"path", *expected.keys}
@@ -148,10 +158,10 @@ def test_a_task_is_finetuned_resumed_scored_and_exported(task, cnnfam, tmp_path)
     figures = json.loads((run / "evaluation/evaluation.json").read_text())
     assert figures["images"] == metrics["test_images"]
     assert figures[expected.score] == pytest.approx(metrics[expected.score], abs=1e-4)
-    assert (run / "evaluation/report.html").read_text().count("data:image/png") >= 2
+    assert (run / "evaluation/report.html").read_text().count("data:image/") >= 2
 
-    # Converting a detector to LiteRT takes too long for this test.
-    export = run / "saved_model" if task == "detection" else tmp_path / "model.tflite"
+    # Converting the larger models to LiteRT takes too long for this test.
+    export = run / "saved_model" if not expected.solves_its_head else tmp_path / "model.tflite"
     if not export.exists():
         cnnfam("export", run, "--out", export)
     assert_same_answer(json.loads(cnnfam("predict", export, photo, "--json")), row)
@@ -179,7 +189,10 @@ def test_a_task_is_learnt_from_scratch_and_kept_in_every_form(task, small, cnnfa
     expected, run = EXPECTED[task], tmp_path / "run"
     data, photo = write_data(task, tmp_path / "data", photos=240, scenes=40)
     quick = ["optimizer.lr=0.01", "--precision", "float32"]
-    if task == "detection":
+    if task == "segmentation":
+        model = ["--model", "resnet8", "--weights", "none", "--image_size", 48, "--epochs", 10]
+        cnnfam("finetune", data, "--out", run, *model, *quick)
+    elif task == "detection":
         cf.train(tiny_recipe(data, epochs=20), run, precision="float32", verbose=False)
     else:
         model = ["--model", small, "--weights", "none", "--image_size", 8, "--epochs", 10]
@@ -204,7 +217,8 @@ def test_a_task_is_learnt_from_scratch_and_kept_in_every_form(task, small, cnnfa
         assert cf.evaluate(export, data)[expected.score] == pytest.approx(score, abs=0.01)
     signatures = tf.saved_model.load(str(run / "saved_model")).signatures
     (name,) = (name for name in signatures if name.endswith("_bytes"))
-    assert expected.keys <= signatures[name](image_bytes=tf.constant([photo.read_bytes()])).keys()
+    keys = {"mask_bytes"} if task == "segmentation" else expected.keys
+    assert keys <= signatures[name](image_bytes=tf.constant([photo.read_bytes()])).keys()
     if task == "detection":  # `test_detection.py` quantises, compresses and distils one.
         return
 

@@ -17,6 +17,7 @@ import tensorflow as tf
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
 sys.path.append(str(Path(__file__).parents[1]))
 
+from masked import write_masked  # noqa: E402
 from shapes import draw_scenes, write_coco  # noqa: E402
 from support import FAMILIES, build, small_side  # noqa: E402
 from targets import learnt_body, write_shades  # noqa: E402
@@ -36,6 +37,9 @@ def finetune(name, folder, strategy):
             return build(name, input_shape=input_shape, classes=classes)
 
         return cf.finetune(data, folder / "run", model=builder, image_size=side, **options)
+    if name == "segmentation":
+        small = {"model": "resnet8", "weights": None, "image_size": 32}
+        return cf.finetune(write_masked(folder / "data", 12), folder / "run", **small, **options)
     if name == "detection":
         write_coco(folder / "train", draw_scenes(20))
         options["overrides"] |= {"model_args.finest_level": 1}  # so that its pyramid has levels

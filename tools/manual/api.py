@@ -27,8 +27,8 @@ _METHODS = {
     "cf.tasks.Evaluator": "add result",
     "cf.tasks.HeadFit": "add solve",
     "cf.tasks.Plan": "choose choose_all is_given replace_given",
-    "cf.tasks.Task": "head losses load_data metrics answers evaluator build_model order "
-    "prepare_batch forward adjust_gradients plan head_solver start record view test_pass "
+    "cf.tasks.Task": "head losses load_data metrics answers evaluator build_model examples "
+    "order prepare_batch forward adjust_gradients plan head_solver start record view test_pass "
     "frozen_outputs complete_card adopt match imitation presenter",
     "cf.training.Backup": "restore",
     "cf.training.TrainStep": "feed __call__",
@@ -88,7 +88,7 @@ def _constructors(names: Mapping[str, Any]) -> Iterator[str]:
     """Describe the constructors, with the arguments that all classifiers take given once."""
     shared, first = read(assemble), names["cf.applications.ResNet50"]
     yield "## Arguments of every classifier"
-    yield "Each constructor but `SSD` and `FasterRCNN` takes these, and then its own by keyword."
+    yield "Each takes these, and then its own by keyword. Networks for boxes and masks differ."
     yield _arguments(first, shared.arguments)
     yield f"**Returns:** {shared.returns}"
     for name, constructor in names.items():

@@ -7,7 +7,7 @@ from typing import Any
 from keras import KerasTensor, initializers, layers
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.applications.detection.backbones import Backbone
+from keras_cnnfam.applications.backbones import Backbone
 from keras_cnnfam.applications.detection.options import AnchorFreeOptions
 from keras_cnnfam.applications.detection.pyramid import pyramid
 from keras_cnnfam.layers.detection.aligned import PointDetections

@@ -5,9 +5,9 @@ from typing import Any
 
 import keras
 
-from keras_cnnfam._support.errors import UsageError, require_int
+from keras_cnnfam._support.errors import UsageError
+from keras_cnnfam.applications.backbones import Backbone, checked_shape
 from keras_cnnfam.applications.detection.anchor_free import wire_anchor_free
-from keras_cnnfam.applications.detection.backbones import Backbone
 from keras_cnnfam.applications.detection.faster_rcnn import wire_faster_rcnn
 from keras_cnnfam.applications.detection.options import (
     AnchorFreeOptions,
@@ -23,7 +23,6 @@ from keras_cnnfam.layers.detection.detector import Detector
 from keras_cnnfam.layers.nesting import batch_norms
 from keras_cnnfam.task_names import TASK_FOR
 
-_LEAST_SIDE = 32
 # By a detector's options: its name, what wires it, and its images' usual side.
 _KINDS: dict[type, tuple[str, Any, int | None]] = {
     AnchorFreeOptions: ("anchor_free", wire_anchor_free, 320),
@@ -54,24 +53,3 @@ def assemble_detector(
     equip(model)
     attach_card(model, describe(model))  # which adds the backbone's origin
     return model
-
-
-def checked_shape(shape: Any) -> Any:
-    if not isinstance(shape, tuple | list) or len(shape) != 3 or list(shape).count(None) == 1:
-        raise UsageError(
-            f"input_shape must be (height, width, channels), with both sides or neither; got "
-            f"{shape!r}."
-        )
-    for side in filter(lambda side: side is not None, shape[:2]):
-        require_int("An image side", side, minimum=_LEAST_SIDE)
-    return tuple(shape)
-
-
-def names_of(classes: Any) -> list[str]:
-    """Return the names, or numerals for a count."""
-    if not isinstance(classes, list | tuple):
-        require_int("classes", classes)
-        return list(map(str, range(classes)))
-    if not classes or len(set(names := list(map(str, classes)))) < len(classes):
-        raise UsageError(f"classes must be a count, or a list of different names; got {classes}.")
-    return names

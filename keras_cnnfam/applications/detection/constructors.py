@@ -9,8 +9,9 @@ import keras
 
 from keras_cnnfam._support.errors import UnknownArgumentError, UsageError, describe_unknown
 from keras_cnnfam._support.files import PathLike
+from keras_cnnfam.applications.backbones import checked_shape, names_of
 from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.applications.detection.assembler import assemble_detector, checked_shape, names_of
+from keras_cnnfam.applications.detection.assembler import assemble_detector
 from keras_cnnfam.applications.detection.options import AnchorFreeOptions, Options
 from keras_cnnfam.applications.detection.pretrained import OPTIONS, import_detector
 from keras_cnnfam.applications.docstrings import joined_docstring

@@ -8,7 +8,7 @@ import keras
 from keras import KerasTensor, initializers, layers
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.applications.detection.backbones import Backbone
+from keras_cnnfam.applications.backbones import Backbone
 from keras_cnnfam.applications.detection.options import FasterRCNNOptions
 from keras_cnnfam.applications.detection.pyramid import pyramid, shapes_by_map
 from keras_cnnfam.applications.heads import hidden_dense

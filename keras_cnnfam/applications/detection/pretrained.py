@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_cnnfam.applications.backbones import names_of
 from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.applications.detection.assembler import assemble_detector, names_of
+from keras_cnnfam.applications.detection.assembler import assemble_detector
 from keras_cnnfam.applications.detection.options import (
     AnchorFreeOptions,
     FasterRCNNOptions,

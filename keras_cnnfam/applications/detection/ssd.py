@@ -9,7 +9,7 @@ from typing import Any
 from keras import KerasTensor, initializers, layers
 
 from keras_cnnfam._support.errors import UsageError
-from keras_cnnfam.applications.detection.backbones import Backbone
+from keras_cnnfam.applications.backbones import Backbone
 from keras_cnnfam.applications.detection.options import SSDOptions
 from keras_cnnfam.applications.detection.pyramid import pyramid, shapes_by_map
 from keras_cnnfam.layers.detection.anchors import Anchors, shapes_of

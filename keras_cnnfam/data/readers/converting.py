@@ -16,6 +16,10 @@ def as_kind(opened: Opened, kind: Kind) -> Opened:
     """Return the data with targets of this kind, or say why it has none."""
     if kind == opened.kind:
         return opened
+    if "masks" in (kind, opened.kind):
+        raise UsageError(
+            f"{opened.origin} has no {kind}. Masks are read from files, as PNGs or polygons."
+        )
     if kind in VECTOR_KINDS:
         return _as_vectors(opened, kind)
     if kind == "boxes":

@@ -20,7 +20,9 @@ from keras_cnnfam.data.read_ahead import Unreadable
 from keras_cnnfam.data.readers.audit import account_for_the_rest
 from keras_cnnfam.data.readers.boxes import store_with_boxes, with_checked_boxes
 from keras_cnnfam.data.readers.groups import group_digests
+from keras_cnnfam.data.readers.masks.store import store_with_masks, with_checked_masks
 from keras_cnnfam.data.readers.twins import find_twins
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Split
 from keras_cnnfam.task_names import TASK_FOR
 
@@ -28,15 +30,15 @@ Checked = list[tuple[Entry, ImageFile]]
 _ROLES = ("train", "validation", "test")
 
 
-def open_files(
-    listing: Listing, kind: Kind, origin: Path, skip_unreadable: bool, only_tested: bool
-) -> Opened:
-    """Return the listed files as sets that share one store. They may be `only_tested` ones."""
-    checked = check_files(listing.entries, origin, skip_unreadable)
+def open_files(listing: Listing, kind: Kind, origin: Path, reading: Reading) -> Opened:
+    """Return the listed files as sets that share one store."""
+    checked = check_files(listing.entries, origin, reading.skip_unreadable)
     if listing.is_by_folder:
         checked = _without_twins(checked)
     if kind == "boxes":
         checked = with_checked_boxes(checked, origin)
+    elif kind == "masks":
+        checked = with_checked_masks(checked, reading.skip_unreadable)
     checked = _without_leaks(checked, lambda target: _describe(target, kind, listing.names))
     entries, files = zip(*checked, strict=True)
     roles = np.array([entry.role for entry in entries])
@@ -48,6 +50,8 @@ def open_files(
     store: FileSplit
     if kind == "boxes":
         names, store = store_with_boxes(files, targets)
+    elif kind == "masks":
+        names, store = store_with_masks(files, targets, origin, reading.ignore)
     elif kind in VECTOR_KINDS:
         store = FileSplit.of(files, kind=kind, targets={"target": np.array(targets, np.float32)})
     elif kind == "other":
@@ -60,7 +64,7 @@ def open_files(
         labels = np.array([label_of[name] for name in targets], np.int64)
         store = FileSplit.of(files, labels=labels, classes=len(names))
 
-    if not only_tested:
+    if not reading.only_tested:
         account_for_the_rest(origin, (file.path for file in files))
     store = replace(store, groups=group_digests(entries))
     home = (origin if origin.is_dir() else origin.parent).absolute()
@@ -137,6 +141,6 @@ def _without_leaks(checked: Checked, describe: Callable[[Any], str]) -> Checked:
 def _describe(target: Any, kind: Kind, names: Sequence[str]) -> str:
     """Put a target in words, so that those of two identical images can be compared."""
     if kind not in VECTOR_KINDS:
-        return "" if kind == "boxes" else target
+        return "" if kind in ("boxes", "masks") else target
     present = [(name, value) for name, value in zip(names, target, strict=True) if abs(value) > 0]
     return ", ".join(name if kind == "tags" else f"{name} {value:g}" for name, value in present)

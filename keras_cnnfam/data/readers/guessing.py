@@ -46,7 +46,7 @@ def kind_of_split(split: Split) -> Kind:
     if places.place_columns([as_heading(name) for name in split.targets]):
         return "places"
     values = np.column_stack(list(split.targets.values()))
-    return _kind_of_values(values) or _ask("The data", "whole numbers", "numbers")
+    return _kind_of_values(values) or ask("The data", "whole numbers", "numbers")
 
 
 def kind_of_arrays(arrays: Mapping[str, np.ndarray], origin: object) -> Kind:
@@ -56,7 +56,7 @@ def kind_of_arrays(arrays: Mapping[str, np.ndarray], origin: object) -> Kind:
     values = labels.reshape(len(labels), -1) if labels.size else labels[:, None]
     if is_one_hot(values) or (values.shape[1] == 1 and (values % 1 == 0).all()):
         return "classes"
-    return _kind_of_values(values) or _ask(origin, "several whole numbers an image", "numbers")
+    return _kind_of_values(values) or ask(origin, "several whole numbers an image", "numbers")
 
 
 def kind_of_table(table: ImageTable, names: Sequence[str]) -> Kind:
@@ -87,7 +87,7 @@ def kind_of_table(table: ImageTable, names: Sequence[str]) -> Kind:
         return "numbers"
     if numeric or len(answers) > 1:
         held = f"the columns {', '.join(table.name(x) or str(x + 1) for x in columns)}"
-        _ask(table.file, held, "numbers", "tags", "classes", also=", and --columns")
+        ask(table.file, held, "numbers", "tags", "classes", also=", and --columns")
     return "classes"
 
 
@@ -108,7 +108,7 @@ def _kind_of_column(table: ImageTable, column: int, warns: bool = True) -> Kind:
         if not is_named and min(counts.values()) < _LEAST_REPEATS:
             return "numbers"
     elif not repeat and len(cells) >= _FEWEST_JUDGED and heading not in _CLASS_HEADINGS:
-        _ask(table.file, "whole numbers that seldom repeat", "numbers", "classes")
+        ask(table.file, "whole numbers that seldom repeat", "numbers", "classes")
     if warns and heading not in _CLASS_HEADINGS and len(counts) > 2:
         warnings.warn(
             f"The numbers of {table.file} are read as {len(counts)} classes. If they are amounts, "
@@ -138,7 +138,7 @@ def _kind_of_values(values: np.ndarray) -> Kind | None:
     return "numbers" if (values % 1).any() else None
 
 
-def _ask(origin: object, held: str, *kinds: Kind, also: str = "") -> NoReturn:
+def ask(origin: object, held: str, *kinds: Kind, also: str = "") -> NoReturn:
     tasks = " or ".join(TASK_FOR[kind] for kind in kinds)
     raise UsageError(
         f"{origin} has {held}, which fit more than one task. Give --task {tasks}{also}."

@@ -21,8 +21,8 @@ def require_trainable(opened: Opened) -> None:
     if hasattr(opened.sets["train"], "digests"):
         if opened.kind == "classes":
             _check_classes(opened)
-        elif opened.kind == "boxes":
-            _check_boxes(opened)
+        elif opened.kind in ("boxes", "masks"):
+            _check_marks(opened)
 
 
 def _check_classes(opened: Opened) -> None:
@@ -52,8 +52,10 @@ def _check_classes(opened: Opened) -> None:
         )
 
 
-def _check_boxes(opened: Opened) -> None:
+def _check_marks(opened: Opened) -> None:
     counts = opened.sets["train"].class_counts()
+    if opened.kind == "masks" and np.count_nonzero(counts) < 2:
+        raise UsageError(f"The training masks of {opened.origin} mark nothing: all have one value.")
     if not counts.any():
         raise UsageError(f"{opened.origin} has no boxes in its training images.")
     unseen = [opened.names[label] for label in np.flatnonzero(counts == 0)]

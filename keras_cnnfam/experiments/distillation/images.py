@@ -32,6 +32,8 @@ class Images(NamedTuple):
 
 
 def open_images(data: DataLike, teacher: Task, settings: Data, stored: Stored) -> Images:
+    if teacher.targets == "masks":
+        raise UsageError("A model of masks cannot be distilled. Fine-tune a smaller --model.")
     skip_unreadable, group = settings.skip_unreadable, settings.group or None
 
     def labelled(opened: Opened | None = None) -> Images:

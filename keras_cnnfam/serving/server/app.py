@@ -55,6 +55,7 @@ class Server:
             Route("/health", self._health),
             Route("/metrics", self._figures),
             Route("/predict", self._upload, methods=["POST"]),
+            Route("/mask", self._mask, methods=["POST"]),
             Route("/draw", self._draw, methods=["POST"]),
         ]
         for model in ("/v1/models/{name}/versions/{version:int}", "/v1/models/{name}"):
@@ -112,6 +113,14 @@ class Server:
 
         return await self._answer(request, "draw", draw)
 
+    async def _mask(self, request: Request) -> Response:
+        def mask(model: Model, contents: bytes) -> Response:
+            if not model.presenter.has_masks:
+                raise Refusal(404, "This model gives no masks.")
+            return Response(model.from_files([contents])["mask_bytes"][0], media_type="image/png")
+
+        return await self._answer(request, "mask", mask)
+
     def _model_for(self, request: Request) -> Model:
         model, asked = self.versions.current, request.path_params
         if asked.get("name", self._name) != self._name:
@@ -142,7 +151,8 @@ class Server:
 
 def _done(work: Callable[[Model, bytes], Any], model: Model, body: bytes) -> Response:
     try:
-        return _json(work(model, body))
+        answer = work(model, body)
+        return answer if isinstance(answer, Response) else _json(answer)
     except Refusal as refusal:
         return _error(refusal.status, str(refusal))
     except Exception:

@@ -17,8 +17,8 @@ from keras_cnnfam.serving.predictor import Framed, Predictor
 from keras_cnnfam.serving.server import limits
 from keras_cnnfam.serving.server.batching import Batcher
 from keras_cnnfam.serving.server.limits import Refusal
-from keras_cnnfam.tasks.drawing import as_jpeg
-from keras_cnnfam.tasks.presenter import Row
+from keras_cnnfam.tasks.drawing import as_jpeg, as_png
+from keras_cnnfam.tasks.presenter import Row, as_json
 
 _MOST_IN_A_BATCH = 16
 _LONGEST_DRAWN = 1600
@@ -47,14 +47,17 @@ class Model(Predictor):
 
     def row_for(self, contents: bytes) -> Row:
         """Return the line of `predict --json` for an image file."""
-        ((_, row),) = self._answered([contents])
+        return as_json(self._row(contents))
+
+    def _row(self, image: Any) -> Row:
+        ((_, row),) = self._answered([image])
         if "error" in row:
             raise Refusal(400, f"Cannot read the image: {row['error']}.")
         return row
 
     def drawn(self, contents: bytes) -> tuple[str, bytes]:
         """Return an image's answer in words, and drawn on it as a JPEG."""
-        row = self.row_for(contents)
+        row = self._row(contents)
         own = {key: value for key, value in row.items() if key not in (NOVELTY, UNFAMILIAR)}
         picture = self.presenter.draw(own, self.whole(contents))
         picture.thumbnail((_LONGEST_DRAWN, _LONGEST_DRAWN))
@@ -62,7 +65,7 @@ class Model(Predictor):
 
     def from_pixels(self, images: list[np.ndarray]) -> Example:
         """Return what a SavedModel's default signature does."""
-        if self.presenter.locates:
+        if self.presenter.resizes:
             return self.from_files(images)
         wanted = self.input.shape
         for image in images:
@@ -72,6 +75,9 @@ class Model(Predictor):
 
     def from_files(self, images: list[Any]) -> Example:
         """Return what a SavedModel's signature for encoded images does. They may be arrays."""
+        if self.presenter.has_masks:
+            files = [as_png(self.presenter.mask_file(self._row(image))) for image in images]
+            return {"mask_bytes": np.array(files, object)}
         parts = []
         for start in range(0, len(images), self._batch_size):
             try:

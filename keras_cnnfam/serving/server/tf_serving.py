@@ -22,7 +22,7 @@ def status(model: Model) -> dict[str, Any]:
 
 
 def metadata(model: Model, name: str) -> dict[str, Any]:
-    sides = (None, None, model.channels) if model.presenter.locates else model.input.shape
+    sides = (None, None, model.channels) if model.presenter.resizes else model.input.shape
     signatures = {}
     for signature, key in _inputs(model).items():
         if key == _FILES:
@@ -65,6 +65,8 @@ def predict(model: Model, body: bytes) -> dict[str, Any]:
         found = model.from_pixels(list(_pixels(values, model.channels)))
 
     columns = {name: each.tolist() for name, each in found.items()}
+    for name in filter(lambda name: name.endswith("_bytes"), columns):
+        columns[name] = [{"b64": base64.b64encode(each).decode()} for each in columns[name]]
     if len(columns) == 1:
         (answer,) = columns.values()
     elif "inputs" in request:

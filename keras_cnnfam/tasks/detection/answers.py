@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_cnnfam.data.augmentations import Step, make_ops
+from keras_cnnfam.data.augmentations import Step
 from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.tasks.detection import tiles
 from keras_cnnfam.tasks.detection.scenes import USUAL_THRESHOLD
@@ -15,14 +15,13 @@ from keras_cnnfam.tasks.figures import describe_images, percent, table_of_shares
 from keras_cnnfam.tasks.presenter import MOST_PRINTED, PHOTO_SIZE, Presenter, Row
 from keras_cnnfam.tasks.scoring import Evaluator, Figures
 
-_EXAMPLES_DRAWN = 9
 _COLUMNS = ("label", "score", "xmin", "ymin", "xmax", "ymax")
 _BY_SIZE = ("small", "medium", "large")
 
 
 class Boxes(Presenter):
     has_thresholds = True
-    locates = True
+    locates = resizes = True
     most_at_once: int = 4
     float_layer = "detections"
     drawn_as = "boxes"
@@ -119,13 +118,10 @@ class Boxes(Presenter):
         return Report(self.task.class_names, split, self.task.threshold)
 
     def draw_examples(self, split: Split, steps: Sequence[Step]) -> bytes:
-        from keras_cnnfam.data import ops as image_ops
-        from keras_cnnfam.data.label_batches import training_batches
         from keras_cnnfam.tasks.detection.drawing import sheet_of_examples
+        from keras_cnnfam.tasks.pictures import first_examples
 
-        count, made = min(_EXAMPLES_DRAWN, len(split)), make_ops(steps, image_ops)
-        batches = training_batches(split, made, count, seed=self.task.recipe.seed, epoch=0)
-        images, targets = next(batches.as_numpy_iterator())
+        images, targets = first_examples(split, steps, self.task.recipe.seed)
         return sheet_of_examples({"image": images, **targets}, self.task.class_names)
 
     def served(self) -> Any:

@@ -1,13 +1,12 @@
 """Boxes drawn on photos."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from keras_cnnfam.tasks.drawing import as_jpeg, as_picture, colour_of, font_for
+from keras_cnnfam.tasks.drawing import as_jpeg, as_picture, colour_of, font_for, in_a_grid
 
 IGNORED = (128, 128, 128)
 
@@ -49,10 +48,4 @@ def sheet_of_examples(batch: Any, class_names: Sequence[str]) -> bytes:
                 name = "ignored" if is_crowd else class_names[label]
                 outlines.append(Outline(box, name, IGNORED if is_crowd else colour_of(name)))
         pictures.append(draw(pixels, outlines, _SHEET_SIDE))
-    width, height = (side + 4 for side in pictures[0].size)
-    rows = math.ceil(len(pictures) / _SHEET_COLUMNS)
-    sheet = Image.new("RGB", (width * _SHEET_COLUMNS, height * rows), "white")
-    for number, picture in enumerate(pictures):
-        row, column = divmod(number, _SHEET_COLUMNS)
-        sheet.paste(picture, (column * width + 2, row * height + 2))
-    return as_jpeg(sheet)
+    return as_jpeg(in_a_grid(pictures, _SHEET_COLUMNS))

@@ -10,7 +10,8 @@ from keras_cnnfam.graph.features import features
 from keras_cnnfam.layers.detection.aligned import PointDetections
 from keras_cnnfam.layers.detection.detector import detections_layer
 from keras_cnnfam.tasks.detection.fitting import Objects
-from keras_cnnfam.tasks.plan import CUT_SHORT, Plan
+from keras_cnnfam.tasks.new_layers import plan_new_layers
+from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.zoo.detector_weights import choose_detector_record
 from keras_cnnfam.zoo.variants import get_variant
 
@@ -19,16 +20,7 @@ _ANCHOR_FREE = "AnchorFree"
 _SMALL_OBJECT, _SMALL_WITHOUT_ANCHORS = 32, 24
 _IMAGES_SHOWN = 1700  # in a whole run, within the bounds of its epochs
 _EPOCHS = (6, 40)
-# For a head on a frozen backbone.
-_MUON = {
-    "optimizer.name": "muon",
-    "optimizer.lr": 0.02,
-    "optimizer.weight_decay": 0,
-    "optimizer.clip_norm": None,
-}
-_REUSE, _DROPOUT = 4, 0.5
-_HELPFUL_PASSES, _HELPFUL_IMAGES, _MOST_PASSES = 40, 10_000, 80
-_PIXELS_ON_A_CPU = 300_000_000  # through the backbone, in a whole run
+_DROPOUT = 0.5
 _USUAL_SIZES = (32, 256)  # of a pyramid's anchors
 _TRAINING = {
     "optimizer.lr": 5e-4,
@@ -58,7 +50,9 @@ def plan_detector(plan: Plan) -> None:
             "epochs", 4 * _usual_epochs(plan), "Four times as many as from pretrained weights."
         )
     elif _is_anchor_free(plan):
-        _train_the_head(plan)
+        if get_variant(plan.recipe.model).constructor == _ANCHOR_FREE:
+            plan.choose("model_args.dropout", _DROPOUT, "Or it would learn the photos by heart.")
+        plan_new_layers(plan, plan.summary.trained)
     else:
         plan.choose("transfer.freeze_bn", True, "Small batches would spoil the learnt statistics.")
         plan.choose("transfer.stages", 3, "The first stages need no change.")
@@ -74,34 +68,6 @@ def _is_anchor_free(plan: Plan) -> bool:
 
 def _usual_epochs(plan: Plan) -> int:
     return int(np.clip(round(_IMAGES_SHOWN / plan.summary.trained), *_EPOCHS))
-
-
-def _train_the_head(plan: Plan) -> None:
-    """Train the pyramid and the head on a frozen backbone, unless the user frees some of that."""
-    plan.choose("transfer.stages", 0, "The backbone's features serve as they are.")
-    if get_variant(plan.recipe.model).constructor == _ANCHOR_FREE:
-        plan.choose("model_args.dropout", _DROPOUT, "Or the head would learn the photos by heart.")
-    if plan.recipe.transfer.stages != 0:
-        rates = {"transfer.body_lr": 0.002, "transfer.top_lr": 0.003}
-        plan.choose_all(rates, "The backbone needs a gentler rate than the new layers.")
-    else:
-        if not plan.is_given("optimizer.name", "optimizer.weight_decay"):
-            plan.choose_all(_MUON, "Muon trains new convolutions in half of AdamW's steps.")
-        if plan.is_on_a_cpu and not plan.recipe.data.longest_side:
-            plan.choose("transfer.reuse", _REUSE, "The frozen backbone is most of the work.")
-
-    data, reuse = plan.recipe.data, plan.recipe.transfer.reuse
-    pixels = plan.summary.trained * data.image_size * (data.image_width or data.image_size)
-    helpful = max(_HELPFUL_PASSES, _HELPFUL_IMAGES // plan.summary.trained)
-    helpful = math.ceil(min(helpful, _MOST_PASSES) / reuse)
-    affordable = max(2, round(_PIXELS_ON_A_CPU / pixels)) if plan.is_on_a_cpu else helpful
-    if affordable < helpful:
-        plan.choose("epochs", affordable, f"{CUT_SHORT} About {helpful} epochs would help.")
-    else:
-        plan.choose("epochs", helpful, "More seldom help.")
-    if not plan.is_given("epochs", "steps", "schedule.name"):
-        first = min(affordable, helpful) // 4
-        plan.choose("schedule.first_cycle", first, "A usable model is saved early.")
 
 
 def _choose_pyramid(plan: Plan, objects: Objects, sides: tuple[int, int]) -> None:

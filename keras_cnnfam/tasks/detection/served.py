@@ -39,7 +39,6 @@ class ServedDetector(Served):
     """A SavedModel resizes for itself. LiteRT and ONNX take one image, at the model's size."""
 
     batch = 1
-    resizes = True
     _sample_zoom = (1, 1)  # so that boxes can be compared in the same pixels
 
     def sample(self) -> np.ndarray:

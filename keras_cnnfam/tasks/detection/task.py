@@ -19,9 +19,9 @@ from keras_cnnfam.recipes.schema import Recipe
 from keras_cnnfam.tasks.base import Task, is_training, is_validation
 from keras_cnnfam.tasks.class_names import with_classes
 from keras_cnnfam.tasks.detection.answers import Boxes
-from keras_cnnfam.tasks.detection.halves import Halves
 from keras_cnnfam.tasks.detection.scenes import USUAL_THRESHOLD
 from keras_cnnfam.tasks.detection.scores import BoxScores
+from keras_cnnfam.tasks.halves import Halves
 from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Evaluator, Figures, Score

@@ -10,7 +10,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import leave_out
 from keras_cnnfam.data.readers.annotations import marks
 from keras_cnnfam.data.readers.annotations.json_files import read_json
-from keras_cnnfam.data.readers.annotations.marks import Box, Marked
+from keras_cnnfam.data.readers.annotations.marks import Box, Marked, Outline
 
 _SHAPES = ("bbox", "segmentation")
 
@@ -51,6 +51,8 @@ def _coco(content: Any, file: Path) -> Iterator[Marked]:
             )
         if has_shapes:
             images[image].boxes.append(_box(entry, names[category], has_crowds, file))
+            if entry.get("segmentation"):
+                images[image].outlines.append(_outline(entry["segmentation"], names[category]))
         else:
             images[image].tags.append(names[category])
     yield from images.values()
@@ -63,7 +65,7 @@ def _box(entry: Any, name: str, has_crowds: bool, file: Path) -> Box:
         raise UsageError(f"{_where(entry, file)} needs a bbox of x, y, width and height.")
     corners = marks.from_corner(*(marks.number(x, file) for x in bbox or [None] * 4))
     if outline and not (corners[0] < corners[2] and corners[1] < corners[3]):
-        corners = _around_outline(outline, file)
+        corners = _around(_outline(outline, name), file)
 
     # CVAT adds attributes. It leaves a turned box unturned, and calls every mask a crowd.
     attributes = entry.get("attributes")
@@ -78,13 +80,18 @@ def _box(entry: Any, name: str, has_crowds: bool, file: Path) -> Box:
     return Box(name, corners, is_crowd, marks.is_set(entry.get("ignore")), known_area, degrees)
 
 
-def _around_outline(outline: Any, file: Path) -> tuple[float, ...]:
+def _outline(given: Any, name: str) -> Outline:
+    if not isinstance(given, dict):
+        return Outline(name, given if isinstance(given[0], list) else [given])
+    counts = given["counts"]
+    return Outline(name, (), _decoded(counts) if isinstance(counts, str) else counts, given["size"])
+
+
+def _around(outline: Outline, file: Path) -> tuple[float, ...]:
     """Return the box around polygons, or around a mask's run lengths, which go down the columns."""
-    if not isinstance(outline, dict):
-        values = itertools.chain(*outline) if isinstance(outline[0], list) else outline
-        return marks.around([marks.number(value, file) for value in values])
-    counts, height = outline["counts"], max(1, outline["size"][0])
-    ends = list(itertools.accumulate(_decoded(counts) if isinstance(counts, str) else counts))
+    if outline.polygons:
+        return marks.around([marks.number(x, file) for x in itertools.chain(*outline.polygons)])
+    ends, height = list(itertools.accumulate(outline.runs)), max(1, outline.sides[0])
     points: list[float] = []
     for start, end in zip(ends[::2], ends[1::2], strict=False):
         (left, top), (right, bottom) = divmod(start, height), divmod(end - 1, height)

@@ -10,7 +10,7 @@ from typing import Any
 from keras_cnnfam.data.readers import archives
 from keras_cnnfam.data.readers.annotations import marks
 from keras_cnnfam.data.readers.annotations.json_files import read_json
-from keras_cnnfam.data.readers.annotations.marks import Box, Marked
+from keras_cnnfam.data.readers.annotations.marks import Box, Marked, Outline
 from keras_cnnfam.data.readers.annotations.matching import image_of
 from keras_cnnfam.data.readers.image_index import ImageIndex
 
@@ -26,6 +26,7 @@ def read_labelme(files: Sequence[Path], index: ImageIndex) -> list[Marked]:
         # The name inside goes stale when files are renamed.
         marked = Marked(file, (file.stem, str(content.get("imagePath") or "")), size=size)
         marked.boxes = _boxes(content["shapes"], file)
+        marked.outlines = list(_outlines(content["shapes"], file))
         flags = content.get("flags") or {}
         marked.tags = [marks.class_name(x, file) for x in flags if flags[x] and x != _IGNORED]
         if any(shape.get("shape_type") in _WITHOUT_AREA for shape in content["shapes"]):
@@ -57,6 +58,21 @@ def _boxes(shapes: Any, file: Path) -> list[Box]:
             corners = marks.around([*objects[key].corners, *corners])
         objects[key] = Box(name, corners, is_difficult=marks.is_set(shape.get("difficult")))
     return list(objects.values())
+
+
+def _outlines(shapes: Any, file: Path) -> Iterator[Outline]:
+    for shape in shapes:
+        kind = shape.get("shape_type")
+        values = [marks.number(value, file) for point in shape["points"] for value in point[:2]]
+        if kind == "rectangle":
+            left, top, right, bottom = marks.around(values)
+            values = [left, top, right, top, right, bottom, left, bottom]
+        elif kind == "circle":
+            x, y, radius = *values[:2], math.dist(values[:2], values[2:])
+            turns = map(marks.cos_and_sin, range(0, 360, 5))
+            values = [each for cos, sin in turns for each in (x + radius * cos, y + radius * sin)]
+        if kind not in (*_WITHOUT_AREA, "mask"):
+            yield Outline(marks.class_name(shape["label"], file), [values])
 
 
 def _embedded(content: Any, file: Path, root: Path, scratch: Callable[[], Path]) -> Path | None:

@@ -21,6 +21,15 @@ class Box(NamedTuple):
     degrees: float = 0.0  # by which it is turned about its centre
 
 
+class Outline(NamedTuple):
+    """An object's polygons, each as x, y, x, y and so on; or COCO's run lengths for these sides."""
+
+    name: str
+    polygons: Sequence[Sequence[float]] = ()
+    runs: Sequence[int] = ()
+    sides: Sequence[int] = ()
+
+
 def unreadable(name: str) -> Box:
     """Return the box of an object that is there, though we cannot tell where."""
     return Box(name, (math.nan,) * 4)
@@ -49,6 +58,7 @@ class Marked:
     category_ids: Mapping[str, Any] | None = None
     image: Path | None = None
     tags: list[str] = field(default_factory=list)
+    outlines: list[Outline] = field(default_factory=list)
 
 
 def number(value: Any, where: object) -> float:

@@ -11,15 +11,16 @@ from keras_cnnfam.data.readers.image_index import ImageIndex
 from keras_cnnfam.data.readers.roles import role_of_list
 from keras_cnnfam.data.readers.text_files import read_text
 
-_OF_VOCS_OTHER_TASKS = ("Action", "Layout", "Segmentation")
+_OF_VOCS_TASKS = {"Action", "Layout", "Main", "Segmentation"}
 _AFTER_THE_NAME = re.compile(r"(\s+-?\d+)+$")  # such as its class's number
 _MOSTLY = 0.9
 
 
-def listed_roles(index: ImageIndex) -> dict[Path | None, str]:
+def listed_roles(index: ImageIndex, for_masks: bool = False) -> dict[Path | None, str]:
     """Return the set of each image that a list names."""
     texts = (file for file in index.files if file.suffix.lower() == ".txt")
-    lists = {x: role_of_list(x.stem) for x in texts if x.parent.name not in _OF_VOCS_OTHER_TASKS}
+    others = _OF_VOCS_TASKS - {"Segmentation" if for_masks else "Main"}
+    lists = {x: role_of_list(x.stem) for x in texts if x.parent.name not in others}
     roles: dict[Path | None, str] = {}
     for role in ("test", "validation", "train"):
         # An image's own label file may be called test_1.txt.

@@ -14,7 +14,7 @@ from keras_cnnfam.data.listing import entries
 from keras_cnnfam.data.readers.annotations import marks
 from keras_cnnfam.data.readers.annotations.marks import Marked
 from keras_cnnfam.data.readers.annotations.matching import image_of
-from keras_cnnfam.data.readers.annotations.yolo_rows import box_reader
+from keras_cnnfam.data.readers.annotations.yolo_rows import row_reader
 from keras_cnnfam.data.readers.image_index import ImageIndex, written_parts
 from keras_cnnfam.data.readers.roles import ROLE_OF
 from keras_cnnfam.data.readers.text_files import read_text
@@ -39,9 +39,10 @@ def read_yolo(files: Sequence[Path], index: ImageIndex, chosen: Path | None) -> 
         if marked.image or file in claimed:
             rows[file] = _rows(file, names)
             found.append(marked)
-    box_of = box_reader([values for each in rows.values() for _, values in each], settings)
+    add_row = row_reader([values for each in rows.values() for _, values in each], settings)
     for marked in found:
-        marked.boxes = [box_of(*row) for row in rows[marked.origin]]
+        for row in rows[marked.origin]:
+            add_row(marked, *row)
     labelled = {marked.image for marked in found if marked.image}
     found += [Marked(image, (image.name,), image=image) for image in index.others(labelled)]
     leave_out("In a folder with no labels", index.others(labelled, is_beside=False), "image(s)")

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.readers.annotations import marks
-from keras_cnnfam.data.readers.annotations.marks import Box
+from keras_cnnfam.data.readers.annotations.marks import Box, Marked, Outline
 
 Row = Sequence[float]  # without its class
 
@@ -16,8 +16,10 @@ _MOST_JUDGED, _MOSTLY = 2000, 0.9
 _SLACK = 0.02  # of a side
 
 
-def box_reader(rows: Sequence[Row], settings: Mapping[str, Any]) -> Callable[[str, Row], Box]:
-    """Return what makes a box of a row, judging by all of a data set's rows and its yaml file."""
+def row_reader(
+    rows: Sequence[Row], settings: Mapping[str, Any]
+) -> Callable[[Marked, str, Row], None]:
+    """Return what adds a row to an image, judging by all of a data set's rows and its yaml file."""
     long = [row for row in rows if len(row) > 5]
     if "kpt_shape" in settings or settings.get("task") in ("pose", "detect"):
         starts_with_a_box = True
@@ -27,13 +29,16 @@ def box_reader(rows: Sequence[Row], settings: Mapping[str, Any]) -> Callable[[st
         starts_with_a_box = _start_with_a_box(np.array(long[:: 1 + len(long) // _MOST_JUDGED]))
     degrees = _degrees_in_a_unit([row[4] for row in rows if len(row) == 5])
 
-    def box_of(name: str, row: Row) -> Box:
+    def add(marked: Marked, name: str, row: Row) -> None:
         if len(row) > 5 and not starts_with_a_box:
-            return Box(name, marks.around(row[: len(row) // 2 * 2]))  # An odd one is a score or id.
-        turn = degrees * row[4] if degrees and len(row) == 5 else 0.0
-        return Box(name, marks.from_centre(*row[:4]), degrees=turn)
+            polygon = row[: len(row) // 2 * 2]  # An odd one is a score or id.
+            marked.boxes.append(Box(name, marks.around(polygon)))
+            marked.outlines.append(Outline(name, [polygon]))
+        else:
+            turn = degrees * row[4] if degrees and len(row) == 5 else 0.0
+            marked.boxes.append(Box(name, marks.from_centre(*row[:4]), degrees=turn))
 
-    return box_of
+    return add
 
 
 def _degrees_in_a_unit(fifths: Sequence[float]) -> float:

@@ -1,4 +1,4 @@
-"""A classifier as a detector's first part."""
+"""A classifier as the first part of a detector, or of a network for masks."""
 
 from typing import Any
 
@@ -6,9 +6,11 @@ import keras
 import numpy as np
 from keras import KerasTensor
 
+from keras_cnnfam._support.errors import UsageError, require_int
 from keras_cnnfam.graph.features import features, level_marked_by
 from keras_cnnfam.graph.tracing import Trace, trace
 
+_LEAST_SIDE = 32
 # The families whose detectors were published with details of their own, and a layer of each.
 _SIGNS = {
     "vgg": "block5_pool",
@@ -55,3 +57,24 @@ class Backbone:
         known = {stage.input, *keras.tree.flatten([step.output for step in stage.steps])}
         is_whole = all(value in known for step in stage.steps for value in step.inputs())
         return stage.run(x, mode={}) if is_whole else None
+
+
+def checked_shape(shape: Any) -> Any:
+    if not isinstance(shape, tuple | list) or len(shape) != 3 or list(shape).count(None) == 1:
+        raise UsageError(
+            f"input_shape must be (height, width, channels), with both sides or neither; got "
+            f"{shape!r}."
+        )
+    for side in filter(lambda side: side is not None, shape[:2]):
+        require_int("An image side", side, minimum=_LEAST_SIDE)
+    return tuple(shape)
+
+
+def names_of(classes: Any) -> list[str]:
+    """Return the names, or numerals for a count."""
+    if not isinstance(classes, list | tuple):
+        require_int("classes", classes)
+        return list(map(str, range(classes)))
+    if not classes or len(set(names := list(map(str, classes)))) < len(classes):
+        raise UsageError(f"classes must be a count, or a list of different names; got {classes}.")
+    return names

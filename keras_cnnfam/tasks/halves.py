@@ -1,4 +1,4 @@
-"""A one-stage detector cut in two: its backbone, and the head that reads the backbone's maps."""
+"""A network cut in two: its backbone, and the head that reads the backbone's maps."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ from keras_cnnfam.layers.casting import in_float32
 
 
 class Halves:
-    """Both share the weights of `trunk`, which is the detector up to its last layer."""
+    """Both share the weights of `trunk`, which is the network up to what its losses take."""
 
     def __init__(self, trunk: keras.Model) -> None:
         whole = trace(trunk)
@@ -35,7 +35,7 @@ class Halves:
     def has_maps(self, batch: Example) -> bool:
         return self._maps.keys() <= batch.keys()
 
-    def head(self, batch: Example) -> list[Any]:
+    def head(self, batch: Example) -> Any:
         """Run the head in training, on a batch that holds the backbone's maps."""
         known = {value: batch[name] for name, value in self._maps.items()}
         return in_float32(self._head.run(batch["image"], mode={"training": True}, known=known))

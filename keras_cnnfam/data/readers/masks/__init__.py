@@ -1,0 +1,1 @@
+"""Reading masks: pictures that lie with the photos, or outlines in annotation files."""

@@ -1,0 +1,1 @@
+"""Giving every pixel a class."""
