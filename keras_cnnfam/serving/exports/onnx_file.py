@@ -1,6 +1,7 @@
 """An ONNX file. Needs the `onnx` extra."""
 
 import json
+import logging
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ from keras_cnnfam.formats.runners import onnx_runner
 from keras_cnnfam.tasks.served import Served
 
 _OPSET = 17
+
+# tf2onnx logs an error for each such op, and we then write them ourselves.
+logging.getLogger("tf2onnx.tfonnx").addFilter(lambda record: "Erfc" not in record.getMessage())
 
 
 def write(served: Served, path: Path) -> float:
