@@ -16,8 +16,11 @@ from keras_cnnfam.formats.card import Card, View, attach_card
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.formats.round_trips import equip
 from keras_cnnfam.layers.parts import Parts, chain, small_normal
+from keras_cnnfam.layers.pixel_activation import PixelActivation
 from keras_cnnfam.layers.resize_like import ResizeLike
 from keras_cnnfam.task_names import TASK_FOR
+
+__all__ = ["DeepLabV3Plus", "LinkNet", "UNet"]
 
 SCORES_LAYER = "decoder_scores_conv"  # which gives the logits, before they are enlarged
 
@@ -150,7 +153,7 @@ def _constructor(
         activation = (
             "sigmoid" if classifier_activation and len(names) == 1 else classifier_activation
         )
-        x = layers.Activation(activation or "linear", dtype="float32", name="predictions")(x)
+        x = PixelActivation(activation or "linear", dtype="float32", name="predictions")(x)
         model = keras.Model(images, x, name=name or f"{kind.lower()}_{backbone.name}")
         view = View.whole(images.shape[1] or _SIDE, images.shape[2] or _SIDE)
         named = None if isinstance(classes, int) else tuple(names)

@@ -4,7 +4,7 @@
 Every block takes `activation`, in place of its ReLU: a Keras name, a function or a layer.
 """
 
-from keras_cnnfam.layers import dilated_pooling, resize_like, reviving_relu  # noqa: F401  (register classes)
+from keras_cnnfam.layers import dilated_pooling, pixel_activation, resize_like, reviving_relu  # noqa: F401  (register classes)
 from keras_cnnfam.layers.batch_norm import BatchNormalization
 from keras_cnnfam.layers.convnext import ConvNeXtBlock
 from keras_cnnfam.layers.dense import DenseBlock, Transition

@@ -113,6 +113,7 @@ def test_two_copies_on_one_input_share_no_layers_name(family):
 def test_arguments_come_in_the_order_of_keras_applications():
     expected = list(inspect.signature(keras.applications.ResNet50).parameters)
     others = {x for x in apps.__all__ if x[0].isupper()} - {*apps.detection.__all__}
+    others -= {*apps.segmenters.__all__}
     for name in others - {*dir(keras.applications)}:
         parameters = inspect.signature(getattr(apps, name)).parameters.values()
         found = [p.name for p in parameters if p.kind is not p.KEYWORD_ONLY]

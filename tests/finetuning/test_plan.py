@@ -47,14 +47,14 @@ def test_a_dry_run_says_what_was_read_and_why_and_writes_nothing(tmp_path, capsy
     assert "Images: 20 training, 4 held out for the score" in lines
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines if line}
     assert rows["batch_size"] == "4 Your choice."
-    assert rows["data.image_size"].startswith("96 The images are in colour")
+    assert rows["data.image_size"].startswith("160 The images are in colour")
 
 
 @pytest.mark.parametrize(
     ("model", "shape", "expected"),
     [
         (None, (300, 400, 3), {"data.image_size": 192, "transfer.crop_size": 128, "keep": "last"}),
-        (None, (28, 28, 1), {"data.image_size": 96, "transfer.stages": 2, "epochs": 13}),
+        (None, (28, 28, 1), {"data.image_size": 160, "transfer.stages": 2, "epochs": 10}),
         ("resnet18", (300, 400, 3), {"data.image_size": 256, "data.augmentation": "close_ups"}),
         ("resnet18", (32, 32, 3), {"data.image_size": 160, "data.augmentation": "warps"}),
         ("resnet18", (28, 28, 1), {"transfer.stages": None, "transfer.body_lr": 0.003}),

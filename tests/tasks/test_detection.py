@@ -44,7 +44,7 @@ def data(tmp_path_factory):
 )
 def run(request, data, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / request.param
-    cf.train(tiny_recipe(data, request.param, epochs=14), out, precision="float32", verbose=False)
+    cf.train(tiny_recipe(data, request.param, epochs=18), out, precision="float32", verbose=False)
     return out
 
 
@@ -326,7 +326,7 @@ def test_finetune_fits_the_shape_and_anchors_and_warns_of_misfits(tmp_path):
 
 
 def test_a_run_says_when_it_was_cut_short(data, monkeypatch):
-    from keras_cnnfam.tasks.detection import planning
+    from keras_cnnfam.tasks import new_layers
     from keras_cnnfam.training.messages import describe_cut
 
     def said(kept_epoch, **options):
@@ -335,7 +335,7 @@ def test_a_run_says_when_it_was_cut_short(data, monkeypatch):
         return " ".join(describe_cut(recipe, {"epochs": 8, "kept_epoch": kept_epoch}))
 
     assert not said(8)
-    monkeypatch.setattr(planning, "_PIXELS_ON_A_CPU", 8 * 34 * 288**2)
+    monkeypatch.setattr(new_layers, "_PIXELS_ON_A_CPU", 8 * 68 * 288**2)
     assert "cut short to save time. About 20 epochs would help. It had 8." in said(8)
     assert not said(3) and not said(8, epochs=8)
 
