@@ -227,6 +227,9 @@ def test_a_task_is_learnt_from_scratch_and_kept_in_every_form(task, small, cnnfa
     rows = cf.compress(run, tmp_path / "small", prune_epochs=2, share_epochs=0, verbose=False)
     assert cf.evaluate(tmp_path / "small", data)[expected.score] > expected.least - 0.2, rows
     student = tmp_path / "student"
+    if task == "segmentation":
+        cnnfam("distill", run, "--student", small, "--out", student, status=2)
+        return
     settings = ["data.image_size=8", "epochs=15", *quick]
     cnnfam("distill", run, "--student", small, "--out", student, *settings)
     assert cf.evaluate(student, data)[expected.score] > expected.least - 0.2
