@@ -9,6 +9,7 @@ from keras_cnnfam._support import errors
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam._support.quantities import Budget
+from keras_cnnfam.data.reading import as_texts
 from keras_cnnfam.recipes.general import general_recipe
 from keras_cnnfam.recipes.schema import GIVEN_MODEL, Data, Recipe
 from keras_cnnfam.tasks.plan import Plan
@@ -68,9 +69,9 @@ class Aim:
 
     @property
     def settings(self) -> dict[str, Any]:
-        names = [self.positive] if isinstance(self.positive, str | int) else self.positive or ()
+        names = () if self.positive is None else as_texts(self.positive)
         return {
-            "task_args.positive": list(map(str, names)) or None,
+            "task_args.positive": list(names) or None,
             "task_args.recall": self.recall,
             "task_args.min_precision": self.min_precision,
         }

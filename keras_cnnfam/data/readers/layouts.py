@@ -56,8 +56,10 @@ def list_files(path: Path, reading: Reading) -> Listed | None:
         return Listed(Listing(_list_masked(path, reading)), "masks")
     if _is_annotated(path, reading):
         return _list_annotated(path, reading)
-    if "masks" in reading.kinds and path.is_dir() and not reading.columns and _has_masks(path):
-        return Listed(Listing(_list_masked(path, reading)), "masks")
+    if "masks" in reading.kinds and path.is_dir() and not reading.columns:
+        pairs = Pairs(path)
+        if _has_masks(pairs):
+            return Listed(Listing(pairs.entries(reading.skip_unreadable)), "masks")
     if locating.is_table(path):
         return _list_table(ImageRows(path), reading)
     return _list_folder(path, reading) if path.is_dir() else None
@@ -76,9 +78,9 @@ def _list_masked(path: Path, reading: Reading) -> list[Entry]:
     return list_annotated(path)
 
 
-def _has_masks(root: Path) -> bool:
+def _has_masks(pairs: Pairs) -> bool:
     """Return whether masks are all that a folder offers. If it has classes too, ask."""
-    pairs = Pairs(root)
+    root = pairs.root
     if not (pairs.are_of_most_photos() and pairs.look_flat()):
         return False
     has_table = False

@@ -94,10 +94,8 @@ class Masks(Presenter):
     def draw_examples(self, split: Split, steps: Sequence[Step]) -> bytes:
         from keras_cnnfam.tasks.pictures import first_examples
 
-        names, (images, masks) = (
-            self.task.class_names,
-            first_examples(split, steps, self.task.recipe.seed),
-        )
+        names = self.task.class_names
+        images, masks = first_examples(split, steps, self.task.recipe.seed)
         sheet = in_a_grid([drawing.overlay(*x, names) for x in zip(images, masks, strict=True)], 3)
         return as_jpeg(drawing.with_key(sheet, range(len(names)), names))
 

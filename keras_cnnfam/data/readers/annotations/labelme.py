@@ -63,6 +63,8 @@ def _boxes(shapes: Any, file: Path) -> list[Box]:
 def _outlines(shapes: Any, file: Path) -> Iterator[Outline]:
     for shape in shapes:
         kind = shape.get("shape_type")
+        if kind in (*_WITHOUT_AREA, "mask"):
+            continue
         values = [marks.number(value, file) for point in shape["points"] for value in point[:2]]
         if kind == "rectangle":
             left, top, right, bottom = marks.around(values)
@@ -71,8 +73,7 @@ def _outlines(shapes: Any, file: Path) -> Iterator[Outline]:
             x, y, radius = *values[:2], math.dist(values[:2], values[2:])
             turns = map(marks.cos_and_sin, range(0, 360, 5))
             values = [each for cos, sin in turns for each in (x + radius * cos, y + radius * sin)]
-        if kind not in (*_WITHOUT_AREA, "mask"):
-            yield Outline(marks.class_name(shape["label"], file), [values])
+        yield Outline(marks.class_name(shape["label"], file), [values])
 
 
 def _embedded(content: Any, file: Path, root: Path, scratch: Callable[[], Path]) -> Path | None:
