@@ -23,7 +23,7 @@ from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_jax import ops
-from keras_cnnfam.training.on_jax.step import Draw, JaxStep
+from keras_cnnfam.training.on_jax.step import Draw, JaxStep, LoopingStep
 from keras_cnnfam.training.options import Options
 
 _ACCELERATOR_STEPS_PER_CALL = 64
@@ -109,7 +109,9 @@ class JaxEngine(Engine):
             raise UsageError("transfer.reuse needs TensorFlow. Set it to 1.")
         steps = [*job.augmentation(job.fed_size(0)), *job.augmentation()]
         _require_unmoved(_arrays(job.train), steps, job.recipe.data.mixup or job.recipe.data.cutmix)
-        return JaxStep(job, optimizer, trained, self._by_image)
+        if self.device == "CPU":
+            return JaxStep(job, optimizer, trained, self._by_image)
+        return LoopingStep(job, optimizer, trained, self._by_image, most_steps=self.steps_per_call)
 
     def feed(self, step: JaxStep, job: Job, epoch: int, first_step: int) -> Iterator[Draw]:
         split, recipe, ordered = _arrays(job.train), job.recipe, job.ordered_split(epoch)

@@ -1,5 +1,6 @@
 """Optimiser updates on JAX, with the batch drawn and augmented on the devices."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -35,21 +36,26 @@ class JaxStep:
         others = [variable for variable in job.task.model.variables if id(variable) not in ids]
         self._variables = trained, others, optimizer.variables
         everywhere = jax.sharding.NamedSharding(by_image.mesh, jax.sharding.PartitionSpec())
-        self._update = jax.jit(
-            self._one_update, static_argnums=1, in_shardings=everywhere, out_shardings=everywhere
+        self._compile = functools.partial(
+            jax.jit, static_argnums=1, in_shardings=everywhere, out_shardings=everywhere
         )
+        self._update = self._compile(self._one_update)
 
     def __call__(self, feed: Iterator[Draw], steps: int = 1) -> list[dict[str, float]]:
-        state, rows = [[variable.value for variable in group] for group in self._variables], []
-        # JAX queues each update without waiting for the one before.
-        for _ in range(steps):
-            state, figures = self._update(state, *next(feed))
-            rows.append(figures)
-        rows = jax.device_get(rows)
+        state = [[variable.value for variable in group] for group in self._variables]
+        state, rows = self._run(state, [next(feed) for _ in range(steps)])
         for group, values in zip(self._variables, state, strict=True):
             for variable, value in zip(group, values, strict=True):
                 variable.assign(value)
         return [dict(zip([*self._names, "learning_rate"], x.tolist(), strict=True)) for x in rows]
+
+    def _run(self, state: list[Values], draws: list[Draw]) -> tuple[list[Values], Any]:
+        rows = []
+        # JAX queues each update without waiting for the one before.
+        for draw in draws:
+            state, figures = self._update(state, *draw)
+            rows.append(figures)
+        return state, jax.device_get(rows)
 
     def _one_update(
         self, state: list[Values], side: int, store: Example, key: jax.Array, rows: Any
@@ -93,3 +99,31 @@ class JaxStep:
         self._names = list(figures)
         others = [scope.get_current_value(variable) for variable in untrained]
         return figures["loss"], (others, jnp.stack(list(figures.values())))
+
+
+class LoopingStep(JaxStep):
+    """Loops on an accelerator, which finishes a small update sooner than Python can send the next.
+
+    Not for a CPU, where XLA convolves some fifty times more slowly inside a loop.
+    """
+
+    def __init__(self, *arguments: Any, most_steps: int) -> None:
+        super().__init__(*arguments)
+        self._most_steps, self._updates = most_steps, self._compile(self._loop)
+
+    def _run(self, state: list[Values], draws: list[Draw]) -> tuple[list[Values], Any]:
+        side, store, key, first = draws[0]
+        # Filled up with repeats, so that an epoch's last call needs no compiling of its own.
+        batches = np.resize([draw[-1] for draw in draws], (self._most_steps, len(first)))
+        state, rows = self._updates(state, side, store, key, batches, len(draws))
+        return state, jax.device_get(rows)[: len(draws)]
+
+    def _loop(
+        self, state: list[Values], side: int, store: Example, key: Any, batches: Any, steps: Any
+    ) -> tuple[list[Values], jax.Array]:
+        def update(index: jax.Array, done: tuple[list[Values], jax.Array]) -> Any:
+            state, figures = self._update(done[0], side, store, key, batches[index])
+            return state, done[1].at[index].set(figures)
+
+        _, row = self._update.eval_shape(state, side, store, key, batches[0])
+        return jax.lax.fori_loop(0, steps, update, (state, jnp.zeros((len(batches), *row.shape))))
