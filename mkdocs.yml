@@ -33,14 +33,12 @@ nav:
   - Guides:
       - Your data:
           - guides/finetuning.md
+          - guides/data.md
           - guides/scores.md
           - guides/predicting.md
           - guides/detection.md
           - guides/segmentation.md
           - guides/other_tasks.md
-          - guides/data.md
-          - guides/annotations.md
-          - guides/targets.md
       - Your code:
           - guides/building.md
           - guides/weights.md
@@ -57,10 +55,12 @@ nav:
           - guides/saving.md
           - guides/compression.md
           - guides/distillation.md
+          - guides/privacy.md
       - Experiments:
           - guides/sweeps.md
           - guides/search.md
           - guides/studies.md
+      - guides/troubleshooting.md
   - Models:
       - models/index.md
       - models/resnet.md
@@ -81,6 +81,7 @@ nav:
       - models/allcnn.md
       - models/lenet.md
       - models/detectors.md
+  - benchmarks.md
   - Reference:
       - reference/commands.md
       - reference/settings.md
@@ -92,4 +93,14 @@ nav:
       - cf.tasks: reference/tasks.md
       - cf.training: reference/training.md
       - cf.studies: reference/studies.md
+      - reference/layouts.md
+      - reference/annotations.md
       - reference/formats.md
+      - reference/defaults.md
+      - reference/augmentations.md
+      - reference/scoring.md
+      - reference/runs.md
+      - reference/experiments.md
+      - reference/models.md
+      - reference/papers.md
+      - reference/inference.md
