@@ -2,7 +2,7 @@
 
 python benchmarks/bfloat16_paths.py
 
-It needs an idle processor with bfloat16 instructions. One of the paths is taken only on AMX.
+It needs an idle processor with bfloat16 instructions.
 """
 
 from functools import partial
@@ -22,13 +22,12 @@ class Path(NamedTuple):
     model: str
     arguments: dict[str, Any]
     case: training.Case
-    needs_amx: bool = False
 
 
 PATHS = {
     "depthwise": Path("mobilenet", {"alpha": 0.75, "shallow": True}, training.Case(256, 72, 10)),
     "normalisation": Path("densenet_bc_40_12", {}, training.Case(64, 32, 10)),
-    "1x1 kernels": Path("resnet50", {}, training.Case(), needs_amx=True),
+    "1x1 kernels": Path("resnet50", {}, training.Case()),
     "small maps": Path(
         "resnet20", {"depth": 14, "width": 64, "stem_pool": True}, training.Case(256, 24, 10)
     ),
@@ -41,12 +40,12 @@ def step_of(name: str, takes_slow_path: bool) -> Step:
     onednn.choose(path.case.batch_size)
     import keras
 
-    from keras_cnnfam.layers import batch_norm, bfloat16_conv, cpu_conv
+    from keras_cnnfam.layers import batch_norm, cpu_conv
 
     switches: dict[str, tuple[Any, str, Any]] = {
         "depthwise": (cpu_conv.DepthwiseConv2D, "call", keras.layers.DepthwiseConv2D.call),
         "normalisation": (batch_norm, "_VECTOR_CHANNELS", 1),
-        "1x1 kernels": (bfloat16_conv, "convolve_pointwise", keras.ops.conv),
+        "1x1 kernels": (cpu_conv, "_suits_a_product", lambda *_: False),
         "small maps": (cpu_conv, "_has_short_rows", lambda *_: False),
     }
     if takes_slow_path:
@@ -56,9 +55,7 @@ def step_of(name: str, takes_slow_path: bool) -> Step:
 
 def main() -> None:
     rows = []
-    for name, path in PATHS.items():
-        if path.needs_amx and not onednn.has_amx():
-            continue
+    for name in PATHS:
         ways = {"slow": partial(step_of, name, True), "ours": partial(step_of, name, False)}
         results = race(ways, _ROUNDS, _SECONDS)
         slow, ours = results["slow"].rate, results["ours"].rate

@@ -2,6 +2,9 @@
 
 python benchmarks/compare.py --photos photos/
 python benchmarks/compare.py --work train --models resnet20 --nocompile
+
+With ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2, all run an older processor's kernels. A
+further row then shows `fit()` with oneDNN left off, as TensorFlow leaves it on such a processor.
 """
 
 import os
@@ -52,6 +55,8 @@ def time_training() -> None:
             }
             if training.CASES[name].is_grouped:
                 del contenders["stock Keras"]  # minutes a step on a CPU
+            if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
+                contenders["fit(), left off"] = training.own_fit_left_off
             if COMPILE.value:
                 contenders["torch.compile"] = partial(training.pytorch, compiled=True)
             results = run({key: partial(each, name, precision) for key, each in contenders.items()})

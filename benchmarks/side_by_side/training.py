@@ -1,7 +1,9 @@
 """One step of momentum SGD with weight decay, on a batch that is already in memory."""
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unittest import mock
 
 from keras_cnnfam._support import onednn
 from side_by_side.racing import Step
@@ -76,6 +78,16 @@ def own_fit(name: str, precision: str) -> Step:
 
     keras.config.set_dtype_policy(precision)
     return _step_of_fit(cf.create_model(name), CASES[name])
+
+
+def own_fit_left_off(name: str, precision: str) -> Step:
+    """The same, as on a processor where TensorFlow leaves oneDNN off."""
+    os.environ[onednn.VARIABLE] = "0"
+    import tensorflow  # noqa: F401  (It reads the variable now.)
+
+    del os.environ[onednn.VARIABLE]
+    mock.patch.object(onednn, "cpu_flags", lambda: frozenset(["avx2"])).start()
+    return own_fit(name, precision)
 
 
 def _step_of_fit(model: Any, case: Case) -> Step:

@@ -8,7 +8,6 @@ import functools
 import os
 import platform
 import sys
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -59,27 +58,15 @@ def has_amx() -> bool:
     return setting() != "off" and _may_use("amx_bf16")
 
 
-@functools.cache
-def warn_if_missed() -> None:
-    """Say, once, that TensorFlow has left oneDNN off. It is too late to turn it on."""
-    if _is_off_by_default():
-        warnings.warn(
-            f"Training on this processor is up to twice as fast with {VARIABLE}=1, set before "
-            "TensorFlow is imported. We leave that to you, since it makes a batch of exactly one "
-            f"image hundreds of times slower. {VARIABLE}=0 silences this.",
-            stacklevel=2,
-        )
-
-
 def fewest_images() -> int:
     """Return the size of the smallest batch that runs at full speed."""
-    is_off = setting() == "off" or _is_off_by_default()
+    is_off = setting() == "off" or is_off_by_default()
     is_trapped = _is_x86() and not is_off and not _may_use("avx512f")
     return 2 if is_trapped and not _sees_a_gpu() else 1
 
 
 def may_be_on() -> bool:
-    return _is_x86() and setting() != "off" and not _is_off_by_default()
+    return _is_x86() and setting() != "off" and not is_off_by_default()
 
 
 def run_padded(function: Callable[[Any], Any], images: Any) -> Any:
@@ -108,7 +95,7 @@ def check_training_batch(images: int) -> None:
         )
 
 
-def _is_off_by_default() -> bool:
+def is_off_by_default() -> bool:
     """Return whether TensorFlow, left to decide, keeps oneDNN off on this processor."""
     is_newer = cpu_flags() & {"avx512_vnni", "avx512_bf16", "avx_vnni", "amx_bf16"}
     return setting() == "default" and "avx2" in cpu_flags() and not is_newer

@@ -1,11 +1,12 @@
 """Batch normalisation on TensorFlow's fused kernel."""
 
+import functools
 from typing import Any
 
 import keras
 
 from keras_cnnfam._support import onednn
-from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
+from keras_cnnfam.layers.cpu_conv import calls_onednn_itself, is_tensorflow_on_cpu
 from keras_cnnfam.layers.stand_in import stand_in
 
 _FUSED_DTYPES = ("float32", "bfloat16", "float16")
@@ -34,14 +35,19 @@ class BatchNormalization(keras.layers.BatchNormalization):
         import tensorflow as tf
 
         uses_batch_statistics = bool(training and self.trainable)
-        if uses_batch_statistics and is_tensorflow_on_cpu():
-            onednn.warn_if_missed()
         moving_mean = tf.convert_to_tensor(self.moving_mean)
         moving_variance = tf.convert_to_tensor(self.moving_variance)
         gamma = self.gamma if self.scale else tf.ones_like(moving_mean)
         beta = self.beta if self.center else tf.zeros_like(moving_mean)
-        outputs, mean, unbiased_variance = _normalize(
-            [inputs, gamma, beta, moving_mean, moving_variance], self.epsilon, uses_batch_statistics
+        normalize = functools.partial(
+            _normalize, epsilon=self.epsilon, is_training=uses_batch_statistics
+        )
+        if uses_batch_statistics and calls_onednn_itself(self):
+            from keras_cnnfam.layers import onednn_kernels  # which needs TensorFlow
+
+            normalize = functools.partial(onednn_kernels.run, normalize)
+        outputs, mean, unbiased_variance = normalize(
+            inputs, gamma, beta, moving_mean, moving_variance
         )
         if uses_batch_statistics:
             # The stock layer averages the biased variance.
@@ -70,7 +76,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
         )
 
 
-def _normalize(arguments: list[Any], epsilon: float, is_training: bool) -> list[Any]:
+def _normalize(*arguments: Any, epsilon: float, is_training: bool) -> list[Any]:
     """Return the outputs, mean and variance, from the maps, gamma, beta, mean and variance."""
     import tensorflow as tf
 
@@ -78,7 +84,9 @@ def _normalize(arguments: list[Any], epsilon: float, is_training: bool) -> list[
     is_in_vectors = is_training and maps.dtype == "bfloat16" and onednn.has_fast_bfloat16()
     spare = -channels % _VECTOR_CHANNELS if is_in_vectors and is_tensorflow_on_cpu() else 0
     if spare:
-        arguments = [tf.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(0, spare)]) for x in arguments]
+        arguments = tuple(
+            tf.pad(x, [(0, 0)] * (len(x.shape) - 1) + [(0, spare)]) for x in arguments
+        )
     named = dict(zip(("x", "scale", "offset", "mean", "variance"), arguments, strict=True))
     # The raw op, because tf.compat.v1.nn.fused_batch_norm raises epsilon to 1.001e-5.
     results = tf.raw_ops.FusedBatchNormV3(**named, epsilon=epsilon, is_training=is_training)[:3]

@@ -17,6 +17,25 @@ def convolve_pointwise(maps: Any, kernel: Any) -> tf.Tensor:
     return tf.ensure_shape(outputs, (*maps.shape[:3], filters))
 
 
+def convolve_by_patches(maps: Any, kernel: Any) -> tf.Tensor:
+    """Return a 3x3 convolution that keeps the size, whose kernel's gradient is one product."""
+    (_, height, width, channels), filters = maps.shape, kernel.shape[-1]
+
+    @tf.custom_gradient
+    def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> Any:
+        def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            of_maps = tf.nn.conv2d_transpose(upstream, kernel, tf.shape(maps), 1)
+            padded = tf.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)])
+            shifted = [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)]
+            patches = tf.reshape(tf.concat(shifted, -1), (-1, 9 * channels))
+            of_kernel = tf.matmul(patches, tf.reshape(upstream, (-1, filters)), transpose_a=True)
+            return of_maps, tf.reshape(of_kernel, kernel.shape)
+
+        return tf.nn.conv2d(maps, kernel, 1, "SAME"), gradients
+
+    return convolve(tf.convert_to_tensor(maps), tf.convert_to_tensor(kernel))
+
+
 def convolve_short_rows(maps: Any, kernel: Any, strides: tuple[int, int], padding: str) -> Any:
     """Return `tf.nn.conv2d`, whose kernel's gradient is summed along the batch instead."""
     steps, padding = (1, *strides, 1), padding.upper()

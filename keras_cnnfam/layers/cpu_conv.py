@@ -1,6 +1,7 @@
 """Convolutions in the forms that a CPU runs fastest."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -9,6 +10,8 @@ from keras import ops
 
 from keras_cnnfam._support import onednn
 from keras_cnnfam.layers.stand_in import stand_in
+
+Convolution = Callable[[Any, Any], Any]  # of maps and a kernel
 
 # Narrower bundles leave vector units idle, and wider ones multiply more zeros.
 _BUNDLE_CHANNELS = 32
@@ -20,6 +23,8 @@ _TINY_SIDES = {1, 2}
 _ROW_OF_IMAGES = 16
 _SHORT_ROW, _WEIGHTS_A_TAP = 7, 16384
 _AMX_SHORT_ROW, _AMX_WEIGHTS_A_TAP = 14, 8192
+# Without AMX, a 1x1 kernel is faster as a matrix product only on a small map of many channels.
+_PRODUCT_ROW, _PRODUCT_CHANNELS = 28, 128
 # With fewer, oneDNN 3.14 corrupts memory over a strided 1x1 kernel's gradient (its issue 6035).
 _SAFE_STRIDED_CHANNELS = 16
 _USUAL_LENGTH = 16  # of an axis that is not known
@@ -30,29 +35,32 @@ class Conv2D(keras.layers.Conv2D):
     """`keras.layers.Conv2D`, faster on a CPU.
 
     Groups run without XLA, which Keras uses for them. Wide 3x3 kernels train by Winograd's method,
-    and any on a tiny map as one matrix product. In bfloat16, small maps have a form of their own,
-    and so do 1x1 kernels on Intel's AMX. The stock code runs on other backends, and wherever
+    and any on a tiny map as one matrix product. In bfloat16, small maps and 1x1 kernels have
+    forms of their own. The stock code runs on other backends, and wherever
     TensorFlow sees an accelerator.
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         # In training alone, so that what the user exports stays an ordinary convolution.
-        if not (training and is_tensorflow_on_cpu()):
+        if not (training and is_tensorflow_on_cpu() and self.data_format == "channels_last"):
             return super().call(inputs)
+        return _trained_as(self, self._form_for(inputs.shape), inputs)
+
+    def _form_for(self, shape: Sequence[int | None]) -> Convolution:
         from keras_cnnfam.layers import bfloat16_conv, winograd  # which need TensorFlow
 
-        if _is_plain_3x3(self) and set(inputs.shape[1:3]) <= _TINY_SIDES:
-            outputs = convolve_tiny_map(inputs, self.kernel)
-        elif self.compute_dtype == "float32" and suits_winograd(self, inputs.shape):
-            outputs = winograd.convolve(inputs, self.kernel)
-        elif _is_plain_bfloat16(self) and _is_pointwise_on_amx(self):
-            outputs = bfloat16_conv.convolve_pointwise(inputs, self.kernel)
-        elif _is_plain_bfloat16(self) and _has_short_rows(self, inputs.shape):
-            geometry = self.strides, self.padding
-            outputs = bfloat16_conv.convolve_short_rows(inputs, self.kernel, *geometry)
-        else:
-            return super().call(inputs)
-        return self.activation(outputs + self.bias if self.use_bias else outputs)
+        if _is_plain_3x3(self) and set(shape[1:3]) <= _TINY_SIDES:
+            return convolve_tiny_map
+        if self.compute_dtype == "float32" and suits_winograd(self, shape):
+            return winograd.convolve
+        if _is_plain_bfloat16(self) and _suits_a_product(self, shape):
+            return bfloat16_conv.convolve_pointwise
+        if _is_plain_bfloat16(self) and _has_short_rows(self, shape):
+            if not onednn.has_amx():
+                return bfloat16_conv.convolve_by_patches
+            geometry = {"strides": self.strides, "padding": self.padding}
+            return partial(bfloat16_conv.convolve_short_rows, **geometry)
+        return self.convolution_op
 
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
         convolve = super().convolution_op
@@ -83,9 +91,8 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
         if training and _suits_own_gradients(self, inputs.shape):
             from keras_cnnfam.layers import depthwise_gradients  # which needs TensorFlow
 
-            geometry = self.strides[0], self.padding
-            outputs = depthwise_gradients.convolve(inputs, self.kernel, *geometry)
-            return self.activation(outputs + self.bias if self.use_bias else outputs)
+            geometry = {"stride": self.strides[0], "padding": self.padding}
+            return _trained_as(self, partial(depthwise_gradients.convolve, **geometry), inputs)
         is_slow = self.compute_dtype == "bfloat16" and self.data_format == "channels_last"
         is_slow &= (self.kernel_size, self.strides) != ((3, 3), (1, 1))
         if not (is_slow and is_tensorflow_on_cpu()):
@@ -94,6 +101,27 @@ class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
         maps, kernel = ops.cast(inputs, "float32"), ops.cast(self.kernel, "float32")
         outputs = ops.cast(ops.depthwise_conv(maps, kernel, *layout), self.compute_dtype)
         return self.activation(outputs + self.bias if self.use_bias else outputs)
+
+
+def calls_onednn_itself(layer: keras.Layer) -> bool:
+    """Return whether a layer is to train by `onednn_kernels`."""
+    if not (onednn.is_off_by_default() and is_tensorflow_on_cpu()):
+        return False
+    from keras_cnnfam.layers import onednn_kernels  # which needs TensorFlow
+
+    return layer.compute_dtype == "float32" and onednn_kernels.can_run()
+
+
+def _trained_as(layer: keras.Layer, form: Convolution, maps: Any) -> Any:
+    """Return a layer's outputs in training, with its convolution in this form."""
+    if calls_onednn_itself(layer):
+        from keras_cnnfam.layers import onednn_kernels  # which needs TensorFlow
+
+        form = partial(onednn_kernels.convolve, form)
+    outputs = form(maps, layer.kernel)
+    if layer.use_bias:
+        outputs = ops.add(outputs, ops.reshape(layer.bias, (1, 1, 1, -1)))
+    return layer.activation(outputs)
 
 
 def take_over(layers: Iterable[keras.Layer]) -> None:
@@ -134,8 +162,9 @@ def _suits_own_gradients(layer: DepthwiseConv2D, shape: Sequence[int | None]) ->
     is_plain = layer.data_format == "channels_last" and layer.depth_multiplier == 1
     is_plain &= layer.dilation_rate == (1, 1) and size == across and size in (3, 5, 7)
     is_fast = layer.compute_dtype == "float32" or onednn.has_fast_bfloat16()
-    is_fast &= layer.compute_dtype in ("float32", "bfloat16") and onednn.may_be_on()
-    return is_fixed and is_plain and is_fast and is_tensorflow_on_cpu()
+    is_fast &= layer.compute_dtype in ("float32", "bfloat16")
+    has_onednn = onednn.may_be_on() or calls_onednn_itself(layer)
+    return is_fixed and is_plain and is_fast and has_onednn and is_tensorflow_on_cpu()
 
 
 def _is_plain_3x3(layer: keras.Layer) -> bool:
@@ -151,8 +180,11 @@ def _is_plain_bfloat16(layer: Conv2D) -> bool:
     return is_plain and layer.compute_dtype == "bfloat16" and onednn.has_fast_bfloat16()
 
 
-def _is_pointwise_on_amx(layer: Conv2D) -> bool:
-    return layer.kernel_size == layer.strides == (1, 1) and onednn.has_amx()
+def _suits_a_product(layer: Conv2D, shape: Sequence[int | None]) -> bool:
+    is_small = (shape[2] or _USUAL_LENGTH) <= _PRODUCT_ROW
+    is_wide = min(shape[3] or 0, layer.filters) >= _PRODUCT_CHANNELS
+    is_faster = onednn.has_amx() or (is_small and is_wide)
+    return is_faster and layer.kernel_size == layer.strides == (1, 1)
 
 
 def _has_short_rows(layer: Conv2D, shape: Sequence[int | None]) -> bool:
@@ -164,8 +196,7 @@ def _has_short_rows(layer: Conv2D, shape: Sequence[int | None]) -> bool:
     row, weights = width // layer.strides[1], channels * layer.filters
     if onednn.has_amx():
         return row <= _AMX_SHORT_ROW and weights >= _AMX_WEIGHTS_A_TAP
-    # Without AMX a 1x1 kernel gains nothing, and a strided one takes several times as long.
-    return row <= _SHORT_ROW and weights >= _WEIGHTS_A_TAP and layer.kernel_size == (3, 3)
+    return row <= _SHORT_ROW and weights >= _WEIGHTS_A_TAP and _is_plain_3x3(layer)
 
 
 def convolve_tiny_map(inputs: Any, kernel: Any) -> Any:
@@ -179,9 +210,7 @@ def convolve_tiny_map(inputs: Any, kernel: Any) -> Any:
     return ops.reshape(outputs, (-1, height, width, filters))
 
 
-def convolve_in_bundles(
-    convolve: Callable[[Any, Any], Any], inputs: Any, kernel: Any, groups: int
-) -> Any:
+def convolve_in_bundles(convolve: Convolution, inputs: Any, kernel: Any, groups: int) -> Any:
     """Convolve in groups, with neighbouring groups sharing one block-diagonal kernel."""
     group_inputs, filters = kernel.shape[2:]
     most = max(1, _BUNDLE_CHANNELS // group_inputs)

@@ -117,9 +117,8 @@ class Parts:
             padding = "same" if strides == 1 else "valid"
             if strides > 1 and isinstance(kernel_size, int) and kernel_size > 1:
                 pad = [self.spatial(layers.ZeroPadding2D, f"{name}_pad", kernel_size // 2)]
-        has_faster_form = kernel_size in (1, 3, (3, 3)) or kwargs.get("groups", 1) > 1
         conv = self.spatial(
-            cpu_conv.Conv2D if has_faster_form else layers.Conv2D,
+            cpu_conv.Conv2D,
             f"{name}_conv",
             filters,
             kernel_size,

@@ -155,7 +155,8 @@ def assert_trains_as_the_stock_layer(layer, maps):
         assert np.linalg.norm(np.float32(ours - theirs)) < 0.05 * np.linalg.norm(np.float32(theirs))
 
 
-PLAIN, ALONG_THE_BATCH = {"Conv2D"}, {"Conv2D", "IdentityN"}
+PLAIN = {"Conv2D"}
+ALONG_THE_BATCH = BY_PATCHES = {"Conv2D", "IdentityN"}
 
 
 @pytest.mark.parametrize(
@@ -165,10 +166,12 @@ PLAIN, ALONG_THE_BATCH = {"Conv2D"}, {"Conv2D", "IdentityN"}
         (True, 3, 2, (16, 4, 5, 64), ALONG_THE_BATCH),
         (True, 3, 1, (2, 4, 5, 64), PLAIN),
         (True, 1, 2, (2, 4, 5, 64), PLAIN),
-        (False, 3, 1, (17, 3, 7, 128), ALONG_THE_BATCH),
+        (False, 3, 1, (17, 3, 7, 128), BY_PATCHES),
         (False, 3, 1, (16, 3, 8, 128), PLAIN),
         (False, 3, 1, (16, 3, 3, 64), PLAIN),
-        (False, 1, 1, (16, 3, 3, 128), PLAIN),
+        (False, 1, 1, (16, 3, 3, 128), {"MatMul"}),
+        (False, 1, 1, (2, 3, 29, 128), PLAIN),
+        (False, 1, 1, (16, 3, 3, 64), PLAIN),
         (False, 1, 2, (16, 3, 3, 128), PLAIN),
     ],
 )
@@ -179,7 +182,8 @@ def test_the_forms_for_bfloat16_are_used_in_training_alone(
         graph = graph_of(lambda x: layer(x, training=training), shape)
         return {op.type for op in graph.get_operations()} & {"MatMul", "Conv2D", "IdentityN"}
 
-    layer = cpu_conv.Conv2D(128, size, strides, bias_initializer="ones", dtype="mixed_bfloat16")
+    options = {"bias_initializer": "ones", "dtype": "mixed_bfloat16"}
+    layer = cpu_conv.Conv2D(128, size, strides, "valid" if has_amx else "same", **options)
     monkeypatch.setattr(onednn, "has_amx", lambda: has_amx)
     monkeypatch.setattr(onednn, "has_fast_bfloat16", lambda: True)
     assert_trains_as_the_stock_layer(layer, tf.constant(rng.normal(size=shape), "float32"))

@@ -198,16 +198,6 @@ def test_set_precision_reaches_the_convolutions():
     assert (dtypes, function.outputs[0].dtype) == ({tf.bfloat16}, tf.float32)
 
 
-def test_a_missed_fast_path_is_said_once(processor):
-    processor("avx2")
-    onednn.warn_if_missed.cache_clear()
-    layer = cf.layers.BatchNormalization()
-    with pytest.warns(UserWarning, match="TF_ENABLE_ONEDNN_OPTS=1") as caught:
-        for _ in range(2):
-            layer(pixels(2, 2, 2, 2), training=True)
-    assert len(caught) == 1
-
-
 def test_an_unused_nvidia_card_is_named_and_memory_may_grow(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr("keras_cnnfam._support.processors._NVIDIA_SIGNS", [tmp_path])
