@@ -8,6 +8,7 @@ It needs the `docs` extra, and Graphviz's `dot` for the diagrams.
 import subprocess
 
 from manual import DOCS, generated_diagrams, generated_pages
+from manual.reproduced_runs import plot_reproduced
 from manual.tradeoffs import plot_tradeoffs
 
 
@@ -18,6 +19,7 @@ def main() -> None:
         if path.suffix == ".dot":
             subprocess.run(["dot", "-Tsvg", path, "-o", path.with_suffix(".svg")], check=True)
     plot_tradeoffs().savefig(DOCS / "pictures/which_model.png", dpi=110)
+    plot_reproduced().savefig(DOCS / "pictures/reproduced.png", dpi=110)
 
 
 if __name__ == "__main__":

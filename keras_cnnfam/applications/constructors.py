@@ -13,6 +13,7 @@ from keras_cnnfam.applications.docstrings import joined_docstring
 from keras_cnnfam.applications.network import Network
 from keras_cnnfam.formats.weight_file import is_keras_file
 from keras_cnnfam.zoo.pretrained import build_pretrained
+from keras_cnnfam.zoo.shipped_weights import build_shipped, is_shipped
 
 Constructor = Callable[..., keras.Model]
 
@@ -55,7 +56,8 @@ def application(
             if arguments.get("weights") is None or is_keras_file(arguments["weights"]):
                 return build(**arguments)
             defaults = {name: each.default for name, each in own.items()}
-            return build_pretrained(construct.__name__, build, defaults, arguments)
+            load = build_shipped if is_shipped(arguments["weights"]) else build_pretrained
+            return load(construct.__name__, build, defaults, arguments)
 
         construct.__signature__ = signature  # type: ignore[attr-defined]
         example = f"model = cf.applications.{construct.__name__}(classes=5)"

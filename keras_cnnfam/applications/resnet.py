@@ -83,6 +83,9 @@ def ResNetCIFAR(
 ) -> ResNetConfig:
     """A ResNet for 32x32 images (He et al. 2015), with the ablations of He et al. 2016.
 
+    `weights="cifar10"` loads those of our run of the paper's recipe, at depth 20, 32, 56 or 110, or
+    for the plain twin of depth 20.
+
     Args:
         depth: 6n+2 (20, 32, 44, 56, 110, 1202), or 9n+2 with bottlenecks.
         bottleneck: Use bottleneck units.

@@ -3,7 +3,7 @@
 Usage: cnnfam list [models|detectors|weights|recipes] [--budget LIMIT] [--min_top1 PERCENT]
 Example: cnnfam list weights --budget 50ms --min_top1 75 --sort top1
 
-Accuracies are the publishers'. Milliseconds are for one image on our machine, not on yours.
+ImageNet accuracies are the publishers'. Milliseconds are for one image on our machine, not yours.
 """
 
 from collections.abc import Iterable
@@ -21,6 +21,7 @@ from keras_cnnfam.recipes import get_recipe, list_recipes
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
 from keras_cnnfam.zoo.listing import Entry, of_model, of_weights
+from keras_cnnfam.zoo.reproduced import LICENCE, shipped
 from keras_cnnfam.zoo.variants import DETECTORS, VARIANTS
 
 FLAGS = (
@@ -104,6 +105,18 @@ def _weights(values: flags.Values) -> str:
         for x in _chosen(map(of_weights, known.values()), values)
     ]
     headers = ("Weights", *_COSTS, "ms", "Published ImageNet top-1", "Licence")
+    tables = [format_table(headers, rows, numeric=range(1, 5)), _shipped_weights(values)]
+    return "\n\n".join(table for table in tables if "\n" in table)
+
+
+def _shipped_weights(values: flags.Values) -> str:
+    known = shipped()
+    entries = [of_model(VARIANTS[run.model])._replace(name=name) for name, run in known.items()]
+    rows = [
+        (*_costs(x), _figure(100 - known[x.name].error, "%"), LICENCE)
+        for x in _chosen(entries, values)
+    ]
+    headers = ("In the package", *_COSTS, "Our CIFAR-10 top-1", "Licence")
     return format_table(headers, rows, numeric=range(1, 5))
 
 

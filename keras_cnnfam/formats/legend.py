@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 VOID = 255  # the label of a pixel that is neither learnt nor scored
+BACKGROUND = "background"  # the name of label 0, where that is no thing
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
+from keras_cnnfam.zoo.reproduced import TAG, shipped
 from keras_cnnfam.zoo.variants import DETECTORS, TENSORFLOW_PREFIX, VARIANTS, get_variant
 
 if TYPE_CHECKING:
@@ -46,7 +47,9 @@ def is_path(model: str, weights: str | None = None) -> bool:
     What is neither is refused, before TensorFlow takes its seconds to start.
     """
     path = Path(model)
-    if any(model in names for names in (VARIANTS, DETECTORS, records(), DETECTOR_RECORDS)):
+    if any(
+        model in names for names in (VARIANTS, DETECTORS, records(), DETECTOR_RECORDS, shipped())
+    ):
         # A run folder may be named after its model, and then the user means their own.
         is_saved = (path / "model.keras").is_file() or (path / "model.cnnz").is_file()
     else:
@@ -70,6 +73,7 @@ def open_trained(model: OneModel | Named, weights: str | None = None) -> keras.M
     if not weights and get_variant(name).builder:
         return open_model(create_model(model))  # The user's builder loads any weights itself.
     best = model if "." in model else "coco" if name in DETECTORS else "imagenet"
+    best = TAG if f"{model.lower()}.{TAG}" in shipped() else best
     trained = create_model(model, weights=weights or best)
     origin = getattr(Card.of(trained), "weights", None)
     if model.lower() in DETECTORS and origin and origin not in DETECTOR_RECORDS:

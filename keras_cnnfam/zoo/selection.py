@@ -8,7 +8,7 @@ from typing import Any
 from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.zoo.catalogue import Record, records
 from keras_cnnfam.zoo.fetching import matches_checksum
-from keras_cnnfam.zoo.peers import Peer
+from keras_cnnfam.zoo.reproduced import TAG, shipped
 from keras_cnnfam.zoo.variants import TENSORFLOW_PREFIX, VARIANTS
 
 Arguments = Mapping[str, Any]
@@ -28,9 +28,10 @@ def choose_record(
         raise UsageError(f"weights must be None, a name or a path; got {weights!r}.")
     family = [r for r in records().values() if VARIANTS[r.model].constructor == constructor]
     if not family:
+        has_shipped = any(VARIANTS[x.model].constructor == constructor for x in shipped().values())
         raise UsageError(
-            f"{constructor} has no pretrained weights, so weights must be None, or a .keras or "
-            f".weights.h5 file; got {weights!r}."
+            f"{constructor} has no pretrained weights from ImageNet, so weights must be None, "
+            f"{f'{TAG!r}, ' * has_shipped}or a .keras or .weights.h5 file; got {weights!r}."
         )
     text = str(weights).strip().lower().removeprefix(TENSORFLOW_PREFIX)
     names = [record.name for record in family]
@@ -65,19 +66,25 @@ def choose_record(
 
 
 def settle_graph(
-    name: str, peer: Peer, defaults: Arguments, arguments: Arguments
+    name: str, needed: Arguments, defaults: Arguments, arguments: Arguments
 ) -> dict[str, Any]:
     """Return the family's arguments that the weights need, and refuse any that contradict them."""
-    needed = {**VARIANTS[peer.model].arguments, **peer.graph}
+    if key := contradicted(needed, defaults, arguments):
+        raise UsageError(
+            f"{key}={arguments[key]!r} contradicts the weights {name}, which need "
+            f"{key}={needed.get(key, defaults[key])!r}. Leave it out, or choose other weights: see "
+            "`cnnfam list weights`."
+        )
+    return dict(needed)
+
+
+def contradicted(needed: Arguments, defaults: Arguments, arguments: Arguments) -> str | None:
+    """Return the first of the family's arguments that is not as the weights need it."""
     for key in sorted(arguments.keys() & defaults.keys() - _FREE_ARGUMENTS):
-        given, wanted = arguments[key], needed.get(key, defaults[key])
-        leaves_it_open = given is None and defaults[key] is None
-        if not leaves_it_open and not _same(given, wanted):
-            raise UsageError(
-                f"{key}={given!r} contradicts the weights {name}, which need {key}={wanted!r}. "
-                "Leave it out, or choose other weights: see `cnnfam list weights`."
-            )
-    return needed
+        leaves_it_open = arguments[key] is None and defaults[key] is None
+        if not leaves_it_open and not _same(arguments[key], needed.get(key, defaults[key])):
+            return key
+    return None
 
 
 def _of_the_variant(

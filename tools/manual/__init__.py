@@ -6,6 +6,7 @@ from manual.api import PACKAGES, api_page, settings_page
 from manual.commands import commands_page
 from manual.diagrams import BLOCKS, dot_source
 from manual.model_tables import with_current_tables
+from manual.reproduced_runs import with_reproduced_table
 
 DOCS = Path(__file__).parents[2] / "docs"
 _NOTICE = "<!-- Written by tools/update_docs.py. Edit the code's docstrings instead. -->\n\n"
@@ -18,7 +19,8 @@ def generated_pages() -> dict[Path, str]:
     texts = {DOCS / f"reference/{name}.md": _NOTICE + text for name, text in reference.items()}
     for page in (DOCS / "models").glob("*.md"):
         texts[page] = with_current_tables(page.read_text(encoding="utf-8"))
-    return texts
+    page = DOCS / "benchmarks.md"
+    return texts | {page: with_reproduced_table(page.read_text(encoding="utf-8"))}
 
 
 def generated_diagrams() -> dict[Path, str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from keras_cnnfam.formats.legend import VOID
+from keras_cnnfam.formats.legend import BACKGROUND, VOID
 from keras_cnnfam.tasks.drawing import as_picture, font_for
 
 _GOLDEN = 0.381966  # of a turn, which keeps any number of hues apart
@@ -21,7 +21,7 @@ def overlay(photo: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Imag
     """Return the photo tinted by class. Background stays clear, and unlabelled pixels are dark."""
     picture = as_picture(photo).convert("RGB")
     labels = np.asarray(Image.fromarray(labels).resize(picture.size, Image.Resampling.NEAREST))
-    opacity = np.where((labels == 0) & (names[0] == "background"), 0, 130).astype(np.uint8)
+    opacity = np.where((labels == 0) & (names[0] == BACKGROUND), 0, 130).astype(np.uint8)
     picture.paste(Image.fromarray(_COLOURS[labels]), mask=Image.fromarray(opacity))
     return picture
 
@@ -43,7 +43,7 @@ def with_key(picture: Image.Image, labels: Sequence[int], names: Sequence[str]) 
     sheet.paste(picture)
     pen = ImageDraw.Draw(sheet)
     for x, y, width, name, label in places:
-        is_clear = (label, name) == (0, "background")
+        is_clear = (label, name) == (0, BACKGROUND)
         colour = (255, 255, 255) if is_clear else tuple(_COLOURS[label].tolist())
         pen.rectangle((x, y, x + width, y + line), colour)
         ink = "black" if np.dot(colour, _LUMINANCE) > 120 else "white"

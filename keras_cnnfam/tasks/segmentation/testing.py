@@ -45,9 +45,11 @@ class MaskPass:
         self._run = traced if is_tensorflow() else on_arrays(run, [task.model])
 
     def __call__(self) -> Iterator[tuple[Example, Example]]:
-        answered = self._answered()
-        for position in range(len(self._split)):
-            yield self._of_a_photo(self._split.mask_at(position), answered)
+        # The network runs a few tiles ahead of the scoring, and both need the masks.
+        ahead, truths = itertools.tee(map(self._split.mask_at, range(len(self._split))))
+        answered = self._answered(self._tiles(ahead))
+        for truth in truths:
+            yield self._of_a_photo(truth, answered)
 
     def _of_a_photo(self, truth: Any, answered: Iterator[Any]) -> tuple[Example, Example]:
         losses = []
@@ -73,17 +75,15 @@ class MaskPass:
             return windows
         return np.random.RandomState(0).permutation(windows)[: self._most_of_a_photo]
 
-    def _tiles(self) -> Iterator[_Tile]:
-        for position in range(len(self._split)):
-            truth = self._split.mask_at(position)
+    def _tiles(self, truths: Iterator[np.ndarray]) -> Iterator[_Tile]:
+        for position, truth in enumerate(truths):
             photo = np.asarray(
                 pixels_in(self._split.path_at(position), FULL_SIZE, self._framed.white)
             )
             for x0, y0, x1, y1 in self._windows(truth.shape):
                 yield _Tile(self._framed.read(photo[y0:y1, x0:x1])[0], truth[y0:y1, x0:x1])
 
-    def _answered(self) -> Iterator[tuple[_Tile, np.ndarray]]:
-        waiting = self._tiles()
+    def _answered(self, waiting: Iterator[_Tile]) -> Iterator[tuple[_Tile, np.ndarray]]:
         while batch := list(itertools.islice(waiting, _AT_ONCE)):
             images = np.stack([tile.framed for tile in batch])
             found = (

@@ -83,15 +83,14 @@ def _box(entry: Any, name: str, has_crowds: bool, file: Path) -> Box:
 def _outline(given: Any, name: str) -> Outline:
     if not isinstance(given, dict):
         return Outline(name, given if isinstance(given[0], list) else [given])
-    counts = given["counts"]
-    return Outline(name, (), _decoded(counts) if isinstance(counts, str) else counts, given["size"])
+    return Outline(name, (), given["counts"], given["size"])
 
 
 def _around(outline: Outline, file: Path) -> tuple[float, ...]:
     """Return the box around polygons, or around a mask's run lengths, which go down the columns."""
     if outline.polygons:
         return marks.around([marks.number(x, file) for x in itertools.chain(*outline.polygons)])
-    ends, height = list(itertools.accumulate(outline.runs)), max(1, outline.sides[0])
+    ends, height = list(itertools.accumulate(outline.run_lengths())), max(1, outline.sides[0])
     points: list[float] = []
     for start, end in zip(ends[::2], ends[1::2], strict=False):
         (left, top), (right, bottom) = divmod(start, height), divmod(end - 1, height)
@@ -102,18 +101,6 @@ def _around(outline: Outline, file: Path) -> tuple[float, ...]:
                 else (left, 0, right + 1, height)
             )
     return marks.around(points)
-
-
-def _decoded(text: str) -> list[int]:
-    """Read run lengths from COCO's text: five bits a letter, each less the last but one."""
-    counts, value, shift = list[int](), 0, 0
-    for code in (ord(letter) - 48 for letter in text):
-        value, shift = value | (code & 0x1F) << shift, min(shift + 5, 64)
-        if not code & 0x20:
-            value -= 1 << shift if code & 0x10 else 0
-            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
-            value = shift = 0
-    return counts
 
 
 def _where(entry: Any, file: Path) -> str:

@@ -26,8 +26,21 @@ class Outline(NamedTuple):
 
     name: str
     polygons: Sequence[Sequence[float]] = ()
-    runs: Sequence[int] = ()
+    runs: Sequence[int] | str = ()
     sides: Sequence[int] = ()
+
+    def run_lengths(self) -> Sequence[int]:
+        """Read any text as COCO writes it: five bits a letter, each less the last but one."""
+        if not isinstance(self.runs, str):
+            return self.runs
+        counts, value, shift = list[int](), 0, 0
+        for code in (ord(letter) - 48 for letter in self.runs):
+            value, shift = value | (code & 0x1F) << shift, min(shift + 5, 64)
+            if not code & 0x20:
+                value -= 1 << shift if code & 0x10 else 0
+                counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+                value = shift = 0
+        return counts
 
 
 def unreadable(name: str) -> Box:

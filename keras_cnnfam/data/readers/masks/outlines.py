@@ -10,9 +10,9 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.pillow_decoding import turn_of
 from keras_cnnfam.data.readers.annotations.marks import Marked, Outline
 from keras_cnnfam.data.readers.masks.pictures import Mask, packed
-from keras_cnnfam.formats.legend import VOID
+from keras_cnnfam.formats.legend import BACKGROUND, VOID
 
-BACKGROUND, UNLABELLED = "background", "__ignore__"
+UNLABELLED = "__ignore__"
 _OTHER_NAMES = {"_background_": BACKGROUND, "__background__": BACKGROUND}
 
 
@@ -51,8 +51,12 @@ def draw_mask(marked: Marked, photo: Path, size: tuple[int, int]) -> Mask:
 def _inside(outline: Outline, scale: np.ndarray, sides: tuple[int, int], file: Path) -> np.ndarray:
     inside = np.zeros(sides, bool)
     if outline.runs:
-        counts, (height, width) = np.array(outline.runs), outline.sides
-        if counts.min() < 0 or counts.sum() != height * width or height * width > 4 * inside.size:
+        counts, (height, width) = np.array(outline.run_lengths()), outline.sides
+        if (
+            counts.min(initial=0) < 0
+            or counts.sum() != height * width
+            or height * width > 4 * inside.size
+        ):
             raise UsageError(f"{file} has run lengths that do not fill their image.")
         columns = np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(width, height)
         inside |= np.asarray(Image.fromarray(columns.T).resize(sides[::-1]))

@@ -19,7 +19,7 @@ from keras_cnnfam.data.readers.masks import outlines, values
 from keras_cnnfam.data.readers.masks.pictures import Mask, read_mask
 from keras_cnnfam.data.readers.masks.turning import turns_for
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
-from keras_cnnfam.formats.legend import VOID, Legend
+from keras_cnnfam.formats.legend import BACKGROUND, VOID, Legend
 
 _Checked = list[tuple[Entry, ImageFile]]
 
@@ -62,11 +62,11 @@ def store_with_masks(
 ) -> tuple[Sequence[str], MaskSplit]:
     """Return the classes' names, and a store of the images."""
     names: Sequence[str]
-    if masks[0].values[0] == outlines.BACKGROUND:
+    if masks[0].values[0] == BACKGROUND:
         places = {name: f"in {mask.origin.name}" for mask in masks for name in mask.values}
         refuse_two_spellings(origin, places)
-        drawn = places.keys() - {outlines.BACKGROUND, outlines.UNLABELLED, *ignore}
-        keys = names = (outlines.BACKGROUND, *sorted(drawn))
+        drawn = places.keys() - {BACKGROUND, outlines.UNLABELLED, *ignore}
+        keys = names = (BACKGROUND, *sorted(drawn))
         if len(names) > VOID:
             raise UsageError(f"{origin} is past the limit of {VOID} classes.")
         legend = Legend(Legend.counting(len(names)).values, tuple(ignore))

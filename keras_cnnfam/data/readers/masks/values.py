@@ -9,10 +9,9 @@ from pathlib import Path
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import count_and_list
 from keras_cnnfam.data.listing import files_under, normal_name
-from keras_cnnfam.data.readers.masks.outlines import BACKGROUND
 from keras_cnnfam.data.readers.masks.pictures import STRAY_ADVICE, Mask
 from keras_cnnfam.data.readers.text_files import read_text
-from keras_cnnfam.formats.legend import VOID, Legend, value_of
+from keras_cnnfam.formats.legend import BACKGROUND, VOID, Legend, value_of
 
 NOTHING = "none"  # as what to ignore
 _NAME_FILES = re.compile(r"_?(classes|class_?names|class_?dict|label_?map|labels)\.(txt|csv)")
