@@ -1,7 +1,7 @@
 """Train a model by a recipe, then test it and export it.
 
 Usage: cnnfam train RECIPE [--data PATH] [--out DIR] [--set KEY=VALUE ...]
-Example: cnnfam train resnet20_cifar10_short --data cifar10.npz --set optimizer.lr=0.1
+Example: cnnfam train resnet20_cifar10_fast --data cifar10.npz --set epochs=10
 
 RECIPE is a name from `cnnfam list recipes`, an earlier run, or a file that --show wrote.
 If training is interrupted, the same command resumes it.

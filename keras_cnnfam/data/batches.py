@@ -43,10 +43,12 @@ def augmented_batches(
     mixup: float,
     cutmix: float,
     shuffles: bool = True,
+    epochs: int = 1,
 ) -> tf.data.Dataset:
     """Return one pass in full batches. `training_batches` describes the arguments.
 
-    `prepare` is applied to each batch before any mixing, which blends "image" and "target".
+    `prepare` is applied to each batch before any mixing, which blends "image" and "target". With
+    `epochs`, so many passes follow one another, each from its `first_step`.
     """
     require_int("batch_size", batch_size)
     require_int("seed", seed, minimum=0)
@@ -69,7 +71,7 @@ def augmented_batches(
     def one_epoch(number: tf.Tensor) -> tf.data.Dataset:
         first_stream = (seed * _EPOCHS + number) * _STREAMS
         shuffle_seed = tf.stack([first_stream + _SHUFFLE_STREAM, 0]) if shuffles else None
-        records = split.records(shuffle_seed).skip(first_step * batch_size)
+        records = split.records(shuffle_seed).take(steps * batch_size).skip(first_step * batch_size)
         if workers > 1:
             batches = records.batch(batch_size, drop_remainder=True)
             records = batches.map(lambda *columns: [tf.gather(c, rows) for c in columns]).unbatch()
@@ -100,12 +102,12 @@ def augmented_batches(
         return {name: column[borrowed:] for name, column in mix(batch, draws).items()}
 
     return (
-        _epoch_number(epoch, first_epoch)
+        _epoch_numbers(epoch, first_epoch, epochs)
         .flat_map(without_autograph(one_epoch))
         .apply(lambda records: _map_on_every_core(records, augment))
         .apply(lambda examples: in_batches(examples, len(rows)))
         .map(finish, num_parallel_calls=BATCHES_AHEAD)
-        .apply(tf.data.experimental.assert_cardinality(steps - first_step))
+        .apply(tf.data.experimental.assert_cardinality(epochs * (steps - first_step)))
         .prefetch(BATCHES_AHEAD)
     )
 
@@ -169,10 +171,10 @@ def _read(
     return example | {"image": tf.cast(example["image"], tf.float32)}, steps
 
 
-def _epoch_number(epoch: int | None, first_epoch: int) -> tf.data.Dataset:
+def _epoch_numbers(epoch: int | None, first_epoch: int, count: int) -> tf.data.Dataset:
     if epoch is not None:
         require_int("epoch", epoch, minimum=0)
-        return tf.data.Dataset.range(epoch, epoch + 1)
+        return tf.data.Dataset.range(epoch, epoch + count)
     require_int("first_epoch", first_epoch, minimum=0)
     # Not a tf.Variable, which a distribution scope would mirror onto the accelerators.
     passes = itertools.count(first_epoch)

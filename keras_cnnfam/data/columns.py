@@ -43,7 +43,7 @@ def from_arrays(
         spatial: The targets that move with the pixels, such as `{"road": "mask"}`; `{}` for none.
             A kind is "mask", "boxes" (xmin, ymin, xmax, ymax) or "points" (x, y). By default, those
             of the images' height and width, or named mask, box, bbox, point, keypoint or landmark
-            (or the plural) with a shape that fits. See docs/guides/augmentation.md.
+            (or the plural) with a shape that fits. See docs/reference/augmentations.md.
 
     Returns:
         A `Source`, for `train` or a task's `load_data`.

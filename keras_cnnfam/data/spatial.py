@@ -1,4 +1,4 @@
-"""Masks, boxes and points follow the moves of their image. The augmentation guide has the rules."""
+"""Masks, boxes and points follow the moves of their image. The manual has the rules."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -102,7 +102,7 @@ def evaluate(
         it has `recall`, `precision` and `false_alarm_rate`.
         A detector's are COCO's twelve from `ap` and `ap50`
         on, `voc_ap`, `voc07_ap`, two localisation errors, a `suggested_threshold`, and a row for
-        each of the `classes`. docs/guides/other_tasks.md has those of the other tasks.
+        each of the `classes`. docs/reference/scoring.md has those of the other tasks.
 
     Raises:
         UsageError: If the model has learnt from all of the images.

@@ -9,7 +9,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_cnnfam._support import onednn
 from keras_cnnfam._support.waiting import counting
 from keras_cnnfam.data import views
 from keras_cnnfam.data.batches import BATCHES_AHEAD, framed_examples
@@ -93,15 +92,21 @@ class FeatureReader:
         batches = self._batches(split, ops) if ops else self._wired[id(split)][1]
         with counting("Running the network", len(split), shows_progress) as count:
             for batch in batches:
-                features = onednn.run_padded(self._extract, batch.pop("image")).numpy()
+                images = batch.pop("image")
+                features = self._extract(_filled_up(images)).numpy()[: len(images)]
                 count(len(features))
                 yield Kept(features, {k: x.numpy() for k, x in batch.items()})
 
     def _batches(self, split: Split, ops: Sequence[Any]) -> tf.data.Dataset:
-        view, size = self._view, onednn.batch_size_without_lone_image(len(split), _BATCH_SIZE)
+        view = self._view
         shrunk = split.for_resizing_to(max(view.resize, view.width or 0))
         frame = functools.partial(_augmented, ops) if ops else views.Framing(view)
-        return framed_examples(shrunk, frame).batch(size).prefetch(BATCHES_AHEAD)
+        return framed_examples(shrunk, frame).batch(_BATCH_SIZE).prefetch(BATCHES_AHEAD)
+
+
+def _filled_up(images: tf.Tensor) -> tf.Tensor:
+    """Add blanks to a short batch. A new size would have XLA and oneDNN compile for it."""
+    return tf.pad(images, [(0, _BATCH_SIZE - len(images)), (0, 0), (0, 0), (0, 0)])
 
 
 def _augmented(ops: Sequence[Any], image: tf.Tensor) -> tf.Tensor:

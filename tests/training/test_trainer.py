@@ -13,6 +13,8 @@ from support import fashion, infer, tiny_recipe
 
 import keras_cnnfam as cf
 from keras_cnnfam.training.job import Job
+from keras_cnnfam.training.on_tensorflow import engine
+from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
 from keras_cnnfam.training.options import Options
 from keras_cnnfam.training.run import make_engine
 from keras_cnnfam.training.run_data import sets_for
@@ -274,3 +276,17 @@ def test_imagenets_wordnet_ids_become_names():
     (task := cf.tasks.Classification()).start(tiny_recipe(""), data)
     assert task.class_names[:2] == ("tench", "goldfish")
     assert task.record()["class_names"] == ids  # as a released run recorded them
+
+
+def test_one_pipeline_serves_every_epoch_with_each_ones_own_batches(small_npz, monkeypatch):
+    def losses():
+        log = keras.callbacks.History()
+        cf.train(tiny_recipe(small_npz, epochs=3), None, callbacks=[log], verbose=False)
+        return log.history["loss"]
+
+    started, feed = [], TensorFlowStep.feed
+    monkeypatch.setattr(TensorFlowStep, "feed", lambda *x: started.append(1) or feed(*x))
+    shared = losses()
+    assert len(started) == 1
+    monkeypatch.setattr(engine, "OpenFeed", lambda *_: None)
+    assert losses() == shared and len(started) == 4

@@ -1,9 +1,11 @@
 """The images that a compressed model is retrained and tested on."""
 
+import keras
 import numpy as np
 
 from keras_cnnfam._support.files import shown_path
 from keras_cnnfam.data.readers.locating import DataLike
+from keras_cnnfam.data.split import TestPass
 from keras_cnnfam.data.splits.training import for_training
 from keras_cnnfam.formats.describing import learnt_by
 from keras_cnnfam.serving.gate import Gate
@@ -29,6 +31,7 @@ class Images:
         self, task: Task, data: DataLike | None, retrains: bool, skips: bool, stored: Stored
     ) -> None:
         self._task, self.opened, self.gate, self._tested = task, None, None, None
+        self._wired: tuple[keras.Model, TestPass] | None = None  # since tracing takes long
         if data is not None:
             opened = open_for_model(data, task, skips, only_tested=not retrains)
             if retrains:
@@ -61,7 +64,9 @@ class Images:
         if self.gate is None:
             return {}
         task, split = self._task, self.gate.split
-        return task.evaluator(split).run(engine.make_test_pass(task, split, _BATCH_SIZE)())
+        if self._wired is None or self._wired[0] is not task.model:
+            self._wired = task.model, engine.make_test_pass(task, split, _BATCH_SIZE)
+        return task.evaluator(split).run(self._wired[1]())
 
     def to_report(self, figures: Figures) -> Figures:
         """Return the figures for a stage's row. Images that the model has learnt give none."""

@@ -29,7 +29,7 @@ from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_tensorflow.adamw import AdamW
 from keras_cnnfam.training.on_tensorflow.reuse import Reuse
-from keras_cnnfam.training.on_tensorflow.step import TensorFlowStep
+from keras_cnnfam.training.on_tensorflow.step import OpenFeed, TensorFlowStep
 from keras_cnnfam.training.on_tensorflow.strategies import (
     device_kind,
     make_strategy,
@@ -156,20 +156,31 @@ class TensorFlowEngine(Engine):
         return step
 
     def feed(self, step: TensorFlowStep, job: Job, epoch: int, first_step: int) -> Iterator[Any]:
-        recipe, ordered = job.recipe, job.ordered_split(epoch)
+        recipe, ordered, side = job.recipe, job.ordered_split(epoch), job.fed_size(epoch)
         split = job.train if ordered is None else ordered
-        steps = make_ops(job.augmentation(job.fed_size(epoch)), ops)
 
-        def batches(shard: Shard, first_batch: int = first_step) -> tf.data.Dataset:
+        def batches(shard: Shard, first_batch: int = first_step, epochs: int = 1) -> Any:
+            steps, size = make_ops(job.augmentation(side), ops), recipe.batch_size
             place = (recipe.seed, epoch, 0, first_batch, shard)
             mixing = (recipe.data.mixup, recipe.data.cutmix)
-            size, prepare = recipe.batch_size, job.task.prepare_batch
-            return augmented_batches(split, steps, size, prepare, *place, *mixing, ordered is None)
+            return augmented_batches(
+                split, steps, size, job.task.prepare_batch, *place, *mixing, ordered is None, epochs
+            )
 
-        if recipe.transfer.reuse == 1:
+        if recipe.transfer.reuse > 1:
+            reuse = Reuse(recipe, epoch, self._frozen_outputs(job.task))
+            return step.feed(lambda x: reuse.batches(functools.partial(batches, x), first_step))
+        if first_step or ordered is not None:
             return step.feed(batches)
-        reuse = Reuse(recipe, epoch, self._frozen_outputs(job.task))
-        return step.feed(lambda shard: reuse.batches(functools.partial(batches, shard), first_step))
+
+        # A pipeline takes up to a second to start, so it also serves the epochs that follow.
+        if step.open_feed and step.open_feed.position == (epoch, side, step.steps_taken):
+            feed = step.open_feed.batches
+        else:
+            left = max(1, recipe.total_epochs(job.steps_per_epoch) - epoch)
+            feed = step.feed(functools.partial(batches, epochs=left))
+        step.open_feed = OpenFeed((epoch + 1, side, step.steps_taken + job.steps_per_epoch), feed)
+        return feed
 
     def _frozen_outputs(self, task: Task) -> Any:
         """Return what runs a task's frozen layers ahead of the step. An accelerator has no need."""

@@ -3,7 +3,7 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -25,6 +25,13 @@ _NOT_COMPILED = (
     tf.errors.NotFoundError,
     tf.errors.UnimplementedError,
 )
+
+
+class OpenFeed(NamedTuple):
+    """Batches that go on into the next epoch, if it has this number, side and `steps_taken`."""
+
+    position: tuple[int, int, int]
+    batches: Iterator[Any]
 
 
 class TensorFlowStep:
@@ -57,6 +64,8 @@ class TensorFlowStep:
         ]
         with self._strategy.scope():
             self._build_variables()
+        self.steps_taken = 0
+        self.open_feed: OpenFeed | None = None
         self._is_started = False
         self._trace(xla)
 
@@ -113,9 +122,11 @@ class TensorFlowStep:
             if not self.may_drop_xla:
                 raise
             self._trace(xla=False)
+            self.open_feed = None  # It has lost a batch.
             raise NotCompiled(textwrap.shorten(str(error), 200)) from error
         finally:
             self.may_drop_xla = False
+        self.steps_taken += steps
         return [
             dict(zip([*self._names, "learning_rate"], row, strict=True)) for row in rows.tolist()
         ]
