@@ -19,17 +19,19 @@ from sklearn import linear_model, metrics, model_selection
 import keras_cnnfam as cf
 from keras_cnnfam._support.tables import format_table
 from keras_cnnfam.data.opening import Reading, open_data
+from keras_cnnfam.zoo.starting import BEST_FEATURES
 
 TASK = flags.DEFINE_enum("task", "multilabel", ["multilabel", "regression"], "What to learn.")
 COLUMNS = flags.DEFINE_list("columns", [], "Which of the data's targets; by default all.")
 FOLDS = flags.DEFINE_integer("folds", 3, "Parts, each of which is tested on once.")
+MODEL = flags.DEFINE_string("model", BEST_FEATURES, "The pretrained weights of both.")
 SET = flags.DEFINE_multi_string("set", [], "Change a recipe value.")
 
 _VIEWS = {"centre at 224": cf.data.View(224, 0.95), "whole at 256": cf.data.View.whole(256, 256)}
 
 
 def frozen_features(photos: list[str], view: Any) -> np.ndarray:
-    body = cf.create_model("resnet18", weights="imagenet", include_top=False, pooling="avg")
+    body = cf.create_model(MODEL.value, include_top=False, pooling="avg")
     split = cf.data.from_arrays({"image": photos}, {"image": photos[:1]}).train
     return body.predict(cf.data.evaluation_batches(split, view, 16), verbose=0)
 
@@ -75,7 +77,7 @@ def ours(photos: list[str], names: Any, targets: np.ndarray, is_tested: np.ndarr
             table,
             run := Path(scratch, "run"),
             task=TASK.value,
-            model="resnet18",
+            model=MODEL.value,
             overrides=overrides,
         )
         tested = [photos[at] for at in np.flatnonzero(is_tested)]

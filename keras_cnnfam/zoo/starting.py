@@ -63,6 +63,8 @@ def named_start(model: str, weights: PathLike | None) -> tuple[Variant, str | No
 
 def as_detector(variant: Variant, weights: str | None) -> tuple[str, dict[str, Any]]:
     """Return a detector's name and arguments. Any other network becomes its backbone."""
+    if weights == BEST_FEATURES and not variant.is_detector:  # Naming the default changes nothing.
+        return _LIGHT_DETECTORS["anchor_free"], {"weights": weights}
     if variant.is_detector:
         return variant.name, {"weights": weights}
     return _LIGHT_DETECTORS["faster_rcnn"], {"weights": weights, "backbone": variant.name}

@@ -59,8 +59,8 @@ def export(
             same classes, whose probabilities are averaged.
         path: A folder for "saved_model", or a file. An earlier export of ours is replaced.
         format: "saved_model", "litert" or "onnx".
-        int8: For "litert": quantise weights and activations. Images and outputs are then uint8,
-            except a detector's and a regression's.
+        int8: For "litert": quantise the weights, and the activations unless that changes the
+            answers. With both, images and outputs are uint8, but for boxes and numbers.
         data: For int8: labelled images, as for `evaluate`, to calibrate and test on.
         max_drop: For int8: the most that the score, or recall at a threshold, may fall.
         skip_unreadable: For int8: go on without the files of `data` that cannot be read.
