@@ -62,6 +62,10 @@ def test_the_quick_start_runs_from_an_install(programs, tmp_path):
     run_python("train", "quickstart", python=programs / "cnnfam", cwd=tmp_path)
     assert json.loads((tmp_path / "runs/quickstart/metrics.json").read_text())["top1"] >= 0.85
     assert list(programs.parent.rglob("keras_cnnfam/data/quickstart/LICENSE.txt"))
+    cat = ROOT / "docs/pictures/cat.jpg"
+    assert ": cat " in run_python(
+        "predict", "resnet20", cat, python=programs / "cnnfam", cwd=tmp_path
+    )
     (licences,) = programs.parent.rglob("keras_cnnfam-*.dist-info/licenses")
     assert {"LICENSE", "NOTICE"} <= {each.name for each in licences.iterdir()}
 

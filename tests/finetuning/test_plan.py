@@ -16,6 +16,7 @@ import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
 from keras_cnnfam.data import checked_files
 from keras_cnnfam.data.inspection import inspect_file
+from keras_cnnfam.zoo.starting import BEST_FEATURES, as_detector, named_start
 
 pytestmark = pytest.mark.usefixtures("without_exports")
 
@@ -159,3 +160,10 @@ def test_a_users_task_is_fine_tuned_by_its_own_plan(photos, tmp_path):
     assert (recipe["data"]["augmentation"], recipe["optimizer"]["lr"]) == ("whole", 0.1)
     red = Image.new("RGB", (8, 8), (200, 0, 0))
     assert next(cf.predict(tmp_path, red))["outputs"][0] > 1
+
+
+@pytest.mark.parametrize(
+    ("name", "detector"), [(BEST_FEATURES, "anchor_free"), ("resnet18.a1_in1k", "faster_rcnn")]
+)
+def test_naming_the_default_network_gives_the_default_detector(name, detector):
+    assert as_detector(*named_start(name, "imagenet"))[0].startswith(detector)

@@ -33,7 +33,8 @@ for path in folder.glob("*.export"):
     loaded = tf.saved_model.load(str(path))
     np.save(f"{path}.npy", loaded.signatures["serving_default"](images=images)["probabilities"])
 """
-OTHERS = [family for family in FAMILIES if family not in INCEPTIONS]
+OF_LARGE_IMAGES = (*INCEPTIONS, "xception")
+OTHERS = [family for family in FAMILIES if family not in OF_LARGE_IMAGES]
 # These are slow to trace, and have no kind of layer that the other Inceptions lack.
 NOT_EXPORTED = ("inception_v3", "inception_v4")
 
@@ -42,7 +43,7 @@ NOT_EXPORTED = ("inception_v3", "inception_v4")
     ("members", "size"),
     [
         pytest.param(OTHERS, (39, 42), id="others"),
-        pytest.param(INCEPTIONS, (75, 80), id="inception"),
+        pytest.param(OF_LARGE_IMAGES, (75, 80), id="inception"),
     ],
 )
 @pytest.mark.slow
@@ -69,7 +70,7 @@ def test_every_family_reloads_and_exports_with_the_same_outputs(members, size, t
         exports = () if family in NOT_EXPORTED else ("export",)
         for form in ("keras", "stock.keras", *exports):
             found = np.load(tmp_path / f"{family}.{form}.npy")
-            tolerance = 1e-4 if family in INCEPTIONS else 1e-5
+            tolerance = 1e-4 if family in OF_LARGE_IMAGES else 1e-5
             np.testing.assert_allclose(found, probabilities, atol=tolerance)
 
 
