@@ -9,6 +9,7 @@ import csv
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -37,7 +38,7 @@ def require_unchanged(record: dict) -> None:
 
 def ship(model: keras.Model, file: Path) -> None:
     """Write the weights, with the kernels in float16, and leave the model as it will be read."""
-    arrays = {MEAN: np.float32(model.get_layer("normalization").get_config()["mean"])}
+    arrays = {MEAN: np.array(model.get_layer("normalization").get_config()["mean"], "float32")}
     for name, layer in own_layers(model, None, None).items():
         for weight in layer.weights:
             stored = weight.numpy().astype("float16" if weight.ndim > 1 else "float32")
@@ -45,7 +46,8 @@ def ship(model: keras.Model, file: Path) -> None:
             weight.assign(stored)
     file.parent.mkdir(exist_ok=True)
     save_file(arrays, file)
-    card = replace(cf.Card.of(model), class_names=tuple(_CLASSES.split()), recipe=None)
+    trained: Any = cf.Card.of(model)
+    card = replace(trained, class_names=tuple(_CLASSES.split()), recipe=None)
     CARD.write_text(json.dumps(card.to_json()))
 
 

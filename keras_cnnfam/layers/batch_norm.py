@@ -39,7 +39,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
         moving_variance = tf.convert_to_tensor(self.moving_variance)
         gamma = self.gamma if self.scale else tf.ones_like(moving_mean)
         beta = self.beta if self.center else tf.zeros_like(moving_mean)
-        normalize = functools.partial(
+        normalize: Any = functools.partial(
             _normalize, epsilon=self.epsilon, is_training=uses_batch_statistics
         )
         if uses_batch_statistics and calls_onednn_itself(self):

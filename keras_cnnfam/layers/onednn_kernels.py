@@ -14,9 +14,11 @@ import tensorflow as tf
 
 Tensors = Sequence[tf.Tensor]
 
-_NATIVE = ("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter")
-_NATIVE += ("FusedBatchNormV3", "FusedBatchNormGradV3", "DepthwiseConv2dNative")
-_NATIVE += ("DepthwiseConv2dNativeBackpropInput", "DepthwiseConv2dNativeBackpropFilter")
+_NATIVE = (
+    *("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter", "DepthwiseConv2dNative"),
+    *("DepthwiseConv2dNativeBackpropInput", "DepthwiseConv2dNativeBackpropFilter"),
+    *("FusedBatchNormV3", "FusedBatchNormGradV3"),
+)
 _TWINS = {name: f"_MklNative{name}" for name in _NATIVE}
 _TWINS |= {name: f"_Mkl{name}" for name in ("MatMul", "BatchMatMulV2")}
 _LABEL = {"_kernel": tf.compat.v1.AttrValue(s=b"MklNameChangeOp")}

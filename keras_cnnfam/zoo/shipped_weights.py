@@ -80,7 +80,7 @@ def _statistics(run: Reproduced, mean: np.ndarray, arguments: Arguments) -> dict
             "set data.normalization=model."
         )
     usual = _SHAPE if arguments.get("include_top", True) else (None, None, _SHAPE[-1])
-    tensor = arguments.get("input_tensor")
+    tensor: Any = arguments.get("input_tensor")
     shape = tuple(tensor.shape[1:]) if keras.backend.is_keras_tensor(tensor) else None
     shape = shape or arguments.get("input_shape") or usual
     if not isinstance(shape, tuple | list) or shape[-1] != _SHAPE[-1]:

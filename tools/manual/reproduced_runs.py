@@ -16,8 +16,8 @@ from manual.markdown import paragraphs, table
 CURVES = Path(__file__).parents[2] / "benchmarks/reproduced"
 
 _PLACE = re.compile(r"(<!-- reproduced -->).*?(<!-- end -->)", re.DOTALL)
-_HEADERS = ("Recipe", "Published error", "Our error", "Without near-duplicates")
-_HEADERS += ("Training error", "Weights")
+_ERRORS = ("Published error", "Our error", "Without near-duplicates", "Training error")
+_HEADERS = ("Recipe", *_ERRORS, "Weights")
 
 
 def with_reproduced_table(page: str) -> str:
