@@ -36,8 +36,8 @@ class Conv2D(keras.layers.Conv2D):
 
     Groups run without XLA, which Keras uses for them. Wide 3x3 kernels train by Winograd's method,
     and any on a tiny map as one matrix product. In bfloat16, small maps and 1x1 kernels have
-    forms of their own. The stock code runs on other backends, and wherever
-    TensorFlow sees an accelerator.
+    forms of their own. The stock code runs on other backends, and wherever TensorFlow sees an
+    accelerator.
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:

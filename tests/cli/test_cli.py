@@ -139,7 +139,7 @@ def test_summary_and_show(capsys):
 def listed(capsys, command):
     """The first cell of each row, with the rest of the row."""
     assert main(["list", *command.split()]) == 0
-    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if line]
     return {row[0]: row[1:] for row in rows if row[0] in (*cf.list_models(), *cf.list_weights())}
 
 

@@ -1,5 +1,7 @@
 """The later families' faster layers give the stock layers' outputs and gradients."""
 
+from unittest import mock
+
 import keras
 import numpy as np
 import pytest
@@ -65,8 +67,8 @@ def test_layer_normalisation_and_scale(precision):
 
 @precisions
 def test_depthwise_convolutions_of_any_geometry(precision, monkeypatch):
-    used, convolve = [], depthwise_gradients.convolve
-    monkeypatch.setattr(depthwise_gradients, "convolve", lambda *x: used.append(x) or convolve(*x))
+    convolve = depthwise_gradients.convolve
+    monkeypatch.setattr(depthwise_gradients, "convolve", spy := mock.Mock(wraps=convolve))
     for name in ("may_be_on", "has_avx512"):
         monkeypatch.setattr(onednn, name, lambda: True)
     rng = np.random.default_rng(0)
@@ -76,8 +78,9 @@ def test_depthwise_convolutions_of_any_geometry(precision, monkeypatch):
         sides = rng.integers(1, 10, 2) + (size - 1) * (padding == "valid")
         shape = tuple(map(int, (rng.integers(1, 4), *sides, rng.choice([3, 16, 40]))))
         layer = cpu_conv.DepthwiseConv2D(size, stride, padding, dtype=precision)
+        spy.reset_mock()
         assert_as_stock(layer, shape, precision, rng)
-    assert len(used) == 30
+        assert spy.called
 
 
 def test_outside_training_the_graph_has_plain_ops():
