@@ -91,7 +91,7 @@ def main(arguments: list[str]) -> None:
     opened = open_data(arguments[1], Reading([kind], COLUMNS.value))
     names = opened.names
     splits: Any = opened.sets.values()
-    photos = [split.describe(at) for split in splits for at in range(len(split))]
+    photos = [str(split.path_at(at)) for split in splits for at in range(len(split))]
     targets = np.concatenate([split.targets["target"][split.rows] for split in splits])
     features = {name: frozen_features(photos, view) for name, view in _VIEWS.items()}
     linear, scores = logistic if kind == "tags" else ridge, dict[str, list[Any]]()
