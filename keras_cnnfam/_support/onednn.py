@@ -1,7 +1,7 @@
 """oneDNN, TensorFlow's CPU kernels: when to turn them on, and how to avoid their one trap.
 
 Without AVX-512, oneDNN convolves a batch of exactly one image hundreds of times more slowly than
-a batch of two. All that we do about that is here. Usable before TensorFlow is imported.
+a batch of two. This module says when that applies. Usable before TensorFlow is imported.
 """
 
 import functools
