@@ -174,3 +174,18 @@ def test_the_authors_squeezenet_codes_smaller_without_loss(tmp_path):
     assert len(contents) < 675_763
     for found, expected in zip(cf.load(tmp_path).get_weights(), model.get_weights(), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.95])
+def test_a_samples_arrangement_loses_nothing_and_is_near_the_best(share, rng, monkeypatch):
+    array = np.round(rng.normal(size=(300, 200)) * 4) * (rng.random((300, 200)) >= share)
+    best = len(encode(array)[1])
+    monkeypatch.setattr("keras_cnnfam.formats.cnnz.codec._RUN_LENGTH", 512)
+    layout, contents = encode(array)
+    np.testing.assert_array_equal(decode(layout, contents), array)
+    assert len(contents) <= 1.02 * best
+
+
+def test_pruning_breaks_ties_to_reach_its_share():
+    kernels = {name: np.ones((10, 10), "float32") for name in "abc"}
+    assert sum(np.count_nonzero(x) for x in prune(kernels, {"*": 0.5 + 1 / 300}).values()) == 149

@@ -60,10 +60,12 @@ def _zero_lowest(kernels: list[np.ndarray], share: float) -> list[np.ndarray]:
     if not share:
         return kernels
     scores = np.concatenate([_relative_magnitudes(kernel) for kernel in kernels])
-    count = round(share * scores.size)
-    # Every layer keeps its largest weight, whose score is 1.
-    is_kept = scores >= 1
-    is_kept[np.argsort(scores, kind="stable")[count:]] = True
+    count = min(round(share * scores.size), scores.size - 1)
+    least = np.partition(scores, count)[count]
+    is_kept = scores >= least
+    ties = np.flatnonzero(scores == least)
+    is_kept[ties[: count - np.count_nonzero(scores < least)]] = False
+    is_kept |= scores >= 1  # Every layer keeps its largest weight.
     masks = np.split(is_kept, np.cumsum([kernel.size for kernel in kernels])[:-1])
     return [np.where(mask.reshape(k.shape), k, 0) for k, mask in zip(kernels, masks, strict=True)]
 

@@ -1,9 +1,10 @@
 """One array as a codebook, gaps and Huffman codes (Han et al. 2016), without loss."""
 
+import itertools
 import math
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from keras_cnnfam._support.errors import require_bool, require_int, require_numb
 
 _MOST_BITS = 8
 _RAW_DEFLATE = -15
+_RUNS_SAMPLED, _RUN_LENGTH = 32, 4096
 _FLOAT = np.dtype("<f4")
 
 
@@ -55,10 +57,25 @@ class Layout:
             raise ValueError(f"{self.byte_count} bytes cannot hold an array of shape {self.shape}")
 
 
+class _Arrangement(NamedTuple):
+    gap_bits: int
+    huffman: bool
+    is_shared: bool
+
+
 def encode(array: np.ndarray, gaps: bool = True, huffman: bool = True) -> tuple[Layout, bytes]:
-    """Encode an array in the smallest of the arrangements that are allowed."""
+    """Encode an array in the allowed arrangement that is smallest, or that is for its sample."""
     flat = array.astype(_FLOAT).ravel() + _FLOAT.type(0)  # which turns -0 into 0
-    return min(_arrangements(flat, array.shape, gaps, huffman), key=lambda pair: len(pair[1]))
+    codebook, sample = np.unique(flat), _sample(flat)
+    can_share = 0 < len(codebook) <= 2**_MOST_BITS and not np.isnan(codebook).any()
+    widths = (0, *(_likely_gap_bits(sample) if gaps else ()))
+    allowed = itertools.product(widths, {False, huffman}, {False, can_share})
+    best = min(
+        itertools.starmap(_Arrangement, allowed),
+        key=lambda way: len(_arranged(sample, codebook, way)[1]),
+    )
+    layout, contents = _arranged(flat, codebook, best)
+    return replace(layout, shape=array.shape), contents
 
 
 def decode(layout: Layout, contents: bytes) -> np.ndarray:
@@ -87,25 +104,28 @@ def decode(layout: Layout, contents: bytes) -> np.ndarray:
     return flat.reshape(layout.shape)
 
 
-def _arrangements(
-    flat: np.ndarray, shape: tuple[int, ...], gaps: bool, huffman: bool
-) -> Iterator[tuple[Layout, bytes]]:
-    codebook = np.unique(flat)
-    is_shared = 0 < len(codebook) <= 2**_MOST_BITS and not np.isnan(codebook).any()
-    codes = np.searchsorted(codebook, flat).astype(np.uint8) if is_shared else None
-    for gap_bits in (0, *(_likely_gap_bits(flat) if gaps else ())):
-        positions = _entry_positions(flat, gap_bits) if gap_bits else np.arange(flat.size)
+def _sample(flat: np.ndarray) -> np.ndarray:
+    """Return some runs of values from all over a large array, or all of a small one."""
+    length = flat.size // _RUNS_SAMPLED
+    if length <= _RUN_LENGTH:
+        return flat
+    return flat[: _RUNS_SAMPLED * length].reshape(_RUNS_SAMPLED, length)[:, :_RUN_LENGTH].ravel()
+
+
+def _arranged(flat: np.ndarray, codebook: np.ndarray, way: _Arrangement) -> tuple[Layout, bytes]:
+    entries, gaps = flat, b""
+    if way.gap_bits:
+        positions = _entry_positions(flat, way.gap_bits)
         steps = (np.diff(positions, prepend=-1) - 1).astype(np.uint8)
-        for is_coded in {False, huffman}:
-            gap_stream = _write_symbols(steps, gap_bits, is_coded) if gap_bits else b""
-            forms = [(codebook[:0], flat[positions].tobytes())]
-            if codes is not None:
-                width = _width(len(codebook))
-                forms.append((codebook, _write_symbols(codes[positions], width, is_coded)))
-            for table, values in forms:
-                sizes = len(values), len(gap_stream)
-                layout = Layout(shape, len(positions), len(table), gap_bits, is_coded, *sizes)
-                yield layout, table.tobytes() + values + gap_stream
+        entries, gaps = flat[positions], _write_symbols(steps, way.gap_bits, way.huffman)
+    if way.is_shared:
+        codes = np.searchsorted(codebook, entries).astype(np.uint8)
+        values = _write_symbols(codes, _width(len(codebook)), way.huffman)
+    else:
+        codebook, values = codebook[:0], entries.tobytes()
+    sizes = len(values), len(gaps)
+    layout = Layout(flat.shape, len(entries), len(codebook), way.gap_bits, way.huffman, *sizes)
+    return layout, codebook.tobytes() + values + gaps
 
 
 def _likely_gap_bits(flat: np.ndarray) -> set[int]:
@@ -126,7 +146,7 @@ def _entry_positions(flat: np.ndarray, gap_bits: int) -> np.ndarray:
     is_entry[-1] = True
     indices = np.arange(flat.size)
     previous = np.maximum.accumulate(np.where(is_entry, indices, -1))
-    return np.flatnonzero((indices - previous) % 2**gap_bits == 0)
+    return np.flatnonzero((indices - previous) & (2**gap_bits - 1) == 0)
 
 
 def _width(count: int) -> int:
