@@ -164,3 +164,13 @@ def test_real_positions_give_the_reference_cells(limits, counts, of_centres, of_
     for answers, wanted in ((centres, of_centres), (cells.places, of_means)):
         within = shares_within(np.where(held >= 0, kilometres(others, answers[held]), np.inf))
         assert [100 * share for share in within.values()] == pytest.approx(wanted, abs=0.051)
+
+
+def test_a_least_penalty_is_in_units_of_an_images_spread(rng):
+    features = rng.normal(size=(20, 50))
+    targets = features @ rng.normal(size=(50, 2))  # so exact that the evidence wants no penalty
+    sums = RidgeSums()
+    sums.add(features, targets)
+    penalty = 30 * features.var(axis=0).sum()
+    wanted = linear_model.Ridge(penalty).fit(features, targets).coef_.T
+    np.testing.assert_allclose(sums.solve(True, least_penalty=30)[0], wanted, atol=1e-8)

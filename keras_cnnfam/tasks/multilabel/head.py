@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from keras_cnnfam.tasks.head_fit import Batches, RidgeFit
 
 _CHOICES = list(itertools.product(np.geomspace(0.5, 16, 16), np.linspace(-3, 0, 7)))  # slope, shift
+# With fewer images than features the evidence fits noughts and ones exactly, which ranks worse.
+_LEAST_PENALTY = 0.5
 
 
 class TagFit(RidgeFit):
@@ -45,7 +47,7 @@ class TagFit(RidgeFit):
 
     def _standardised(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the kernel and bias in units of each tag's spread, and its log odds."""
-        kernel, bias = self._sums.solve(shares_penalty=True)
+        kernel, bias = self._sums.solve(shares_penalty=True, least_penalty=_LEAST_PENALTY)
         means = self._sums.target_means
         shares = np.clip(means, 1e-3, 1 - 1e-3)
         spreads = np.sqrt(shares * (1 - shares))
