@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 
+from keras_cnnfam._support import onednn
 from keras_cnnfam.layers.cpu_conv import is_tensorflow_on_cpu
 from keras_cnnfam.layers.stand_in import stand_in
 
@@ -30,8 +31,11 @@ class Activation(keras.layers.Activation):
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         if not _suits_xla(inputs, training):
             return super().call(inputs)
-        from keras_cnnfam.layers import one_pass  # which needs TensorFlow
+        from keras_cnnfam.layers import fused_gelu, one_pass  # which need TensorFlow
 
+        may_fuse = self.activation is keras.activations.gelu and onednn.may_be_on() and not training
+        if may_fuse and (fused := fused_gelu.after_dense(inputs)) is not None:
+            return fused
         if self.activation in one_pass.ACTIVATIONS:
             return one_pass.ACTIVATIONS[self.activation](inputs)
         return super().call(inputs)

@@ -57,6 +57,26 @@ def test_an_activation(name, precision):
 
 
 @precisions
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_gelu_follows_a_dense_layers_product_at_test_time(precision, has_bias, monkeypatch):
+    monkeypatch.setattr(onednn, "may_be_on", lambda: True)
+    dense = keras.layers.Dense(12, use_bias=has_bias, bias_initializer="normal", dtype=precision)
+    gelu = cpu_elementwise.Activation("gelu", dtype=precision)
+    maps = np.random.default_rng(0).normal(size=(3, 4, 5, 6)).astype("float32")
+    wanted = keras.activations.gelu(tf.cast(dense(maps), "float32"))
+
+    @tf.function(input_signature=[tf.TensorSpec((None, 4, 5, 6))], autograph=False)
+    def answer(maps):
+        with cpu_elementwise.fast_at_test_time():
+            return tf.cast(gelu(dense(maps)), "float32")
+
+    np.testing.assert_allclose(answer(maps), wanted, atol=TOLERANCES[precision])
+    traced = answer.get_concrete_function()
+    assert traced.output_shapes.as_list() == [None, 4, 5, 12]
+    assert ("PartitionedCall" in {op.type for op in traced.graph.get_operations()}) != has_bias
+
+
+@precisions
 def test_layer_normalisation_and_scale(precision):
     rng, shape = np.random.default_rng(0), (3, 4, 5, 24)
     norm = cpu_elementwise.LayerNormalization(epsilon=1e-6, dtype=precision)
