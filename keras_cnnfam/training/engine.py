@@ -123,6 +123,10 @@ class Engine(ABC):
     def feed(self, step: Any, job: Job, epoch: int, first_step: int) -> Any:
         """Return the rest of an epoch's batches, as `step` takes them."""
 
+    def waits_an_epoch(self, job: Job) -> float:
+        """Return how often an epoch waits for its feed as long as a first batch does."""
+        return 1
+
     @abstractmethod
     def make_test_pass(self, task: Task, split: Split, batch_size: int) -> TestPass:
         """Return a function that runs the current weights of the task's model over `split`."""

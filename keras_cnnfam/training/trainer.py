@@ -123,8 +123,11 @@ class Trainer:
         first, calls = time.perf_counter(), min(_CALLS_TIMED, steps // count - 1)
         for _ in range(calls):
             self._step(feed, count)
-        a_step = (time.perf_counter() - first) / max(1, calls * count)
-        return first - started + a_step * (steps - count)
+        if not calls:
+            return first - started
+        a_step = (time.perf_counter() - first) / (calls * count)
+        a_wait = max(0.0, first - started - a_step * count)
+        return a_step * steps + a_wait * self._engine.waits_an_epoch(self._job)
 
     def _reconsider(self, kept: Row, history: Sequence[Row]) -> Row:
         """Return the epoch to keep, now that training is over."""

@@ -106,3 +106,30 @@ def test_jax_ends_as_tensorflow_does(small_npz, tmp_path):
     outcome(process)
     found = json.loads((moves / "metrics.json").read_text())
     assert found["loss"] == pytest.approx(expected["loss"], rel=2e-3)
+
+
+@pytest.mark.parametrize(("reuse", "waits"), [(1, 0), (2, 2.5)])
+def test_an_epoch_is_timed_with_as_many_waits_as_it_has(reuse, waits, tmp_path, monkeypatch):
+    """A pipeline starts once a run, but frozen layers hold up every round of reused images."""
+    now, found = SimpleNamespace(seconds=0), []
+    time_an_epoch = trainer.Trainer.time_an_epoch
+
+    def step(feed, count):
+        now.seconds += count + 100 * (not feed)
+        feed.append(count)
+
+    def timed(self, epoch):
+        self._step, self._engine.feed = step, lambda *_: []
+        found.append(time_an_epoch(self, epoch) - self._job.steps_per_epoch)
+        return 1
+
+    monkeypatch.setattr(trainer, "time", SimpleNamespace(perf_counter=lambda: now.seconds))
+    monkeypatch.setattr(trainer.Trainer, "time_an_epoch", timed)
+    monkeypatch.setattr("keras_cnnfam.training.on_tensorflow.reuse._PIXELS_A_ROUND", 16 * 32 * 32)
+    monkeypatch.setattr(run.Run, "carry_out", lambda *_: None)
+    arrays = {"x": np.zeros((40, 32, 32, 3), "uint8"), "y": np.arange(40) % 2}
+    data = {f"{x}_{role}": arrays[x] for x in arrays for role in ("train", "val", "test")}
+    settings = {"transfer.reuse": reuse, "batch_size": 2}
+    options = {"model": "resnet8", "weights": None, "image_size": 32, "overrides": settings}
+    cf.finetune(data, tmp_path, minutes=9, **options, **QUIET)
+    assert found == [pytest.approx(100 * waits)]

@@ -182,6 +182,11 @@ class TensorFlowEngine(Engine):
         step.open_feed = OpenFeed((epoch + 1, side, step.steps_taken + job.steps_per_epoch), feed)
         return feed
 
+    def waits_an_epoch(self, job: Job) -> float:
+        if job.recipe.transfer.reuse > 1:
+            return Reuse(job.recipe, 0, dict).rounds_in(job.steps_per_epoch)
+        return float(job.ordered_split(0) is not None)
+
     def _frozen_outputs(self, task: Task) -> Any:
         """Return what runs a task's frozen layers ahead of the step. An accelerator has no need."""
         if self.device != "CPU" or self.replicas > 1:

@@ -41,6 +41,9 @@ class Reuse:
 
         return without_tuner(tf.data.Dataset.from_generator(dealt, output_signature=spec))
 
+    def rounds_in(self, steps: int) -> float:
+        return max(1.0, steps / (self._times * self._batches_a_round))
+
     def _filled(self, batch: Example) -> Example:
         return {name: x.numpy() for name, x in (batch | self._frozen(batch)).items()}
 
