@@ -9,9 +9,6 @@ from keras_cnnfam.cli.flags import Values
 from keras_cnnfam.cli.startup import hush_native_logs, silenced_native_output, start_tensorflow
 from keras_cnnfam.serving import opening
 from keras_cnnfam.serving.opening import is_path
-from keras_cnnfam.zoo.catalogue import records
-from keras_cnnfam.zoo.reproduced import shipped
-from keras_cnnfam.zoo.variants import VARIANTS
 
 if TYPE_CHECKING:
     import keras
@@ -26,8 +23,7 @@ def is_model(argument: str) -> bool:
     path = Path(argument).expanduser()
     if path.is_dir():
         return any((path / name).is_file() for name in _OF_A_MODELS_FOLDER)
-    is_named = argument in VARIANTS or argument in records() or argument in shipped()
-    return path.suffix in opening.SUFFIXES or (is_named and not path.exists())
+    return path.suffix in opening.SUFFIXES or (opening.is_name(argument) and not path.exists())
 
 
 def leading_models(arguments: list[str]) -> int:

@@ -12,7 +12,7 @@ from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.formats.card import Card
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
-from keras_cnnfam.zoo.reproduced import TAG, shipped
+from keras_cnnfam.zoo.reproduced import TAG, has_shipped, shipped
 from keras_cnnfam.zoo.variants import DETECTORS, TENSORFLOW_PREFIX, VARIANTS, get_variant
 
 if TYPE_CHECKING:
@@ -41,15 +41,19 @@ def as_named(model: Any, weights: str | None = None) -> Named | None:
     return Named(model, weights) if is_known and not is_path(model, weights) else None
 
 
+def is_name(text: str) -> bool:
+    """Return whether a model or some weights have just this name."""
+    known = VARIANTS, DETECTORS, records(), DETECTOR_RECORDS, shipped()
+    return any(text in names for names in known)
+
+
 def is_path(model: str, weights: str | None = None) -> bool:
     """Return whether a model is given by its path, rather than by name.
 
     What is neither is refused, before TensorFlow takes its seconds to start.
     """
     path = Path(model)
-    if any(
-        model in names for names in (VARIANTS, DETECTORS, records(), DETECTOR_RECORDS, shipped())
-    ):
+    if is_name(model):
         # A run folder may be named after its model, and then the user means their own.
         is_saved = (path / "model.keras").is_file() or (path / "model.cnnz").is_file()
     else:
@@ -73,7 +77,7 @@ def open_trained(model: OneModel | Named, weights: str | None = None) -> keras.M
     if not weights and get_variant(name).builder:
         return open_model(create_model(model))  # The user's builder loads any weights itself.
     best = model if "." in model else "coco" if name in DETECTORS else "imagenet"
-    best = TAG if f"{model.lower()}.{TAG}" in shipped() else best
+    best = TAG if has_shipped(model) else best
     trained = create_model(model, weights=weights or best)
     origin = getattr(Card.of(trained), "weights", None)
     if model.lower() in DETECTORS and origin and origin not in DETECTOR_RECORDS:

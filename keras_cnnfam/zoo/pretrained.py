@@ -18,7 +18,7 @@ from keras_cnnfam.zoo.catalogue import IMAGENET_CLASSES, Record, imagenet_classe
 from keras_cnnfam.zoo.fetching import checksum_of, damaged, fetch
 from keras_cnnfam.zoo.peers import Peer
 from keras_cnnfam.zoo.porting import MismatchError, Target, fill, without_classifier
-from keras_cnnfam.zoo.selection import choose_record, settle_graph
+from keras_cnnfam.zoo.selection import choose_record, require_fitting
 from keras_cnnfam.zoo.variants import VARIANTS
 
 
@@ -56,8 +56,8 @@ def build_pretrained(
             checksum=checksum,
         )
     peer = checkpoint.peer
-    needed = {**VARIANTS[peer.model].arguments, **peer.graph}
-    graph = settle_graph(checkpoint.name, needed, defaults, arguments)
+    graph = {**VARIANTS[peer.model].arguments, **peer.graph}
+    require_fitting(checkpoint.name, graph, defaults, arguments)
     wanted = {"classes": checkpoint.classes, **arguments, **graph, "weights": None}
     name, input_tensor = wanted.get("name"), wanted.get("input_tensor")
     has_top = wanted.get("include_top", True)

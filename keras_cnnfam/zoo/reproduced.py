@@ -55,3 +55,7 @@ def reproduced() -> list[Reproduced]:
 def shipped() -> Mapping[str, Reproduced]:
     """Return the runs whose weights are in the package, by the name of those weights."""
     return {run.name: run for run in reproduced() if run.file.exists()}
+
+
+def has_shipped(model: str) -> bool:
+    return f"{model.lower()}.{TAG}" in shipped()

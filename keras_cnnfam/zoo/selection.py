@@ -65,17 +65,16 @@ def choose_record(
     raise UsageError(describe_unknown(f"{constructor} weights", weights, known))
 
 
-def settle_graph(
+def require_fitting(
     name: str, needed: Arguments, defaults: Arguments, arguments: Arguments
-) -> dict[str, Any]:
-    """Return the family's arguments that the weights need, and refuse any that contradict them."""
+) -> None:
+    """Refuse any of the family's arguments that contradicts those which the weights need."""
     if key := contradicted(needed, defaults, arguments):
         raise UsageError(
             f"{key}={arguments[key]!r} contradicts the weights {name}, which need "
             f"{key}={needed.get(key, defaults[key])!r}. Leave it out, or choose other weights: see "
             "`cnnfam list weights`."
         )
-    return dict(needed)
 
 
 def contradicted(needed: Arguments, defaults: Arguments, arguments: Arguments) -> str | None:

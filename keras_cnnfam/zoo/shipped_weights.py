@@ -14,7 +14,7 @@ from keras_cnnfam.formats.card import Card
 from keras_cnnfam.formats.describing import adopt_card
 from keras_cnnfam.graph.wiring import own_layers
 from keras_cnnfam.zoo.reproduced import CARD, LICENCE, TAG, Reproduced, shipped
-from keras_cnnfam.zoo.selection import Arguments, contradicted, settle_graph
+from keras_cnnfam.zoo.selection import Arguments, contradicted, require_fitting
 from keras_cnnfam.zoo.variants import VARIANTS
 
 MEAN = "pixel_mean"
@@ -31,7 +31,8 @@ def build_shipped(
     """Call `build` with the arguments that `arguments["weights"]` needs, and load them."""
     run = _choose(constructor, defaults, arguments)
     arrays = load_file(run.file)
-    graph = settle_graph(run.name, _graph_of(run), defaults, arguments)
+    graph = _graph_of(run)
+    require_fitting(run.name, graph, defaults, arguments)
     wanted = {**arguments, **graph, "weights": None}
     if wanted.get("include_preprocessing", True):
         wanted |= _statistics(run, arrays[MEAN], arguments)

@@ -8,7 +8,7 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.zoo.catalogue import records
 from keras_cnnfam.zoo.detector_weights import DETECTOR_RECORDS
-from keras_cnnfam.zoo.reproduced import TAG, shipped
+from keras_cnnfam.zoo.reproduced import TAG, has_shipped
 from keras_cnnfam.zoo.variants import Variant, get_variant
 
 # The checkpoint whose features carry over best to new images, for the time that it takes.
@@ -46,10 +46,10 @@ def named_start(model: str, weights: PathLike | None) -> tuple[Variant, str | No
         return variant, None
     if weights != "imagenet":
         return variant, os.fspath(weights)
-    if f"{variant.name}.{tag.lower()}" in shipped():
+    if tag.lower() == TAG and has_shipped(variant.name):
         return variant, model
     if not (variant.builder or variant.is_detector or _has_weights(variant.name)):
-        other = f"; for CIFAR-10's, to {TAG}" * (f"{variant.name}.{TAG}" in shipped())
+        other = f"; for CIFAR-10's, to {TAG}" * has_shipped(variant.name)
         raise UsageError(
             f"{variant.name} has no pretrained weights from ImageNet. To train it from scratch, "
             f"set weights to none{other}; or see `cnnfam list weights`."
