@@ -56,7 +56,7 @@ class MaskFiles:
     """What `predict --masks` writes: STEM.png for a photo, and STEM/000012.png for a frame."""
 
     def __init__(self, inputs: list[Path], folder: Path, presenter: Any) -> None:
-        if not presenter.has_masks:
+        if presenter.picture_name != "mask":
             raise UsageError(f"The model's task is {presenter.task.name}, which gives no masks.")
         self._files = dict(zip(inputs, pictures.names_in(folder, inputs, ".png"), strict=True))
         pictures.require_free(list(self._files.values()), "--masks")
@@ -68,7 +68,7 @@ class MaskFiles:
             pictures.require_free([file], "--masks")
         else:
             file = self._files[image]
-        pictures.save(self._presenter.mask_file(row), file, pictures.MASK)
+        pictures.save(self._presenter.picture(row), file, pictures.MASK)
         self.written += 1
 
 

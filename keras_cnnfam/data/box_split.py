@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.file_split import FileSplit
 from keras_cnnfam.data.split import Example, Kind
 from keras_cnnfam.data.windows import ChooseWindow
@@ -50,6 +51,10 @@ class BoxSplit(FileSplit):
     def class_counts(self) -> np.ndarray:
         """Return the number of boxes of each class."""
         return self.counted().targets["target"].sum(axis=0).astype(np.int64)
+
+    def require_marks(self, origin: str) -> None:
+        if not self.class_counts().any():
+            raise UsageError(f"{origin} has no boxes in its training images.")
 
     def relabelled(self, new_labels: np.ndarray, classes: int) -> Self:
         values = self.objects.values.numpy()

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.file_split import FileSplit
 from keras_cnnfam.data.split import Example, Kind
 from keras_cnnfam.data.windows import ChooseWindow, cut
@@ -90,6 +91,10 @@ class MaskSplit(FileSplit):
     def class_counts(self) -> np.ndarray:
         """Return the number of images that show each class."""
         return np.count_nonzero(self.pixels_by_class(), axis=0)
+
+    def require_marks(self, origin: str) -> None:
+        if np.count_nonzero(self.class_counts()) < 2:
+            raise UsageError(f"The training masks of {origin} mark nothing: all have one value.")
 
     def relabelled(self, new_labels: np.ndarray, classes: int) -> Self:
         new = np.full(VOID + 1, VOID, np.uint8)

@@ -24,7 +24,7 @@ from keras_cnnfam.data.readers.roles import tested_role
 from keras_cnnfam.data.readers.tables import places
 from keras_cnnfam.data.readers.trainable import require_trainable
 from keras_cnnfam.data.reading import Reading, as_texts
-from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Source
+from keras_cnnfam.data.split import REGION_KINDS, VECTOR_KINDS, Kind, Opened, Source
 from keras_cnnfam.data.splits.training import as_source
 
 
@@ -161,7 +161,7 @@ def _open_files(listing: Listing, kind: Kind, name: str, path: Path, reading: Re
 
     root = path if path.is_dir() else path.parent
     listing = _with_groups(_without_excluded(listing, root), reading, root)
-    if path.is_dir() and kind not in ("boxes", "masks"):
+    if path.is_dir() and kind not in REGION_KINDS:
         listing = with_listed_sets(listing, root)
     if reading.only_tested:
         role = tested_role({entry.role for entry in listing.entries})

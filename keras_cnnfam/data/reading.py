@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from keras_cnnfam.data.split import VECTOR_KINDS, Kind
+from keras_cnnfam.data.split import REGION_KINDS, VECTOR_KINDS, Kind
 
 # The kinds that data itself can show. Identities look like classes.
-ANY_KIND: tuple[Kind, ...] = ("classes", "boxes", "masks", *VECTOR_KINDS)
+ANY_KIND: tuple[Kind, ...] = ("classes", *REGION_KINDS, *VECTOR_KINDS)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ IN_MEMORY = "(the given arrays)"  # as a recipe's source
 Kind = Literal["classes", "identities", "boxes", "masks", "tags", "numbers", "places", "other"]
 # The kinds for which an example has a row of numbers, as its "target".
 VECTOR_KINDS: tuple[Kind, ...] = ("tags", "numbers", "places")
+# The kinds that mark regions of an image. They are read from files, by `readers/regions.py`.
+REGION_KINDS: tuple[Kind, ...] = ("boxes", "masks")
 # An "image" and its targets, such as "label". In a batch, each has a first axis of images.
 Example = dict[str, Any]
 # Each call is one pass over a split, in order: each batch's targets, and a model's results for it.

@@ -39,8 +39,8 @@ class Length:
     def require_possible(self, recipe: Recipe) -> None:
         if self.head_only and not recipe.transfer.head_first:
             raise UsageError(
-                "head_only needs a pretrained network, and a task with a `head_solver`, which "
-                "boxes and masks do not have."
+                "head_only needs a pretrained network, and a task with a `head_solver`. Those "
+                "that mark regions have none."
             )
 
 

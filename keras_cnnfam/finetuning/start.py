@@ -11,7 +11,7 @@ import keras
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.by_name import create_model
-from keras_cnnfam.data.split import Opened
+from keras_cnnfam.data.split import REGION_KINDS, Opened
 from keras_cnnfam.finetuning.choices import Choices
 from keras_cnnfam.finetuning.earlier_models import builder_from, earlier_model
 from keras_cnnfam.finetuning.fitting_a_device import best_within
@@ -103,12 +103,11 @@ def _as_stored(resumed: Mapping[str, Any]) -> Start:
 def _within_budget(
     choices: Choices, task: Task, opened: Opened, resumed: Mapping[str, Any]
 ) -> Start:
-    if task.targets == "boxes":
+    if task.targets in REGION_KINDS:
         raise UsageError(
-            "A budget chooses no detector. For a small one, see `cnnfam list detectors`."
+            f"A budget chooses no network for {task.targets}. For a small one, give --model "
+            "resnet18, or see `cnnfam list`."
         )
-    if task.targets == "masks":
-        raise UsageError("A budget counts no decoder. For a small model, give --model resnet18.")
     budget: Any = choices.budget
     if resumed and budget.measure == "milliseconds":  # A second timing might choose another.
         return _as_stored(resumed)

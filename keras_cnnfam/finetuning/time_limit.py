@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 
+from keras_cnnfam.data.split import REGION_KINDS
 from keras_cnnfam.data.splits.training import Sets
 from keras_cnnfam.finetuning.planning import PATIENCE
 from keras_cnnfam.recipes.overrides import apply_overrides
@@ -43,7 +44,7 @@ class TimeLimit(keras.callbacks.Callback):
         if recipe.transfer.patience:
             changes["transfer.patience"] = max(PATIENCE, epochs // 3)
         reasons = {**recipe.open_choices, **dict.fromkeys(changes, "It suits the time given.")}
-        if task.targets in ("boxes", "masks") and epochs < (recipe.epochs or 0):
+        if task.targets in REGION_KINDS and epochs < (recipe.epochs or 0):
             reasons["epochs"] = f"{CUT_SHORT} At least {recipe.epochs} epochs would help."
         return replace(apply_overrides(recipe, changes), open_choices=reasons)
 

@@ -70,7 +70,8 @@ class Presenter:
         locates: Whether the answers are positions in the photo. `readable` is then also given
             each upright photo's height and width, as "photo_size".
         resizes: Whether a SavedModel's signatures for pixels take images of any size.
-        has_masks: Whether a row has a "mask", which is an array, and so is left out of JSON.
+        picture_name: What the answer is called, if it is itself a `picture`. For files, a server
+            then gives a PNG as NAME_bytes. A row's arrays are left out of JSON.
         most_at_once: A limit on the images in a batch, where they are large.
         drawn_as: What the files of `--draw` are called, after the photo's own name.
         float_layer: The name of a last layer for which int8 is too coarse.
@@ -88,7 +89,7 @@ class Presenter:
     can_average = False
     locates = False
     resizes = False
-    has_masks = False
+    picture_name: str | None = None
     most_at_once: int | None = None
     drawn_as = "answer"
     float_layer: str | None = None
@@ -169,8 +170,8 @@ class Presenter:
 
         return captioned(photo, self.line(row))
 
-    def mask_file(self, row: Row) -> "Image.Image":
-        """Return the picture that `--masks` writes, for a presenter that `has_masks`."""
+    def picture(self, row: Row) -> "Image.Image":
+        """Return the answer itself, for a presenter with a `picture_name`."""
         raise NotImplementedError
 
     def describe_outputs(self) -> str:

@@ -37,7 +37,7 @@ def test_a_budget_that_cannot_be_followed_is_refused(photos, tmp_path):
         (photos, {"budget": "1MB"}, "The smallest, mobilenetv3_small_100, needs 6.1 MB"),
         (photos, {"budget": "10MB", "model": "resnet18"}, "give no model or weights"),
         (photos, {"budget": "ten"}, "budget"),
-        (write_voc(tmp_path, draw_scenes(12)), {"budget": "10MB"}, "chooses no detector"),
+        (write_voc(tmp_path, draw_scenes(12)), {"budget": "10MB"}, "chooses no network for boxes"),
     ):
         with pytest.raises(cf.UsageError, match=message):
             cf.finetune(data, tmp_path / "run", dry_run=True, verbose=False, **options)

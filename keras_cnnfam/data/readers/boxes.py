@@ -19,6 +19,7 @@ from keras_cnnfam.data.listing import Entry
 from keras_cnnfam.data.pillow_decoding import open_image
 from keras_cnnfam.data.readers.annotations.marks import Box, Marked, around, around_turned
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
+from keras_cnnfam.data.reading import Reading
 
 MOST_BOXES = 1000  # in an image
 
@@ -36,7 +37,7 @@ _Faults = defaultdict[str, list[str]]
 _Checked = list[tuple[Entry, ImageFile]]
 
 
-def with_checked_boxes(checked: _Checked, origin: Path) -> _Checked:
+def with_checked_boxes(checked: _Checked, origin: Path, reading: Reading) -> _Checked:
     """Return the images with the boxes that are fit to use, as fractions of the upright photo.
 
     An image that would lose an object is left out, or that would be learnt as background.
@@ -66,7 +67,7 @@ def with_checked_boxes(checked: _Checked, origin: Path) -> _Checked:
 
 
 def store_with_boxes(
-    files: Sequence[ImageFile], marks: Sequence[Marked]
+    files: Sequence[ImageFile], marks: Sequence[Marked], origin: Path, reading: Reading
 ) -> tuple[list[str], BoxSplit]:
     """Return the names of the classes that have a box, sorted, and a store of the images."""
     boxes, sizes = [marked.boxes for marked in marks], [file.size for file in files]

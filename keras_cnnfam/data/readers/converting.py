@@ -9,21 +9,27 @@ from keras_cnnfam._support.errors import UsageError, describe_unknown
 from keras_cnnfam.data.readers.tables import places
 from keras_cnnfam.data.readers.tables.tags import warn_of_unknown
 from keras_cnnfam.data.readers.text_files import as_heading
-from keras_cnnfam.data.split import VECTOR_KINDS, IndexedSplit, Kind, Opened, Split, unnamed_values
+from keras_cnnfam.data.split import (
+    REGION_KINDS,
+    VECTOR_KINDS,
+    IndexedSplit,
+    Kind,
+    Opened,
+    Split,
+    unnamed_values,
+)
 
 
 def as_kind(opened: Opened, kind: Kind) -> Opened:
     """Return the data with targets of this kind, or say why it has none."""
     if kind == opened.kind:
         return opened
-    if "masks" in (kind, opened.kind):
-        raise UsageError(
-            f"{opened.origin} has no {kind}. Masks are read from files, as PNGs or polygons."
-        )
+    if kind in REGION_KINDS:
+        raise UsageError(f"{opened.origin} has no {kind}. They are read from annotated files.")
+    if opened.kind in REGION_KINDS and opened.kind != "boxes":
+        raise UsageError(f"{opened.origin} has {opened.kind}, and no {kind}.")
     if kind in VECTOR_KINDS:
         return _as_vectors(opened, kind)
-    if kind == "boxes":
-        raise UsageError(f"{opened.origin} has no boxes.")
     if opened.kind == "boxes":
         raise UsageError(
             f"{opened.origin} has boxes, which need a detector. See `cnnfam list detectors`."

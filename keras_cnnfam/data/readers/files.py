@@ -13,20 +13,17 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import Noted, count_and_list, leave_out, note_left_out
 from keras_cnnfam.data.checked_files import inspect_each
 from keras_cnnfam.data.file_split import FileSplit
-from keras_cnnfam.data.inspection import ImageFile
 from keras_cnnfam.data.listing import Entry, Listing
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.read_ahead import Unreadable
 from keras_cnnfam.data.readers.audit import account_for_the_rest
-from keras_cnnfam.data.readers.boxes import store_with_boxes, with_checked_boxes
 from keras_cnnfam.data.readers.groups import group_digests
-from keras_cnnfam.data.readers.masks.store import store_with_masks, with_checked_masks
+from keras_cnnfam.data.readers.regions import REGION_READERS, Checked
 from keras_cnnfam.data.readers.twins import find_twins
 from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Split
 from keras_cnnfam.task_names import TASK_FOR
 
-Checked = list[tuple[Entry, ImageFile]]
 _ROLES = ("train", "validation", "test")
 
 
@@ -35,10 +32,9 @@ def open_files(listing: Listing, kind: Kind, origin: Path, reading: Reading) -> 
     checked = check_files(listing.entries, origin, reading.skip_unreadable)
     if listing.is_by_folder:
         checked = _without_twins(checked)
-    if kind == "boxes":
-        checked = with_checked_boxes(checked, origin)
-    elif kind == "masks":
-        checked = with_checked_masks(checked, reading.skip_unreadable)
+    regions = REGION_READERS.get(kind)
+    if regions:
+        checked = regions.check(checked, origin, reading)
     checked = _without_leaks(checked, lambda target: _describe(target, kind, listing.names))
     entries, files = zip(*checked, strict=True)
     roles = np.array([entry.role for entry in entries])
@@ -48,10 +44,8 @@ def open_files(listing: Listing, kind: Kind, origin: Path, reading: Reading) -> 
     targets = [entry.target for entry in entries]
     names = listing.names
     store: FileSplit
-    if kind == "boxes":
-        names, store = store_with_boxes(files, targets)
-    elif kind == "masks":
-        names, store = store_with_masks(files, targets, origin, reading.ignore)
+    if regions:
+        names, store = regions.store(files, targets, origin, reading)
     elif kind in VECTOR_KINDS:
         store = FileSplit.of(files, kind=kind, targets={"target": np.array(targets, np.float32)})
     elif kind == "other":
@@ -141,6 +135,6 @@ def _without_leaks(checked: Checked, describe: Callable[[Any], str]) -> Checked:
 def _describe(target: Any, kind: Kind, names: Sequence[str]) -> str:
     """Put a target in words, so that those of two identical images can be compared."""
     if kind not in VECTOR_KINDS:
-        return "" if kind in ("boxes", "masks") else target
+        return "" if kind in REGION_READERS else target
     present = [(name, value) for name, value in zip(names, target, strict=True) if abs(value) > 0]
     return ", ".join(name if kind == "tags" else f"{name} {value:g}" for name, value in present)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import leave_out, on_trial
-from keras_cnnfam.data.listing import Entry, Listing, files_under
+from keras_cnnfam.data.listing import Listing
 from keras_cnnfam.data.readers import folders, guessing, locating, unlabelled
 from keras_cnnfam.data.readers.annotations.finding import (
     by_whole_image,
@@ -17,14 +17,14 @@ from keras_cnnfam.data.readers.annotations.finding import (
     list_annotated,
 )
 from keras_cnnfam.data.readers.annotations.formats import format_of
-from keras_cnnfam.data.readers.masks.pairing import Pairs
+from keras_cnnfam.data.readers.masks import finding as masks
 from keras_cnnfam.data.readers.roles import are_numbered
 from keras_cnnfam.data.readers.tables import classes, numbers, places, tags
 from keras_cnnfam.data.readers.tables.image_rows import ImageRows, tables_in
 from keras_cnnfam.data.readers.tables.image_table import ImageTable
 from keras_cnnfam.data.readers.tables.table import may_head_labels
 from keras_cnnfam.data.reading import Reading
-from keras_cnnfam.data.split import Kind
+from keras_cnnfam.data.split import REGION_KINDS, Kind
 from keras_cnnfam.task_names import TASK_FOR
 
 _FROM_TABLE = {
@@ -52,49 +52,18 @@ class Listed(NamedTuple):
 
 def list_files(path: Path, reading: Reading) -> Listed | None:
     """List the images of a folder, table or annotation file, or return None for any other file."""
-    if tuple(reading.kinds) == ("masks",):
-        return Listed(Listing(_list_masked(path, reading)), "masks")
     if _is_annotated(path, reading):
         return _list_annotated(path, reading)
-    if "masks" in reading.kinds and path.is_dir() and not reading.columns:
-        pairs = Pairs(path)
-        if _has_masks(pairs):
-            return Listed(Listing(pairs.entries(reading.skip_unreadable)), "masks")
+    if (entries := masks.find(path, reading)) is not None:
+        return Listed(Listing(entries), masks.KIND)
     if locating.is_table(path):
         return _list_table(ImageRows(path), reading)
     return _list_folder(path, reading) if path.is_dir() else None
 
 
-def _list_masked(path: Path, reading: Reading) -> list[Entry]:
-    pairs = Pairs(path) if path.is_dir() else None
-    is_drawn = any(map(format_of, files_under(path))) if pairs else is_annotated(path)
-    if pairs and pairs.masks and (not is_drawn or pairs.look_flat()):
-        return pairs.entries(reading.skip_unreadable)
-    if not is_drawn:
-        raise UsageError(
-            f"{path} has no masks. Give a folder with images/a.jpg and masks/a.png, or with a.jpg "
-            "and a_mask.png; or polygons as COCO, YOLO or LabelMe."
-        )
-    return list_annotated(path)
-
-
-def _has_masks(pairs: Pairs) -> bool:
-    """Return whether masks are all that a folder offers. If it has classes too, ask."""
-    root = pairs.root
-    if not (pairs.are_of_most_photos() and pairs.look_flat()):
-        return False
-    has_table = False
-    with on_trial(), contextlib.suppress(UsageError):
-        has_table = tables_in(root, format_of) is not None
-    if pairs.is_in_classes or has_table:
-        held = f"masks, and also {'a table' if has_table else 'folders that may be classes'}"
-        guessing.ask(root, held, "masks", "classes")
-    return True
-
-
 def _is_annotated(path: Path, reading: Reading) -> bool:
-    if tuple(reading.kinds) == ("boxes",):
-        return True
+    if len(reading.kinds) == 1 and reading.kinds[0] in REGION_KINDS:
+        return reading.kinds[0] == "boxes"
     if reading.kinds[0] == "places" or not is_annotated(path):
         return False
     if path.is_dir() and _has_a_fuller_table(path):

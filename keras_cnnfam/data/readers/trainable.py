@@ -1,12 +1,13 @@
 """Whether a new model can learn from some data, and what may hinder it."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import count_and_list
-from keras_cnnfam.data.split import Opened
+from keras_cnnfam.data.split import REGION_KINDS, Opened
 
 _TINY_CLASS = 10
 _OUTNUMBERED_BY = 10
@@ -21,7 +22,7 @@ def require_trainable(opened: Opened) -> None:
     if hasattr(opened.sets["train"], "digests"):
         if opened.kind == "classes":
             _check_classes(opened)
-        elif opened.kind in ("boxes", "masks"):
+        elif opened.kind in REGION_KINDS:
             _check_marks(opened)
 
 
@@ -53,11 +54,9 @@ def _check_classes(opened: Opened) -> None:
 
 
 def _check_marks(opened: Opened) -> None:
-    counts = opened.sets["train"].class_counts()
-    if opened.kind == "masks" and np.count_nonzero(counts) < 2:
-        raise UsageError(f"The training masks of {opened.origin} mark nothing: all have one value.")
-    if not counts.any():
-        raise UsageError(f"{opened.origin} has no boxes in its training images.")
+    train: Any = opened.sets["train"]
+    train.require_marks(opened.origin)
+    counts = train.class_counts()
     unseen = [opened.names[label] for label in np.flatnonzero(counts == 0)]
     if unseen:
         warnings.warn(f"No training image has {count_and_list(unseen, 'class(es)')}.", stacklevel=2)

@@ -14,7 +14,7 @@ from keras_cnnfam.data.readers.converting import as_kind
 from keras_cnnfam.data.readers.locating import DataLike, is_table, prepared_tfds
 from keras_cnnfam.data.readers.roles import tested_role
 from keras_cnnfam.data.reading import Reading
-from keras_cnnfam.data.split import VECTOR_KINDS, IndexedSplit, Opened
+from keras_cnnfam.data.split import REGION_KINDS, VECTOR_KINDS, IndexedSplit, Opened
 from keras_cnnfam.data.splits.training import with_test_set
 from keras_cnnfam.recipes.schema import Data
 from keras_cnnfam.tasks.base import Task
@@ -32,8 +32,10 @@ class Images(NamedTuple):
 
 
 def open_images(data: DataLike, teacher: Task, settings: Data, stored: Stored) -> Images:
-    if teacher.targets == "masks":
-        raise UsageError("A model of masks cannot be distilled. Fine-tune a smaller --model.")
+    if teacher.targets in REGION_KINDS:
+        raise UsageError(
+            f"A model of {teacher.targets} cannot be distilled. Fine-tune a smaller --model."
+        )
     skip_unreadable, group = settings.skip_unreadable, settings.group or None
 
     def labelled(opened: Opened | None = None) -> Images:

@@ -55,7 +55,7 @@ class Server:
             Route("/health", self._health),
             Route("/metrics", self._figures),
             Route("/predict", self._upload, methods=["POST"]),
-            Route("/mask", self._mask, methods=["POST"]),
+            Route("/mask", self._picture, methods=["POST"]),
             Route("/draw", self._draw, methods=["POST"]),
         ]
         for model in ("/v1/models/{name}/versions/{version:int}", "/v1/models/{name}"):
@@ -113,13 +113,14 @@ class Server:
 
         return await self._answer(request, "draw", draw)
 
-    async def _mask(self, request: Request) -> Response:
-        def mask(model: Model, contents: bytes) -> Response:
-            if not model.presenter.has_masks:
-                raise Refusal(404, "This model gives no masks.")
-            return Response(model.from_files([contents])["mask_bytes"][0], media_type="image/png")
+    async def _picture(self, request: Request) -> Response:
+        def picture(model: Model, contents: bytes) -> Response:
+            if model.presenter.picture_name != name:
+                raise Refusal(404, f"This model gives no {name}.")
+            return Response(model.picture_for(contents), media_type="image/png")
 
-        return await self._answer(request, "mask", mask)
+        name = request.url.path.removeprefix("/")
+        return await self._answer(request, name, picture)
 
     def _model_for(self, request: Request) -> Model:
         model, asked = self.versions.current, request.path_params

@@ -55,6 +55,9 @@ class Model(Predictor):
             raise Refusal(400, f"Cannot read the image: {row['error']}.")
         return row
 
+    def picture_for(self, image: Any) -> bytes:
+        return as_png(self.presenter.picture(self._row(image)))
+
     def drawn(self, contents: bytes) -> tuple[str, bytes]:
         """Return an image's answer in words, and drawn on it as a JPEG."""
         row = self._row(contents)
@@ -75,9 +78,8 @@ class Model(Predictor):
 
     def from_files(self, images: list[Any]) -> Example:
         """Return what a SavedModel's signature for encoded images does. They may be arrays."""
-        if self.presenter.has_masks:
-            files = [as_png(self.presenter.mask_file(self._row(image))) for image in images]
-            return {"mask_bytes": np.array(files, object)}
+        if name := self.presenter.picture_name:
+            return {f"{name}_bytes": np.array([*map(self.picture_for, images)], object)}
         parts = []
         for start in range(0, len(images), self._batch_size):
             try:

@@ -17,9 +17,9 @@ from keras_cnnfam.tasks.segmentation import drawing, tiles
 
 
 class Masks(Presenter):
-    locates = has_masks = True
+    locates = True
     most_at_once: int = 4
-    drawn_as = "mask"
+    drawn_as = picture_name = "mask"
 
     @cached_property
     def legend(self) -> Legend:
@@ -63,7 +63,7 @@ class Masks(Presenter):
             labels[(mask == self.legend.pixels()[label]).all(-1)] = label
         return drawing.with_key(drawing.overlay(photo, labels, names), shown, names)
 
-    def mask_file(self, row: Row) -> Any:
+    def picture(self, row: Row) -> Any:
         return self.legend.picture(row["mask"])
 
     def describe_outputs(self) -> str:

@@ -19,12 +19,13 @@ from keras_cnnfam.data.readers.masks import outlines, values
 from keras_cnnfam.data.readers.masks.pictures import Mask, read_mask
 from keras_cnnfam.data.readers.masks.turning import turns_for
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
+from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.formats.legend import BACKGROUND, VOID, Legend
 
 _Checked = list[tuple[Entry, ImageFile]]
 
 
-def with_checked_masks(checked: _Checked, skips: bool) -> _Checked:
+def with_checked_masks(checked: _Checked, origin: Path, reading: Reading) -> _Checked:
     """Return the photos with a `Mask` each, in place of its file or its annotations."""
     pairs = [(file.path, entry.target) for entry, file in checked if isinstance(entry.target, Path)]
     turns = turns_for(pairs)
@@ -48,7 +49,7 @@ def with_checked_masks(checked: _Checked, skips: bool) -> _Checked:
             faults.append(Noted(entry.target, str(mask)))
         else:
             kept.append((entry._replace(target=mask), file))
-    if faults and not (skips and kept):
+    if faults and not (reading.skip_unreadable and kept):
         raise UsageError(
             f"Cannot use {count_and_list([*map(str, faults)], 'mask(s)')}. Repair them, or go on "
             "without them by --skip_unreadable."
@@ -58,10 +59,11 @@ def with_checked_masks(checked: _Checked, skips: bool) -> _Checked:
 
 
 def store_with_masks(
-    files: Sequence[ImageFile], masks: Sequence[Mask], origin: Path, ignore: Sequence[str]
+    files: Sequence[ImageFile], masks: Sequence[Mask], origin: Path, reading: Reading
 ) -> tuple[Sequence[str], MaskSplit]:
     """Return the classes' names, and a store of the images."""
     names: Sequence[str]
+    ignore = reading.ignore
     if masks[0].values[0] == BACKGROUND:
         places = {name: f"in {mask.origin.name}" for mask in masks for name in mask.values}
         refuse_two_spellings(origin, places)
