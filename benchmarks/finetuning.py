@@ -33,6 +33,7 @@ _COLUMNS: dict[str, tuple[str, str, str]] = {
     "10MB": ("small", "top1", "{:.1%}"),
     "ResNet-18": ("resnet18", "top1", "{:.1%}"),
     "timm saved, s": ("timm", "saved", "{:.0f}"),
+    "timm tested, s": ("timm", "tested", "{:.0f}"),
     "Our head saved, s": ("ours", "saved", "{:.0f}"),
     "Ours exported, s": ("ours", "seconds", "{:.0f}"),
     "10MB exported, s": ("small", "seconds", "{:.0f}"),
@@ -54,7 +55,7 @@ def ours(data: Path, run: Path, more: list[str]) -> Result:
 def theirs(data: Path) -> Result:
     script, started = Path(__file__).parent / "side_by_side/timm_finetuning.py", time.time()
     result = json.loads(subprocess.check_output([PYTHON.value, script, data]))
-    return result | {"saved": result["saved"] - started}
+    return result | {key: result[key] - started for key in ("saved", "tested")}
 
 
 def main(arguments: list[str]) -> None:

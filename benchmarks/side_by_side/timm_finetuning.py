@@ -2,8 +2,8 @@
 
 python benchmarks/side_by_side/timm_finetuning.py SET
 
-Prints the test accuracy of both models, and the time at which the second was on disk. Nothing
-touches the test set before that time.
+Prints the test accuracy of both models, and the times at which the second was on disk and then
+tested. Nothing touches the test set before the first of those.
 """
 
 import copy
@@ -87,9 +87,10 @@ def main(folder: Path) -> None:
     with tempfile.TemporaryFile() as file:
         torch.save(model.state_dict(), file)
     result = {"saved": time.time()}
-    for name, each in {"head_top1": frozen, "top1": model}.items():
+    for name, each in {"top1": model, "head_top1": frozen}.items():
         logits, labels = outputs(each, folder / "test", classes)
         result[name] = float((logits.argmax(1) == labels).mean())
+        result.setdefault("tested", time.time())
     print(json.dumps(result))
 
 
