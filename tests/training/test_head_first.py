@@ -14,7 +14,7 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 from support import build, calibrate, pixels, write_colours
-from targets import write_shades
+from targets import learnt_body, write_shades
 
 import keras_cnnfam as cf
 from keras_cnnfam.tasks import Classification
@@ -181,6 +181,14 @@ def test_every_pooled_task_agrees_with_its_evaluation(task, epochs, start, tmp_p
     assert figures["loss"] == pytest.approx(metrics["loss"], rel=1e-3, abs=1e-4)
     assert metrics["interval"]["low"] <= metrics["interval"]["high"]
     assert next(cf.predict(run, tmp_path / "data/0.png"))["novelty"] > 0
+
+
+def test_few_identities_told_apart_do_not_end_the_run(tmp_path, capsys):
+    data, body = write_shades(tmp_path / "data", 120)["embedding"], learnt_body()
+    options = {"epochs": 2, "overrides": {"transfer.ends_if_faultless": True}, "model": body}
+    metrics = cf.finetune(data, tmp_path / "run", task="embedding", precision="float32", **options)
+    assert "the head alone: recall@1 100.00%" in capsys.readouterr().out
+    assert metrics["epochs"] == 2
 
 
 def test_no_image_chooses_the_head_that_answers_for_it():

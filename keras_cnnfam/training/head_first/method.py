@@ -198,7 +198,9 @@ class HeadFirst:
             how = f"by cross-validation on {len(judged.outputs):,} images"
             how = "on held-out identities" if self._is_by_identity else how
             line += f": {score.title} {score.format(value)} {how}"
-            self.is_faultless = score.is_share and value == 1 and not self._is_seen.any()
+            # Telling a few held-out identities apart says little of telling many.
+            is_telling = not (self._is_seen.any() or self._is_by_identity)
+            self.is_faultless = score.is_share and value == 1 and is_telling
         self._say(f"{line}." + (f" Saved {self._folder.model}" if self._folder else ""))
         if self._earlier_head:
             self._say(_describe_share(self._frozen.earlier_share))
