@@ -68,6 +68,12 @@ def test_the_plan_suits_the_pictures_and_gives_its_reasons(model, shape, expecte
     assert all(plan["reasons"][key].endswith(".") for key in expected)
 
 
+@pytest.mark.parametrize(("count", "trains"), [(40, False), (160, True)])
+def test_tags_of_few_photos_get_only_a_head(count, trains, rng):
+    data = rng.integers(0, 256, (count, 170, 170, 3), "uint8"), rng.integers(0, 2, (count, 3))
+    assert (planned(data, task="multilabel")["settings"]["epochs"] > 1) == trains
+
+
 def test_the_default_network_follows_from_the_data_and_the_weights(photos, tmp_path):
     def network(data, **options):
         settings = planned(data, **options)["settings"]

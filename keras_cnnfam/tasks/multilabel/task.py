@@ -26,6 +26,9 @@ from keras_cnnfam.tasks.multilabel.scores import best_thresholds, least_scores, 
 from keras_cnnfam.tasks.plan import Plan
 from keras_cnnfam.tasks.presenter import Presenter
 from keras_cnnfam.tasks.scoring import Collected, Evaluator, Figures, Score
+from keras_cnnfam.tasks.tunings import tuning_for
+
+_FEWEST_TO_UNFREEZE = 100  # photos
 
 
 class MultiLabel(Classification):
@@ -68,6 +71,9 @@ class MultiLabel(Classification):
             and self.augmentation == MultiLabel.augmentation
         ):
             plan.choose("data.augmentation", "whole_flip", "A crop may cut a tag off.")
+        is_few = plan.summary.images < _FEWEST_TO_UNFREEZE and plan.summary.pictures.are_photos
+        if is_few and plan.recipe.transfer.head_first and tuning_for(plan.network).is_steady:
+            plan.choose("epochs", 1, "On so few photos, training the network does not help.")
 
     def start(self, recipe: Recipe, data: Sets) -> None:
         super().start(recipe, data)
