@@ -47,12 +47,15 @@ class Conv2D(keras.layers.Conv2D):
         return _trained_as(self, self._form_for(inputs.shape), inputs)
 
     def _form_for(self, shape: Sequence[int | None]) -> Convolution:
+        import tensorflow as tf
+
         from keras_cnnfam.layers import bfloat16_conv, winograd  # which need TensorFlow
 
         if _is_plain_3x3(self) and set(shape[1:3]) <= _TINY_SIDES:
             return convolve_tiny_map
         if self.compute_dtype == "float32" and suits_winograd(self, shape):
-            return winograd.convolve
+            # Op by op, its many small steps cost more than they save.
+            return self.convolution_op if tf.config.functions_run_eagerly() else winograd.convolve
         if _is_plain_bfloat16(self) and _suits_a_product(self, shape):
             return bfloat16_conv.convolve_pointwise
         if _is_plain_bfloat16(self) and _has_short_rows(self, shape):

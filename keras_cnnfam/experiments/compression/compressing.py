@@ -157,25 +157,30 @@ def compress(
     if file.exists() and (results := folder.finished_results()):
         return results
 
-    def retrain(name: str, recipe: Recipe, tied: Collection[str] = ()) -> None:
+    def retrain(name: str, recipe: Recipe, tied: Collection[str] = ()) -> Figures:
         before, held = work.kernels(), retraining.HeldWeights(copy.copy(known), work.model, tied)
-        Run(engine, verbose, exports=False).carry_out(recipe, held, sets, folder.path / name)
+        metrics = Run(engine, verbose, exports=False).carry_out(
+            recipe, held, sets, folder.path / name
+        )
         work.take(load(folder.path / name))
         work.assign(retraining.with_tuned_centroids(before, work.kernels(), tied))
+        if images.are_scored_in(metrics):
+            return {key: metrics[key] for key in scores[0] if key in metrics}
+        return images.test(engine)
 
-    def row(stage: str, size: int | None = None) -> dict[str, Any]:
-        scores.append(images.test(engine))
+    def row(stage: str, figures: Figures | None = None, size: int | None = None) -> dict[str, Any]:
+        scores.append(figures or images.test(engine))
         return {"stage": stage, **work.measure(size), **images.to_report(scores[-1])}
 
     scores: list[Figures] = []
     work.batches = images.some_batches(engine)
-    rows = [row("original", 4 * work.model.count_params())]
+    rows = [row("original", size=4 * work.model.count_params())]
     if any(shares.values()):
         work.assign_and_follow(prune(work.kernels(), shares))
         rows.append(row("pruned"))
         if recipe and prune_epochs:
-            retrain("prune", apply_overrides(recipe, {"epochs": prune_epochs}))
-            rows.append(row("retrained"))
+            figures = retrain("prune", apply_overrides(recipe, {"epochs": prune_epochs}))
+            rows.append(row("retrained", figures))
     if most_bytes is not None:
         widths = {
             "*": budgets.bits_that_fit(work.kernels(), planned[1], most_bytes, work.size_with)
@@ -188,16 +193,16 @@ def compress(
             tied = [name for name in names if own.get(name, widths["*"])]
             slow = {"epochs": share_epochs, "transfer.body_lr": retraining.SHARING_RATE}
             untuned = work.model.get_weights()
-            retrain("share", apply_overrides(recipe, slow), tied)
+            figures = retrain("share", apply_overrides(recipe, slow), tied)
             if most_bytes is not None and work.size_with(work.kernels()) > most_bytes:
                 work.model.set_weights(untuned)  # tuning moved a few bytes over a tight budget
             else:
-                rows.append(row("tuned"))
+                rows.append(row("tuned", figures))
 
     with replacing(file) as draft:
         draft.write_bytes(cnnz.to_bytes(work.model, work.model.get_weights(), gaps, huffman))
         known.adopt(load(draft))  # so that the last row is that of the file
-        rows.append(row("coded", draft.stat().st_size))
+        rows.append(row("coded", size=draft.stat().st_size))
         fault = images.gate and images.gate.fault(known.score, scores[0], scores[-1], max_drop)
         if fault:
             raise ExportFailed(

@@ -68,6 +68,11 @@ class Images:
             self._wired = task.model, engine.make_test_pass(task, split, _BATCH_SIZE)
         return task.evaluator(split).run(self._wired[1]())
 
+    def are_scored_in(self, metrics: Figures) -> bool:
+        """Return whether a retraining's own test was on the gate's images."""
+        gate = self.gate
+        return bool(gate and gate.description and metrics["test_images"] == len(gate.split))
+
     def to_report(self, figures: Figures) -> Figures:
         """Return the figures for a stage's row. Images that the model has learnt give none."""
         hidden = {"loss", "threshold"} - {self._task.score.name}

@@ -65,11 +65,13 @@ class HeldWeights(GivenModel):
 
     def build_model(self, **inputs: Any) -> keras.Model:
         model, self._masks, self._clusters = super().build_model(), {}, {}
+        # As tensors, since a traced step would copy arrays into its graph.
         for name, variable in kernel_variables(model).items():
             if not (kernel := variable.numpy()).all():
-                self._masks[id(variable)] = kernel != 0
+                self._masks[id(variable)] = ops.convert_to_tensor(kernel != 0)
             if name in self._tied:
-                self._clusters[id(variable)] = _cluster_numbers(kernel).ravel().astype(np.int32)
+                numbers = _cluster_numbers(kernel).ravel().astype(np.int32)
+                self._clusters[id(variable)] = ops.convert_to_tensor(numbers)
         return model
 
     def adjust_gradients(self, gradients: list[Any], weights: Sequence[Any]) -> list[Any]:
