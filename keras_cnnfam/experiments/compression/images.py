@@ -19,6 +19,7 @@ from keras_cnnfam.training.run_data import Stored, as_begun
 
 _BATCH_SIZE = 64
 _FEW_CLASSES = 10
+_LARGE_SIDE = 128
 
 
 class Images:
@@ -55,9 +56,10 @@ class Images:
         framed = FramedModel.of(self._task.model)
         if self.opened is None or not all(framed.view.sides):
             return []
-        return statistics.some_batches(
-            engine, framed.prepared(self.opened.sets["train"]), framed.view
-        )
+        train = framed.prepared(self.opened.sets["train"])
+        batches = statistics.some_batches(engine, train, framed.view)
+        # A large image gives each channel many values, so one batch shows how those move.
+        return batches[:1] if framed.view.size >= _LARGE_SIDE else batches
 
     def test(self, engine: Engine) -> Figures:
         """Score the current weights of the task's model, on whatever images the gate has."""
