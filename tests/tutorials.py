@@ -42,4 +42,7 @@ def missing_lines(shown, printed):
         return [" ".join(re.sub(r"-?[\d.,]+", "#", line).split()) for line in text.splitlines()]
 
     found, lines = masked(printed), masked(shown.replace("...\n", ""))
+    # Two answers of about the same score may come in either order.
+    words = [set(line.replace("]#", "]").split()) for line in found]
+    lines = [line for line in lines if set(line.replace("]#", "]").split()) not in words]
     return [line for line in lines if not difflib.get_close_matches(line, found, cutoff=0.75)]
