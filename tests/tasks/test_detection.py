@@ -104,7 +104,8 @@ def test_a_run_is_predicted_evaluated_and_served(run, data, tmp_path, capsys):
 
     assert main(["evaluate", str(run)]) == 0 and "AP50" in capsys.readouterr().out
     figures = json.loads((run / "evaluation/evaluation.json").read_text())
-    assert figures["ap"] == pytest.approx(metrics["ap"], abs=1e-4)
+    # With BN folded, one box may round to the other side of an IoU threshold.
+    assert figures["ap"] == pytest.approx(metrics["ap"], abs=0.01)
     results = json.loads((run / "evaluation/coco_results.json").read_text())
     assert {x["category_id"] for x in results} == {3, 7} and results[0]["image_id"] == 2**33
     assert main(["explain", str(run), str(photo), "--out", str(tmp_path)]) == 2

@@ -54,3 +54,11 @@ def test_a_photo_that_is_only_sharper_keeps_its_answer_after_one_look():
     objects = np.array([[100, 100, 400, 400], [600, 500, 900, 950]])
     assert found_in(objects, (1000, 1000), zoom=16)[0] == objects.tolist()
     assert found_in(objects, (1000, 1000), zoom=16)[1] <= 9
+
+
+@pytest.mark.parametrize(("wide_score", "count"), [(0.85, 1), (0.55, 4)])
+def test_pieces_replace_a_box_only_if_they_are_clearly_surer(wide_score, count):
+    pieces = np.array([[x, y, x + 40, y + 40] for x in (110, 200) for y in (110, 200)])
+    whole = {"labels": ["a"], "scores": [wide_score], "boxes": [[100, 100, 260, 260]]}
+    found = tiles.look_closer(whole, (1000, 1000), 4, 1.0, 0.5, detector_of(pieces)[0])
+    assert len(found["boxes"]) == count

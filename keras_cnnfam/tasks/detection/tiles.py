@@ -21,6 +21,7 @@ _OVERLAP = 0.25  # of a tile's side
 _BORDER = 0.015  # of a tile's side. A box this near an edge is cut by it.
 _LEAST_GAIN = 1.5  # in the number of objects, for a closer look to count
 _SAME_IOU, _MOSTLY_WITHIN = 0.5, 0.8
+_CLEARLY_SURER = 0.2  # in score, for boxes within a larger one to be objects and not its parts
 
 
 def look_closer(
@@ -32,12 +33,17 @@ def look_closer(
     """
     found, sure = whole, _count(whole, threshold)
     for windows in _levels(sides, min(zoom, _MOST_ZOOM), aspect):
-        rows = (_in_the_photo(*pair, sides) for pair in zip(look(windows), windows, strict=True))
-        merged = _merged([found, *rows])
-        if sure and _count(merged, threshold) < _LEAST_GAIN * sure:
-            # A sharper photo gains little from the first level. A later one's gains are real.
-            return found if found is whole else merged
-        found, sure = merged, _count(merged, threshold)
+        rows = [_in_the_photo(*pair, sides) for pair in zip(look(windows), windows, strict=True)]
+        if sure and found is whole:
+            # A sharper photo gains little from the first level, but for pieces of its objects.
+            others = _merged([whole, *(_without_parts(row, whole) for row in rows)])
+            if _count(others, threshold) < _LEAST_GAIN * sure:
+                return whole
+        before = 0 if found is whole else sure
+        found = _merged([found, *rows])
+        sure = _count(found, threshold)
+        if sure < _LEAST_GAIN * before:
+            break
     return found
 
 
@@ -69,6 +75,17 @@ def _in_the_photo(row: Row, window: np.ndarray, sides: tuple[int, int]) -> Row:
     return _only(
         row | {"boxes": boxes.round(2).tolist()}, np.flatnonzero(~(is_near & is_inner).any(1))
     )
+
+
+def _without_parts(tile: Row, found: Row) -> Row:
+    """Return a tile's row, less the pieces of objects that a wider view has seen whole."""
+    shared, own, wider = overlaps(*(np.reshape(x["boxes"], (-1, 4)) for x in (tile, found)))
+    ious = shared / np.maximum(own + wider - shared, 1e-9)
+    is_the_object = ious >= ious.max(0, initial=_SAME_IOU)
+    is_part = (shared > _MOSTLY_WITHIN * own) & ~is_the_object
+    is_part &= np.array(tile["labels"], object)[:, None] == np.array(found["labels"], object)
+    is_part &= np.subtract.outer(tile["scores"], found["scores"]) < _CLEARLY_SURER
+    return _only(tile, np.flatnonzero(~is_part.any(1)))
 
 
 def _merged(rows: list[Row]) -> Row:
