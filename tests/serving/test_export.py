@@ -239,7 +239,10 @@ def test_a_large_networks_kernels_are_held_outside_its_graph(format, tmp_path, m
     assert cf.export(model, path, format)["difference"] < 2e-3
 
 
-def test_int8_leaves_the_maps_in_float_where_one_channel_drowns_the_others(tmp_path):
+@pytest.mark.parametrize("hides_drift", [False, True])
+def test_int8_leaves_the_maps_in_float_where_one_channel_drowns_the_others(
+    tmp_path, hides_drift, monkeypatch
+):
     names, photos = ["blue", "green", "red"], tmp_path / "photos"
     write_colours(photos, dict.fromkeys(names, 4))
     layers = keras.layers
@@ -258,6 +261,8 @@ def test_int8_leaves_the_maps_in_float_where_one_channel_drowns_the_others(tmp_p
     model.get_layer("widen").kernel.assign(np.eye(64, 256)[None, None])
     model.get_layer("choose").kernel.assign(np.eye(256, 3) / 30)
 
+    if hides_drift:
+        monkeypatch.setattr("keras_cnnfam.serving.exports.int8._drift", lambda *_: 0)
     path = tmp_path / "small.tflite"
     report = cf.export(model, path, "litert", int8=True, data=photos, class_names=names)
     assert report["float_maps"] and report["top1_int8"] == 1

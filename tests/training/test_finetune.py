@@ -253,7 +253,7 @@ def test_the_defaults_on_flowers(flowers_run):
 @needs_flowers
 @pytest.mark.slow
 def test_the_flowers_model_in_int8(flowers_run, tmp_path):
-    options = {"int8": True, "data": SHARED_DATA / "flowers", "max_drop": 1}
+    options = {"int8": True, "data": SHARED_DATA / "flowers"}
     report = cf.export(cf.load(flowers_run[0]), tmp_path / "m.tflite", "litert", **options)
     assert report["top1_int8"] >= report["top1_float"] - 0.0201
 
