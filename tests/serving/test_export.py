@@ -240,7 +240,7 @@ def test_a_large_networks_kernels_are_held_outside_its_graph(format, tmp_path, m
 
 
 @pytest.mark.parametrize("hides_drift", [False, True])
-def test_int8_leaves_the_maps_in_float_where_one_channel_drowns_the_others(
+def test_int8_leaves_maps_in_float_where_one_channel_drowns_the_others(
     tmp_path, hides_drift, monkeypatch
 ):
     names, photos = ["blue", "green", "red"], tmp_path / "photos"
