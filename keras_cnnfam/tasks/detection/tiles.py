@@ -79,7 +79,8 @@ def _in_the_photo(row: Row, window: np.ndarray, sides: tuple[int, int]) -> Row:
 
 def _without_parts(tile: Row, found: Row) -> Row:
     """Return a tile's row, less the pieces of objects that a wider view has seen whole."""
-    shared, own, wider = overlaps(*(np.reshape(x["boxes"], (-1, 4)) for x in (tile, found)))
+    boxes, wider_boxes = (np.reshape(x["boxes"], (-1, 4)) for x in (tile, found))
+    shared, own, wider = overlaps(boxes, wider_boxes)
     ious = shared / np.maximum(own + wider - shared, 1e-9)
     is_the_object = ious >= ious.max(0, initial=_SAME_IOU)
     is_part = (shared > _MOSTLY_WITHIN * own) & ~is_the_object
