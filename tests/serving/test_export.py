@@ -28,6 +28,7 @@ from support import (
 import keras_cnnfam as cf
 from keras_cnnfam.graph import folding
 from keras_cnnfam.graph.tracing import trace
+from keras_cnnfam.serving.exports import litert
 
 NAMES = ("é", "=1+1", "two words")
 
@@ -146,11 +147,19 @@ def test_int8_takes_raw_pixels_and_reports_both_accuracies(tmp_path):
     np.testing.assert_allclose(run(images=images)["probabilities"] / 256, model(images), atol=0.02)
 
 
-def test_int8_fails_past_the_stated_drop(tmp_path):
+def test_int8_fails_past_the_stated_drop(tmp_path, monkeypatch):
     photos = write_colours(tmp_path / "photos", dict.fromkeys(NAMES, 6))
     model = colour_model(NAMES)
     # The classes now differ by far less than one step of int8.
     model.layers[0].set_weights([1 + np.eye(3)[None, None] / 1000])
+    convert = litert.convert
+
+    def always_whole(served, path, images=None, rounds_kernels=False):
+        """Float maps would rescue so small a kernel, so the rough file stands in for them."""
+        white = np.full(served.framed.shape, 255, "float32")
+        convert(served, path, images or (lambda: iter([0 * white, white])))
+
+    monkeypatch.setattr(litert, "convert", always_whole)
     with pytest.raises(RuntimeError, match=r"from 100.00% to \d"):
         cf.export(model, tmp_path / "m.tflite", "litert", int8=True, data=photos)
     assert not (tmp_path / "m.tflite").exists()
