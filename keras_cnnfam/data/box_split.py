@@ -52,8 +52,8 @@ class BoxSplit(FileSplit):
         """Return the number of boxes of each class."""
         return self.counted().targets["target"].sum(axis=0).astype(np.int64)
 
-    def require_marks(self, origin: str) -> None:
-        if not self.class_counts().any():
+    def require_marks(self, class_counts: np.ndarray, origin: str) -> None:
+        if not class_counts.any():
             raise UsageError(f"{origin} has no boxes in its training images.")
 
     def relabelled(self, new_labels: np.ndarray, classes: int) -> Self:

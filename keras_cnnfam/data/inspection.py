@@ -13,6 +13,7 @@ from keras_cnnfam.data import depth, headers
 from keras_cnnfam.data.decoding import BY_PILLOW, decode_bytes, decode_if_plain, shrunk_if_huge
 from keras_cnnfam.data.depth import WHITE
 from keras_cnnfam.data.likeness.sketches import sketch_of
+from keras_cnnfam.data.listing import Entry
 from keras_cnnfam.data.pillow_decoding import (
     count_frames,
     decode_with_pillow,
@@ -37,6 +38,10 @@ class ImageFile(NamedTuple):
     frames: int = 1
     size: tuple[int, int] = (0, 0)  # the upright width and height
     flatness: float = 0.0  # the share of its pixels that are just like the next
+
+
+# Listed files that have been read, each with what the user says of it.
+Checked = list[tuple[Entry, ImageFile]]
 
 
 def inspect_file(path: Path, digest: bytes | None = None) -> ImageFile:

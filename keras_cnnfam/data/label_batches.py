@@ -9,7 +9,7 @@ from keras_cnnfam._support import onednn
 from keras_cnnfam._support.errors import UsageError, require_int, require_number
 from keras_cnnfam.data import batches, box_ops, views
 from keras_cnnfam.data.ops import Op
-from keras_cnnfam.data.split import REGION_KINDS, Example, Split
+from keras_cnnfam.data.split import Example, Split
 from keras_cnnfam.formats.card import View
 
 
@@ -99,7 +99,7 @@ def evaluation_batches(split: Split, view: View, batch_size: int = 64) -> tf.dat
 def _targets(split: Split, batch: Example, label_smoothing: float = 0.0) -> Any:
     if split.kind == "boxes":
         return {name: batch[name] for name in ("boxes", "labels", "crowd", "seed")}
-    if split.kind in REGION_KINDS:
+    if split.kind == "masks":
         (name,) = split.spatial
         return batch[name]
     if split.spatial:

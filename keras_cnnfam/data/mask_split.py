@@ -92,8 +92,8 @@ class MaskSplit(FileSplit):
         """Return the number of images that show each class."""
         return np.count_nonzero(self.pixels_by_class(), axis=0)
 
-    def require_marks(self, origin: str) -> None:
-        if np.count_nonzero(self.class_counts()) < 2:
+    def require_marks(self, class_counts: np.ndarray, origin: str) -> None:
+        if np.count_nonzero(class_counts) < 2:
             raise UsageError(f"The training masks of {origin} mark nothing: all have one value.")
 
     def relabelled(self, new_labels: np.ndarray, classes: int) -> Self:

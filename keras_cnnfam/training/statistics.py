@@ -11,18 +11,24 @@ from keras_cnnfam.formats.card import View
 from keras_cnnfam.graph.eager import without_xla
 from keras_cnnfam.training.engine import Engine
 
-_IMAGES, _BATCH_SIZE = 256, 64
+_IMAGES = 256
+# An eager call keeps every layer's maps to its end, so large images go in small batches.
+_BATCH_SIZE, _LARGE_IMAGES_BATCH_SIZE = 64, 16
+LARGE_SIDE = 128
 
 # A mean and a variance for each layer.
 Moments = list[tuple[np.ndarray, np.ndarray]]
 
 
-def some_batches(engine: Engine, split: Split, view: View) -> list[np.ndarray]:
+def some_batches(
+    engine: Engine, split: Split, view: View, count: int = _IMAGES
+) -> list[np.ndarray]:
     """Return the same few batches of framed images, in which the classes are mixed."""
     if isinstance(split, IndexedSplit):
-        split = split.only(np.random.RandomState(0).permutation(len(split))[:_IMAGES])
-    images = next(iter(engine.sample(split, view)))
-    return np.array_split(images, -(-len(images) // _BATCH_SIZE))
+        split = split.only(np.random.RandomState(0).permutation(len(split))[:count])
+    images = next(iter(engine.sample(split, view)))[:count]
+    batch_size = _LARGE_IMAGES_BATCH_SIZE if view.size >= LARGE_SIDE else _BATCH_SIZE
+    return np.array_split(images, -(-len(images) // batch_size))
 
 
 def measure(model: keras.Model, norms: list[Any], batches: Iterable[np.ndarray]) -> Moments:

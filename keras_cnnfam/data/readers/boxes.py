@@ -14,8 +14,7 @@ from PIL import ExifTags
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import Noted, count_and_list, leave_out
 from keras_cnnfam.data.box_split import COLUMNS, BoxSplit
-from keras_cnnfam.data.inspection import ImageFile
-from keras_cnnfam.data.listing import Entry
+from keras_cnnfam.data.inspection import Checked, ImageFile
 from keras_cnnfam.data.pillow_decoding import open_image
 from keras_cnnfam.data.readers.annotations.marks import Box, Marked, around, around_turned
 from keras_cnnfam.data.readers.text_files import refuse_two_spellings
@@ -34,10 +33,9 @@ _TURNED = "Labelled before their EXIF rotation, so their boxes are turned too"
 _SCALED = "Resized since they were labelled, so their boxes are scaled too"
 _STALE = "Not of the size that their annotations declare, so check their boxes"
 _Faults = defaultdict[str, list[str]]
-_Checked = list[tuple[Entry, ImageFile]]
 
 
-def with_checked_boxes(checked: _Checked, origin: Path, reading: Reading) -> _Checked:
+def with_checked_boxes(checked: Checked, origin: Path, reading: Reading) -> Checked:
     """Return the images with the boxes that are fit to use, as fractions of the upright photo.
 
     An image that would lose an object is left out, or that would be learnt as background.

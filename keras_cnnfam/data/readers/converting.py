@@ -26,8 +26,8 @@ def as_kind(opened: Opened, kind: Kind) -> Opened:
         return opened
     if kind in REGION_KINDS:
         raise UsageError(f"{opened.origin} has no {kind}. They are read from annotated files.")
-    if opened.kind in REGION_KINDS and opened.kind != "boxes":
-        raise UsageError(f"{opened.origin} has {opened.kind}, and no {kind}.")
+    if opened.kind == "masks":
+        raise UsageError(f"{opened.origin} has masks, and no {kind}.")
     if kind in VECTOR_KINDS:
         return _as_vectors(opened, kind)
     if opened.kind == "boxes":

@@ -13,12 +13,13 @@ from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import Noted, count_and_list, leave_out, note_left_out
 from keras_cnnfam.data.checked_files import inspect_each
 from keras_cnnfam.data.file_split import FileSplit
+from keras_cnnfam.data.inspection import Checked
 from keras_cnnfam.data.listing import Entry, Listing
 from keras_cnnfam.data.pillow_decoding import has_image_suffix
 from keras_cnnfam.data.read_ahead import Unreadable
 from keras_cnnfam.data.readers.audit import account_for_the_rest
 from keras_cnnfam.data.readers.groups import group_digests
-from keras_cnnfam.data.readers.regions import REGION_READERS, Checked
+from keras_cnnfam.data.readers.regions import REGION_READERS
 from keras_cnnfam.data.readers.twins import find_twins
 from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import VECTOR_KINDS, Kind, Opened, Split

@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_cnnfam.data.file_split import FileSplit
-from keras_cnnfam.data.inspection import ImageFile
-from keras_cnnfam.data.listing import Entry
+from keras_cnnfam.data.inspection import Checked, ImageFile
 from keras_cnnfam.data.readers import boxes
 from keras_cnnfam.data.readers.masks import store
 from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.data.split import Kind
 
-Checked = list[tuple[Entry, ImageFile]]
 _Stored = tuple[Sequence[str], FileSplit]
 
 

@@ -55,8 +55,8 @@ def _check_classes(opened: Opened) -> None:
 
 def _check_marks(opened: Opened) -> None:
     train: Any = opened.sets["train"]
-    train.require_marks(opened.origin)
     counts = train.class_counts()
+    train.require_marks(counts, opened.origin)
     unseen = [opened.names[label] for label in np.flatnonzero(counts == 0)]
     if unseen:
         warnings.warn(f"No training image has {count_and_list(unseen, 'class(es)')}.", stacklevel=2)

@@ -7,11 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_cnnfam.data.inspection import ImageFile
-from keras_cnnfam.data.listing import Entry
+from keras_cnnfam.data.inspection import Checked, ImageFile
 from keras_cnnfam.data.readers.layout_names import is_mask_word, names_masks, words_of
-
-Checked = Sequence[tuple[Entry, ImageFile]]
 
 _TWIN_WORDS = {"overlay", "overlays", "thumb", "thumbs", "thumbnail", "thumbnails", "depth"}
 _PARTS = re.compile(r"[^\W_]+")

@@ -19,7 +19,8 @@ from keras_cnnfam.training.run_data import Stored, as_begun
 
 _BATCH_SIZE = 64
 _FEW_CLASSES = 10
-_LARGE_SIDE = 128
+# A large image gives each channel many values, so a few show how those move.
+_LARGE_IMAGES_MEASURED = 32
 
 
 class Images:
@@ -57,9 +58,9 @@ class Images:
         if self.opened is None or not all(framed.view.sides):
             return []
         train = framed.prepared(self.opened.sets["train"])
-        batches = statistics.some_batches(engine, train, framed.view)
-        # A large image gives each channel many values, so one batch shows how those move.
-        return batches[:1] if framed.view.size >= _LARGE_SIDE else batches
+        if framed.view.size >= statistics.LARGE_SIDE:
+            return statistics.some_batches(engine, train, framed.view, _LARGE_IMAGES_MEASURED)
+        return statistics.some_batches(engine, train, framed.view)
 
     def test(self, engine: Engine) -> Figures:
         """Score the current weights of the task's model, on whatever images the gate has."""

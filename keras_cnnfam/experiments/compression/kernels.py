@@ -75,10 +75,10 @@ def _relative_magnitudes(kernel: np.ndarray) -> np.ndarray:
 
     BN makes a layer's scale arbitrary, so plain magnitudes cannot be compared between layers.
     """
-    squares = np.square(kernel.ravel(), dtype=np.float64)
-    order = np.argsort(-squares, kind="stable")
-    scores = np.empty(kernel.size, np.float32)
-    scores[order] = squares[order] / np.maximum(np.cumsum(squares[order]), 1e-300)
+    weights = kernel.ravel()
+    order = np.argsort(-np.abs(weights))
+    squares, scores = np.square(weights[order], dtype=np.float64), np.empty(kernel.size, np.float32)
+    scores[order] = squares / np.maximum(np.cumsum(squares), 1e-300)
     return scores
 
 

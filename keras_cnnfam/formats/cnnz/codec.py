@@ -70,11 +70,9 @@ def encode(array: np.ndarray, gaps: bool = True, huffman: bool = True) -> tuple[
     can_share = 0 < len(codebook) <= 2**_MOST_BITS and not np.isnan(codebook).any()
     widths = (0, *(_likely_gap_bits(sample) if gaps else ()))
     allowed = itertools.product(widths, {False, huffman}, {False, can_share})
-    best = min(
-        itertools.starmap(_Arrangement, allowed),
-        key=lambda way: len(_arranged(sample, codebook, way)[1]),
-    )
-    layout, contents = _arranged(flat, codebook, best)
+    tried = {way: _arranged(sample, codebook, way) for way in map(_Arrangement._make, allowed)}
+    best = min(tried, key=lambda way: len(tried[way][1]))
+    layout, contents = tried[best] if sample is flat else _arranged(flat, codebook, best)
     return replace(layout, shape=array.shape), contents
 
 

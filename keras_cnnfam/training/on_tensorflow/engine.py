@@ -28,7 +28,7 @@ from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.training.engine import Engine
 from keras_cnnfam.training.job import Job
 from keras_cnnfam.training.on_tensorflow.adamw import AdamW
-from keras_cnnfam.training.on_tensorflow.reuse import Reuse
+from keras_cnnfam.training.on_tensorflow.reuse import Reuse, rounds_in
 from keras_cnnfam.training.on_tensorflow.step import OpenFeed, TensorFlowStep
 from keras_cnnfam.training.on_tensorflow.strategies import (
     device_kind,
@@ -184,7 +184,7 @@ class TensorFlowEngine(Engine):
 
     def waits_an_epoch(self, job: Job) -> float:
         if job.recipe.transfer.reuse > 1:
-            return Reuse(job.recipe, 0, dict).rounds_in(job.steps_per_epoch)
+            return rounds_in(job.steps_per_epoch, job.recipe)
         return float(job.ordered_split(0) is not None)
 
     def _frozen_outputs(self, task: Task) -> Any:

@@ -22,11 +22,7 @@ class Reuse:
     """One epoch of a recipe's `transfer.reuse`. `frozen` returns what to add to a batch."""
 
     def __init__(self, recipe: Recipe, epoch: int, frozen: Callable[[Example], Example]) -> None:
-        data = recipe.data
-        if data.longest_side:
-            raise UsageError("Images of any shape cannot be dealt again. Set transfer.reuse=1.")
-        pixels = recipe.batch_size * data.image_size * (data.image_width or data.image_size)
-        self._batches_a_round = max(1, _PIXELS_A_ROUND // pixels)
+        self._batches_a_round = _batches_a_round(recipe)
         self._times, self._seed, self._frozen = recipe.transfer.reuse, (recipe.seed, epoch), frozen
 
     def batches(self, fresh: Callable[[int], tf.data.Dataset], first_step: int) -> tf.data.Dataset:
@@ -40,9 +36,6 @@ class Reuse:
             return itertools.islice(self._rounds(iter(source), first_round), skipped, None)
 
         return without_tuner(tf.data.Dataset.from_generator(dealt, output_signature=spec))
-
-    def rounds_in(self, steps: int) -> float:
-        return max(1.0, steps / (self._times * self._batches_a_round))
 
     def _filled(self, batch: Example) -> Example:
         return {name: x.numpy() for name, x in (batch | self._frozen(batch)).items()}
@@ -63,3 +56,15 @@ class Reuse:
                     name: np.stack([kept[at // size][name][at % size] for at in places])
                     for name in kept[0]
                 }
+
+
+def rounds_in(steps: int, recipe: Recipe) -> float:
+    return max(1.0, steps / (recipe.transfer.reuse * _batches_a_round(recipe)))
+
+
+def _batches_a_round(recipe: Recipe) -> int:
+    data = recipe.data
+    if data.longest_side:
+        raise UsageError("Images of any shape cannot be dealt again. Set transfer.reuse=1.")
+    pixels = recipe.batch_size * data.image_size * (data.image_width or data.image_size)
+    return max(1, _PIXELS_A_ROUND // pixels)

@@ -11,8 +11,7 @@ from tqdm.auto import tqdm
 
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam.data.account import Noted, count_and_list, current_account, leave_out
-from keras_cnnfam.data.inspection import ImageFile
-from keras_cnnfam.data.listing import Entry
+from keras_cnnfam.data.inspection import Checked, ImageFile
 from keras_cnnfam.data.mask_split import MaskSplit
 from keras_cnnfam.data.read_ahead import Unreadable, read_each
 from keras_cnnfam.data.readers.masks import outlines, values
@@ -22,10 +21,8 @@ from keras_cnnfam.data.readers.text_files import refuse_two_spellings
 from keras_cnnfam.data.reading import Reading
 from keras_cnnfam.formats.legend import BACKGROUND, VOID, Legend
 
-_Checked = list[tuple[Entry, ImageFile]]
 
-
-def with_checked_masks(checked: _Checked, origin: Path, reading: Reading) -> _Checked:
+def with_checked_masks(checked: Checked, origin: Path, reading: Reading) -> Checked:
     """Return the photos with a `Mask` each, in place of its file or its annotations."""
     pairs = [(file.path, entry.target) for entry, file in checked if isinstance(entry.target, Path)]
     turns = turns_for(pairs)
