@@ -62,7 +62,7 @@ def fewest_images() -> int:
     """Return the size of the smallest batch that runs at full speed."""
     is_off = setting() == "off" or is_off_by_default()
     is_trapped = _is_x86() and not is_off and not _may_use("avx512f")
-    return 2 if is_trapped and not _sees_a_gpu() else 1
+    return 2 if is_trapped and not sees_a_gpu() else 1
 
 
 def may_be_on() -> bool:
@@ -101,7 +101,7 @@ def is_off_by_default() -> bool:
     return setting() == "default" and "avx2" in cpu_flags() and not is_newer
 
 
-def _sees_a_gpu() -> bool:
+def sees_a_gpu() -> bool:
     tensorflow = sys.modules.get("tensorflow")
     return bool(tensorflow and tensorflow.config.get_visible_devices("GPU"))
 

@@ -7,6 +7,7 @@ import keras
 from keras import KerasTensor, layers
 from numpy.typing import ArrayLike
 
+from keras_cnnfam._support.buffers import reusing_buffers
 from keras_cnnfam._support.errors import UsageError, require_bool, require_choice, require_int
 from keras_cnnfam._support.files import PathLike
 from keras_cnnfam.applications.inputs import full_precision, normalization, resolve_shape
@@ -27,6 +28,7 @@ _MEANINGS = {
 }
 
 
+@reusing_buffers()
 def assemble(
     network: Network,
     include_top: bool = True,

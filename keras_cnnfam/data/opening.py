@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_cnnfam._support.buffers import reusing_buffers
 from keras_cnnfam._support.errors import UsageError
 from keras_cnnfam._support.files import Location
 from keras_cnnfam.data.account import current_account, keeping_account
@@ -28,6 +29,7 @@ from keras_cnnfam.data.split import REGION_KINDS, VECTOR_KINDS, Kind, Opened, So
 from keras_cnnfam.data.splits.training import as_source
 
 
+@reusing_buffers()
 def load(
     source: DataLike,
     *,

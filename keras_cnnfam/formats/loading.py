@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import keras
 
+from keras_cnnfam._support.buffers import reusing_buffers
 from keras_cnnfam._support.files import PathLike, locate, reaching
 from keras_cnnfam.formats import cnnz, flat_weights  # noqa: F401  (registers a model class)
 from keras_cnnfam.formats.card import Card, attach_card
@@ -17,6 +18,7 @@ from keras_cnnfam.formats.keras_file import MODEL_FILE, read_model, with_images_
 ModelLike: TypeAlias = keras.Model | PathLike | Callable[[], keras.Model]
 
 
+@reusing_buffers()
 def load(path: PathLike) -> keras.Model:
     """Open a model that this package or Keras wrote. No code from the file is ever run.
 

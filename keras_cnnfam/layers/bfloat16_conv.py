@@ -9,14 +9,6 @@ from typing import Any
 import tensorflow as tf
 
 
-def convolve_pointwise(maps: Any, kernel: Any) -> tf.Tensor:
-    """Return a 1x1 convolution as one matrix product over all pixels."""
-    channels, filters = kernel.shape[2:]
-    product = tf.reshape(maps, (-1, channels)) @ tf.reshape(kernel, (channels, filters))
-    outputs = tf.reshape(product, (*tf.unstack(tf.shape(maps)[:3], 3), filters))
-    return tf.ensure_shape(outputs, (*maps.shape[:3], filters))
-
-
 def convolve_by_patches(maps: Any, kernel: Any) -> tf.Tensor:
     """Return a 3x3 convolution that keeps the size, whose kernel's gradient is one product."""
     (_, height, width, channels), filters = maps.shape, kernel.shape[-1]

@@ -23,7 +23,7 @@ _TINY_SIDES = {1, 2}
 _ROW_OF_IMAGES = 16
 _SHORT_ROW, _WEIGHTS_A_TAP = 7, 16384
 _AMX_SHORT_ROW, _AMX_WEIGHTS_A_TAP = 14, 8192
-# Without AMX, a 1x1 kernel is faster as a matrix product only on a small map of many channels.
+# In bfloat16 without AMX, a 1x1 kernel is faster as a product only on a small, wide map.
 _PRODUCT_ROW, _PRODUCT_CHANNELS = 28, 128
 # With fewer, oneDNN 3.14 corrupts memory over a strided 1x1 kernel's gradient (its issue 6035).
 _SAFE_STRIDED_CHANNELS = 16
@@ -35,9 +35,8 @@ class Conv2D(keras.layers.Conv2D):
     """`keras.layers.Conv2D`, faster on a CPU.
 
     Groups run without XLA, which Keras uses for them. Wide 3x3 kernels train by Winograd's method,
-    and any on a tiny map as one matrix product. In bfloat16, small maps and 1x1 kernels have
-    forms of their own. The stock code runs on other backends, and wherever TensorFlow sees an
-    accelerator.
+    and 1x1 kernels and tiny maps as one matrix product. In bfloat16, small maps have forms of their
+    own. The stock code runs on other backends, and wherever TensorFlow sees an accelerator.
     """
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
@@ -56,8 +55,8 @@ class Conv2D(keras.layers.Conv2D):
         if self.compute_dtype == "float32" and suits_winograd(self, shape):
             # Op by op, its many small steps cost more than they save.
             return self.convolution_op if tf.config.functions_run_eagerly() else winograd.convolve
-        if _is_plain_bfloat16(self) and _suits_a_product(self, shape):
-            return bfloat16_conv.convolve_pointwise
+        if _suits_a_product(self, shape):
+            return convolve_pointwise
         if _is_plain_bfloat16(self) and _has_short_rows(self, shape):
             if not onednn.has_amx():
                 return bfloat16_conv.convolve_by_patches
@@ -184,10 +183,13 @@ def _is_plain_bfloat16(layer: Conv2D) -> bool:
 
 
 def _suits_a_product(layer: Conv2D, shape: Sequence[int | None]) -> bool:
+    if not (layer.kernel_size == layer.strides == (1, 1) and layer.groups == 1):
+        return False
+    if not _is_plain_bfloat16(layer):
+        return layer.compute_dtype == "float32"
     is_small = (shape[2] or _USUAL_LENGTH) <= _PRODUCT_ROW
     is_wide = min(shape[3] or 0, layer.filters) >= _PRODUCT_CHANNELS
-    is_faster = onednn.has_amx() or (is_small and is_wide)
-    return is_faster and layer.kernel_size == layer.strides == (1, 1)
+    return onednn.has_amx() or (is_small and is_wide)
 
 
 def _has_short_rows(layer: Conv2D, shape: Sequence[int | None]) -> bool:
@@ -200,6 +202,13 @@ def _has_short_rows(layer: Conv2D, shape: Sequence[int | None]) -> bool:
     if onednn.has_amx():
         return row <= _AMX_SHORT_ROW and weights >= _AMX_WEIGHTS_A_TAP
     return row <= _SHORT_ROW and weights >= _WEIGHTS_A_TAP and _is_plain_3x3(layer)
+
+
+def convolve_pointwise(inputs: Any, kernel: Any) -> Any:
+    """Return a 1x1 convolution as one matrix product over all pixels."""
+    channels, filters = kernel.shape[2:]
+    product = ops.reshape(inputs, (-1, channels)) @ ops.reshape(kernel, (channels, filters))
+    return ops.reshape(product, (*ops.shape(inputs)[:3], filters))
 
 
 def convolve_tiny_map(inputs: Any, kernel: Any) -> Any:

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(
 
 LAYERS = {
     "strided": lambda: cpu_conv.Conv2D(5, 7, 2, "same", bias_initializer="ones"),
+    "pointwise": lambda: cpu_conv.Conv2D(5, 1, bias_initializer="ones"),
     "thin and strided": lambda: cpu_conv.Conv2D(5, 1, 2),
     "dilated": lambda: cpu_conv.Conv2D(5, 3, dilation_rate=2, activation="tanh"),
     "grouped": lambda: cpu_conv.Conv2D(96, 3, groups=24),
@@ -63,7 +64,7 @@ def test_outputs_and_gradients_are_the_stock_layers(kind, rng):
     # Keras's groups need XLA, and its strided 1x1 kernel can crash oneDNN. Eagerly, ours are stock.
     reference = step_of(ours if kind in ("grouped", "thin and strided") else stock)
     traced = tf.function(step_of(ours), autograph=False).get_concrete_function(tf.TensorSpec(shape))
-    assert len(twins_in(traced)) >= 2
+    assert len(twins_in(traced)) >= (1 if kind == "pointwise" else 2)
     for images in (3, 1):
         maps = tf.constant(rng.normal(size=(images, *shape[1:])), "float32")
         for found, expected in zip(traced(maps), reference(maps), strict=True):

@@ -12,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from keras_cnnfam._support import onednn
+from keras_cnnfam._support.buffers import reusing_buffers
 from keras_cnnfam._support.errors import UsageError, WorkerLost
 from keras_cnnfam.data import ops, views
 from keras_cnnfam.data.augmentations import make_ops
@@ -48,6 +49,7 @@ _BROKEN_CONNECTION = (
 
 
 class TensorFlowEngine(Engine):
+    @reusing_buffers()
     def __init__(self, options: Options) -> None:
         super().__init__(options)
         self.adamw = keras.optimizers.AdamW if onednn.is_stock() else AdamW
