@@ -192,6 +192,15 @@ def test_the_forms_for_bfloat16_are_used_in_training_alone(
     assert form_of(True) == PLAIN
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 5, 6), (None, 3, 5, 6), (None, None, None, 6)])
+def test_a_1x1_kernel_trains_as_a_product_in_float32(shape, rng):
+    layer = cpu_conv.Conv2D(4, 1, activation="tanh", bias_initializer="ones")
+    assert_trains_as_the_stock_layer(layer, tf.constant(rng.normal(size=(2, 3, 5, 6)), "float32"))
+    graph = graph_of(lambda x: layer(x, training=True), shape)
+    assert {op.type for op in graph.get_operations()} & {"MatMul", "Conv2D"} == {"MatMul"}
+    assert tuple(graph.outputs[0].shape) == (*shape[:3], 4)
+
+
 @pytest.mark.parametrize("sides", [(2, 3), (2, 7), (3, 3), (7, 4)])
 def test_flat_maps_train_as_with_the_stock_layer_in_bfloat16(sides, rng):
     layer = cpu_conv.Conv2D(128, 3, padding="same", dtype="mixed_bfloat16")
