@@ -76,7 +76,7 @@ def _relative_magnitudes(kernel: np.ndarray) -> np.ndarray:
     BN makes a layer's scale arbitrary, so plain magnitudes cannot be compared between layers.
     """
     weights = kernel.ravel()
-    order = np.argsort(-np.abs(weights))
+    order = np.argsort(-np.abs(weights), kind="stable")
     squares, scores = np.square(weights[order], dtype=np.float64), np.empty(kernel.size, np.float32)
     scores[order] = squares / np.maximum(np.cumsum(squares), 1e-300)
     return scores
