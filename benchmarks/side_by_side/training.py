@@ -81,12 +81,16 @@ def own_fit(name: str, precision: str) -> Step:
 
 
 def own_fit_left_off(name: str, precision: str) -> Step:
-    """The same, as on a processor where TensorFlow leaves oneDNN off."""
+    """The same, as on a processor where TensorFlow leaves oneDNN off.
+
+    A dataset is made before the model, which is the usual order and the slower one.
+    """
     os.environ[onednn.VARIABLE] = "0"
     import tensorflow  # noqa: F401  (It reads the variable now.)
 
     del os.environ[onednn.VARIABLE]
     mock.patch.object(onednn, "cpu_flags", lambda: frozenset(["avx2"])).start()
+    _endless_batches(CASES[name])
     return own_fit(name, precision)
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_cnnfam._support.buffers import keep_freed_maps
+
 Tensors = Sequence[tf.Tensor]
 
 _NATIVE = (
@@ -32,6 +34,7 @@ def can_run() -> bool:
 
 def run(function: Callable[..., Tensors], *inputs: Any) -> Tensors:
     """Return `function(*inputs)`, with oneDNN's kernels in it and in its gradients of any order."""
+    keep_freed_maps()
 
     def backward(*tensors: tf.Tensor) -> Tensors:
         given, upstream = tensors[: len(inputs)], tensors[len(inputs) :]
