@@ -9,6 +9,14 @@ from typing import Any
 import tensorflow as tf
 
 
+def halved(maps: Any) -> tf.Tensor:
+    """Return `maps[:, ::2, ::2]`, for even sides. That slice's gradient is several times slower."""
+    _, height, width, channels = maps.shape
+    squares = tf.reshape(maps, (-1, 2, width // 2, 2 * channels))
+    corners = tf.slice(squares, (0, 0, 0, 0), (-1, 1, -1, channels))
+    return tf.reshape(corners, (-1, height // 2, width // 2, channels))
+
+
 def convolve_by_patches(maps: Any, kernel: Any) -> tf.Tensor:
     """Return a 3x3 convolution that keeps the size, whose kernel's gradient is one product."""
     (_, height, width, channels), filters = maps.shape, kernel.shape[-1]

@@ -21,7 +21,7 @@ _WINOGRAD_CHANNELS, _WINOGRAD_SIDE, _WINOGRAD_PIXELS = 96, 4, 600
 _TINY_SIDES = {1, 2}
 # In bfloat16, oneDNN works through a row at a time. With these, a row of images is a better length.
 _ROW_OF_IMAGES = 16
-_SHORT_ROW, _WEIGHTS_A_TAP = 7, 16384
+_SHORT_ROW, _WEIGHTS_A_TAP = 14, 16384
 _AMX_SHORT_ROW, _AMX_WEIGHTS_A_TAP = 14, 8192
 # In bfloat16 without AMX, a 1x1 kernel is faster as a product only on a small, wide map.
 _PRODUCT_ROW, _PRODUCT_CHANNELS = 28, 128
@@ -57,6 +57,8 @@ class Conv2D(keras.layers.Conv2D):
             return self.convolution_op if tf.config.functions_run_eagerly() else winograd.convolve
         if _suits_a_product(self, shape):
             return convolve_pointwise
+        if _suits_a_halved_product(self, shape):
+            return lambda maps, kernel: convolve_pointwise(bfloat16_conv.halved(maps), kernel)
         if _is_plain_bfloat16(self) and _has_short_rows(self, shape):
             if not onednn.has_amx():
                 return bfloat16_conv.convolve_by_patches
@@ -190,6 +192,13 @@ def _suits_a_product(layer: Conv2D, shape: Sequence[int | None]) -> bool:
     is_small = (shape[2] or _USUAL_LENGTH) <= _PRODUCT_ROW
     is_wide = min(shape[3] or 0, layer.filters) >= _PRODUCT_CHANNELS
     return onednn.has_amx() or (is_small and is_wide)
+
+
+def _suits_a_halved_product(layer: Conv2D, shape: Sequence[int | None]) -> bool:
+    if (layer.kernel_size, layer.strides) != ((1, 1), (2, 2)) or not _is_plain_bfloat16(layer):
+        return False
+    is_even = all(side and side % 2 == 0 for side in shape[1:3])
+    return is_even and min(shape[3] or 0, layer.filters) >= _PRODUCT_CHANNELS
 
 
 def _has_short_rows(layer: Conv2D, shape: Sequence[int | None]) -> bool:

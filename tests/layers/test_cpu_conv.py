@@ -166,13 +166,14 @@ ALONG_THE_BATCH = BY_PATCHES = {"Conv2D", "IdentityN"}
         (True, 3, 2, (16, 4, 5, 64), ALONG_THE_BATCH),
         (True, 3, 1, (2, 4, 5, 64), PLAIN),
         (True, 1, 2, (2, 4, 5, 64), PLAIN),
-        (False, 3, 1, (17, 3, 7, 128), BY_PATCHES),
-        (False, 3, 1, (16, 3, 8, 128), PLAIN),
+        (False, 3, 1, (17, 3, 14, 128), BY_PATCHES),
+        (False, 3, 1, (16, 3, 15, 128), PLAIN),
         (False, 3, 1, (16, 3, 3, 64), PLAIN),
         (False, 1, 1, (16, 3, 3, 128), {"MatMul"}),
         (False, 1, 1, (2, 3, 29, 128), PLAIN),
         (False, 1, 1, (16, 3, 3, 64), PLAIN),
-        (False, 1, 2, (16, 3, 3, 128), PLAIN),
+        (False, 1, 2, (16, 4, 3, 128), PLAIN),
+        (False, 1, 2, (3, 4, 6, 128), {"MatMul"}),
     ],
 )
 def test_the_forms_for_bfloat16_are_used_in_training_alone(
@@ -190,6 +191,13 @@ def test_the_forms_for_bfloat16_are_used_in_training_alone(
     assert (form_of(True), form_of(False)) == (form, PLAIN)
     monkeypatch.setattr(onednn, "has_fast_bfloat16", lambda: False)
     assert form_of(True) == PLAIN
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 4, 3), (1, 2, 2, 1), (3, 6, 4, 5)])
+def test_halving_keeps_every_other_pixel(shape, rng):
+    maps = rng.normal(size=shape).astype("float32")
+    halved = tf.function(bfloat16_conv.halved, [tf.TensorSpec((None, *shape[1:]))])
+    np.testing.assert_array_equal(halved(maps), maps[:, ::2, ::2])
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 5, 6), (None, 3, 5, 6), (None, None, None, 6)])
