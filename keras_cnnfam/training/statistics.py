@@ -14,20 +14,25 @@ from keras_cnnfam.training.engine import Engine
 _IMAGES = 256
 # An eager call keeps every layer's maps to its end, so large images go in small batches.
 _BATCH_SIZE, _LARGE_IMAGES_BATCH_SIZE = 64, 16
-LARGE_SIDE = 128
+_LARGE_SIDE = 128
 
 # A mean and a variance for each layer.
 Moments = list[tuple[np.ndarray, np.ndarray]]
 
 
 def some_batches(
-    engine: Engine, split: Split, view: View, count: int = _IMAGES
+    engine: Engine, split: Split, view: View, large_images: int = _IMAGES
 ) -> list[np.ndarray]:
-    """Return the same few batches of framed images, in which the classes are mixed."""
+    """Return the same few batches of framed images, in which the classes are mixed.
+
+    `large_images` is how many to take if they are large.
+    """
+    is_large = view.size >= _LARGE_SIDE
+    count = large_images if is_large else _IMAGES
     if isinstance(split, IndexedSplit):
         split = split.only(np.random.RandomState(0).permutation(len(split))[:count])
     images = next(iter(engine.sample(split, view)))[:count]
-    batch_size = _LARGE_IMAGES_BATCH_SIZE if view.size >= LARGE_SIDE else _BATCH_SIZE
+    batch_size = _LARGE_IMAGES_BATCH_SIZE if is_large else _BATCH_SIZE
     return np.array_split(images, -(-len(images) // batch_size))
 
 

@@ -58,9 +58,7 @@ class Images:
         if self.opened is None or not all(framed.view.sides):
             return []
         train = framed.prepared(self.opened.sets["train"])
-        if framed.view.size >= statistics.LARGE_SIDE:
-            return statistics.some_batches(engine, train, framed.view, _LARGE_IMAGES_MEASURED)
-        return statistics.some_batches(engine, train, framed.view)
+        return statistics.some_batches(engine, train, framed.view, _LARGE_IMAGES_MEASURED)
 
     def test(self, engine: Engine) -> Figures:
         """Score the current weights of the task's model, on whatever images the gate has."""

@@ -72,8 +72,9 @@ class Isolated:
         self.close()
         context = multiprocessing.get_context("spawn")  # as TensorFlow does not survive a fork
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._make, theirs), daemon=True)
-        self._process.start()
+        process = context.Process(target=_serve, args=(self._make, theirs), daemon=True)
+        process.start()
+        self._process = process  # only now, as one that never started cannot be closed
         self._calls: int = 0
         theirs.close()
 
