@@ -30,7 +30,7 @@ from keras_cnnfam._support.tables import format_table
 _SIDE, _BATCH, _EPOCHS, _TRIALS = 224, 16, 2, 2
 _STUDENT = "mobilenet_025"
 _DOWNLOADS, _CACHE = "downloads", "cache"
-_TEST_PASSES = 6  # one for each row of what `compress` reports
+_TEST_PASSES = 5  # one for each row of what `compress` reports, but the last
 
 
 class Size(NamedTuple):

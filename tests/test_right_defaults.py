@@ -127,12 +127,26 @@ def test_slow_statistics_are_measured_and_the_callers_generators_are_left_alone(
     assert norm.moving_variance.numpy() == pytest.approx(images.var(), rel=0.05)
 
 
+def test_many_batches_are_traced_once_and_measure_what_numpy_does(rng):
+    model, images = learnt_body(), rng.uniform(0, 255, (20, 8, 8, 3)).astype("float32")
+    conv, norm = model.layers
+    gauge, stored = statistics.Gauge(model, [norm]), norm.get_weights()
+    for factor in (1, 0.3):
+        conv.kernel.assign(factor * conv.kernel)
+        ((mean, variance),) = gauge.measure(np.split(images, 5))
+        maps = np.asarray(conv(images))
+        np.testing.assert_allclose(mean, maps.mean((0, 1, 2)), rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(variance, maps.var((0, 1, 2)), rtol=1e-3)
+    assert gauge._traced.experimental_get_tracing_count() == 1
+    np.testing.assert_array_equal(norm.get_weights(), stored)
+
+
 def test_statistics_follow_a_change_of_the_kernels(rng):
     model, images = learnt_body(), rng.uniform(0, 255, (16, 8, 8, 3)).astype("float32")
     conv, norm = model.layers
-    expected, before = infer(model, images), statistics.measure(model, [norm], [images])
+    expected, before = infer(model, images), statistics.Gauge(model, [norm]).measure([images])
     conv.set_weights([0.3 * conv.kernel.numpy(), np.full(3, 40)])
-    statistics.follow([norm], before, statistics.measure(model, [norm], [images]))
+    statistics.follow([norm], before, statistics.Gauge(model, [norm]).measure([images]))
     np.testing.assert_allclose(infer(model, images), expected, atol=1e-3)
 
 

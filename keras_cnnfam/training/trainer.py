@@ -286,9 +286,11 @@ class Trainer:
             # A model of any size is shown squares, so that they stack.
             view = job.view if all(job.view.sides) else View(job.view.size)
             batches = statistics.some_batches(self._engine, job.train, view)
-            statistics.assign(
-                job.unsettled, statistics.measure(self._model, job.unsettled, batches)
-            )
+            statistics.assign(job.unsettled, self._gauge.measure(batches))
+
+    @functools.cached_property
+    def _gauge(self) -> statistics.Gauge:
+        return statistics.Gauge(self._model, self._job.unsettled)
 
     def _scores_by_column(self, figures: Figures) -> Row:
         shown = (Score("loss"), *self._columns)

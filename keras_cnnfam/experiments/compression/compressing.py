@@ -200,9 +200,12 @@ def compress(
                 rows.append(row("tuned", figures))
 
     with replacing(file) as draft:
-        draft.write_bytes(cnnz.to_bytes(work.model, work.model.get_weights(), gaps, huffman))
-        known.adopt(load(draft))  # so that the last row is that of the file
-        rows.append(row("coded", size=draft.stat().st_size))
+        weights = work.model.get_weights()
+        draft.write_bytes(cnnz.to_bytes(work.model, weights, gaps, huffman))
+        known.adopt(coded := load(draft))  # so that the last row is that of the file
+        pairs = zip(coded.get_weights(), weights, strict=True)
+        is_unchanged = all(np.array_equal(*pair) for pair in pairs)
+        rows.append(row("coded", scores[-1] if is_unchanged else None, draft.stat().st_size))
         fault = images.gate and images.gate.fault(known.score, scores[0], scores[-1], max_drop)
         if fault:
             raise ExportFailed(
@@ -244,10 +247,11 @@ class _Work:
     def assign_and_follow(self, kernels: Kernels) -> None:
         """Change the kernels, and move BN's statistics as that moves its inputs."""
         norms = batch_norms(self.model) if self.batches else []
-        before = statistics.measure(self.model, norms, self.batches) if norms else []
+        gauge = statistics.Gauge(self.model, norms)
+        before = gauge.measure(self.batches) if norms else []
         self.assign(kernels)
         if norms:
-            statistics.follow(norms, before, statistics.measure(self.model, norms, self.batches))
+            statistics.follow(norms, before, gauge.measure(self.batches))
 
     def size_with(self, kernels: Kernels, huffman: bool = True) -> int:
         changed = {id(v): kernels[name] for name, v in kernel_variables(self.model).items()}

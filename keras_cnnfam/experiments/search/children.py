@@ -103,9 +103,13 @@ class Children:
 
     def _job(self, recipe: Recipe) -> Job:
         task = make_task(self._candidates.task)
-        return Job(
-            recipe, task, sets_for(recipe, task, self._candidates.opened), self._engine.sample
-        )
+        sets = sets_for(recipe, task, self._candidates.opened)
+        return _ChildsJob(recipe, task, sets, self._engine.sample)
+
+
+class _ChildsJob(Job):
+    def note_images(self) -> None:
+        """Skip this slow step, since a child is neither saved nor tested."""
 
 
 class _StopIfWeak(keras.callbacks.Callback):
