@@ -3,8 +3,9 @@
 python benchmarks/compare.py --photos photos/
 python benchmarks/compare.py --work train --models resnet20 --nocompile
 
-With ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2, all run an older processor's kernels. A
-further row then shows `fit()` with oneDNN left off, as TensorFlow leaves it on such a processor.
+Where TensorFlow leaves oneDNN off, a further row shows `fit()` with a dataset made before the model.
+With ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2, a newer processor imitates that row, and
+all contenders run the older one's kernels.
 """
 
 import os
@@ -55,7 +56,7 @@ def time_training() -> None:
             }
             if training.CASES[name].is_grouped:
                 del contenders["stock Keras"]  # minutes a step on a CPU
-            if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
+            if onednn.is_off_by_default() or os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
                 contenders["fit(), left off"] = training.own_fit_left_off
             if COMPILE.value:
                 contenders["torch.compile"] = partial(training.pytorch, compiled=True)
