@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from keras import ops
 
 _OUTPUTS, _TAPS = 4, 3
 _TILE = _OUTPUTS + _TAPS - 1
@@ -54,7 +55,7 @@ def prepared(kernel: Any) -> tf.Tensor:
 def convolve_with(maps: tf.Tensor, prepared_kernel: tf.Tensor) -> tf.Tensor:
     products = tf.matmul(_mixed(_OF_INPUTS, _tiles(maps, _TILE)), prepared_kernel)
     outputs, filters = _mixed(_OF_OUTPUTS.T, products), prepared_kernel.shape[-1]
-    images, height, width, _ = tf.unstack(tf.shape(maps), 4)
+    images, height, width, _ = ops.shape(maps)
     down, across = _tile_count(height), _tile_count(width)
     image, y, x = tf.range(images)[:, None, None], tf.range(height)[:, None], tf.range(width)
     place = y % _OUTPUTS * _OUTPUTS + x % _OUTPUTS
@@ -69,7 +70,7 @@ def _tile_count(length: Any) -> Any:
 
 def _tiles(maps: tf.Tensor, side: int) -> tf.Tensor:
     """Return a square around each block of outputs, as (places in one, squares, channels)."""
-    (images, height, width, _), border = tf.unstack(tf.shape(maps), 4), (side - _OUTPUTS) // 2
+    (images, height, width, _), border = ops.shape(maps), (side - _OUTPUTS) // 2
     down, across, channels = _tile_count(height), _tile_count(width), maps.shape[-1]
     bottom, right = down * _OUTPUTS + border - height, across * _OUTPUTS + border - width
     padded = tf.pad(maps, [(0, 0), (border, bottom), (border, right), (0, 0)])
@@ -84,4 +85,4 @@ def _tiles(maps: tf.Tensor, side: int) -> tf.Tensor:
 def _mixed(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
     """Multiply by a matrix along the first of three axes."""
     product = tf.matmul(matrix, tf.reshape(values, (matrix.shape[1], -1)))
-    return tf.reshape(product, (len(matrix), tf.shape(values)[1], values.shape[2]))
+    return tf.reshape(product, (len(matrix), *ops.shape(values)[1:]))
