@@ -3,7 +3,7 @@
 python benchmarks/compare.py --photos photos/
 python benchmarks/compare.py --work train --models resnet20 --nocompile
 
-Where TensorFlow leaves oneDNN off, a further row shows `fit()` with a dataset made before the model.
+Where TensorFlow leaves oneDNN off, a further row shows `fit()` with the dataset made first.
 With ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2, a newer processor imitates that row, and
 all contenders run the older one's kernels.
 """
