@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 import venv
 import zipfile
@@ -49,7 +50,10 @@ def install(folder, *requirements):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    run_python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    # pip builds inside the source folder, where two workers would delete each other's files.
+    leftovers = shutil.ignore_patterns(".*", "build", "runs", "*.egg-info", "__pycache__")
+    source = shutil.copytree(ROOT, folder / "source", ignore=leftovers)
+    run_python("-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
     return next(folder.glob("*.whl"))
 
 
