@@ -8,7 +8,7 @@ from keras_cnnfam.tasks.detection import tiles
 INPUT, LEAST_SEEN = 100, 6  # pixels
 
 
-def detector_of(objects):
+def detector_of(objects, least_seen=LEAST_SEEN):
     """It finds what a window shows of each object, if that is large enough once shrunk."""
     asked = []
 
@@ -19,7 +19,7 @@ def detector_of(objects):
             corner, sides = window[:2], window[2:] - window[:2]
             shown = np.clip(objects - np.tile(corner, 2), 0, np.tile(sides, 2))
             sizes = (shown[:, 2:] - shown[:, :2]) * INPUT / sides
-            boxes = shown[sizes.min(1) >= LEAST_SEEN].tolist()
+            boxes = shown[sizes.min(1) >= least_seen].tolist()
             rows.append(
                 {"labels": ["a"] * len(boxes), "scores": [0.9] * len(boxes), "boxes": boxes}
             )
@@ -43,6 +43,20 @@ def test_each_small_object_is_found_once_and_whole(seed):
     objects = np.hstack([corners, corners + rng.integers(24, 38, (40, 2))])
     boxes, _ = found_in(objects, sides, zoom=4)
     assert sorted(boxes) == sorted(objects.tolist())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_objects_wider_than_the_overlap_are_found_across_seams(seed):
+    """Only the closest tiles, of 250 pixels, show them, and those overlap by 62."""
+    rng = np.random.default_rng(seed)
+    cells = np.array([(x, y) for x in range(0, 1000, 200) for y in range(0, 1000, 200)])
+    corners = rng.permutation(cells)[:12] + rng.integers(0, 70, (12, 2))
+    objects = np.hstack([corners, corners + rng.integers(90, 120, (12, 2))])
+    look, asked = detector_of(objects, least_seen=25)
+    nothing = {"labels": [], "scores": [], "boxes": []}
+    found = tiles.look_closer(nothing, (1000, 1000), 4, 1.0, 0.5, look)
+    assert sorted(found["boxes"]) == sorted(objects.tolist())
+    assert np.min(asked) >= 0 and np.max(asked) <= 1000
 
 
 def test_a_large_object_survives_among_small_ones():

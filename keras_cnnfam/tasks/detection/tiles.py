@@ -2,6 +2,7 @@
 
 The photo is looked at ever more closely, in overlapping tiles, down to the scale of the training
 photos. That stops when a closer look finds little that is new, as in a photo that is only sharper.
+An object that lies across a seam, so that every tile cuts it, gets a tile of its own.
 """
 
 import math
@@ -33,7 +34,7 @@ def look_closer(
     """
     found, sure = whole, _count(whole, threshold)
     for windows in _levels(sides, min(zoom, _MOST_ZOOM), aspect):
-        rows = [_in_the_photo(*pair, sides) for pair in zip(look(windows), windows, strict=True)]
+        rows, cut = _look_through(windows, sides, look)
         if sure and found is whole:
             # A sharper photo gains little from the first level, but for pieces of its objects.
             others = _merged([whole, *(_without_parts(row, whole) for row in rows)])
@@ -41,6 +42,10 @@ def look_closer(
                 return whole
         before = 0 if found is whole else sure
         found = _merged([found, *rows])
+        on_seams = _windows_around(_unexplained(cut, found), windows[0], sides)[: len(windows)]
+        if len(on_seams):
+            more, _ = _look_through(on_seams, sides, look)
+            found = _merged([found, *more])
         sure = _count(found, threshold)
         if sure < _LEAST_GAIN * before:
             break
@@ -67,14 +72,43 @@ def _spans(length: int, tile: float) -> list[tuple[int, int]]:
     return [(x, x + tile) for x in np.linspace(0, length - tile, count).astype(int).tolist()]
 
 
-def _in_the_photo(row: Row, window: np.ndarray, sides: tuple[int, int]) -> Row:
-    """Return a tile's boxes in the photo's pixels, less those that an inner edge cuts."""
-    boxes = np.reshape(row["boxes"], (-1, 4)) + np.tile(window[:2], 2)
-    is_inner = window != (0, 0, sides[1], sides[0])
-    is_near = np.abs(boxes - window) < _BORDER * np.tile(window[2:] - window[:2], 2)
-    return _only(
-        row | {"boxes": boxes.round(2).tolist()}, np.flatnonzero(~(is_near & is_inner).any(1))
-    )
+def _look_through(windows: np.ndarray, sides: tuple[int, int], look: Look) -> tuple[list[Row], Row]:
+    """Return each tile's whole boxes, and all that an inner edge cuts, in the photo's pixels."""
+    rows, cut = [], []
+    for row, window in zip(look(windows), windows, strict=True):
+        boxes = np.reshape(row["boxes"], (-1, 4)) + np.tile(window[:2], 2)
+        is_inner = window != (0, 0, sides[1], sides[0])
+        is_near = np.abs(boxes - window) < _BORDER * np.tile(window[2:] - window[:2], 2)
+        is_cut = (is_near & is_inner).any(1)
+        placed = row | {"boxes": boxes.round(2).tolist()}
+        rows.append(_only(placed, np.flatnonzero(~is_cut)))
+        cut.append(_only(placed, np.flatnonzero(is_cut)))
+    return rows, _joined(cut)
+
+
+def _unexplained(cut: Row, found: Row) -> np.ndarray:
+    """Return the cut boxes that are no piece of an object found whole."""
+    boxes, whole_boxes = (np.reshape(x["boxes"], (-1, 4)) for x in (cut, found))
+    is_explained = np.zeros(len(boxes), bool)
+    labels = np.array(cut["labels"], object)
+    for box, label in zip(whole_boxes, found["labels"], strict=True):
+        shared, _, own = overlaps(box[None], boxes)
+        is_explained |= (shared > _MOSTLY_WITHIN * own)[0] & (labels == label)
+    return boxes[~is_explained]
+
+
+def _windows_around(pieces: np.ndarray, like: np.ndarray, sides: tuple[int, int]) -> np.ndarray:
+    """Return windows of one's size, each centred on the largest of some pieces that overlap."""
+    areas = np.prod(pieces[:, 2:] - pieces[:, :2], axis=1)
+    chosen: list[int] = []
+    for at in np.argsort(-areas, kind="stable").tolist():
+        shared, _, _ = overlaps(pieces[at : at + 1], pieces[chosen])
+        if not shared.any():
+            chosen.append(at)
+    tile = like[2:] - like[:2]
+    centres = (pieces[chosen, :2] + pieces[chosen, 2:]) / 2
+    corners = np.clip(centres - tile / 2, 0, sides[::-1] - tile).astype(int)
+    return np.hstack([corners, corners + tile])
 
 
 def _without_parts(tile: Row, found: Row) -> Row:
@@ -91,7 +125,7 @@ def _without_parts(tile: Row, found: Row) -> Row:
 
 def _merged(rows: list[Row]) -> Row:
     """Return the rows as one, best first. Of two views' boxes on one object, the better stays."""
-    joined = {key: [x for row in rows for x in row[key]] for key in ("labels", "scores", "boxes")}
+    joined = _joined(rows)
     views = np.repeat(np.arange(len(rows)), [len(row["boxes"]) for row in rows])
     boxes, labels = np.reshape(joined["boxes"], (-1, 4)), np.array(joined["labels"])
     kept, is_dropped = [], np.zeros(len(boxes), bool)
@@ -104,6 +138,10 @@ def _merged(rows: list[Row]) -> Row:
         is_same |= shared > _MOSTLY_WITHIN * np.minimum(own, others)
         is_dropped |= is_same[0] & (labels == labels[at]) & (views != views[at])
     return _only(joined, np.array(kept, int))
+
+
+def _joined(rows: list[Row]) -> Row:
+    return {key: [x for row in rows for x in row[key]] for key in ("labels", "scores", "boxes")}
 
 
 def _only(row: Row, positions: np.ndarray) -> Row:
