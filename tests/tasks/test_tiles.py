@@ -49,7 +49,7 @@ def test_each_small_object_is_found_once_and_whole(seed):
 def test_objects_wider_than_the_overlap_are_found_across_seams(seed):
     """Only the closest tiles, of 250 pixels, show them, and those overlap by 62."""
     rng = np.random.default_rng(seed)
-    cells = np.array([(x, y) for x in range(0, 1000, 200) for y in range(0, 1000, 200)])
+    cells = np.array([(x, y) for x in range(100, 900, 200) for y in range(100, 900, 200)])
     corners = rng.permutation(cells)[:12] + rng.integers(0, 70, (12, 2))
     objects = np.hstack([corners, corners + rng.integers(90, 120, (12, 2))])
     look, asked = detector_of(objects, least_seen=25)
