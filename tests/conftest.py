@@ -21,6 +21,12 @@ gc.freeze()
 gc.set_threshold(20_000)
 
 
+def pytest_fixture_setup(fixturedef):
+    """A module's fixtures are made before `seeded` runs, and would differ from run to run."""
+    if fixturedef.scope != "function":
+        keras.utils.set_random_seed(0)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)

@@ -176,10 +176,11 @@ def test_the_predict_command(original, tmp_path, capsys, monkeypatch):
     assert main(["predict", "resnet18", str(tmp_path), "--json", "--top", "2"]) == 0
     good, bad = map(json.loads, capsys.readouterr().out.splitlines())
     scores = keras.ops.softmax(infer(original, np.stack([image[6:230, 6:230]] * 2))).numpy()
-    _, labels, best = zip(*apps.resnet.decode_predictions(scores, top=2)[0], strict=True)
+    _, names, best = zip(*apps.resnet.decode_predictions(scores, top=2)[0], strict=True)
+    labels = [name.replace("_", " ") for name in names]  # Only Keras's function has underscores.
     assert good == {
         "path": str(tmp_path / "a.png"),
-        "labels": list(labels),
+        "labels": labels,
         "scores": pytest.approx(best, rel=1e-3),
     }
     assert bad.keys() == {"path", "error"}
