@@ -60,6 +60,20 @@ def as_picture(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0])
 
 
+def size_within(picture: Image.Image, longest: int) -> tuple[int, int]:
+    """Return its size, scaled to that longest side. Pillow's `thumbnail` rounds a thin one to 0."""
+    width, height = (max(1, round(side * longest / max(picture.size))) for side in picture.size)
+    return width, height
+
+
+def shrunk(
+    picture: Image.Image, longest: int, resampling: Image.Resampling = Image.Resampling.BICUBIC
+) -> Image.Image:
+    if max(picture.size) <= longest:
+        return picture
+    return picture.resize(size_within(picture, longest), resampling, reducing_gap=2)
+
+
 def as_jpeg(image: Image.Image) -> bytes:
     contents = io.BytesIO()
     image.save(contents, "JPEG", quality=88)

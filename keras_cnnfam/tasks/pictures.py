@@ -13,7 +13,7 @@ from keras_cnnfam.data.augmentations import Step, make_ops
 from keras_cnnfam.data.label_batches import training_batches
 from keras_cnnfam.data.passes import images_at
 from keras_cnnfam.data.split import Split
-from keras_cnnfam.tasks.drawing import as_jpeg, as_picture
+from keras_cnnfam.tasks.drawing import as_jpeg, as_picture, shrunk
 
 CASES_SHOWN = 24
 
@@ -37,8 +37,7 @@ def to_show(groups: np.ndarray, ranked: Sequence[int]) -> list[int]:
 def cases(split: Split, positions: Sequence[int], captions: Sequence[Sequence[str]]) -> list[Case]:
     images, found = images_at(split.for_resizing_to(_THUMBNAIL_SIDE), set(positions)), []
     for at, lines in zip(positions, captions, strict=True):
-        image = as_picture(images[at])
-        image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        image = shrunk(as_picture(images[at]), _THUMBNAIL_SIDE)
         found.append(Case(Path(split.describe(at)), as_jpeg(image), lines))
     return found
 

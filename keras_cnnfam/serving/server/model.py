@@ -17,7 +17,7 @@ from keras_cnnfam.serving.predictor import Framed, Predictor
 from keras_cnnfam.serving.server import limits
 from keras_cnnfam.serving.server.batching import Batcher
 from keras_cnnfam.serving.server.limits import Refusal
-from keras_cnnfam.tasks.drawing import as_jpeg, as_png
+from keras_cnnfam.tasks.drawing import as_jpeg, as_png, shrunk
 from keras_cnnfam.tasks.presenter import Row, as_json
 
 _MOST_IN_A_BATCH = 16
@@ -62,8 +62,7 @@ class Model(Predictor):
         """Return an image's answer in words, and drawn on it as a JPEG."""
         row = self._row(contents)
         own = {key: value for key, value in row.items() if key not in (NOVELTY, UNFAMILIAR)}
-        picture = self.presenter.draw(own, self.whole(contents))
-        picture.thumbnail((_LONGEST_DRAWN, _LONGEST_DRAWN))
+        picture = shrunk(self.presenter.draw(own, self.whole(contents)), _LONGEST_DRAWN)
         return self.presenter.line(own) + describe_novelty(row), as_jpeg(picture)
 
     def from_pixels(self, images: list[np.ndarray]) -> Example:

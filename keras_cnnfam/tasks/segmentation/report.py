@@ -12,7 +12,7 @@ from keras_cnnfam._support.tables import write_csv
 from keras_cnnfam.data.passes import images_at
 from keras_cnnfam.data.split import Example
 from keras_cnnfam.tasks import pictures
-from keras_cnnfam.tasks.drawing import as_jpeg, as_picture, as_png, in_a_grid
+from keras_cnnfam.tasks.drawing import as_jpeg, as_picture, as_png, in_a_grid, shrunk, size_within
 from keras_cnnfam.tasks.scoring import Figures
 from keras_cnnfam.tasks.segmentation.drawing import overlay, with_key
 from keras_cnnfam.tasks.segmentation.scores import PixelScores, mean_iou
@@ -31,8 +31,7 @@ class Report(PixelScores):
     def add(self, batch: Example, results: Example) -> None:
         super().add(batch, results)
         for mask in map(Image.fromarray, results["mask"]):
-            mask.thumbnail((_SIDE, _SIDE), Image.Resampling.NEAREST, None)
-            self._small_masks.append(as_png(mask))
+            self._small_masks.append(as_png(shrunk(mask, _SIDE, Image.Resampling.NEAREST)))
 
     def result(self) -> Figures:
         figures, hits = super().result(), self._confusion.diagonal().tolist()
@@ -78,7 +77,7 @@ class Report(PixelScores):
 
     def _draw(self, position: int, pixels: np.ndarray) -> bytes:
         photo = as_picture(pixels)
-        photo = photo.resize([max(1, _SIDE * side // max(photo.size)) for side in photo.size])
+        photo = photo.resize(size_within(photo, _SIDE))
         masks = (
             self._split.mask_at(position),
             np.asarray(Image.open(io.BytesIO(self._small_masks[position]))),
