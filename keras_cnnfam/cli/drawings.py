@@ -77,10 +77,9 @@ class _Video:
         self._container = import_av().open(str(path.absolute()), "w", "mp4")
         self._container.metadata["comment"] = pictures.BOXES
         self._stream = self._container.add_stream("libx264", options={"preset": "veryfast"})
-        self._stream.width, self._stream.height = (
-            side + side % 2 for side in size
-        )  # as H.264 needs
-        self._stream.codec_context.time_base = _TICK
+        codec = self._stream.codec_context
+        codec.width, codec.height = (side + side % 2 for side in size)  # as H.264 needs
+        codec.time_base = _TICK
         self._last_tick = -1
 
     def add(self, picture: Image.Image, seconds: Any) -> None:

@@ -106,9 +106,12 @@ def _of_video(path: Path, every: int) -> Iterator[Frame]:
         if not container.streams.video:
             raise ValueError("it has no pictures")
         stream = container.streams.best("video")
-        if stream.width * stream.height > MOST_PIXELS:
-            raise ValueError(f"{stream.width}x{stream.height} is past {PIXEL_LIMIT}")
-        stream.thread_type = "SLICE"  # Threads for whole frames would hide a damaged end.
+        codec = stream.codec_context
+        if codec is None:
+            raise ValueError("its codec is unknown")
+        if codec.width * codec.height > MOST_PIXELS:
+            raise ValueError(f"{codec.width}x{codec.height} is past {PIXEL_LIMIT}")
+        codec.thread_type = "SLICE"  # Threads for whole frames would hide a damaged end.
         start = None
         for number, frame in itertools.islice(enumerate(container.decode(stream)), 0, None, every):
             start = frame.time if start is None else start

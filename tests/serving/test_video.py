@@ -26,7 +26,7 @@ def picture(number):
 def write_video(path, count, rotation=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libvpx" if path.suffix == ".webm" else "libx264", 10)
-        stream.width, stream.height = 64, 48
+        stream.codec_context.width, stream.codec_context.height = 64, 48
         stream.set_display_rotation(rotation)
         for number in range(count):
             container.mux(stream.encode(av.VideoFrame.from_image(picture(number))))
