@@ -131,6 +131,7 @@ class Card:
         photo_side: For a detector: the root of its larger training photos' area, in pixels.
             `predict` may take a much larger photo in tiles. For masks: that of the tiles, if it
             learnt from crops.
+        photo_aspect: For a detector: its training photos' median width over height.
         legend: For masks: each class's value in the training masks, and the ignored values.
 
     Example:
@@ -159,6 +160,7 @@ class Card:
     weights_checksum: str | None = None
     operating_point: OperatingPoint | None = None
     photo_side: int | None = None
+    photo_aspect: float | None = None
     legend: Legend | None = None
 
     @staticmethod

@@ -156,6 +156,7 @@ class Job:
             places=(),
             legend=None,
             photo_side=None,
+            photo_aspect=None,
             task=task.name,
             outputs=task.outputs,
         )

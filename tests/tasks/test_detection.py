@@ -23,9 +23,11 @@ from support import FAMILIES, build, pixels, run_python
 
 import keras_cnnfam as cf
 from keras_cnnfam.cli.main import main
+from keras_cnnfam.formats.card import attach_card
 from keras_cnnfam.tasks.detection.scenes import overlaps
 from keras_cnnfam.tasks.detection.served import ServedDetector
-from keras_cnnfam.tasks.registry import task_of
+from keras_cnnfam.tasks.registry import make_task, task_of
+from keras_cnnfam.training.run_data import sets_for
 
 TEST = draw_scenes(8, seed=1)
 KINDS = ["anchor_free", "ssd", "faster_rcnn"]
@@ -205,9 +207,10 @@ def test_mixed_precision_learns(kind, precision, overrides, data, tmp_path):
     recipe = tiny_recipe(data, kind, epochs=20, **overrides)
     metrics = cf.train(recipe, tmp_path, precision=precision, verbose=False)
     assert metrics["ap50"] > 0.7
-    assert cf.evaluate(tmp_path / "saved_model", data)["ap"] == pytest.approx(
-        metrics["ap"], abs=0.01
-    )
+    kept, served = (cf.evaluate(x, data)["ap"] for x in (tmp_path, tmp_path / "saved_model"))
+    assert served == pytest.approx(kept, abs=0.01)
+    # Both are in float32. Of these 14 boxes, a few round to the other side of an IoU threshold.
+    assert served == pytest.approx(metrics["ap"], abs=0.04)
 
 
 @pytest.mark.slow
@@ -324,6 +327,27 @@ def test_finetune_fits_the_shape_and_anchors_and_warns_of_misfits(tmp_path):
     tiny = cf.applications.SSD(**TINY, classes=2, input_shape=(64, 64, 3), anchor_sizes=[3, 4])
     with pytest.warns(UserWarning, match=r"anchors come near few .* blue \(0%\)"):
         warn_of_unreached(tiny, cf.Card.of(tiny).view, objects, source.class_names)
+
+
+def test_tiles_have_the_training_photos_shape_and_not_the_inputs(tmp_path):
+    scenes = draw_scenes(10, sides=(80, 81))
+    tall = {
+        k: (x.repeat(2, 0), [(n, a, 2 * b, c, 2 * d) for n, a, b, c, d in y])
+        for k, (x, y) in scenes.items()
+    }
+    recipe, task = tiny_recipe(write_voc(tmp_path, tall), "anchor_free"), make_task("detection")
+    task.start(recipe, sets_for(recipe, task, None))
+    model = task.build_model(input_shape=(32, 48, 3))
+    attach_card(model, task.complete_card(cf.Card.of(model), None))
+    asked, nothing = [], {"labels": [], "scores": [], "boxes": []}
+
+    def look(windows):
+        asked.extend(windows)
+        return [nothing] * len(windows)
+
+    task_of(model).presenter().look_closer(nothing, (500, 500), look)
+    widths, heights = np.diff(np.reshape(asked, (-1, 2, 2)), axis=1)[:, 0].T
+    np.testing.assert_allclose(widths / heights, 0.5, atol=0.01)
 
 
 def test_a_run_says_when_it_was_cut_short(data, monkeypatch):

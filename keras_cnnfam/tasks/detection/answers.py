@@ -56,13 +56,13 @@ class Boxes(Presenter):
     def look_closer(self, row: Row, sides: tuple[int, int], look: tiles.Look) -> Row:
         """Take a photo in tiles if it is much larger than those that the model learnt from."""
         card = self.card
-        if card is None or not card.photo_side:
+        if card is None or not (card.photo_side and card.photo_aspect):
             return row
         zoom = math.sqrt(sides[0] * sides[1]) / card.photo_side
         if zoom < tiles.LEAST_ZOOM:
             return row
-        aspect = (card.view.width or card.view.size) / card.view.size
-        return tiles.look_closer(row, sides, zoom, aspect, self.threshold, look)
+        # In tiles of the training photos' shape, framing stretches objects as it did in training.
+        return tiles.look_closer(row, sides, zoom, card.photo_aspect, self.threshold, look)
 
     def line(self, row: Row) -> str:
         if len(row["boxes"]) > MOST_PRINTED:

@@ -46,6 +46,7 @@ class Detection(Task):
     targets = "boxes"
     augmentation = "boxes_shift"
     _photo_side: int | None = None
+    _photo_aspect: float | None = None
 
     @property
     def threshold(self) -> float:
@@ -99,7 +100,9 @@ class Detection(Task):
             raise UsageError(f"{model.name} must have the data's classes, in order: {list(names)}.")
         listed = Summary(self.data).objects
         warn_of_unreached(model, self.view(), Objects.of(listed), names)
-        self._photo_side = round(np.percentile([np.sqrt(np.prod(x)) for x, _ in listed], 90))
+        heights, widths = np.array([sides for sides, _ in listed], float).T
+        self._photo_side = round(np.percentile(np.sqrt(heights * widths), 90))
+        self._photo_aspect = round(float(np.median(widths / heights)), 3)
         return model
 
     def adopt(self, model: keras.Model) -> None:
@@ -143,7 +146,7 @@ class Detection(Task):
     def complete_card(self, card: Card, validate: Callable[[], Figures] | None) -> Card:
         if validate:
             return replace(card, threshold=round(validate()["threshold"], 4))
-        return replace(card, photo_side=self._photo_side)
+        return replace(card, photo_side=self._photo_side, photo_aspect=self._photo_aspect)
 
     def presenter(self) -> Presenter:
         return Boxes(self)
