@@ -79,6 +79,13 @@ def test_a_damaged_video_or_a_playlist_is_an_error_of_its_own(model, tmp_path):
     assert ["error" in row for row in cf.predict(model, files)] == [True] * 3 + [False] * 2
 
 
+def test_a_video_of_an_unknown_codec_says_so(model, tmp_path):
+    file = write_video(tmp_path / "a.mp4", 2)
+    file.write_bytes(file.read_bytes().replace(b"avc1", b"zzzz").replace(b"avcC", b"zzzC"))
+    (row,) = cf.predict(model, [file])
+    assert "its codec is unknown" in row["error"]
+
+
 def test_a_folders_videos_are_read_only_if_it_has_no_photos(model, tmp_path):
     write_video(tmp_path / "a.mov", 2)
     assert len(list(cf.predict(model, tmp_path))) == 2

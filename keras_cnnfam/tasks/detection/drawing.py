@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from keras_cnnfam.tasks.drawing import as_jpeg, as_picture, colour_of, font_for, in_a_grid
+from keras_cnnfam.tasks.drawing import (
+    as_jpeg,
+    as_picture,
+    colour_of,
+    font_for,
+    in_a_grid,
+    size_within,
+)
 
 IGNORED = (128, 128, 128)
 
@@ -21,9 +28,10 @@ class Outline(NamedTuple):
 
 def draw(pixels: Any, outlines: Sequence[Outline], longest: int | None = None) -> Image.Image:
     """Return the picture with its outlines, the first on top. `longest` resizes it."""
-    image = as_picture(np.asarray(pixels))
-    scale = longest / max(image.size) if longest else 1.0
-    image = image.convert("RGB").resize([max(1, round(side * scale)) for side in image.size])
+    image, scale = as_picture(np.asarray(pixels)).convert("RGB"), 1.0
+    if longest:
+        scale = longest / max(image.size)
+        image = image.resize(size_within(image, longest))
     unit, pen = max(1, round(max(image.size) / 400)), ImageDraw.Draw(image)
     font = font_for(image)
     for box, _, colour in reversed(outlines):
