@@ -68,7 +68,10 @@ def make_pass(
             results = run(batch)
         return targets, results, tf.cast(is_real, tf.int64)
 
-    @tf.function(autograph=False)
+    # Or each new shape of photo would be traced, which takes far longer than running it.
+    signature = [distributed.element_spec] if is_ragged else None
+
+    @tf.function(input_signature=signature, autograph=False)
     def on_replicas(batch: Any) -> Any:
         return tf.nest.map_structure(
             lambda x: strategy.gather(x, 0), strategy.run(on_replica, batch)

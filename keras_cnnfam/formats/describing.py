@@ -78,6 +78,8 @@ def describe(
         if class_names is not None:
             raise UsageError(f"{model.name} takes any size, so give a view with its class_names.")
         return None
+    if not wanted.longest and detections_layer(model):  # Its boxes are placed in the whole image.
+        wanted = View.whole(wanted.size, wanted.width or wanted.size, wanted.interpolation)
     card = replace(card or Card(wanted), view=wanted, learnt=learnt_by(model))
     if not card.weights:
         origins = (getattr(layer, _ORIGIN, "") for layer in all_layers(model))

@@ -45,7 +45,7 @@ def save(
         path: A file name that ends in `.keras`.
         class_names: For a model from your own `fit()`: the name of each output, in order.
         view: For such a model: how test images are resized and cropped, as a `data.View`. By
-            default the whole image is resized to the model's input.
+            default, and always for a detector, the whole image is resized to the model's input.
 
     Example:
         model = cf.create_model("resnet8", classes=2)

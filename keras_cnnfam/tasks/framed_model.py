@@ -1,8 +1,7 @@
 """How images reach a model. Predicting, evaluating, explaining and serving all agree on it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import keras
 from keras import ops
@@ -13,6 +12,9 @@ from keras_cnnfam.data.split import WHITE, Split
 from keras_cnnfam.formats.card import Card, View
 from keras_cnnfam.formats.describing import describe
 from keras_cnnfam.graph.wiring import image_shape, without_auxiliary_heads
+
+if TYPE_CHECKING:
+    from keras_cnnfam.data.views import Framing
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class FramedModel(ModelInput):
         return tf.image.grayscale_to_rgb(image) if channels == (1, 3) else image
 
     @property
-    def frame(self) -> Callable[[Any], Any]:
+    def frame(self) -> "Framing":
         """The function that makes one image of any size the model's input."""
         from keras_cnnfam.data import views  # which needs TensorFlow
 

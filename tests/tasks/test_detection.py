@@ -3,6 +3,8 @@
 import csv
 import json
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -26,6 +28,7 @@ from keras_cnnfam.cli.main import main
 from keras_cnnfam.formats.card import attach_card
 from keras_cnnfam.tasks.detection.scenes import overlaps
 from keras_cnnfam.tasks.detection.served import ServedDetector
+from keras_cnnfam.tasks.framed_model import FramedModel
 from keras_cnnfam.tasks.registry import make_task, task_of
 from keras_cnnfam.training.run_data import sets_for
 
@@ -112,6 +115,33 @@ def test_a_run_is_predicted_evaluated_and_served(run, data, tmp_path, capsys):
     assert {x["category_id"] for x in results} == {3, 7} and results[0]["image_id"] == 2**33
     assert main(["explain", str(run), str(photo), "--out", str(tmp_path)]) == 2
     assert "Grad-CAM is for classifiers" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("view", [cf.data.View(32, 0.875), cf.data.View(32, width=48, pads=True)])
+def test_a_detector_is_shown_the_whole_photo_whatever_its_view(view, tmp_path):
+    model = cf.applications.SSD(classes=2, input_shape=(*view.sides, 3), **TINY)
+    cf.save(model, tmp_path / "m.keras", view=view)
+    assert cf.Card.of(cf.load(tmp_path / "m.keras")).view == cf.data.View.whole(*view.sides)
+
+
+def test_a_run_tests_on_the_pixels_that_predict_reads_and_traces_once(data):
+    model = cf.applications.FasterRCNN(classes=2, input_shape=(None, None, 3), **TINY)
+    attach_card(model, replace(cf.Card.of(model), view=cf.data.View(32, longest=64)))
+    task, split, traces = task_of(model), cf.data.load(data).test, []
+
+    def give_the_pixels(images, training):
+        traces.append(images.shape)
+        count = images.shape[0]
+        boxes, classes = tf.zeros((count, 1, 4)), tf.zeros((count, 1), "int32")
+        return {"boxes": boxes, "classes": classes, "scores": images}
+
+    stages = SimpleNamespace(trunk=give_the_pixels, detect=dict)
+    with patch("keras_cnnfam.tasks.detection.protocols.stages_of", return_value=stages):
+        seen = [results["scores"][0] for _, results in task.test_pass(split, 4)()]
+    assert len({each.shape for each in seen}) > 3 and len(traces) == 1
+    for position, found in enumerate(seen):
+        wanted, _ = FramedModel.of(model).read(split.path_at(position), at_full_size=True)
+        assert np.abs(found - wanted).mean() < 0.05  # Without rounding to bytes, it is 0.25.
 
 
 @pytest.mark.slow
@@ -209,8 +239,7 @@ def test_mixed_precision_learns(kind, precision, overrides, data, tmp_path):
     assert metrics["ap50"] > 0.7
     kept, served = (cf.evaluate(x, data)["ap"] for x in (tmp_path, tmp_path / "saved_model"))
     assert served == pytest.approx(kept, abs=0.01)
-    # Both are in float32. Of these 14 boxes, a few round to the other side of an IoU threshold.
-    assert served == pytest.approx(metrics["ap"], abs=0.04)
+    assert served == pytest.approx(metrics["ap"], abs=0.01)
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ def predictor(
         losses = {"loss": sum(terms.values())} if terms else {}
         return in_fractions(stages.detect(outputs), batch["image"], ops) | losses
 
-    run, view = plainly, framed.view
+    run, view, frame = plainly, framed.view, framed.frame
     if protocol != "1-crop":
         if not isinstance(stages, TwoStages):
             raise UsageError(f"The protocol {protocol!r} is for Faster R-CNN, and not its exports.")
@@ -61,10 +61,11 @@ def predictor(
         stages.network = replay(stages.network, [(None, None, framed.shape[2])])
         view, refines = sized[-1], protocol.startswith("refined")
         run = lambda batch: _over_views(stages, batch["image"], sized, refines)  # noqa: E731
+        frame = replace(framed.frame, view=view)
 
     return make_pass(
         split.for_resizing_to(max(view.size, view.width or 0)),
-        lambda image: views.whole(framed.with_own_channels(image), view),
+        frame,
         (lambda batch: onednn.run_padded(run, batch)) if view.longest else run,
         batch_size if protocol == "1-crop" else 1,
         model,
