@@ -76,3 +76,10 @@ def test_pieces_replace_a_box_only_if_they_are_clearly_surer(wide_score, count):
     whole = {"labels": ["a"], "scores": [wide_score], "boxes": [[100, 100, 260, 260]]}
     found = tiles.look_closer(whole, (1000, 1000), 4, 1.0, 0.5, detector_of(pieces)[0])
     assert len(found["boxes"]) == count
+
+
+def test_tiles_overrule_what_the_whole_view_took_a_shrunken_object_for():
+    objects = np.array([[x, y, x + 30, y + 30] for x in range(20, 900, 150) for y in (50, 500)])
+    whole = {"labels": ["speck"], "scores": [0.95], "boxes": [objects[3].tolist()]}
+    found = tiles.look_closer(whole, (1000, 1000), 4, 1.0, 0.5, detector_of(objects)[0])
+    assert found["labels"] == ["a"] * len(objects)

@@ -41,6 +41,9 @@ def look_closer(
             if _count(others, threshold) < _LEAST_GAIN * sure:
                 return whole
         before = 0 if found is whole else sure
+        if _count(_merged(rows), threshold) >= _LEAST_GAIN * sure:
+            # The wider view saw objects smaller than in training, and may take them for others.
+            found = _cut_by_all(found, windows, sides)
         found = _merged([found, *rows])
         on_seams = _windows_around(_unexplained(cut, found), windows[0], sides)[: len(windows)]
         if len(on_seams):
@@ -77,13 +80,26 @@ def _look_through(windows: np.ndarray, sides: tuple[int, int], look: Look) -> tu
     rows, cut = [], []
     for row, window in zip(look(windows), windows, strict=True):
         boxes = np.reshape(row["boxes"], (-1, 4)) + np.tile(window[:2], 2)
-        is_inner = window != (0, 0, sides[1], sides[0])
-        is_near = np.abs(boxes - window) < _BORDER * np.tile(window[2:] - window[:2], 2)
-        is_cut = (is_near & is_inner).any(1)
+        is_cut = _is_cut(boxes, window, sides)
         placed = row | {"boxes": boxes.round(2).tolist()}
         rows.append(_only(placed, np.flatnonzero(~is_cut)))
         cut.append(_only(placed, np.flatnonzero(is_cut)))
     return rows, _joined(cut)
+
+
+def _is_cut(boxes: np.ndarray, window: np.ndarray, sides: tuple[int, int]) -> np.ndarray:
+    """Return which boxes reach or pass an edge of the window that is not the photo's own."""
+    is_inner = window != (0, 0, sides[1], sides[0])
+    clearances = (boxes - window) * (1, 1, -1, -1)
+    is_near = clearances < _BORDER * np.tile(window[2:] - window[:2], 2)
+    return (is_near & is_inner).any(1)
+
+
+def _cut_by_all(row: Row, windows: np.ndarray, sides: tuple[int, int]) -> Row:
+    """Return the row, less the boxes that some window shows whole."""
+    boxes = np.reshape(row["boxes"], (-1, 4))
+    is_cut = np.all([_is_cut(boxes, window, sides) for window in windows], axis=0)
+    return _only(row, np.flatnonzero(is_cut))
 
 
 def _unexplained(cut: Row, found: Row) -> np.ndarray:
