@@ -14,6 +14,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 _PALETTE = "1f77b4 ff7f0e 2ca02c d62728 9467bd 8c564b e377c2 bcbd22 17becf"
 _COLOURS = itertools.cycle(ImageColor.getrgb(f"#{code}") for code in _PALETTE.split())
 _LEAST_CAPTIONED_WIDTH, _MOST_ENLARGED_HEIGHT = 320, 4000
+_LEAST_FONT = 11
 
 
 @functools.cache
@@ -23,7 +24,8 @@ def colour_of(name: str) -> tuple[int, ...]:
 
 
 def font_for(picture: Image.Image, zoom: float = 1) -> Any:
-    return _font(zoom * max(11, max(picture.size) // 50))
+    usual = max(_LEAST_FONT, max(picture.size) // 50)
+    return _font(max(_LEAST_FONT, zoom * usual))
 
 
 @functools.lru_cache(maxsize=16)

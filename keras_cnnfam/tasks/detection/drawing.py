@@ -18,6 +18,7 @@ from keras_cnnfam.tasks.drawing import (
 IGNORED = (128, 128, 128)
 
 _SHEET_COLUMNS, _SHEET_SIDE = 3, 480
+_MOST_AT_FULL_SIZE = 20  # captions. More share that area, or they would hide the objects.
 
 
 class Outline(NamedTuple):
@@ -33,7 +34,7 @@ def draw(pixels: Any, outlines: Sequence[Outline], longest: int | None = None) -
         scale = longest / max(image.size)
         image = image.resize(size_within(image, longest))
     unit, pen = max(1, round(max(image.size) / 400)), ImageDraw.Draw(image)
-    font = font_for(image)
+    font = font_for(image, (_MOST_AT_FULL_SIZE / max(_MOST_AT_FULL_SIZE, len(outlines))) ** 0.5)
     for box, _, colour in reversed(outlines):
         pen.rectangle([scale * each for each in box], outline=colour, width=max(2, unit))
     for box, caption, colour in reversed([each for each in outlines if each.caption]):
